@@ -1,0 +1,176 @@
+// Runs PTX kernels on the CPU and checks every access. This is the only header that other folders need.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace surefuse::sim {
+
+struct Dim3 {
+  uint32_t x = 1;
+  uint32_t y = 1;
+  uint32_t z = 1;
+
+  uint64_t count() const { return uint64_t{x} * y * z; }
+  bool operator==(const Dim3&) const = default;
+};
+
+struct Parameter {
+  std::string name;
+  size_t offset = 0;  ///< Its place in `Launch::parameters`.
+  size_t size = 0;
+  size_t alignment = 1;
+};
+
+struct Kernel {
+  std::string name;  ///< As in the PTX, so mangled unless it is `extern "C"`.
+  std::vector<Parameter> parameters;
+  size_t parameter_bytes = 0;
+  std::optional<Dim3> required_block;    ///< `.reqntid`
+  std::optional<Dim3> largest_block;     ///< `.maxntid`; only its thread count binds.
+  std::optional<Dim3> required_cluster;  ///< `.reqnctapercluster`
+};
+
+enum class Role : uint8_t {
+  Input,    ///< A store is a finding, and never reaches the host's memory.
+  Output,   ///< Must be written, and holds nothing until then.
+  InOut,    ///< Holds values, and may be written.
+  Scratch,  ///< May be written, and holds nothing until then.
+};
+
+/// Host memory that the kernel sees as global memory. Only inputs may overlap one another.
+struct Buffer {
+  std::string name;
+  void* data = nullptr;
+  size_t size = 0;
+  Role role = Role::Input;
+  /// Whether an output or scratch buffer may be read before it is written, as a zeroed counter may.
+  bool initialized = false;
+  /// For a strided buffer: one entry a byte, nonzero where an element lies. The gaps need not be written, and
+  /// a store to one is out of bounds. Empty means dense.
+  std::span<const uint8_t> element_mask;
+};
+
+struct Launch {
+  Dim3 grid;  ///< In blocks, with or without clusters.
+  Dim3 block;
+  std::optional<Dim3> cluster;  ///< Default: the kernel's `required_cluster`, or else one block.
+  size_t dynamic_shared_bytes = 0;
+  /// The kernel's parameters, each at its `Parameter::offset`. Pointers are host pointers: an aligned 8-byte
+  /// word that points into a buffer, or at its end, becomes that buffer's simulated address, equal modulo
+  /// 256.
+  std::vector<std::byte> parameters;
+  std::vector<Buffer> buffers;
+
+  bool log_accesses = false;
+  size_t max_findings_per_kind = 16;
+  /// How many warp instructions may run with no thread finishing before that counts as `no-progress`.
+  /// The default grows with the buffers.
+  std::optional<uint64_t> step_limit;
+};
+
+enum class FindingKind : uint8_t {
+  OutOfBounds,
+  Misaligned,
+  Race,
+  Uninitialized,
+  UnwrittenOutput,
+  InputModified,
+  Barrier,
+  NoProgress,
+};
+
+/// The name that users see, such as "out-of-bounds".
+std::string_view name_of(FindingKind kind);
+
+/// A thread at an instruction.
+struct Site {
+  Dim3 block;
+  Dim3 thread;
+  int ptx_line = 0;
+  std::string source_file;  ///< From `.loc`; empty without line information.
+  int source_line = 0;
+};
+
+/// The first fault of one kind by one instruction on one object.
+struct Finding {
+  FindingKind kind = FindingKind::OutOfBounds;
+  std::string message;           ///< What happened, with the object and the offset but without `site`.
+  std::optional<Site> site;      ///< Absent for `unwritten-output`.
+  std::optional<Site> other;     ///< The earlier access of a race, or a thread that missed a barrier.
+  std::string object;            ///< A buffer or a variable; empty where there is none.
+  std::optional<size_t> buffer;  ///< The object's index in `Launch::buffers`.
+  int64_t offset = 0;            ///< In bytes from the start of the object.
+  uint64_t size = 0;
+  uint64_t count = 1;  ///< How often it happened; for `unwritten-output`, how many bytes.
+};
+
+/// Bytes [begin, end) of a buffer. An invalid range was out of bounds, misaligned or a store to an input.
+struct AccessRange {
+  int64_t begin = 0;
+  int64_t end = 0;
+  bool invalid = false;
+
+  bool operator==(const AccessRange&) const = default;
+};
+
+/// What one block did to one buffer. Ranges are merged, and sorted by `begin`.
+struct BlockAccesses {
+  Dim3 block;
+  size_t buffer = 0;
+  std::vector<AccessRange> reads;
+  std::vector<AccessRange> writes;
+};
+
+enum class Ending : uint8_t {
+  Finished,
+  Trapped,  ///< By `trap` or a failed `assert`: see `Outcome::trap`. This is not a finding.
+  Stuck,    ///< A `barrier` or `no-progress` finding says why.
+};
+
+struct Trap {
+  std::string message;
+  Site site;
+};
+
+struct Outcome {
+  Ending ending = Ending::Finished;
+  std::optional<Trap> trap;
+  std::vector<Finding> findings;  ///< In the order in which they were found.
+  uint64_t omitted_findings = 0;  ///< Those past `Launch::max_findings_per_kind`.
+  std::vector<BlockAccesses>
+      accesses;         ///< By block (x fastest), then by buffer; needs `Launch::log_accesses`.
+  std::string printed;  ///< What the kernel gave to `printf`.
+  uint64_t warp_instructions = 0;
+
+  bool clean() const { return ending == Ending::Finished && findings.empty() && omitted_findings == 0; }
+};
+
+/// A parsed PTX file. Copies are cheap, and any number of threads may launch from one at once.
+class Module {
+ public:
+  /// Throws an `Error` that starts with `file_name` and a line if the text is not PTX.
+  explicit Module(std::string_view ptx, std::string_view file_name = "ptx");
+
+  const std::vector<Kernel>& kernels() const;
+
+  /// Throws an `Error` that lists the kernels if there is none of this name.
+  const Kernel& kernel(std::string_view name) const;
+
+  /// Runs the whole grid; the same launch always has the same outcome. The module's variables start afresh.
+  /// A kernel is decoded at its first launch. Throws an `Error`, before anything runs, if the kernel holds an
+  /// instruction that the simulator lacks or if a GPU would refuse the launch.
+  Outcome launch(std::string_view kernel_name, const Launch& launch) const;
+
+ private:
+  struct Contents;
+  std::shared_ptr<Contents> contents_;
+};
+
+}  // namespace surefuse::sim
