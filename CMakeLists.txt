@@ -17,7 +17,7 @@ find_package(fmt REQUIRED)
 
 include(cmake/Folders.cmake)
 
-foreach(folder support sim)
+foreach(folder support graph text plan reference fuse schedule lower emit sim backend runtime)
   surefuse_folder(${folder})
 endforeach()
 
@@ -25,5 +25,8 @@ if(SUREFUSE_BUILD_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
   surefuse_tests(support support)
+  surefuse_tests(graph graph text support)
+  surefuse_tests(text text graph support)
+  surefuse_tests(reference reference text graph support)
   surefuse_tests(sim sim support)
 endif()

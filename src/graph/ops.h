@@ -1,0 +1,127 @@
+// The primitive operations. Everything else is a composition of these.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace surefuse::graph {
+
+/// Operands of an elementwise operation broadcast as in NumPy, and have the dtype of the result unless a
+/// comment says otherwise. Narrow floats meet only `Copy`, `Cast`, `Bitcast`, `Where` and the views; bools
+/// those, the logic and `Equal`/`NotEqual`. Integers wrap. No operation traps but `Gather`.
+enum class Op : std::uint8_t {
+  // Sources.
+  Input,     // a tensor
+  Scalar,    // 0-d, passed by value
+  Constant,  // 0-d: `literal`
+  Extent,    // 0-d i64: `sizes[0]`
+  Iota,      // 1-d i64: 0, 1, 2, ...
+
+  // Elementwise.
+  Copy,
+  // A narrow float converts only to and from f32, rounding to nearest even and overflowing to infinity (NaN
+  // in
+  // f8e4m3). A float converts to no integer but i32 and i64: it truncates and saturates, and NaN gives 0.
+  Cast,
+  Bitcast,  // between dtypes of one size, not bool
+  Neg,
+  Abs,
+  Not,  // bitwise on integers
+  Floor,
+  Ceil,
+  Trunc,
+  Round,  // to nearest even
+  Sqrt,
+  Rsqrt,
+  Exp,
+  Exp2,
+  Expm1,
+  Log,
+  Log2,
+  Log10,
+  Log1p,
+  Sin,
+  Cos,
+  Tan,
+  Asin,
+  Acos,
+  Atan,
+  Sinh,
+  Cosh,
+  Tanh,
+  Asinh,
+  Acosh,
+  Atanh,
+  Erf,
+  Erfc,
+  Add,
+  Sub,
+  Mul,
+  Div,   // truncates integers; an integer divided by 0 gives 0
+  Fmod,  // has the sign of the dividend; an integer modulo 0 gives 0
+  Pow,   // on integers, a negative exponent gives 0 unless the base is 1 or -1
+  Atan2,
+  CopySign,
+  Maximum,  // NaN wins, and +0 is greater than -0
+  Minimum,
+  And,
+  Or,
+  Xor,
+  ShiftLeft,   // a count that is negative, or the width or more, shifts every bit out
+  ShiftRight,  // arithmetic on signed integers
+  Equal,       // the comparisons give bool
+  NotEqual,
+  Less,
+  LessEqual,
+  Where,  // (bool, then, else)
+  Fma,    // a * b + c, rounded once
+  // (i64 key, i64 counter) -> i32: word `counter % 4` of Philox4x32-10 for the block `counter / 4`, both
+  // unsigned.
+  Philox,
+
+  // Views.
+  Expand,   // broadcasts to the node's shape
+  Reshape,  // row-major
+  Permute,  // axis i of the result is `axes[i]` of the operand
+  Slice,    // element i of axis a is `sizes[a] + steps[a] * i` of the operand; a step may be negative
+  Pad,      // (tensor, 0-d fill): `sizes[a]` elements come before the tensor on axis a; negative crops
+  Cat,      // along `axes[0]`
+  // (tensor, one i64 index tensor for each of its axes): the indices broadcast to the node's shape. One that
+  // is
+  // negative or too large is an error.
+  Gather,
+
+  // Reductions over `axes`, which are sorted and not empty. The node's shape either drops those axes or keeps
+  // them as 1. Operands are f32, f64 or integers, of the result's dtype; bool for `Any` and `All`.
+  Sum,
+  Prod,
+  Max,
+  Min,
+  Any,
+  All,
+  Cumsum,  // inclusive, along `axes[0]`; keeps the shape
+
+  // Reductions with several results. Only `Result` nodes use these; the node's own dtype is its operand's.
+  Welford,  // mean, sum of squared deviations, i64 count; NaN, 0 and 0 over no elements
+  ArgMax,   // value, i64 index in the flattened reduced axes; the first NaN wins, else the first of equals
+  ArgMin,
+  Result,  // result number `axes[0]` of its operand
+};
+
+inline bool is_source(Op op) { return op <= Op::Iota; }
+inline bool is_elementwise(Op op) { return op >= Op::Copy && op <= Op::Philox; }
+inline bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
+inline bool is_view(Op op) { return op >= Op::Expand && op <= Op::Gather; }
+inline bool is_reduction(Op op) { return op >= Op::Sum && op <= Op::ArgMin; }
+inline bool has_several_results(Op op) { return op >= Op::Welford && op <= Op::ArgMin; }
+
+/// Whether the operation is an elementary function, whose last bits depend on the implementation.
+inline bool is_elementary(Op op) {
+  return (op >= Op::Rsqrt && op <= Op::Erfc) || op == Op::Pow || op == Op::Atan2;
+}
+
+/// The name in a `.fuse` file, in snake case: "exp", "less_equal".
+std::string_view name_of(Op op);
+
+}  // namespace surefuse::graph

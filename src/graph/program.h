@@ -1,0 +1,62 @@
+// A tensor program: immutable once built, and free of pointers, so that it compares and prints by value.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/dtype.h"
+#include "graph/expr.h"
+#include "graph/ops.h"
+#include "graph/schedule_command.h"
+
+namespace surefuse::graph {
+
+/// An index into `Program::nodes`.
+using ValueId = int;
+using Shape = std::vector<Expr>;
+
+/// `Op` says which attributes each operation uses.
+struct Node {
+  Op op = Op::Input;
+  DType dtype = DType::F32;
+  Shape shape;
+  std::vector<ValueId> operands;
+  std::vector<int> axes;
+  std::vector<Expr> sizes;
+  std::vector<std::int64_t> steps;
+  Literal literal;
+
+  bool operator==(const Node&) const = default;
+};
+
+struct NamedValue {
+  std::string name;
+  ValueId value = 0;
+
+  bool operator==(const NamedValue&) const = default;
+};
+
+/// A condition on the symbols that could not be settled while building, and so is checked on each new shape.
+struct Requirement {
+  enum class Relation : std::uint8_t { Equal, AtMost };
+  Expr left;
+  Relation relation = Relation::Equal;
+  Expr right;
+  std::string reason;  // such as "reshape must keep the number of elements"
+};
+
+struct Program {
+  std::string source_name;           // the file, for messages
+  std::vector<std::string> symbols;  // in order of first use; `Expr::symbol(i)` is `symbols[i]`
+  std::vector<Node> nodes;           // operands come before their users; some may be unused
+  std::vector<NamedValue> inputs;    // tensors and scalars, as declared
+  std::vector<NamedValue> outputs;   // an input may be an output, and one value may be several
+  std::vector<NamedValue> names;     // every named value, inputs and outputs included, in order of definition
+  std::vector<Requirement> requirements;
+  std::vector<ScheduleCommand> schedule;  // empty for the automatic one
+
+  const Node& operator[](ValueId value) const { return nodes[value]; }
+};
+
+}  // namespace surefuse::graph

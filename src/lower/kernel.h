@@ -1,0 +1,123 @@
+// Kernel IR: structured SSA over short vectors, for one thread of one block.
+//
+// A value is visible after its instruction, in its own block and the blocks inside that. State that a loop
+// carries lives in register buffers, so `For` and `If` have no results.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/dtype.h"
+#include "graph/ops.h"
+#include "plan/math.h"
+
+namespace surefuse::ir {
+
+/// An index into `Kernel::instructions`.
+using Value = int;
+constexpr Value kNone = -1;
+using Block = std::vector<Value>;
+
+struct Type {
+  DType dtype = DType::I32;
+  int lanes = 1;  // a power of two, 64 at most
+
+  auto operator<=>(const Type&) const = default;
+};
+
+enum class Space : std::uint8_t { Global, Shared, Registers };
+
+struct Buffer {
+  std::string name;  // the program's own, where there is one: any text, and not unique
+  Space space = Space::Global;
+  DType dtype = DType::F32;
+
+  // Global. A bool is a byte: 0 or 1 when written, true if not 0 when read.
+  bool written = false;
+  bool aliased = false;  // another parameter may point to the same memory
+
+  // Registers: an array of `count` vectors of `lanes`. Shared: `count` elements at `byte_offset`.
+  std::int64_t count = 0;
+  int lanes = 1;
+  std::int64_t byte_offset = 0;  // a multiple of 16
+};
+
+/// A pointer to `buffer`, or with none a number passed by value.
+struct Parameter {
+  std::string name;
+  DType dtype = DType::F32;
+  int buffer = kNone;
+};
+
+enum class Scope : std::uint8_t { Wave, Block, Cluster };
+
+enum class Opcode : std::uint8_t {
+  Constant,     // `literal`, a scalar
+  Parameter,    // by-value parameter `number`
+  BlockIndex,   // grids and blocks have one dimension; the blocks of a cluster are consecutive
+  ThreadIndex,  // GPU only
+  LaneIndex,    // the vector 0, 1, 2, ...
+
+  Apply,     // the elementwise `op` at `accuracy`, with `graph::Op`'s meaning; all operands have the result's
+             // lanes
+  Quotient,  // (a, b): integers, with a >= 0 and b > 0 wherever the result matters
+  Splat,     // (scalar)
+  Half,      // (vector): its lower half if `number` is 0, else its upper; half of two lanes is a scalar
+
+  // Global and shared memory, in elements. A scalar offset means consecutive elements, the first of them at
+  // an address that is a multiple of `alignment` elements (1 to lanes); a vector offset gives one for each
+  // lane. The mask is optional, and a scalar or a vector. A lane that is masked off touches no memory, and
+  // reads zero.
+  Load,   // (offset, mask) from `buffer`; from registers too, element by element, with no mask
+  Store,  // (value, offset, mask) to `buffer`
+
+  Declare,  // register `buffer`, for the rest of this block
+  Read,     // (index): that whole vector of register `buffer`
+  Write,    // (value, index)
+
+  Shuffle,  // (value, i32 bits): the value of the thread whose index is ours xor bits; whole waves take part
+  LoadRemote,  // (offset, i32 rank): as an unmasked `Load` from the shared `buffer` of that block of the
+               // cluster
+  Barrier,     // waits for the threads of `scope`, and orders their accesses to shared memory
+  Fault,  // (condition): if any lane is true an index was out of range; a GPU traps, a CPU kernel returns 1
+
+  For,  // (begin, end): runs `body` with this instruction's own value at begin, begin + 1, ..., end - 1
+  If,   // (scalar condition): `body`, or else `otherwise`
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::Constant;
+  Type type;  // of the result, if there is one
+  std::vector<Value> operands;
+  graph::Op op = graph::Op::Copy;
+  plan::Accuracy accuracy = plan::Accuracy::Portable;
+  graph::Literal literal;
+  int number = 0;
+  int buffer = kNone;
+  int alignment = 1;
+  Scope scope = Scope::Block;
+  int unroll = 1;  // `For`: how many iterations to unroll; `kUnrollAll` only with constant bounds
+  Block body;
+  Block otherwise;
+  std::string name;  // a hint, as for buffers; may be empty
+};
+
+constexpr int kUnrollAll = 0;
+
+struct Kernel {
+  std::string name;                   // an identifier; on one target, equal names mean equal kernels
+  std::vector<std::string> comments;  // lines that say what it computes, and for which sizes
+  std::vector<Parameter> parameters;  // packed in this order, each at a multiple of its own size
+  std::vector<Buffer> buffers;
+  std::vector<Instruction> instructions;  // only those reached from `body` count
+  Block body;
+
+  int threads = 1;  // in a block
+  int cluster = 1;  // blocks in a cluster
+  std::int64_t shared_bytes = 0;
+
+  const Instruction& operator[](Value value) const { return instructions[value]; }
+};
+
+}  // namespace surefuse::ir

@@ -1,0 +1,20 @@
+// The options that change bits, and how closely each operation is then computed.
+#pragma once
+
+#include <cstdint>
+
+namespace surefuse::plan {
+
+struct MathOptions {
+  bool portable = false;
+  bool fma = true;
+};
+
+/// Concerns the elementary functions, and f32 `Div` and `Sqrt`. Every other operation is exact.
+enum class Accuracy : std::uint8_t {
+  Portable,  // the same bits on every target; `Div` and `Sqrt` correctly rounded
+  Full,      // within 4 ulp
+  Coarse,    // f32 within a relative 2^-16: the result is on its way to a 16-bit float
+};
+
+}  // namespace surefuse::plan

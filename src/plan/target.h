@@ -1,0 +1,25 @@
+// What a kernel is compiled for. A plain value, so any machine can compile for any target.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace surefuse::plan {
+
+struct Target {
+  enum class Kind : std::uint8_t { Cpu, Cuda, Hip };
+
+  Kind kind = Kind::Cpu;
+  std::string name = "cpu";       // "sm_90", "gfx942", "cpu"
+  int wave_size = 1;              // threads that can exchange registers
+  int max_cluster = 1;            // blocks that can read each other's shared memory
+  std::int64_t shared_bytes = 0;  // the most that one block can have
+
+  bool is_gpu() const { return kind != Kind::Cpu; }
+};
+
+/// Throws an `Error` that lists the known targets if there is none of this name.
+Target find_target(std::string_view name);
+
+}  // namespace surefuse::plan
