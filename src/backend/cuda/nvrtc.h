@@ -1,0 +1,39 @@
+// NVRTC 12 or later, found and opened at run time.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace surefuse::backend {
+
+/// Any number of threads may use one at once.
+class Nvrtc {
+ public:
+  /// Takes the file that `SUREFUSE_NVRTC` names, or else the first that is already in the process, on the
+  /// loader's path, in a CUDA toolkit or in a Python environment. Throws an `Error` that says how to get one.
+  Nvrtc();
+
+  /// Such as "13.0".
+  std::string version() const;
+  const std::string& path() const;
+  /// Whether it knows a target such as "sm_90".
+  bool supports(const std::string& architecture) const;
+
+  struct Result {
+    std::string ptx;
+    std::string cubin;  // empty if the architecture asked for is a virtual one, such as "compute_90"
+    std::string log;
+  };
+
+  /// Throws an `Error` that holds the log if the source or a flag is refused.
+  Result compile(const std::string& file_name, const std::string& source,
+                 const std::vector<std::string>& flags) const;
+
+ private:
+  struct Functions;
+  std::shared_ptr<const Functions> functions_;
+};
+
+}  // namespace surefuse::backend

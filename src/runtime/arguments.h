@@ -1,0 +1,27 @@
+// Checks a caller's arguments against a program, and describes them as the compiler sees them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "fuse/call.h"
+#include "graph/program.h"
+#include "surefuse/runtime.h"
+
+namespace surefuse::runtime {
+
+/// The symbols' values. Throws an `Error` if the inputs' count, dtypes or shapes do not fit the program.
+std::vector<std::int64_t> bind_inputs(const graph::Program& program, List<Argument> inputs,
+                                      List<SymbolValue> given = {});
+
+std::vector<TensorType> output_types(const graph::Program& program, std::span<const std::int64_t> symbols);
+
+/// Throws an `Error` that names the first argument that is wrong.
+fuse::Call describe_call(const graph::Program& program, List<Argument> inputs, List<Buffer> outputs,
+                         List<SymbolValue> given = {});
+
+/// The call whose tensors are all contiguous, aligned and apart.
+fuse::Call default_call(const graph::Program& program, std::vector<std::int64_t> symbols);
+
+}  // namespace surefuse::runtime

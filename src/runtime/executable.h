@@ -1,0 +1,63 @@
+// A program on a device: the runtime's entry, and what `CompiledProgram` wraps.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "backend/backend.h"
+#include "fuse/call.h"
+#include "graph/program.h"
+#include "lower/lower_program.h"
+#include "plan/math.h"
+#include "runtime/arguments.h"
+#include "runtime/kernel_store.h"
+#include "surefuse/runtime.h"
+
+namespace surefuse::runtime {
+
+/// Applies `SUREFUSE_DISABLE_FMA`. `Executable` does that itself; whoever lowers without one must.
+plan::MathOptions with_environment(plan::MathOptions math);
+
+struct RunOptions {
+  backend::Stream stream = nullptr;
+  std::span<const SymbolValue> symbols;
+  /// The caller's memory for the temporaries: `LoweredProgram::workspace_bytes` at a multiple of 256.
+  /// Without it they are allocated on the stream.
+  std::span<std::byte> workspace;
+};
+
+/// Totals since an `Executable` was made. The times are by the wall clock.
+struct Statistics {
+  int plans = 0;
+  int kernels_compiled = 0;
+  double lower_seconds = 0;
+  double compile_seconds = 0;  // emitting, the downstream compiler and loading
+};
+
+/// Any number of threads may use one at once.
+class Executable {
+ public:
+  /// Programs that share a store compile an equal kernel once.
+  Executable(graph::Program program, std::shared_ptr<KernelStore> kernels, plan::MathOptions math);
+  Executable(graph::Program program, std::shared_ptr<backend::Device> device, plan::MathOptions math);
+  ~Executable();
+
+  const graph::Program& program() const;
+  backend::Device& device() const;
+  const plan::MathOptions& math() const;
+
+  /// The launches of a call, from `describe_call` or `default_call`. Compiles nothing.
+  lower::LoweredProgram lower(const fuse::Call& call) const;
+
+  /// As `CompiledProgram::run`. A call like an earlier one only packs parameters and launches.
+  void run(List<Argument> inputs, List<Buffer> outputs, const RunOptions& options = {});
+
+  Statistics statistics() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace surefuse::runtime

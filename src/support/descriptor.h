@@ -1,0 +1,28 @@
+// A file descriptor that closes itself, with reads and writes that go on after a signal.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace surefuse {
+
+/// A method that returns false leaves the reason in `errno`.
+class Descriptor {
+ public:
+  explicit Descriptor(int descriptor) : descriptor_(descriptor) {}
+  ~Descriptor() { close(); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  int get() const { return descriptor_; }
+  bool is_open() const { return descriptor_ >= 0; }
+
+  bool read_all(std::string& bytes) const;
+  bool write_all(std::string_view bytes) const;
+  bool close();
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace surefuse

@@ -1,0 +1,122 @@
+#include "support/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <system_error>
+
+#include "support/descriptor.h"
+#include "support/environment.h"
+#include "support/error.h"
+
+namespace surefuse {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_to(const char* action, const std::string& path, int code = errno) {
+  fail("cannot {} '{}': {}", action, path, std::generic_category().message(code));
+}
+
+void write_pieces(Descriptor& file, const std::string& path, std::initializer_list<std::string_view> pieces) {
+  for (const std::string_view piece : pieces) {
+    if (!file.write_all(piece)) fail_to("write", path);
+  }
+  if (!file.close()) fail_to("write", path);
+}
+
+/// Unlike `mkstemp`, this leaves the permissions to the umask.
+Descriptor create_draft(const std::string& folder, std::string& draft) {
+  for (int attempt = 0;; ++attempt) {
+    draft = formatted("{}/.surefuse-{}-{}.part", folder, getpid(), attempt);
+    const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file >= 0 || errno != EEXIST) return Descriptor(file);
+  }
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string bytes;
+  if (!file.is_open() || !file.read_all(bytes)) fail_to("read", path);
+  return bytes;
+}
+
+void write_file(const std::string& path, std::initializer_list<std::string_view> pieces) {
+  struct stat old {};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {  // a pipe or a terminal must not be replaced by a file
+    Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!file.is_open()) fail_to("write", path);
+    write_pieces(file, path, pieces);
+    return;
+  }
+
+  std::error_code unresolved;
+  const std::string linked = fs::canonical(path, unresolved);
+  const std::string& destination = unresolved ? path : linked;
+  std::string draft;
+  Descriptor file = create_draft(folder_of(destination), draft);
+  if (!file.is_open()) fail_to("write", path);
+  try {
+    if (exists) fchmod(file.get(), old.st_mode & 0777);
+    write_pieces(file, path, pieces);
+    if (rename(draft.c_str(), destination.c_str()) != 0) fail_to("write", path);
+  } catch (...) {
+    unlink(draft.c_str());
+    throw;
+  }
+}
+
+void create_folders(const std::string& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail_to("create the folder", path, error.value());
+}
+
+bool is_file(const std::string& path) {
+  std::error_code missing;
+  return fs::is_regular_file(path, missing);
+}
+
+bool is_folder(const std::string& path) {
+  std::error_code missing;
+  return fs::is_directory(path, missing);
+}
+
+std::vector<std::string> list_folder(const std::string& path) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  if (error) fail_to("list the folder", path, error.value());
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::string folder_of(const std::string& path) {
+  const std::string folder = fs::path(path).parent_path();
+  return folder.empty() ? "." : folder;
+}
+
+std::string stem_of(const std::string& path) { return fs::path(path).stem(); }
+
+TemporaryFolder::TemporaryFolder() {
+  const std::string parent = environment_variable("TMPDIR").value_or("/tmp");
+  path_ = parent + "/surefuse-XXXXXX";
+  if (mkdtemp(path_.data()) == nullptr) fail_to("create a temporary folder in", parent);
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace surefuse

@@ -1,0 +1,46 @@
+// Files and folders. A failure is an `Error` that names the path and the system's reason.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace surefuse {
+
+/// Reads pipes too.
+std::string read_file(const std::string& path);
+
+/// The file holds all the pieces, or on failure is left as it was. Its folder must exist.
+void write_file(const std::string& path, std::initializer_list<std::string_view> pieces);
+inline void write_file(const std::string& path, std::string_view bytes) { write_file(path, {bytes}); }
+
+/// Creates the folder and its parents, where they are missing.
+void create_folders(const std::string& path);
+
+bool is_file(const std::string& path);
+bool is_folder(const std::string& path);
+
+/// The names in a folder, sorted.
+std::vector<std::string> list_folder(const std::string& path);
+
+/// "a/b.c" has the folder "a" and the stem "b"; "b.c" has the folder ".".
+std::string folder_of(const std::string& path);
+std::string stem_of(const std::string& path);
+
+/// A new folder under `TMPDIR` that only this user can enter. It is removed with all that it holds.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  ~TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  const std::string& path() const { return path_; }
+  std::string operator/(std::string_view name) const { return path_ + "/" + std::string(name); }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace surefuse
