@@ -1,0 +1,41 @@
+// The public `Program`. It lives here because it parses and prints.
+#include "surefuse/program.h"
+
+#include "graph/access.h"
+#include "graph/binding.h"
+#include "support/files.h"
+#include "text/parse.h"
+#include "text/print.h"
+
+namespace surefuse {
+namespace {
+
+std::vector<Parameter> parameters_of(const graph::Program& program,
+                                     const std::vector<graph::NamedValue>& values, bool are_inputs) {
+  std::vector<Parameter> parameters;
+  for (const graph::NamedValue& named : values) {
+    const graph::Node& node = program[named.value];
+    Parameter parameter{named.name, node.dtype, {}, are_inputs && node.op == graph::Op::Scalar};
+    for (const graph::Expr& extent : node.shape) parameter.shape.push_back(spell(program, extent));
+    parameters.push_back(std::move(parameter));
+  }
+  return parameters;
+}
+
+}  // namespace
+
+Program Program::parse(std::string_view text, std::string name) {
+  return graph::Access::wrap(text::parse(text, std::move(name)));
+}
+
+Program Program::load(const std::string& path) { return parse(read_file(path), path); }
+
+std::string Program::text() const { return text::print(*graph_); }
+
+std::vector<Parameter> Program::inputs() const { return parameters_of(*graph_, graph_->inputs, true); }
+
+std::vector<Parameter> Program::outputs() const { return parameters_of(*graph_, graph_->outputs, false); }
+
+const std::vector<std::string>& Program::symbols() const { return graph_->symbols; }
+
+}  // namespace surefuse
