@@ -13,20 +13,41 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED)
 find_package(fmt REQUIRED)
 
 include(cmake/Folders.cmake)
 
-foreach(folder support graph text plan reference fuse schedule lower emit sim backend runtime)
+# In the order of the pipeline, which is also the order in which they may include each other.
+set(SUREFUSE_FOLDERS support graph text plan reference files fuse schedule lower emit sim backend runtime)
+foreach(folder IN LISTS SUREFUSE_FOLDERS)
   surefuse_folder(${folder})
 endforeach()
+target_link_libraries(surefuse_backend PRIVATE OpenMP::OpenMP_CXX)
+
+surefuse_library(${SUREFUSE_FOLDERS})
+surefuse_command()
+include(cmake/Install.cmake)
+
+file(GLOB_RECURSE device_helpers CONFIGURE_DEPENDS src/emit/device/*.h)
+set(embedded_helpers ${PROJECT_BINARY_DIR}/generated/device_files.cpp)
+add_custom_command(OUTPUT ${embedded_helpers}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/src/emit/device -DOUTPUT=${embedded_helpers}
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${device_helpers} cmake/Embed.cmake VERBATIM)
+target_sources(surefuse_emit PRIVATE ${embedded_helpers})
 
 if(SUREFUSE_BUILD_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
+  surefuse_test_support()
   surefuse_tests(support support)
   surefuse_tests(graph graph text support)
   surefuse_tests(text text graph support)
   surefuse_tests(reference reference text graph support)
   surefuse_tests(sim sim support)
+  surefuse_tests(emit emit backend sim plan graph support)
+  surefuse_tests(backend backend sim emit plan graph support)
+  surefuse_tests(runtime)
+  surefuse_tests(compiler)
 endif()

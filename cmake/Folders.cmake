@@ -18,13 +18,48 @@ target_link_libraries(surefuse_options INTERFACE Threads::Threads ${CMAKE_DL_LIB
 # surefuse_folder(NAME): the sources under src/NAME become the target surefuse_NAME.
 function(surefuse_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   if(sources)
     add_library(surefuse_${name} OBJECT ${sources})
     target_link_libraries(surefuse_${name} PUBLIC surefuse_options)
   endif()
 endfunction()
 
-# surefuse_tests(NAME FOLDER...): the sources under tests/NAME become NAME_tests, linked with the folders.
+# surefuse_library(FOLDER...): the folders' objects become libsurefuse.a.
+function(surefuse_library)
+  add_library(libsurefuse STATIC)
+  add_library(Surefuse::surefuse ALIAS libsurefuse)
+  set_target_properties(libsurefuse PROPERTIES OUTPUT_NAME surefuse EXPORT_NAME surefuse)
+  foreach(folder IN LISTS ARGN)
+    if(TARGET surefuse_${folder})
+      target_sources(libsurefuse PRIVATE $<TARGET_OBJECTS:surefuse_${folder}>)
+    endif()
+  endforeach()
+  target_include_directories(libsurefuse INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(libsurefuse INTERFACE cxx_std_20)
+  target_link_libraries(libsurefuse PRIVATE OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
+endfunction()
+
+# surefuse_command(): src/cli becomes the program `surefuse`. All of it but main.cpp is surefuse_cli.
+function(surefuse_command)
+  surefuse_folder(cli)
+  file(GLOB main CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/main.cpp)
+  if(main AND TARGET surefuse_cli)
+    add_executable(surefuse ${main})
+    target_link_libraries(surefuse PRIVATE surefuse_cli libsurefuse)
+  endif()
+endfunction()
+
+# surefuse_test_support(): tests/testing becomes an archive, so a test links only the parts that it calls.
+function(surefuse_test_support)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/testing/*.cpp)
+  add_library(surefuse_testing STATIC ${sources})
+  target_include_directories(surefuse_testing PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(surefuse_testing PUBLIC surefuse_options GTest::gmock)
+endfunction()
+
+# surefuse_tests(NAME [FOLDER...]): the sources under tests/NAME become NAME_tests, linked with the folders, or
+# without any with the whole library. `cli` brings the library with it.
 function(surefuse_tests name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${name}/*.cpp)
   if(NOT sources)
@@ -36,8 +71,11 @@ function(surefuse_tests name)
       target_link_libraries(${name}_tests PRIVATE surefuse_${folder})
     endif()
   endforeach()
-  target_link_libraries(${name}_tests PRIVATE surefuse_options GTest::gmock GTest::gtest_main)
-  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name}_tests PRIVATE surefuse_testing GTest::gtest_main)
+  if(NOT ARGN OR "cli" IN_LIST ARGN)
+    target_link_libraries(${name}_tests PRIVATE libsurefuse)
+  endif()
+  target_link_options(${name}_tests PRIVATE LINKER:--gc-sections)
   # Tests spend their time in the library and in compilers; optimizing them only slows the build.
   target_compile_options(${name}_tests PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -19,6 +19,12 @@ namespace surefuse::backend {
 /// returning.
 using Stream = void*;
 
+/// Of all that a device allocates.
+constexpr std::size_t kAlignment = 256;
+/// How much released memory a device keeps, so that a repeated call does not ask the system for its
+/// workspace.
+constexpr std::size_t kMostSpareBytes = std::size_t{1} << 30;
+
 /// What every launch of a kernel has in common.
 struct Entry {
   std::string name;
@@ -75,7 +81,7 @@ class Device {
   virtual Format format() const = 0;
   virtual std::unique_ptr<Kernel> load(const Entry& entry, const std::string& code) = 0;
 
-  /// At a multiple of 256 bytes. Both are ordered on the stream, and may be captured with it. See `Memory`.
+  /// Both are ordered on the stream, and may be captured with it. See `Memory`.
   virtual void* allocate(std::size_t bytes, Stream stream) = 0;
   virtual void release(void* memory, Stream stream) noexcept = 0;
 

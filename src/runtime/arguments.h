@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "fuse/call.h"
@@ -20,6 +21,9 @@ std::vector<TensorType> output_types(const graph::Program& program, std::span<co
 /// Throws an `Error` that names the first argument that is wrong.
 fuse::Call describe_call(const graph::Program& program, List<Argument> inputs, List<Buffer> outputs,
                          List<SymbolValue> given = {});
+
+/// A number as the `scalar` input `name` holds it. Throws an `Error` if an integer does not fit.
+graph::Literal scalar_value(const Argument& number, DType dtype, const std::string& name);
 
 /// The call whose tensors are all contiguous, aligned and apart.
 fuse::Call default_call(const graph::Program& program, std::vector<std::int64_t> symbols);

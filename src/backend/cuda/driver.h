@@ -21,7 +21,6 @@ using Address = unsigned long long;
 using Result = int;
 
 constexpr Result kSuccess = 0;
-constexpr Result kErrorOutOfMemory = 2;
 constexpr Result kErrorNoDevice = 100;
 constexpr Result kErrorLaunchFailed = 719;
 
@@ -65,7 +64,6 @@ struct PoolProperties {
   X(cuCtxPopCurrent, cuCtxPopCurrent_v2, CUctx_st**)                                                        \
   X(cuCtxSynchronize, cuCtxSynchronize)                                                                     \
   X(cuModuleLoadData, cuModuleLoadData, CUmod_st**, const void*)                                            \
-  X(cuModuleUnload, cuModuleUnload, CUmod_st*)                                                              \
   X(cuModuleGetFunction, cuModuleGetFunction, CUfunc_st**, CUmod_st*, const char*)                          \
   X(cuFuncSetAttribute, cuFuncSetAttribute, CUfunc_st*, int, int)                                           \
   X(cuLaunchKernel, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
@@ -97,11 +95,7 @@ struct PoolProperties {
   X(cuEventRecord, cuEventRecord, CUevent_st*, CUstream_st*)                                                \
   X(cuEventElapsedTime, cuEventElapsedTime, float*, CUevent_st*, CUevent_st*)
 
-/// The driver, opened and initialized. Copies are cheap, and the library stays loaded.
 struct Driver {
-  /// Throws an `Error` that says why there is no usable driver or no GPU.
-  explicit Driver(const std::string& library = "libcuda.so.1");
-
   /// Throws an `Error` of the form "cannot `action`: the driver's reason" unless the result is a success.
   void check(Result result, const char* action) const {
     if (result != kSuccess) fail_to(result, action);
@@ -112,5 +106,8 @@ struct Driver {
   SUREFUSE_CUDA_FUNCTIONS(SUREFUSE_DECLARE)
 #undef SUREFUSE_DECLARE
 };
+
+/// The library stays loaded. Throws an `Error` that says why there is no usable driver or no GPU.
+Driver open_driver(const std::string& library = "libcuda.so.1");
 
 }  // namespace surefuse::backend::cuda

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +16,8 @@ class Nvrtc {
 
   /// Such as "13.0".
   std::string version() const;
+  /// Such as 1300.
+  int version_number() const;
   const std::string& path() const;
   /// Whether it knows a target such as "sm_90".
   bool supports(const std::string& architecture) const;

@@ -1,0 +1,73 @@
+#include "backend/cuda/cuda_compiler.h"
+
+#include <sstream>
+
+#include "backend/cuda/nvrtc.h"
+#include "backend/flags.h"
+#include "support/error.h"
+
+namespace surefuse::backend {
+namespace {
+
+/// The 12 of "Used 12 registers", for the unit " registers".
+std::optional<int> number_before(const std::string& line, std::string_view unit) {
+  const std::size_t end = line.find(unit);
+  if (end == std::string::npos || end == 0) return std::nullopt;
+  const std::size_t begin = line.find_last_not_of("0123456789", end - 1) + 1;
+  if (begin == end) return std::nullopt;
+  return std::stoi(line.substr(begin, end - begin));
+}
+
+/// Takes the figures out of the assembler's report, and leaves only warnings in the log.
+void read_log(const std::string& log, Compiled& compiled) {
+  std::istringstream lines(log);
+  for (std::string line; std::getline(lines, line);) {
+    if (const auto spilled = number_before(line, " bytes spill stores")) {
+      compiled.spill_bytes = compiled.spill_bytes.value_or(0) + *spilled;
+    } else if (line.starts_with("ptxas info")) {
+      if (const auto registers = number_before(line, " registers")) compiled.registers = registers;
+    } else if (!line.empty()) {
+      compiled.log += line + "\n";
+    }
+  }
+}
+
+class CudaCompiler final : public Compiler {
+ public:
+  explicit CudaCompiler(const plan::Target& target) : architecture_(target.name) {
+    if (!nvrtc_.supports(architecture_)) {
+      fail("NVRTC {} ({}) cannot compile for {}; name a later one in SUREFUSE_NVRTC", nvrtc_.version(),
+           nvrtc_.path(), architecture_);
+    }
+  }
+
+  std::string version() const override { return "NVRTC " + nvrtc_.version(); }
+
+  std::vector<std::string> flags(Format format) const override {
+    std::vector<std::string> flags = flags_for(Toolchain::Nvrtc, format, nvrtc_.version_number());
+    // For a virtual architecture NVRTC stops at PTX.
+    const char* kind = format == Format::Ptx ? "compute" : "sm";
+    flags.insert(flags.begin(), formatted("--gpu-architecture={}{}", kind, architecture_.substr(2)));
+    return flags;
+  }
+
+  Compiled compile(const std::string& name, const std::string& source, Format format) const override {
+    if (format == Format::Source) return {source};
+    Nvrtc::Result result = nvrtc_.compile(name + ".cu", source, flags(format));
+    Compiled compiled{std::move(format == Format::Ptx ? result.ptx : result.cubin)};
+    read_log(result.log, compiled);
+    return compiled;
+  }
+
+ private:
+  Nvrtc nvrtc_;
+  std::string architecture_;
+};
+
+}  // namespace
+
+std::unique_ptr<Compiler> open_cuda_compiler(const plan::Target& target) {
+  return std::make_unique<CudaCompiler>(target);
+}
+
+}  // namespace surefuse::backend

@@ -1,0 +1,221 @@
+#include "backend/cuda/cuda_device.h"
+
+#include <array>
+#include <limits>
+#include <mutex>
+
+#include "backend/cuda/context.h"
+#include "backend/cuda/copy_kernel.h"
+#include "backend/cuda/timing.h"
+#include "support/error.h"
+
+namespace surefuse::backend {
+namespace cuda {
+namespace {
+
+// A kernel that wants more shared memory than this must ask for it.
+constexpr std::int64_t kDefaultSharedBytes = 48 * 1024;
+
+Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
+CUstream_st* handle_of(Stream stream) { return static_cast<CUstream_st*>(stream); }
+
+std::string cuda_version(const Driver& driver) {
+  int version = 0;
+  driver.check(driver.cuDriverGetVersion(&version), "read the driver's version");
+  return formatted("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+/// Its module is never unloaded: a queued launch or a graph that the caller captured may outlive it.
+class CudaKernel final : public Kernel {
+ public:
+  CudaKernel(std::shared_ptr<const Context> context, Entry entry, const std::string& code)
+      : context_(std::move(context)), entry_(std::move(entry)) {
+    const Driver& driver = context_->driver;
+    const OutsideCapture scope(*context_);
+    CUmod_st* module = nullptr;
+    if (const Result result = driver.cuModuleLoadData(&module, code.c_str()); result != kSuccess) {
+      driver.fail_to(result, formatted("load kernel {} into a driver for CUDA {} (which takes no code from a "
+                                       "later major version of NVRTC)",
+                                       entry_.name, cuda_version(driver)));
+    }
+    check(driver.cuModuleGetFunction(&function_, module, entry_.name.c_str()), "find");
+    if (entry_.shared_bytes > kDefaultSharedBytes) {
+      check(driver.cuFuncSetAttribute(function_, kFunctionDynamicSharedBytes, entry_.shared_bytes),
+            "reserve shared memory for");
+    }
+  }
+
+  /// A kernel with clusters carries their size, so it is launched like any other.
+  void launch(const Launch& launch) const override {
+    check_block_count(entry_, launch);
+    std::size_t bytes = launch.parameters.size();
+    std::array<void*, 5> packed{
+        reinterpret_cast<void*>(kLaunchParameters), const_cast<std::byte*>(launch.parameters.data()),
+        reinterpret_cast<void*>(kLaunchParameterBytes), &bytes, reinterpret_cast<void*>(kLaunchEnd)};
+    const CurrentContext current(*context_);
+    check(context_->driver.cuLaunchKernel(function_, launch.blocks, 1, 1, entry_.threads, 1, 1,
+                                          entry_.shared_bytes, handle_of(launch.stream), nullptr,
+                                          bytes > 0 ? packed.data() : nullptr),
+          "launch");
+  }
+
+ private:
+  void check(Result result, const char* verb) const {
+    if (result != kSuccess) context_->driver.fail_to(result, formatted("{} kernel {}", verb, entry_.name));
+  }
+
+  std::shared_ptr<const Context> context_;
+  Entry entry_;
+  CUfunc_st* function_ = nullptr;
+};
+
+Context retain_context(const Driver& driver, int ordinal) {
+  int count = 0;
+  driver.check(driver.cuDeviceGetCount(&count), "count the GPUs");
+  if (ordinal >= count) fail("there is no device cuda:{}: the driver counts {}, from 0", ordinal, count);
+  Context context{driver};
+  driver.check(driver.cuDeviceGet(&context.device, ordinal), "open the GPU");
+  driver.check(driver.cuDevicePrimaryCtxRetain(&context.handle, context.device), "open the GPU");
+  return context;
+}
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(const Driver& driver, int ordinal)
+      : context_(std::make_shared<const Context>(retain_context(driver, ordinal))),
+        driver_(context_->driver),
+        ordinal_(ordinal),
+        target_(plan::find_target(
+            formatted("sm_{}{}", attribute(kDeviceCapabilityMajor), attribute(kDeviceCapabilityMinor)))) {
+    if (attribute(kDeviceHasMemoryPools) != 0) create_pool();
+  }
+
+  ~CudaDevice() override {
+    const OutsideCapture scope(*context_);
+    if (pool_ != nullptr) driver_.cuMemPoolDestroy(pool_);  // it lasts until its queued releases are done
+  }
+
+  std::string name() const override { return formatted("cuda:{}", ordinal_); }
+
+  std::string description() const override {
+    std::array<char, 256> model{};
+    driver_.check(driver_.cuDeviceGetName(model.data(), model.size() - 1, context_->device), "name the GPU");
+    return formatted("{}, {}, driver for CUDA {}", model.data(), target_.name, cuda_version(driver_));
+  }
+
+  const plan::Target& target() const override { return target_; }
+  std::int64_t cache_bytes() const override { return attribute(kDeviceCacheBytes); }
+  Format format() const override { return Format::Binary; }
+
+  std::unique_ptr<Kernel> load(const Entry& entry, const std::string& code) override {
+    return std::make_unique<CudaKernel>(context_, entry, code);
+  }
+
+  void* allocate(std::size_t bytes, Stream stream) override {
+    Address address = 0;
+    const Result result = allocate_at(address, bytes, handle_of(stream));
+    if (result != kSuccess) driver_.fail_to(result, formatted("allocate {} bytes on {}", bytes, name()));
+    return reinterpret_cast<void*>(address);
+  }
+
+  void release(void* memory, Stream stream) noexcept override {
+    if (pool_ != nullptr) {
+      const OutsideCapture scope(*context_);
+      driver_.cuMemFreeAsync(address_of(memory), handle_of(stream));
+    } else {
+      const CurrentContext current(*context_);
+      driver_.cuStreamSynchronize(handle_of(stream));
+      driver_.cuMemFree(address_of(memory));
+    }
+  }
+
+  void upload(void* to, const void* from_host, std::size_t bytes) override {
+    if (bytes == 0) return;
+    const CurrentContext current(*context_);
+    driver_.check(driver_.cuMemcpyHtoD(address_of(to), from_host, bytes), "copy to the GPU");
+    synchronize(nullptr);  // so far the bytes may only have been staged
+  }
+
+  void download(void* to_host, const void* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    const CurrentContext current(*context_);
+    driver_.check(driver_.cuMemcpyDtoH(to_host, address_of(from), bytes), "copy from the GPU");
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
+    if (bytes == 0) return;
+    if ((address_of(to) | address_of(from)) % 16 == 0) {
+      launch_copy_kernel(copy_kernel(), to, from, bytes, stream);
+      return;
+    }
+    const CurrentContext current(*context_);
+    driver_.check(driver_.cuMemcpyDtoDAsync(address_of(to), address_of(from), bytes, handle_of(stream)),
+                  "copy on the GPU");
+  }
+
+  void synchronize(Stream stream) override {
+    const CurrentContext current(*context_);
+    driver_.check(driver_.cuStreamSynchronize(handle_of(stream)), "finish the work on the GPU");
+  }
+
+  std::vector<double> time(const std::function<void(Stream)>& work, int repeats) override {
+    return time_graph(*context_, work, repeats);
+  }
+
+ private:
+  int attribute(int which) const {
+    int value = 0;
+    driver_.check(driver_.cuDeviceGetAttribute(&value, which, context_->device), "ask about the GPU");
+    return value;
+  }
+
+  /// The device's default pool is the caller's too, and gives its memory back at every synchronization.
+  void create_pool() {
+    const OutsideCapture scope(*context_);
+    PoolProperties properties;
+    properties.device = context_->device;
+    driver_.check(driver_.cuMemPoolCreate(&pool_, &properties), "create a memory pool");
+    std::uint64_t kept = kMostSpareBytes;
+    driver_.check(driver_.cuMemPoolSetAttribute(pool_, kPoolReleaseThreshold, &kept), "set up a memory pool");
+  }
+
+  /// A capturing stream records the allocation whatever the thread's mode; another's capture is left alone.
+  /// Some virtual GPUs have no pools, and there the driver refuses to allocate during a capture.
+  Result allocate_at(Address& address, std::size_t bytes, CUstream_st* stream) {
+    if (pool_ != nullptr) {
+      const OutsideCapture scope(*context_);
+      return driver_.cuMemAllocFromPoolAsync(&address, bytes, pool_, stream);
+    }
+    const CurrentContext current(*context_);
+    return driver_.cuMemAlloc(&address, bytes);
+  }
+
+  const Kernel& copy_kernel() {
+    const std::lock_guard lock(mutex_);
+    if (!copy_kernel_) copy_kernel_ = load_copy_kernel(*this);
+    return *copy_kernel_;
+  }
+
+  std::shared_ptr<const Context> context_;
+  const Driver& driver_;
+  int ordinal_;
+  plan::Target target_;
+  CUmemPoolHandle_st* pool_ = nullptr;
+  std::mutex mutex_;
+  std::unique_ptr<Kernel> copy_kernel_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+std::shared_ptr<Device> open_cuda_device(const cuda::Driver& driver, int ordinal) {
+  return std::make_shared<cuda::CudaDevice>(driver, ordinal);
+}
+
+void check_block_count(const Entry& entry, const Launch& launch) {
+  if (launch.blocks > std::numeric_limits<std::int32_t>::max()) {
+    fail("kernel {} needs {} blocks, and a grid holds 2^31 - 1", entry.name, launch.blocks);
+  }
+}
+
+}  // namespace surefuse::backend

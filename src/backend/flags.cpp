@@ -1,0 +1,56 @@
+#include "backend/flags.h"
+
+#include <optional>
+
+namespace surefuse::backend {
+namespace {
+
+struct Flag {
+  Toolchain toolchain;
+  const char* text;
+  int since_version = 0;
+  std::optional<Format> only_for;
+};
+
+#ifdef __aarch64__
+constexpr const char* kThisProcessor = "-mcpu=native";
+#else
+constexpr const char* kThisProcessor = "-march=native";
+#endif
+
+constexpr Flag kFlags[] = {
+    {Toolchain::Nvrtc, "--std=c++17"},
+    {Toolchain::Nvrtc, "--fmad=false"},
+    {Toolchain::Nvrtc, "--minimal", 1204},   // saves parsing the built-in texture and runtime headers
+    {Toolchain::Nvrtc, "--no-cache", 1209},  // its own cache would start the driver, and write to ~/.nv
+    {Toolchain::Nvrtc, "--generate-line-info", 0, Format::Ptx},   // for the simulator's findings
+    {Toolchain::Nvrtc, "--ptxas-options=-v", 0, Format::Binary},  // reports registers and spills
+
+    // GCC and Clang spell all of these alike.
+    {Toolchain::Host, "-std=c++17"},
+    {Toolchain::Host, "-O2"},
+    {Toolchain::Host, kThisProcessor},
+    {Toolchain::Host, "-ffp-contract=off"},
+    {Toolchain::Host, "-fno-math-errno"},
+    {Toolchain::Host, "-fwrapv"},
+    {Toolchain::Host, "-fno-exceptions"},
+    {Toolchain::Host, "-Wno-psabi"},  // vectors wider than the processor's never cross the library's edge
+    {Toolchain::Host, "-pipe"},
+    {Toolchain::Host, "-fPIC"},
+    {Toolchain::Host, "-shared"},
+    {Toolchain::Host, "-nostdlib"},  // the process has the C library already, and linking it is slow
+    {Toolchain::Host, "-lgcc"},
+};
+
+}  // namespace
+
+std::vector<std::string> flags_for(Toolchain toolchain, Format format, int version) {
+  std::vector<std::string> flags;
+  for (const Flag& flag : kFlags) {
+    if (flag.toolchain != toolchain || version < flag.since_version) continue;
+    if (flag.only_for.value_or(format) == format) flags.emplace_back(flag.text);
+  }
+  return flags;
+}
+
+}  // namespace surefuse::backend

@@ -1,0 +1,157 @@
+#include "runtime/arguments.h"
+
+#include "graph/binding.h"
+#include "runtime/overlap.h"
+#include "runtime/signature.h"
+#include "support/error.h"
+#include "support/layout.h"
+
+namespace surefuse::runtime {
+namespace {
+
+using graph::NamedValue;
+using graph::Program;
+
+bool is_scalar(const Program& program, const NamedValue& input) {
+  return program[input.value].op == graph::Op::Scalar;
+}
+
+std::string spell(DType dtype, Sizes shape) { return formatted("{}[{}]", name_of(dtype), join(shape, ", ")); }
+
+void check_count(const char* role, const std::vector<NamedValue>& declared, std::size_t given) {
+  if (given == declared.size()) return;
+  fail("the program has {} {}{} ({}), but the call gives {}", declared.size(), role,
+       declared.size() == 1 ? "" : "s",
+       join(declared, ", ", [](const NamedValue& value) { return value.name; }), given);
+}
+
+void check_scalar(const Program& program, const NamedValue& input, const Argument& argument) {
+  const DType dtype = program[input.value].dtype;
+  if (std::holds_alternative<Buffer>(argument)) {
+    fail("input '{}' is a scalar, so it takes a number and not a tensor", input.name);
+  }
+  if (std::holds_alternative<double>(argument) && !graph::is_float(dtype)) {
+    fail("input '{}' is a scalar of {}, so it cannot take a floating-point number", input.name,
+         name_of(dtype));
+  }
+}
+
+const Buffer& checked_tensor(const Program& program, const NamedValue& input, const Argument& argument) {
+  const graph::Node& node = program[input.value];
+  const auto* buffer = std::get_if<Buffer>(&argument);
+  if (buffer == nullptr || buffer->dtype() != node.dtype || buffer->shape().size() != node.shape.size()) {
+    fail("input '{}' must be {}, but the call gives {}", input.name, graph::spell_type(program, input.value),
+         buffer == nullptr ? "a number" : spell(buffer->dtype(), buffer->shape()));
+  }
+  return *buffer;
+}
+
+fuse::Layout checked_layout(const char* role, const std::string& name, const Buffer& buffer) {
+  fuse::Layout layout{{buffer.strides().begin(), buffer.strides().end()}};
+  if (element_count(buffer.shape()) == 0) return layout;
+  const auto address = reinterpret_cast<std::uintptr_t>(buffer.data());
+  if (address == 0) fail("{} '{}' has a null pointer", role, name);
+  if (address % size_of(buffer.dtype()) != 0) {
+    fail("{} '{}' is misaligned: the address of a tensor of {} must be a multiple of {}", role, name,
+         name_of(buffer.dtype()), size_of(buffer.dtype()));
+  }
+  layout.aligned = address % kVectorBytes == 0;
+  return layout;
+}
+
+void check_output(const std::string& name, const TensorType& type, const Buffer& output) {
+  if (type != TensorType{output.dtype(), {output.shape().begin(), output.shape().end()}}) {
+    fail("output '{}' must be {}, but the call gives {}", name, spell(type.dtype, type.shape),
+         spell(output.dtype(), output.shape()));
+  }
+  if (!output.writable()) fail("output '{}' has a pointer to const", name);
+  if (may_overlap_itself(output)) {
+    fail("output '{}' overlaps itself: the shape is [{}] and the strides are [{}]", name,
+         join(output.shape(), ", "), join(output.strides(), ", "));
+  }
+}
+
+std::vector<fuse::Overlap> find_overlaps(const Program& program, List<Argument> inputs,
+                                         List<Buffer> outputs) {
+  std::vector<fuse::Overlap> overlaps;
+  for (int output = 0; output < outputs.size(); ++output) {
+    for (int other = 0; other < output; ++other) {
+      if (!may_overlap(outputs[other], outputs[output])) continue;
+      fail("outputs '{}' and '{}' overlap", program.outputs[other].name, program.outputs[output].name);
+    }
+    for (int input = 0; input < inputs.size(); ++input) {
+      const auto* buffer = std::get_if<Buffer>(&inputs[input]);
+      if (buffer == nullptr || !may_overlap(*buffer, outputs[output])) continue;
+      overlaps.push_back({output, input, coincide(*buffer, outputs[output])});
+    }
+  }
+  return overlaps;
+}
+
+}  // namespace
+
+std::vector<std::int64_t> bind_inputs(const Program& program, List<Argument> inputs,
+                                      List<SymbolValue> given) {
+  check_count("input", program.inputs, inputs.size());
+  graph::SymbolBinder binder(program);
+  for (const SymbolValue& symbol : given) binder.set(symbol.name, symbol.value);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const NamedValue& input = program.inputs[i];
+    if (is_scalar(program, input)) {
+      check_scalar(program, input, inputs[i]);
+    } else {
+      binder.match(input, checked_tensor(program, input, inputs[i]).shape());
+    }
+  }
+  return binder.solve();
+}
+
+std::vector<TensorType> output_types(const Program& program, std::span<const std::int64_t> symbols) {
+  std::vector<TensorType> types;
+  for (const NamedValue& output : program.outputs) {
+    const graph::Node& node = program[output.value];
+    types.push_back({node.dtype, graph::concrete_shape(node.shape, symbols)});
+  }
+  return types;
+}
+
+fuse::Call describe_call(const Program& program, List<Argument> inputs, List<Buffer> outputs,
+                         List<SymbolValue> given) {
+  fuse::Call call{bind_inputs(program, inputs, given)};
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto* buffer = std::get_if<Buffer>(&inputs[i]);
+    call.inputs.push_back(buffer ? checked_layout("input", program.inputs[i].name, *buffer) : fuse::Layout{});
+  }
+
+  check_count("output", program.outputs, outputs.size());
+  const std::vector<TensorType> types = output_types(program, call.symbols);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    check_output(program.outputs[i].name, types[i], outputs[i]);
+    call.outputs.push_back(checked_layout("output", program.outputs[i].name, outputs[i]));
+  }
+  call.overlaps = find_overlaps(program, inputs, outputs);
+  return call;
+}
+
+graph::Literal scalar_value(const Argument& number, DType dtype, const std::string& name) {
+  if (const auto* real = std::get_if<double>(&number)) return graph::Literal::of_real(dtype, *real);
+  const auto* truth = std::get_if<bool>(&number);
+  const std::int64_t integer = truth ? *truth : std::get<std::int64_t>(number);
+  const graph::Literal value = graph::Literal::of_integer(dtype, integer);
+  if (!graph::is_float(dtype) && value.integer() != integer) {
+    fail("input '{}' is a scalar of {}, which cannot hold {}", name, name_of(dtype), integer);
+  }
+  return value;
+}
+
+fuse::Call default_call(const Program& program, std::vector<std::int64_t> symbols) {
+  fuse::Call call{std::move(symbols)};
+  const auto contiguous = [&](const NamedValue& tensor) {
+    return fuse::Layout{contiguous_strides(graph::concrete_shape(program[tensor.value].shape, call.symbols))};
+  };
+  for (const NamedValue& input : program.inputs) call.inputs.push_back(contiguous(input));
+  for (const NamedValue& output : program.outputs) call.outputs.push_back(contiguous(output));
+  return call;
+}
+
+}  // namespace surefuse::runtime

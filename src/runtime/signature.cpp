@@ -1,0 +1,82 @@
+#include "runtime/signature.h"
+
+#include <algorithm>
+
+#include "runtime/overlap.h"
+
+namespace surefuse::runtime {
+namespace {
+
+// Enough for tensors of rank 3.
+constexpr std::size_t kUsualWords = 7;
+
+/// Tells a null pointer, each misalignment that matters to a dtype, and alignment to a vector.
+std::int64_t address_class(const Buffer& buffer) {
+  const auto address = reinterpret_cast<std::uintptr_t>(buffer.data());
+  if (address == 0) return 0;
+  if (address % kVectorBytes == 0) return 1;
+  return address % size_of(buffer.dtype()) == 0 ? 2 : 3;
+}
+
+}  // namespace
+
+Signature::Signature(List<Argument> inputs, List<Buffer> outputs, List<SymbolValue> symbols) {
+  words_.reserve(3 + kUsualWords * (inputs.size() + outputs.size()));
+  words_.push_back(inputs.size());
+  words_.push_back(outputs.size());
+  words_.push_back(symbols.size());
+  for (const Argument& input : inputs) {
+    if (const auto* buffer = std::get_if<Buffer>(&input)) {
+      add(*buffer);
+    } else {
+      words_.push_back(-static_cast<std::int64_t>(input.index()));
+    }
+  }
+  for (const Buffer& output : outputs) add(output);
+  for (const SymbolValue& symbol : symbols) {
+    words_.push_back(symbol.value);
+    words_.push_back(symbol.name.size());
+    for (const char letter : symbol.name) words_.push_back(letter);
+  }
+  add_intersections(inputs, outputs);
+}
+
+void Signature::add(const Buffer& buffer) {
+  const auto rank = static_cast<std::int64_t>(buffer.shape().size());
+  words_.push_back(rank << 16 | static_cast<int>(buffer.dtype()) << 8 | address_class(buffer) << 1 |
+                   (buffer.writable() ? 1 : 0));
+  for (const std::int64_t extent : buffer.shape()) words_.push_back(extent);
+  for (const std::int64_t stride : buffer.strides()) words_.push_back(stride);
+}
+
+/// Where an output's range of addresses meets another, their distance settles whether they overlap.
+void Signature::add_intersections(List<Argument> inputs, List<Buffer> outputs) {
+  struct Placed {
+    ByteRange range;
+    std::size_t argument;  // the inputs, then the outputs
+  };
+  std::pmr::vector<Placed> placed(&arena_);
+  placed.reserve(inputs.size() + outputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (const auto* buffer = std::get_if<Buffer>(&inputs[i])) placed.push_back({byte_range(*buffer), i});
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    placed.push_back({byte_range(outputs[i]), inputs.size() + i});
+  std::sort(placed.begin(), placed.end(), [](const Placed& a, const Placed& b) {
+    return a.range.begin != b.range.begin ? a.range.begin < b.range.begin : a.argument < b.argument;
+  });
+
+  std::pmr::vector<std::array<std::int64_t, 3>> meetings(&arena_);
+  for (auto low = placed.begin(); low != placed.end(); ++low) {
+    for (auto high = low + 1; high != placed.end() && high->range.begin < low->range.end; ++high) {
+      if (std::max(low->argument, high->argument) < inputs.size()) continue;
+      meetings.push_back({static_cast<std::int64_t>(low->argument), static_cast<std::int64_t>(high->argument),
+                          static_cast<std::int64_t>(high->range.begin - low->range.begin)});
+    }
+  }
+  // By argument, or the same updates in place at other addresses would be another signature.
+  std::sort(meetings.begin(), meetings.end());
+  for (const auto& meeting : meetings) words_.insert(words_.end(), meeting.begin(), meeting.end());
+}
+
+}  // namespace surefuse::runtime

@@ -1,0 +1,55 @@
+#include "support/parallel.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace surefuse {
+namespace {
+
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores)
+                                                          : std::thread::hardware_concurrency();
+}
+
+}  // namespace
+
+void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& job) {
+  std::vector<std::exception_ptr> failures(count);
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < count; i = next++) {
+      try {
+        job(i);
+      } catch (...) {
+        failures[i] = std::current_exception();
+        next = count;  // every job before this one has been started
+      }
+    }
+  };
+
+  const std::size_t workers = count < 2 ? count : std::min(count, usable_cores());
+  std::vector<std::thread> threads;
+  threads.reserve(workers);
+  for (std::size_t started = 1; started < workers; ++started) {
+    try {
+      threads.emplace_back(work);
+    } catch (const std::system_error&) {
+      break;  // the threads that exist do all the jobs
+    }
+  }
+  work();
+  for (std::thread& thread : threads) thread.join();
+
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+}  // namespace surefuse

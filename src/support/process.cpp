@@ -1,0 +1,84 @@
+#include "support/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <sstream>
+#include <system_error>
+
+#include "support/descriptor.h"
+#include "support/environment.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace surefuse {
+namespace {
+
+[[noreturn]] void fail_to_run(const std::string& program, int code) {
+  fail("cannot run '{}': {}", program, std::generic_category().message(code));
+}
+
+pid_t start(const std::vector<std::string>& command, const Descriptor& output) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output.get(), STDERR_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  pid_t child = 0;
+  const int code = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (code != 0) fail_to_run(command[0], code);
+  return child;
+}
+
+bool is_program(const std::string& path) { return is_file(path) && access(path.c_str(), X_OK) == 0; }
+
+}  // namespace
+
+ProcessResult run_process(const std::vector<std::string>& command) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_run(command[0], errno);
+  const Descriptor reader(ends[0]);
+  Descriptor writer(ends[1]);
+  const pid_t child = start(command, writer);
+  writer.close();
+
+  ProcessResult result;
+  if (!reader.read_all(result.output)) result.output.clear();
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) fail_to_run(command[0], errno);
+  }
+  result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  result.status = WIFSIGNALED(status) ? 128 + result.signal : WEXITSTATUS(status);
+  return result;
+}
+
+std::vector<std::string> path_folders() {
+  std::istringstream path(environment_variable("PATH").value_or("/usr/bin:/bin"));
+  std::vector<std::string> folders;
+  for (std::string folder; std::getline(path, folder, ':');) {
+    if (folder.starts_with('/')) folders.push_back(folder);
+  }
+  return folders;
+}
+
+std::optional<std::string> find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) return is_program(name) ? std::optional(name) : std::nullopt;
+  for (const std::string& folder : path_folders()) {
+    std::string path = formatted("{}/{}", folder, name);
+    if (is_program(path)) return path;
+  }
+  return std::nullopt;
+}
+
+}  // namespace surefuse

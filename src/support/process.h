@@ -1,0 +1,25 @@
+// Runs other programs. No argument ever passes through a shell.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace surefuse {
+
+struct ProcessResult {
+  int status = 0;      // as a shell gives it: 128 plus the number of a fatal signal
+  int signal = 0;      // 0 if it exited
+  std::string output;  // stdout and stderr together
+};
+
+/// Runs `command[0]`, looked for on `PATH`, with no input. Throws an `Error` if it cannot be started.
+ProcessResult run_process(const std::vector<std::string>& command);
+
+/// The absolute folders of `PATH`, in order.
+std::vector<std::string> path_folders();
+
+/// The executable file of this name on `PATH`, or at this path if it has a slash.
+std::optional<std::string> find_program(const std::string& name);
+
+}  // namespace surefuse

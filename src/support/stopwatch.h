@@ -1,0 +1,17 @@
+// Time by the wall clock, for reports. No decision may depend on it.
+#pragma once
+
+#include <chrono>
+
+namespace surefuse {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace surefuse

@@ -1,0 +1,44 @@
+#include "testing/devices.h"
+
+#include "backend/cuda/driver.h"
+#include "backend/cuda/nvrtc.h"
+#include "support/environment.h"
+#include "surefuse/error.h"
+
+namespace surefuse::test {
+
+std::vector<std::string> cuda_device_names() {
+  try {
+    backend::cuda::open_driver();
+    return {"sim", "cuda"};
+  } catch (const Error&) {
+    return {"sim"};
+  }
+}
+
+std::vector<std::string> device_names() {
+  std::vector<std::string> names = cuda_device_names();
+  names.insert(names.begin(), "cpu");
+  return names;
+}
+
+std::string missing_nvrtc() {
+  try {
+    const backend::Nvrtc nvrtc;
+    return "";
+  } catch (const Error& error) {
+    if (environment_variable("CI") == "true") ADD_FAILURE() << error.what();
+    return error.what();
+  }
+}
+
+void OnEachDevice::SetUp() {
+  if (GetParam() != "cpu") {
+    SUREFUSE_NEEDS_NVRTC();
+  }
+  device_ = backend::open_device(GetParam());
+}
+
+std::string name_of_device(const ::testing::TestParamInfo<std::string>& parameter) { return parameter.param; }
+
+}  // namespace surefuse::test
