@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "graph/dtype.h"
@@ -30,11 +31,11 @@ struct HostTensor {
   bool operator==(const HostTensor&) const = default;
 };
 
-/// Throws an `Error` if the count does not fit in 64 bits.
-std::int64_t element_count(std::span<const std::int64_t> shape);
-
 /// The coordinates of the element at a row-major position.
 Extents coordinates_of(std::int64_t position, std::span<const std::int64_t> shape);
+
+/// "f32[4, 8]"
+std::string spell_type(DType dtype, std::span<const std::int64_t> shape);
 
 /// From one float dtype to another, rounding to nearest even.
 HostTensor convert_floats(const HostTensor& tensor, DType dtype);

@@ -17,8 +17,8 @@ struct RandomOptions {
   std::int64_t integer_limit = 100;  // integers are uniform in [-limit, limit], as far as the dtype goes
 };
 
-/// One tensor for each of `Program::inputs`; a scalar is 0-d. Integers that flow into a `Gather`'s indices are
-/// in range. `given` is empty or has one entry for each input, and those that are set are kept.
+/// One tensor for each of `Program::inputs`; a scalar is 0-d. Integers that flow into a `Gather`'s indices
+/// are in range. `given` is empty or has one entry for each input, and those that are set are kept.
 std::vector<HostTensor> random_inputs(const graph::Program& program, std::span<const std::int64_t> symbols,
                                       const RandomOptions& options = {},
                                       std::vector<std::optional<HostTensor>> given = {});

@@ -47,6 +47,23 @@ struct OutputVerdict {
   bool passed() const { return mismatches == 0; }
 };
 
+/// Builds an `OutputVerdict` from its mismatches, given in row-major order.
+class MismatchCollector {
+ public:
+  MismatchCollector(std::string name, Extents shape, int listed);
+
+  /// `excess` ranks it among the worst.
+  void add(std::int64_t position, graph::Literal got, graph::Literal expected, double allowed_error,
+           double excess);
+  const OutputVerdict& verdict() const { return verdict_; }
+
+ private:
+  Extents shape_;
+  std::size_t listed_;
+  OutputVerdict verdict_;
+  std::vector<double> excesses_;  // of `verdict_.worst`
+};
+
 struct Verdict {
   std::vector<OutputVerdict> outputs;
 
@@ -61,7 +78,7 @@ Verdict verify(const graph::Program& program, std::span<const std::int64_t> symb
 /// A line for each output, and under one that failed its mismatches.
 std::string to_string(const Verdict& verdict);
 
-/// The shortest text that reads back as the same value.
+/// A short text that reads back as the same value.
 std::string to_string(graph::Literal value);
 
 }  // namespace surefuse::reference

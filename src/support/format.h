@@ -16,6 +16,11 @@ std::string formatted(fmt::format_string<Args...> pattern, Args&&... arguments) 
   return format_erased(pattern, fmt::make_format_args(arguments...));
 }
 
+/// "1 kernel", "2 kernels"
+inline std::string counted(long long count, std::string_view noun) {
+  return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 /// `spell(item)` for every item, with `separator` between.
 template <class Range, class Spell>
 std::string join(const Range& items, std::string_view separator, Spell spell) {

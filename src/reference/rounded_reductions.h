@@ -1,0 +1,38 @@
+// Sums, products and moments of floats, whose results depend on an order that the reference does not know.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "reference/cells.h"
+#include "reference/latitude.h"
+#include "support/layout.h"
+
+namespace surefuse::reference {
+
+/// The elements that one result reduces.
+struct Row {
+  const Cells& cells;
+  const Extents& shape;
+  const Extents& strides;
+  std::int64_t origin = 0;
+  std::int64_t size = 0;
+
+  /// Calls `visit(cell, its position in the tensor)` for each, in row-major order.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    for_each_offset(
+        shape, strides, [&](std::int64_t position) { visit(cells.at(position), position); }, origin);
+  }
+};
+
+template <class Real>
+struct RoundedReductions {
+  static Cell sum(const Row& row, const Latitude& latitude);
+  static void cumulative_sum(const Row& row, const Latitude& latitude, Cells& result);
+  static Cell product(const Row& row);
+  /// The mean, and the sum of squared deviations.
+  static std::array<Cell, 2> moments(const Row& row, const Latitude& latitude);
+};
+
+}  // namespace surefuse::reference
