@@ -1,0 +1,328 @@
+#include "emit/body.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "emit/expression.h"
+#include "emit/names.h"
+#include "emit/operations.h"
+#include "emit/usage.h"
+#include "support/error.h"
+
+namespace surefuse::emit {
+namespace {
+
+using ir::Instruction;
+using ir::Opcode;
+using ir::Value;
+
+/// A longer expression gets a variable, which keeps lines readable and nesting shallow.
+constexpr std::size_t kLongestFolded = 48;
+
+/// Memory holds a bool as a byte.
+DType stored_dtype(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
+
+class BodyPrinter {
+ public:
+  BodyPrinter(const ir::Kernel& kernel, const Dialect& dialect)
+      : kernel_(kernel),
+        dialect_(dialect),
+        usage_(analyze_usage(kernel)),
+        names_(dialect.helpers),
+        operations_(dialect),
+        values_(kernel.instructions.size()),
+        buffers_(kernel.buffers.size()) {}
+
+  Body print() {
+    for (const ir::Parameter& parameter : kernel_.parameters) declare_parameter(parameter);
+    declare_shared_buffers();
+    print_block(kernel_.body);
+    body_.extensions = operations_.extensions();
+    return std::move(body_);
+  }
+
+ private:
+  void line(std::string_view text) { body_.statements.append(2 * depth_, ' ').append(text) += '\n'; }
+
+  const Operand& operand(const Instruction& instruction, int index) const {
+    return values_[instruction.operands[index]];
+  }
+
+  std::optional<Operand> mask_of(const Instruction& instruction, std::size_t index) const {
+    if (index >= instruction.operands.size() || instruction.operands[index] == ir::kNone) return std::nullopt;
+    return operand(instruction, static_cast<int>(index));
+  }
+
+  std::vector<Operand> operands(const Instruction& instruction) const {
+    std::vector<Operand> all;
+    all.reserve(instruction.operands.size());
+    for (const Value value : instruction.operands) all.push_back(values_[value]);
+    return all;
+  }
+
+  void declare_parameter(const ir::Parameter& parameter) {
+    const std::string name = names_.fresh(parameter.name, "parameter");
+    if (parameter.buffer == ir::kNone) {
+      body_.parameters.push_back({type_name({parameter.dtype}), name});
+      return;
+    }
+    const ir::Buffer& buffer = kernel_.buffers[parameter.buffer];
+    buffers_[parameter.buffer] = name;
+    // The helpers take const to mean that nothing writes the memory, through any pointer.
+    const std::string_view qualifier = buffer.written || buffer.aliased ? "" : "const ";
+    body_.parameters.push_back(
+        {formatted("{}{}*", qualifier, name_of(stored_dtype(buffer.dtype))), name, !buffer.aliased});
+  }
+
+  void declare_shared_buffers() {
+    for (std::size_t value = 0; value < usage_.size(); ++value) {
+      const int index = kernel_.instructions[value].buffer;
+      if (!usage_[value].live || index == ir::kNone) continue;
+      const ir::Buffer& buffer = kernel_.buffers[index];
+      if (buffer.space != ir::Space::Shared || !buffers_[index].empty()) continue;
+      buffers_[index] = names_.fresh(buffer.name, "shared");
+      line(formatted("{0}* const {1} = shared_array<{0}>({2});  // {3} elements",
+                     name_of(stored_dtype(buffer.dtype)), buffers_[index], buffer.byte_offset, buffer.count));
+    }
+  }
+
+  void print_block(const ir::Block& block) {
+    for (const Value value : block) {
+      if (usage_[value].live) print_instruction(value);
+    }
+  }
+
+  void print_nested(const ir::Block& block) {
+    ++depth_;
+    print_block(block);
+    --depth_;
+  }
+
+  void print_instruction(Value value) {
+    const Instruction& instruction = kernel_[value];
+    switch (instruction.opcode) {
+      case Opcode::Splat:
+        values_[value] = {operand(instruction, 0).expression, instruction.type, true};
+        return;
+      case Opcode::Store: return print_store(instruction);
+      case Opcode::Declare: return print_declare(instruction.buffer);
+      case Opcode::Write:
+        return line(formatted("{} = {};", register_vector(instruction, 1).text,
+                              operand(instruction, 0).whole().text));
+      case Opcode::Barrier: return print_barrier(instruction.scope);
+      case Opcode::Fault: return print_fault(operand(instruction, 0));
+      case Opcode::For: return print_for(value);
+      case Opcode::If: return print_if(instruction);
+      default: return define(value, evaluate(value));
+    }
+  }
+
+  void define(Value value, Expression expression) {
+    const Instruction& instruction = kernel_[value];
+    const std::string_view dtype = name_of(instruction.type.dtype);
+    if (std::count(body_.dtypes.begin(), body_.dtypes.end(), dtype) == 0) body_.dtypes.push_back(dtype);
+
+    const Opcode opcode = instruction.opcode;
+    const bool is_atom =
+        opcode == Opcode::Constant || opcode == Opcode::Parameter || opcode == Opcode::LaneIndex;
+    const bool folds =
+        usage_[value].foldable && instruction.name.empty() && expression.text.size() <= kLongestFolded;
+    if (!is_atom && !folds) {
+      std::string name = names_.fresh(instruction.name, default_name(instruction));
+      line(formatted("const {} {} = {};", type_name(instruction.type), name, expression.text));
+      expression = {std::move(name)};
+    }
+    values_[value] = {std::move(expression), instruction.type};
+  }
+
+  std::string default_name(const Instruction& instruction) const {
+    if (instruction.opcode == Opcode::BlockIndex) return "block";
+    if (instruction.opcode == Opcode::ThreadIndex) return "thread";
+    if (instruction.buffer != ir::kNone) return buffers_[instruction.buffer];
+    return instruction.type.dtype == DType::Bool ? "p" : "t";
+  }
+
+  Expression evaluate(Value value) {
+    const Instruction& instruction = kernel_[value];
+    const ir::Type type = instruction.type;
+    switch (instruction.opcode) {
+      case Opcode::Constant: return constant(instruction.literal);
+      case Opcode::Parameter: return {body_.parameters[instruction.number].name};
+      case Opcode::BlockIndex: return call(type_name(type), {{std::string(dialect_.block_index)}});
+      case Opcode::ThreadIndex: return call(type_name(type), {{"threadIdx.x"}});
+      case Opcode::LaneIndex: return lane_index(type);
+      case Opcode::Apply:
+        return operations_.apply(instruction, operands(instruction), usage_[value].may_overflow);
+      case Opcode::Quotient: return operations_.lanewise("quotient", operands(instruction));
+      case Opcode::Half: return half(instruction);
+      case Opcode::Load:
+      case Opcode::LoadRemote: return load(instruction);
+      case Opcode::Read: return register_vector(instruction, 0);
+      case Opcode::Shuffle:
+        return call("shuffle", {operand(instruction, 0).whole(), operand(instruction, 1).expression});
+      default: internal_error("opcode {} has no value", static_cast<int>(instruction.opcode));
+    }
+  }
+
+  static Expression lane_index(ir::Type type) {
+    return call(formatted("lane_index<{}, {}>", name_of(type.dtype), type.lanes), {});
+  }
+
+  Expression half(const Instruction& instruction) const {
+    const Expression vector = operand(instruction, 0).whole();
+    if (instruction.type.lanes > 1) return call(formatted("half_of<{}>", instruction.number), {vector});
+    const Expression lane = call("lane_of", {vector, {formatted("{}", instruction.number)}});
+    return size_of(instruction.type.dtype) < 4 ? call(type_name(instruction.type), {lane}) : lane;
+  }
+
+  void print_declare(int index) {
+    const ir::Buffer& buffer = kernel_.buffers[index];
+    buffers_[index] = names_.fresh(buffer.name, "registers");
+    line(formatted("{} {}{};", type_name({buffer.dtype, buffer.lanes}), buffers_[index],
+                   buffer.count > 1 ? formatted("[{}]", buffer.count) : ""));
+  }
+
+  /// A buffer of one vector is a plain variable. Its index can only be 0, but may be a variable that must be
+  /// used.
+  Expression register_vector(const Instruction& instruction, int index) const {
+    const std::string& name = buffers_[instruction.buffer];
+    const std::string& subscript = operand(instruction, index).expression.text;
+    if (kernel_.buffers[instruction.buffer].count > 1) return {formatted("{}[{}]", name, subscript)};
+    const Opcode source = kernel_[instruction.operands[index]].opcode;
+    return {source == Opcode::Constant || source == Opcode::For ? name
+                                                                : formatted("(&{})[{}]", name, subscript)};
+  }
+
+  Expression load_registers(const Instruction& instruction) {
+    Operand offset = operand(instruction, 0);
+    const ir::Type offsets{offset.type.dtype, instruction.type.lanes};
+    if (offset.type.lanes != offsets.lanes) {
+      offset = {operations_.lanewise_operator(
+                    "+", {{offset.expression, offsets, true}, {lane_index(offsets), offsets}}),
+                offsets};
+    }
+    const Expression name{buffers_[instruction.buffer]};
+    return call(formatted("pick<{}>", name_of(instruction.type.dtype)),
+                {kernel_.buffers[instruction.buffer].count > 1 ? name : prefix("&", name), offset.whole()});
+  }
+
+  Expression pointer(const Instruction& instruction) const {
+    const Expression name{buffers_[instruction.buffer]};
+    if (instruction.opcode != Opcode::LoadRemote || kernel_.cluster == 1) return name;
+    return call("in_block", {name, operand(instruction, 1).expression});
+  }
+
+  static Expression address(const Expression& base, const Operand& offset) {
+    return offset.expression.text == "0" ? base : infix(base, "+", offset.expression);
+  }
+
+  static std::string access(std::string_view helper, int lanes, int alignment) {
+    return alignment >= lanes ? formatted("{}<{}>", helper, lanes)
+                              : formatted("{}<{}, {}>", helper, lanes, alignment);
+  }
+
+  Expression load(const Instruction& instruction) {
+    if (kernel_.buffers[instruction.buffer].space == ir::Space::Registers) return load_registers(instruction);
+    const ir::Type type = instruction.type;
+    return operations_.convert({load_stored(instruction), {stored_dtype(type.dtype), type.lanes}},
+                               type.dtype);
+  }
+
+  Expression load_stored(const Instruction& instruction) const {
+    const Expression base = pointer(instruction);
+    const Operand& offset = operand(instruction, 0);
+    const std::optional<Operand> mask =
+        instruction.opcode == Opcode::Load ? mask_of(instruction, 1) : std::nullopt;
+    const int lanes = instruction.type.lanes;
+    if (offset.type.lanes > 1) {
+      return mask ? call("gather", {base, offset.whole(), mask->expression})
+                  : call("gather", {base, offset.whole()});
+    }
+    if (mask) {
+      return call(access(mask->is_scalar() ? "load_if" : "load_masked", lanes, instruction.alignment),
+                  {mask->expression, address(base, offset)});
+    }
+    if (lanes == 1) return {formatted("{}[{}]", base.text, offset.expression.text)};
+    return call(access("load", lanes, instruction.alignment), {address(base, offset)});
+  }
+
+  void print_store(const Instruction& instruction) {
+    const Operand& source = operand(instruction, 0);
+    const Expression value = operations_.convert(source, stored_dtype(source.type.dtype));
+    const Expression base = pointer(instruction);
+    const Operand& offset = operand(instruction, 1);
+    const std::optional<Operand> mask = mask_of(instruction, 2);
+    const bool by_lane = mask && !mask->is_scalar();
+    const int lanes = source.type.lanes;
+
+    Expression store;
+    if (offset.type.lanes > 1) {
+      store = by_lane ? call("scatter", {base, offset.whole(), value, mask->expression})
+                      : call("scatter", {base, offset.whole(), value});
+    } else if (by_lane) {
+      store = call(access("store_masked", lanes, instruction.alignment),
+                   {mask->expression, address(base, offset), value});
+    } else if (lanes > 1) {
+      store = call(access("store", lanes, instruction.alignment), {address(base, offset), value});
+    } else {
+      store = {formatted("{}[{}] = {}", base.text, offset.expression.text, value.text)};
+    }
+    line(mask && !by_lane ? formatted("if ({}) {};", mask->expression.text, store.text) : store.text + ";");
+  }
+
+  void print_barrier(ir::Scope scope) {
+    if (scope == ir::Scope::Wave) return line("sync_wave();");
+    line(scope == ir::Scope::Cluster && kernel_.cluster > 1 ? "sync_cluster();" : "sync_block();");
+  }
+
+  void print_fault(const Operand& condition) {
+    const Expression test =
+        condition.is_scalar() ? condition.expression : call("any", {condition.expression});
+    line(formatted("if ({}) {}  // an index is out of range", test.text, dialect_.fault));
+  }
+
+  void print_for(Value value) {
+    const Instruction& loop = kernel_[value];
+    const std::string counter = names_.fresh(loop.name, "i");
+    values_[value] = {{counter}, loop.type};
+    std::int64_t unroll = loop.unroll;
+    if (unroll == ir::kUnrollAll) {
+      unroll = kernel_[loop.operands[1]].literal.integer() - kernel_[loop.operands[0]].literal.integer();
+    }
+    // GCC refuses a greater count.
+    line(formatted("{} {}", dialect_.unroll, std::clamp<std::int64_t>(unroll, 1, 65534)));
+    line(formatted("for ({0} {1} = {2}; {1} < {3}; ++{1}) {{", type_name(loop.type), counter,
+                   operand(loop, 0).expression.text, operand(loop, 1).expression.text));
+    print_nested(loop.body);
+    line("}");
+  }
+
+  void print_if(const Instruction& branch) {
+    line(formatted("if ({}) {{", operand(branch, 0).expression.text));
+    print_nested(branch.body);
+    if (std::any_of(branch.otherwise.begin(), branch.otherwise.end(),
+                    [&](Value v) { return usage_[v].live; })) {
+      line("} else {");
+      print_nested(branch.otherwise);
+    }
+    line("}");
+  }
+
+  const ir::Kernel& kernel_;
+  const Dialect& dialect_;
+  const std::vector<Usage> usage_;
+  Names names_;
+  Operations operations_;
+  std::vector<Operand> values_;
+  std::vector<std::string> buffers_;  // their names
+  Body body_;
+  std::size_t depth_ = 1;
+};
+
+}  // namespace
+
+Body print_body(const ir::Kernel& kernel, const Dialect& dialect) {
+  return BodyPrinter(kernel, dialect).print();
+}
+
+}  // namespace surefuse::emit

@@ -1,0 +1,125 @@
+// The CPU's instructions that vector extensions do not reach. Each has a lane-by-lane form for other CPUs.
+
+//: fma
+template <class V, class B, class C> SF_INLINE V fma(V a, B factor, C addend) {
+  const V b = broadcast<V>(factor), c = broadcast<V>(addend);
+  if constexpr (kSame<V, f32>) return __builtin_fmaf(a, b, c);
+  else if constexpr (kSame<V, f64>) return __builtin_fma(a, b, c);
+#if defined(__AVX512F__)
+  else if constexpr (sizeof(V) == 64 && kIsWide<V>) return __builtin_ia32_vfmaddpd512_mask(a, b, c, 0xff, 4);
+  else if constexpr (sizeof(V) == 64) return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
+#endif
+#if defined(__FMA__)
+  else if constexpr (sizeof(V) == 32 && kIsWide<V>) return __builtin_ia32_vfmaddpd256(a, b, c);
+  else if constexpr (sizeof(V) == 32) return __builtin_ia32_vfmaddps256(a, b, c);
+  else if constexpr (sizeof(V) == 16 && kIsWide<V>) return __builtin_ia32_vfmaddpd(a, b, c);
+  else if constexpr (sizeof(V) == 16) return __builtin_ia32_vfmaddps(a, b, c);
+#elif defined(__aarch64__)
+  else if constexpr (sizeof(V) == 16) {
+    V sum = c;
+    if constexpr (kIsWide<V>) asm("fmla %0.2d, %1.2d, %2.2d" : "+w"(sum) : "w"(a), "w"(b));
+    else asm("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
+  }
+#endif
+  else return build<V>([&](int j) { return fma(a[j], b[j], c[j]); });
+}
+
+//: SF_INSTRUCTION
+// Defines a function of one float register from its names in C, AVX-512, AVX and Arm, and its x86 immediate.
+#if defined(__AVX__)
+#define SF_WHOLE_REGISTER(avx512, avx, immediate, arm)                                                    \
+  if constexpr (sizeof(V) == 64 && kIsWide<V>) asm(avx512 "pd " immediate "%1, %0" : "=v"(x) : "v"(x));   \
+  else if constexpr (sizeof(V) == 64) asm(avx512 "ps " immediate "%1, %0" : "=v"(x) : "v"(x));            \
+  else if constexpr (sizeof(V) >= 16 && kIsWide<V>) asm(avx "pd " immediate "%1, %0" : "=x"(x) : "x"(x)); \
+  else if constexpr (sizeof(V) >= 16) asm(avx "ps " immediate "%1, %0" : "=x"(x) : "x"(x));               \
+  else
+#elif defined(__aarch64__)
+#define SF_WHOLE_REGISTER(avx512, avx, immediate, arm)                                      \
+  if constexpr (sizeof(V) == 16 && kIsWide<V>) asm(arm " %0.2d, %1.2d" : "=w"(x) : "w"(x)); \
+  else if constexpr (sizeof(V) == 16) asm(arm " %0.4s, %1.4s" : "=w"(x) : "w"(x));          \
+  else
+#else
+#define SF_WHOLE_REGISTER(avx512, avx, immediate, arm)
+#endif
+#define SF_INSTRUCTION(name, c, ...)                                                \
+  SF_INLINE f32 name(f32 x) { return __builtin_##c##f(x); }                         \
+  SF_INLINE f64 name(f64 x) { return __builtin_##c(x); }                            \
+  template <class V> SF_INLINE V name(V x) {                                        \
+    SF_WHOLE_REGISTER(__VA_ARGS__) x = build<V>([&](int j) { return name(x[j]); }); \
+    return x;                                                                       \
+  }
+
+//: sqrt
+SF_INSTRUCTION(sqrt, sqrt, "vsqrt", "vsqrt", "", "fsqrt")
+//: round
+SF_INSTRUCTION(round, rint, "vrndscale", "vround", "$8, ", "frintn")
+//: floor
+SF_INSTRUCTION(floor, floor, "vrndscale", "vround", "$9, ", "frintm")
+//: ceil
+SF_INSTRUCTION(ceil, ceil, "vrndscale", "vround", "$10, ", "frintp")
+//: trunc
+SF_INSTRUCTION(trunc, trunc, "vrndscale", "vround", "$11, ", "frintz")
+
+//: fmod
+template <class V> SF_INLINE V fmod(V a, V b) {
+  if constexpr (kSame<V, f32>) return __builtin_fmodf(a, b);
+  else if constexpr (kSame<V, f64>) return __builtin_fmod(a, b);
+  else return build<V>([&](int j) { return fmod(a[j], b[j]); });
+}
+
+//: extend
+// Widens a register of 8- or 16-bit integers to i32. GCC would take it apart.
+template <class T, int K> SF_INLINE Native<i32, K> extend(const T* from) {
+  Native<i32, K> x;
+#if defined(__AVX2__) && !defined(__clang__)
+  if constexpr (K >= 4) {
+    const auto& memory = *reinterpret_cast<const char(*)[K * sizeof(T)]>(from);
+    if constexpr (kSame<T, u8>) asm("vpmovzxbd %1, %0" : "=v"(x) : "m"(memory));
+    else if constexpr (kSame<T, i8>) asm("vpmovsxbd %1, %0" : "=v"(x) : "m"(memory));
+    else if constexpr (kSame<T, u16>) asm("vpmovzxwd %1, %0" : "=v"(x) : "m"(memory));
+    else asm("vpmovsxwd %1, %0" : "=v"(x) : "m"(memory));
+    return x;
+  }
+#endif
+  Native<T, K> narrow;
+  __builtin_memcpy(&narrow, from, sizeof narrow);
+  x = __builtin_convertvector(narrow, Native<i32, K>);
+  return x;
+}
+
+//: shorten
+// Narrows i32 lanes. GCC vectorizes only conversions that halve.
+template <class T, class V> SF_INLINE Like<T, V> shorten(V x) {
+  return __builtin_convertvector(__builtin_convertvector(x, Like<u16, V>), Like<T, V>);
+}
+
+//: decode_f16
+template <class V> SF_INLINE Like<f32, V> decode_f16(V code) {
+#if defined(__F16C__)
+  if constexpr (kLanes<V> >= 8) {
+    Like<f32, V> x;
+    asm("vcvtph2ps %1, %0" : "=v"(x) : "v"(shorten<u16>(code)));
+    return x;
+  }
+#endif
+  // The instruction makes every NaN quiet.
+  const auto x = decode_narrow<5, 10, 0x7c00>(code);
+  return x == x ? x : reinterpret<Like<f32, V>>(bits_of(x) | 0x400000);
+}
+SF_UNARY(decode_f16)
+
+//: encode_f16
+template <class V> SF_INLINE Signed<V> encode_f16(V x) {
+#if defined(__F16C__)
+  if constexpr (kLanes<V> >= 8) {
+    Like<u16, V> halves;
+    Signed<V> code;
+    asm("vcvtps2ph $0, %1, %0" : "=v"(halves) : "v"(x));
+    asm("vpmovzxwd %1, %0" : "=v"(code) : "v"(halves));
+    return x == x ? code : 0x7fff;
+  }
+#endif
+  return encode_narrow<5, 10, 0x7c00>(x);
+}
+SF_UNARY(encode_f16)

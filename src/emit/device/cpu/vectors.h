@@ -1,0 +1,167 @@
+// Vectors on a CPU, in the extensions of GCC and Clang.
+//
+// A part is at most one register, since GCC keeps wider vectors in memory and compares them lane by lane.
+// Elements of under 32 bits are extended to i32 lanes, and a true bool is -1 there.
+
+//: SF_INLINE
+#define SF_INLINE inline __attribute__((always_inline))
+//: SF_OUTLINE
+#define SF_OUTLINE static __attribute__((noinline))
+//: SF_UNROLL
+#define SF_UNROLL _Pragma("GCC unroll 64")
+//: SF_TABLE
+#define SF_TABLE static constexpr
+
+//: kRegisterBytes
+#if defined(__AVX512F__)
+constexpr int kRegisterBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kRegisterBytes = 32;
+#else
+constexpr int kRegisterBytes = 16;
+#endif
+
+//: reinterpret
+template <class To, class From> SF_INLINE To reinterpret(From x) { return __builtin_bit_cast(To, x); }
+
+//: Native
+template <class T, int K> struct Extension { typedef T Type __attribute__((vector_size(sizeof(T) * K))); };
+template <class T> struct Extension<T, 1> { using Type = T; };
+template <class T, int K> using Native = typename Extension<T, K>::Type;
+
+//: Shape
+template <class V, class = void> struct Shape {
+  using Type = V;
+  static constexpr int kCount = 1;
+};
+template <class V> struct Shape<V, decltype(void(V()[0]))> {
+  using Type = decltype(+V()[0]);
+  static constexpr int kCount = sizeof(V) / sizeof(Type);
+};
+
+//: Like
+template <class T, class V> using Like = Native<T, kLanes<V>>;
+
+//: Mask
+template <class V> using Mask = Signed<V>;
+
+//: Vec Lane Register
+template <class T> using Lane = Choose<(sizeof(T) < 4), i32, T>;
+template <class T, int N> using Register =
+    Native<Lane<T>, (N * sizeof(Lane<T>) < kRegisterBytes ? N : kRegisterBytes / sizeof(Lane<T>))>;
+template <class T, int N> using Vec = Choose<N == 1, T, Repeat<Register<T, N>, N / kLanes<Register<T, N>>>>;
+
+//: broadcast
+template <class V, class T> SF_INLINE V broadcast(T x) {
+  if constexpr (kSame<T, V>) return x;
+  else return V() == V() ? Element<V>(x) : V();
+}
+
+//: to_lane
+template <class T> SF_INLINE Lane<T> to_lane(T x) { return kSame<T, bool> ? -Lane<T>(x) : Lane<T>(x); }
+
+//: splat
+template <int N, class T> SF_INLINE Vec<T, N> splat(T x) {
+  return Vec<T, N>::of([&](int) { return broadcast<Register<T, N>>(to_lane(x)); });
+}
+
+//: lane_of
+template <class T> SF_INLINE T lane_of(T x, int) { return x; }
+template <class P, int... I> SF_INLINE Element<P> lane_of(const Parts<P, I...>& v, int i) {
+  return v.part[i / kLanes<P>][i % kLanes<P>];
+}
+
+//: build
+template <class V, class F, int... J> SF_INLINE V build(F f, Parts<int, J...>*) {
+  return V{Element<V>(f(J))...};
+}
+template <class V, class F> SF_INLINE V build(F f) { return build<V>(f, (Repeat<int, kLanes<V>>*)nullptr); }
+
+//: generate
+template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
+  using P = Register<T, N>;
+  if constexpr (N == 1) return T(f(0));
+  else
+    return Vec<T, N>::of(
+        [&](int p) { return build<P>([&](int j) { return to_lane(T(f(p * kLanes<P> + j))); }); });
+}
+
+//: window
+// Lanes `first` to `first + K` of two registers in a row.
+template <int first, class V, int... J> SF_INLINE auto window(V a, V b, Parts<int, J...>*) {
+  return __builtin_shufflevector(a, b, (first + J)...);
+}
+template <int first, int K, class V> SF_INLINE Native<Element<V>, K> window(V a, V b) {
+  if constexpr (K == 1) return a[first];
+  else return window<first>(a, b, (Repeat<int, K>*)nullptr);
+}
+
+//: half_of
+template <int upper, class P, int... I> SF_INLINE auto half_of(Parts<P, I...> v) {
+  constexpr int kParts = sizeof...(I) / 2, K = kLanes<P> / 2;
+  if constexpr (kParts > 0) return Repeat<P, kParts>::of([&](int p) { return v.part[upper * kParts + p]; });
+  else return Parts<Native<Element<P>, K>, 0>{{window<upper * K, K>(v.part[0], v.part[0])}};
+}
+
+//: cast
+template <class T, class V> SF_INLINE auto cast(V x) {
+  if constexpr (kLanes<V> == 1) return T(x);
+  else return __builtin_convertvector(x, Like<T, V>);
+}
+template <class T, class P, int... I> SF_INLINE auto cast(Parts<P, I...> v) {
+  constexpr int K = kLanes<P>, N = K * sizeof...(I);
+  using To = Register<T, N>;
+  return Vec<T, N>::of([&](int p) {
+    To x;
+    if constexpr (kLanes<To> == K) {
+      x = cast<Lane<T>>(v.part[p]);
+    } else if constexpr (kLanes<To> > K) {
+      x = window<0, 2 * K>(cast<Lane<T>>(v.part[2 * p]), cast<Lane<T>>(v.part[2 * p + 1]));
+    } else {
+      const P both = v.part[p / 2];
+      x = cast<Lane<T>>(p % 2 ? window<K / 2, K / 2>(both, both) : window<0, K / 2>(both, both));
+    }
+    constexpr int kSpare = sizeof(T) < 4 ? 32 - 8 * sizeof(T) : 0;
+    if constexpr (kSpare == 0 || kSame<T, bool>) return x;
+    else if constexpr (T(-1) < 0) return To(Unsigned<To>(x) << kSpare) >> kSpare;
+    else return x & T(-1);
+  });
+}
+
+//: as_stored
+// For i32 values that fit a `T`.
+template <class T, class V> SF_INLINE Vec<T, kLanes<V>> as_stored(V v) { return Vec<T, kLanes<V>>(v); }
+
+//: where
+template <class V> SF_INLINE V where(bool condition, V a, V b) { return condition ? a : b; }
+template <class M, int... J, class P, int... I, class B>
+SF_INLINE Parts<P, I...> where(Parts<M, J...> condition, Parts<P, I...> a, B b) {
+  const auto mask = cast<Element<Signed<P>>>(condition);
+  if constexpr (kSame<B, bool>) return where(condition, a, to_lane(b));
+  else return {{(mask.part[I] != 0 ? a.part[I] : part_of<P>(b, I))...}};
+}
+
+//: all
+template <class V> SF_INLINE bool all(V mask) {
+  constexpr int K = kLanes<V> / 2;
+  if constexpr (K == 0) return mask != 0;
+#if defined(__AVX__)
+  else if constexpr (sizeof(V) == 32)
+    return __builtin_ia32_movmskps256(reinterpret<Native<f32, 8>>(mask)) == 255;
+#endif
+#if defined(__SSE__)
+  else if constexpr (sizeof(V) == 16) return __builtin_ia32_movmskps(reinterpret<Native<f32, 4>>(mask)) == 15;
+#endif
+  else return all(window<0, K>(mask, mask) & window<K, K>(mask, mask));
+}
+template <class P, int... I> SF_INLINE bool all(Parts<P, I...> mask) { return all((mask.part[I] & ...)); }
+
+//: any
+template <class P, int... I> SF_INLINE bool any(Parts<P, I...> mask) { return !all(~(mask.part[I] | ...)); }
+
+//: parameter
+template <class T> SF_INLINE T parameter(const void* parameters, int offset) {
+  T value;
+  __builtin_memcpy(&value, static_cast<const char*>(parameters) + offset, sizeof value);
+  return value;
+}

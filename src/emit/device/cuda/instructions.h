@@ -1,0 +1,159 @@
+// The exact operations that need PTX or an intrinsic of CUDA's. Pure ones are not volatile, so that the
+// compiler shares and hoists them.
+
+//: exchange
+SF_INLINE u32 exchange(u32 word, i32 bits) { return __shfl_xor_sync(0xffffffff, word, bits); }
+
+//: sync_wave
+SF_INLINE void sync_wave() { __syncwarp(); }
+
+//: sync_block
+SF_INLINE void sync_block() { __syncthreads(); }
+
+//: sync_cluster
+SF_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+//: in_block
+// The same place in the shared memory of another block of the cluster.
+template <class T> SF_INLINE T* in_block(T* shared, i32 rank) {
+  T* remote;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(remote) : "l"(shared), "r"(rank));
+  return remote;
+}
+
+//: trap
+SF_INLINE void trap() { __trap(); }
+
+//: read_constant_if
+// A predicated load. Given a branch, the compiler moves the load's first use into it, and waits there.
+#define SF_LOAD_IF(operands) "{ .reg .pred p; setp.ne.b32 p, " operands "; }"
+template <class A> SF_INLINE A read_constant_if(bool mask, const A* at) {
+  struct {
+    u32 word[(sizeof(A) + 3) / 4];
+  } x = {};
+  u32* w = x.word;
+  if constexpr (sizeof(A) == 16) {
+    asm(SF_LOAD_IF("%5, 0; @p ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4]")
+        : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
+        : "l"(at), "r"(i32(mask)));
+  } else if constexpr (sizeof(A) == 8) {
+    asm(SF_LOAD_IF("%3, 0; @p ld.global.nc.v2.u32 {%0, %1}, [%2]")
+        : "+r"(w[0]), "+r"(w[1])
+        : "l"(at), "r"(i32(mask)));
+  } else if constexpr (sizeof(A) == 4) {
+    asm(SF_LOAD_IF("%2, 0; @p ld.global.nc.u32 %0, [%1]") : "+r"(w[0]) : "l"(at), "r"(i32(mask)));
+  } else if constexpr (sizeof(A) == 2) {
+    asm(SF_LOAD_IF("%2, 0; @p ld.global.nc.u16 %0, [%1]") : "+r"(w[0]) : "l"(at), "r"(i32(mask)));
+  } else {
+    asm(SF_LOAD_IF("%2, 0; @p ld.global.nc.u8 %0, [%1]") : "+r"(w[0]) : "l"(at), "r"(i32(mask)));
+  }
+  if constexpr (sizeof(A) < 4) return A(w[0]);
+  else return reinterpret<A>(x);
+}
+
+//: times
+// A product that is never contracted into an FMA, whatever the compiler's flags.
+template <class V> SF_INLINE V times(V a, V b) {
+  if constexpr (kSame<V, f32>) return __fmul_rn(a, b);
+  else if constexpr (kSame<V, f64>) return __dmul_rn(a, b);
+  else return a * b;
+}
+
+//: maximum
+template <class V> SF_INLINE V maximum(V a, V b) { return generic_maximum(a, b); }
+#if __CUDA_ARCH__ >= 800
+SF_INLINE f32 maximum(f32 a, f32 b) {
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+}
+#endif
+
+//: minimum
+template <class V> SF_INLINE V minimum(V a, V b) { return generic_minimum(a, b); }
+#if __CUDA_ARCH__ >= 800
+SF_INLINE f32 minimum(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+}
+#endif
+
+//: saturated
+SF_INLINE i32 saturated(f32 x) { return __float2int_rz(x); }
+SF_INLINE i64 saturated(f64 x) { return x == x ? __double2ll_rz(x) : 0; }
+SF_UNARY(saturated)
+
+//: in_pairs
+// Narrows floats two at a time. `convert(low, high)` gives both codes in the low bits of a word.
+template <class T, class V, class F> SF_INLINE Vec<T, kLanes<V>> in_pairs(V v, F convert) {
+  using P = Register<T, kLanes<V>>;
+  if constexpr (kLanes<V> == 1) return T(convert(v, v));
+  else
+    return Vec<T, kLanes<V>>::of([&](int p) {
+      const f32* x = v.part + p * kLanes<P>;
+      if constexpr (kLanes<P> == 2) return P{convert(x[0], x[1])};
+      else return P{convert(x[0], x[1]) | convert(x[2], x[3]) << 16};
+    });
+}
+
+//: to_bf16
+template <class V> SF_INLINE auto to_bf16(V v) {
+#if __CUDA_ARCH__ >= 800
+  return in_pairs<bf16>(v, [](f32 low, f32 high) {
+    u32 codes;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(codes) : "f"(high), "f"(low));
+    return codes;
+  });
+#else
+  return cast<bf16>(encode_bf16(v));
+#endif
+}
+
+//: to_f16
+template <class V> SF_INLINE auto to_f16(V v) {
+  return in_pairs<f16>(v, [](f32 low, f32 high) {
+    u32 codes;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(codes) : "f"(high), "f"(low));
+#else
+    asm("{ .reg .b16 l, h; cvt.rn.f16.f32 h, %1; cvt.rn.f16.f32 l, %2; mov.b32 %0, {l, h}; }"
+        : "=r"(codes) : "f"(high), "f"(low));
+#endif
+    return codes;
+  });
+}
+
+//: decode_f16
+SF_INLINE f32 decode_f16(i32 code) {
+  f32 x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(u16(code)));
+  return x;
+}
+SF_UNARY(decode_f16)
+
+//: to_f8e4m3
+template <class V> SF_INLINE auto to_f8e4m3(V v) {
+#if __CUDA_ARCH__ >= 890
+  return in_pairs<f8e4m3>(v, [](f32 low, f32 high) {
+    u16 codes;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(high), "f"(low));
+    // The instruction stops at the greatest finite code. The next one is NaN.
+    return u32(codes) + (magnitude(low) > 464.0f ? 1 : 0) + (magnitude(high) > 464.0f ? 256 : 0);
+  });
+#else
+  return cast<f8e4m3>(encode_f8e4m3(v));
+#endif
+}
+
+//: to_f8e5m2
+template <class V> SF_INLINE auto to_f8e5m2(V v) {
+#if __CUDA_ARCH__ >= 890
+  return in_pairs<f8e5m2>(v, [](f32 low, f32 high) {
+    u16 codes;
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(high), "f"(low));
+    // The instruction stops at the greatest finite code. The next one is infinity.
+    return u32(codes) + (magnitude(low) >= 61440.0f ? 1 : 0) + (magnitude(high) >= 61440.0f ? 256 : 0);
+  });
+#else
+  return cast<f8e5m2>(encode_f8e5m2(v));
+#endif
+}

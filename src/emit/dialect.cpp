@@ -1,0 +1,30 @@
+#include "emit/dialect.h"
+
+#include "support/error.h"
+
+namespace surefuse::emit {
+
+const Dialect& dialect_of(const plan::Target& target) {
+  if (target.kind == plan::Target::Kind::Cpu) {
+    static const Dialect cpu{.extension = ".cpp",
+                             .flags = "-std=c++17 -ffp-contract=off -fno-math-errno",
+                             .block_index = "block_index",
+                             .unroll = "#pragma GCC unroll",
+                             .fault = "return 1;",
+                             .helpers = HelperLibrary({"cpu", "common"})};
+    return cpu;
+  }
+  if (target.kind == plan::Target::Kind::Cuda) {
+    static const Dialect cuda{.extension = ".cu",
+                              .flags = "--fmad=false",
+                              .block_index = "blockIdx.x",
+                              .unroll = "#pragma unroll",
+                              .fault = "trap();",
+                              .contracts_by_default = true,
+                              .helpers = HelperLibrary({"cuda", "gpu", "common"})};
+    return cuda;
+  }
+  fail("cannot generate code for the target '{}'", target.name);
+}
+
+}  // namespace surefuse::emit
