@@ -6,6 +6,11 @@
 #include "surefuse/error.h"
 
 namespace surefuse::test {
+namespace {
+
+void fail_fatally(const char* reason) { FAIL() << reason; }
+
+}  // namespace
 
 std::vector<std::string> cuda_device_names() {
   try {
@@ -27,7 +32,7 @@ std::string missing_nvrtc() {
     const backend::Nvrtc nvrtc;
     return "";
   } catch (const Error& error) {
-    if (environment_variable("CI") == "true") ADD_FAILURE() << error.what();
+    if (environment_variable("CI") == "true") fail_fatally(error.what());
     return error.what();
   }
 }

@@ -1,0 +1,178 @@
+// What the CUDA device asks of the driver, seen by a stand-in. `device_test.cpp` runs it on a real GPU.
+#include "backend/cuda/cuda_device.h"
+
+#include <gmock/gmock.h>
+
+#include <set>
+#include <utility>
+
+#include "support/error.h"
+#include "testing/errors.h"
+
+namespace surefuse::backend::cuda {
+namespace {
+
+using test::error_of;
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+template <class T>
+T* handle(std::uintptr_t number) {
+  return reinterpret_cast<T*>(number);
+}
+
+/// The driver's functions take no context of ours, so the stand-in's state has to be global.
+struct Record {
+  std::vector<CUctx_st*> contexts{handle<CUctx_st>(7)};  // the caller's own is current
+  int capture_mode = 0;
+  bool has_pools = true;
+  std::string failing;
+  std::vector<std::string> calls;
+  std::set<std::string> without_context;
+  std::set<std::string> relaxed;
+  std::string launch;
+};
+Record record;
+
+Result note(const std::string& name) {
+  record.calls.push_back(name);
+  if (record.contexts.back() != handle<CUctx_st>(101)) record.without_context.insert(name);
+  if (record.capture_mode == kCaptureModeRelaxed) record.relaxed.insert(name);
+  return name == record.failing ? kErrorLaunchFailed : kSuccess;
+}
+
+template <class T>
+Result give(T* place, std::type_identity_t<T> value) {
+  *place = value;
+  return kSuccess;
+}
+
+/// A function that makes an object gives a handle in its first parameter.
+template <class First = int, class... Rest>
+Result note_and_make(const char* name, First first = {}, Rest... /*rest*/) {
+  if constexpr (std::is_pointer_v<std::remove_pointer_t<First>>)
+    *first = reinterpret_cast<std::remove_pointer_t<First>>(1);
+  if constexpr (std::is_same_v<First, Address*>) *first = kAlignment;
+  return note(name);
+}
+
+Result note_launch(CUfunc_st* /*function*/, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
+                   unsigned, unsigned shared, CUstream_st* stream, void** /*pointers*/, void** packed) {
+  const std::string parameters(static_cast<char*>(packed[1]), *static_cast<std::size_t*>(packed[3]));
+  record.launch = formatted("<<<{}, {}, {}, {}>>>({})", blocks, threads, shared,
+                            reinterpret_cast<std::uintptr_t>(stream), parameters);
+  return note("cuLaunchKernel");
+}
+
+/// Two GPUs of sm_90, whose primary contexts are 100 and 101.
+Driver stand_in() {
+  Driver driver;
+#define SUREFUSE_STAND_IN(name, symbol, ...) \
+  driver.name = [](auto... arguments) -> Result { return note_and_make(#name, arguments...); };
+  SUREFUSE_CUDA_FUNCTIONS(SUREFUSE_STAND_IN)
+  driver.cuGetErrorName = [](Result, const char** name) { return give(name, "NAME"); };
+  driver.cuGetErrorString = [](Result, const char** reason) { return give(reason, "the reason"); };
+  driver.cuDriverGetVersion = [](int* version) { return give(version, 12040); };
+  driver.cuDeviceGetCount = [](int* count) { return give(count, 2); };
+  driver.cuDeviceGet = [](int* device, int ordinal) { return give(device, ordinal); };
+  driver.cuDeviceGetAttribute = [](int* value, int which, int) {
+    return give(value,
+                which == kDeviceCapabilityMajor ? 9 : which == kDeviceHasMemoryPools && record.has_pools);
+  };
+  driver.cuDevicePrimaryCtxRetain = [](CUctx_st** context, int device) {
+    return give(context, handle<CUctx_st>(100 + device));
+  };
+  driver.cuCtxGetCurrent = [](CUctx_st** context) { return give(context, record.contexts.back()); };
+  driver.cuCtxPushCurrent = [](CUctx_st* context) { return give(&record.contexts.emplace_back(), context); };
+  driver.cuCtxPopCurrent = [](CUctx_st** context) {
+    *context = record.contexts.back();
+    record.contexts.pop_back();
+    return kSuccess;
+  };
+  driver.cuThreadExchangeStreamCaptureMode = [](int* mode) {
+    return give(mode, std::exchange(record.capture_mode, *mode));
+  };
+  driver.cuEventElapsedTime = [](float* milliseconds, CUevent_st*, CUevent_st*) {
+    return give(milliseconds, 250);
+  };
+  driver.cuLaunchKernel = note_launch;
+  return driver;
+}
+
+class StandInDriver : public ::testing::Test {
+ protected:
+  void SetUp() override { record = {}; }
+
+  void TearDown() override {
+    EXPECT_THAT(record.without_context, IsEmpty());
+    EXPECT_THAT(record.contexts, ElementsAre(handle<CUctx_st>(7)));
+    EXPECT_EQ(record.capture_mode, 0);
+  }
+
+  static std::shared_ptr<Device> open() {
+    std::shared_ptr<Device> device = open_cuda_device(stand_in(), 1);
+    record.calls.clear();
+    return device;
+  }
+};
+
+TEST_F(StandInDriver, LaunchesWithTheEntrysGeometryOnTheCallersStream) {
+  const auto kernel = open()->load({"f", 128, 4096}, "code");
+  kernel->launch({.blocks = 5, .parameters = std::as_bytes(std::span("abc", 3)), .stream = handle<void>(9)});
+  EXPECT_EQ(record.launch, "<<<5, 128, 4096, 9>>>(abc)");
+  EXPECT_THAT(record.calls, Not(Contains("cuFuncSetAttribute")));
+}
+
+TEST_F(StandInDriver, AsksForSharedMemoryPastTheDefaultLimit) {
+  open()->load({"f", 1, 48 * 1024 + 1}, "code");
+  EXPECT_THAT(record.calls, Contains("cuFuncSetAttribute"));
+}
+
+TEST_F(StandInDriver, SpoilsNoCaptureByLoadingOrByKeepingAPool) {
+  open()->load({"f"}, "code");
+  EXPECT_THAT(record.relaxed,
+              ::testing::IsSupersetOf({"cuMemPoolCreate", "cuMemPoolSetAttribute", "cuMemPoolDestroy",
+                                       "cuModuleLoadData", "cuModuleGetFunction"}));
+}
+
+TEST_F(StandInDriver, AllocatesOnTheStreamWithoutWaiting) {
+  const auto device = open();
+  { const Memory memory(*device, 1, handle<void>(9)); }
+  EXPECT_THAT(record.calls, ElementsAre("cuMemAllocFromPoolAsync", "cuMemFreeAsync"));
+}
+
+TEST_F(StandInDriver, WaitsForTheStreamBeforeFreeingWhereThereAreNoPools) {
+  record.has_pools = false;
+  const auto device = open();
+  { const Memory memory(*device, 1, handle<void>(9)); }
+  EXPECT_THAT(record.calls, ElementsAre("cuMemAlloc", "cuStreamSynchronize", "cuMemFree"));
+}
+
+TEST_F(StandInDriver, TimesReplaysOfOneCapture) {
+  int captures = 0;
+  EXPECT_THAT(open()->time([&](Stream) { ++captures; }, 2), ElementsAre(0.25, 0.25));
+  EXPECT_EQ(captures, 1);
+  EXPECT_THAT(record.calls, AllOf(Contains("cuGraphLaunch").Times(3), Contains("cuEventDestroy").Times(3)));
+}
+
+TEST_F(StandInDriver, EndsACaptureWhoseWorkFails) {
+  EXPECT_EQ(error_of([] { open()->time([](Stream) { fail("no work"); }, 1); }), "no work");
+  EXPECT_THAT(record.calls, AllOf(Contains("cuStreamEndCapture"), Contains("cuStreamDestroy")));
+}
+
+TEST_F(StandInDriver, SaysWhatFailedAndWhy) {
+  record.failing = "cuModuleLoadData";
+  EXPECT_THAT(
+      error_of([] { open()->load({"f"}, "code"); }),
+      AllOf(HasSubstr("cannot load kernel f"), HasSubstr("CUDA 12.4"), HasSubstr("the reason (NAME)")));
+  record.failing = "cuStreamSynchronize";
+  EXPECT_THAT(error_of([] { open()->synchronize(nullptr); }), HasSubstr("an index is out of range"));
+  EXPECT_THAT(error_of([] { open_cuda_device(stand_in(), 2); }), HasSubstr("there is no device cuda:2"));
+}
+
+}  // namespace
+}  // namespace surefuse::backend::cuda
