@@ -1,0 +1,47 @@
+// Every object lies alone in the middle of a vast slot of the address space. So an address says which object
+// it came from, however far it has overrun, and registers need carry nothing but their values.
+#pragma once
+
+#include <cstdint>
+
+namespace surefuse::sim {
+
+struct SlotLayout {
+  int bits;
+
+  constexpr uint64_t slot_of(uint64_t address) const { return address >> bits; }
+
+  /// Objects are staggered, so that no power of two leads from one to the next.
+  constexpr uint64_t base_of(uint64_t slot) const {
+    return (slot << bits) + (uint64_t{1} << (bits - 1)) + slot % 64 * 3072;
+  }
+};
+
+/// Generic addresses. Global, constant and kernel-parameter addresses are generic already.
+inline constexpr SlotLayout kGlobalLayout{40};
+inline constexpr SlotLayout kSharedLayout{20};
+inline constexpr SlotLayout kLocalLayout{24};
+
+// Slot 0 of each layout is empty, and catches null pointers.
+inline constexpr uint64_t kSharedWindowSlot = 1;
+inline constexpr uint64_t kLocalWindowSlot = 2;
+inline constexpr uint64_t kFirstGlobalSlot = 3;
+inline constexpr uint64_t kSharedWindow = kSharedWindowSlot << kGlobalLayout.bits;
+inline constexpr uint64_t kLocalWindow = kLocalWindowSlot << kGlobalLayout.bits;
+
+/// A shared address has 31 bits: the block's rank in its cluster, then the slot, then the offset.
+inline constexpr int kRankShift = 27;
+inline constexpr uint64_t kWithinBlock = (uint64_t{1} << kRankShift) - 1;
+inline constexpr uint64_t kSharedBytesPerBlock = 227 * 1024;
+inline constexpr uint64_t kDynamicSharedSlot = 1;
+inline constexpr uint64_t kFirstSharedSlot = 2;
+inline constexpr uint64_t kSharedSlots = uint64_t{1} << (kRankShift - kSharedLayout.bits);
+
+inline constexpr uint64_t kLocalBytesPerThread = 512 * 1024;
+inline constexpr uint64_t kFirstLocalSlot = 1;
+inline constexpr uint64_t kLocalSlots = uint64_t{1} << (kGlobalLayout.bits - kLocalLayout.bits);
+
+/// Functions have addresses in the empty slot, where no load can reach them.
+inline constexpr uint64_t kFirstFunctionAddress = 4096;
+
+}  // namespace surefuse::sim

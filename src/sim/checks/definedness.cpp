@@ -1,0 +1,158 @@
+#include "sim/checks/definedness.h"
+
+#include <algorithm>
+
+#include "sim/machine.h"
+#include "support/format.h"
+
+namespace surefuse::sim {
+namespace {
+
+// Past this many, a suspect takes the name of an earlier one at the same instruction.
+constexpr size_t kManySuspects = size_t{1} << 20;
+
+Origin any_input(const Warp& warp, const Instruction& instruction, int lane) {
+  for (int i = 0; i < instruction.input_count; ++i) {
+    if (const Origin origin = origin_in(warp, instruction.in[i], lane)) return origin;
+  }
+  return 0;
+}
+
+bool has_defined_input(const Warp& warp, const Instruction& instruction, int lane, uint64_t value) {
+  const uint64_t width =
+      instruction.mode.type == Type::Pred ? 1 : low_bits(8 * bytes_of(instruction.mode.type));
+  return std::any_of(instruction.in.begin(), instruction.in.begin() + 2, [&](Row row) {
+    return origin_in(warp, row, lane) == 0 && ((warp.registers[row][lane] ^ value) & width) == 0;
+  });
+}
+
+Origin origin_of_result(const Warp& warp, const Instruction& instruction, int lane) {
+  const auto& in = instruction.in;
+  if (instruction.flow == Flow::Select) {
+    const Origin condition = origin_in(warp, in[2], lane);
+    return condition != 0 ? condition
+                          : origin_in(warp, in[from_bits<bool>(warp.registers[in[2]][lane]) ? 0 : 1], lane);
+  }
+  if (instruction.flow == Flow::And && has_defined_input(warp, instruction, lane, 0)) return 0;
+  if (instruction.flow == Flow::Or && has_defined_input(warp, instruction, lane, ~uint64_t{0})) return 0;
+  return any_input(warp, instruction, lane);
+}
+
+}  // namespace
+
+Origin add_suspect(Grid& grid, const Suspect& suspect) {
+  Origin& latest = grid.latest_suspects[suspect.spot.pc];
+  if (grid.suspects.size() < kManySuspects || latest == 0) {
+    grid.suspects.push_back(suspect);
+    latest = static_cast<Origin>(grid.suspects.size());
+  }
+  return latest;
+}
+
+void report_use(Warp& warp, Origin origin, Pc pc, std::string_view use) {
+  if (origin == 0) return;
+  const Suspect& suspect = warp.grid.suspects[origin - 1];
+  Findings& findings = warp.grid.findings;
+  const FindingKind kind = suspect.label ? FindingKind::Uninitialized : FindingKind::Barrier;
+  findings.report({kind, suspect.spot, suspect.label, suspect.offset, suspect.size}, [&] {
+    const std::string cause =
+        suspect.label ? formatted("a read of {}, which nothing has written",
+                                  describe_bytes(*suspect.label, suspect.offset, suspect.size))
+                      : formatted("a shuffle reads lane {}, which takes no part in it", suspect.offset);
+    return formatted("{}; the value is {} at {}", cause, use, findings.describe_line(pc));
+  });
+}
+
+Origin origin_in(const Warp& warp, Row row, int lane) {
+  return warp.origins.empty() ? 0 : warp.origins[row][lane];
+}
+
+void set_origin(Warp& warp, Row row, int lane, Origin origin) {
+  if (warp.origins.empty() && origin == 0) return;
+  warp.origins.resize(warp.registers.size());
+  warp.origins[row][lane] = row == kNoRow ? 0 : origin;
+}
+
+void follow_undefined(Warp& warp, const Instruction& instruction, Mask active, Mask executing) {
+  const Pc pc = warp.grid.program.pc_of(instruction);
+  const bool computes = instruction.flow < Flow::Use;
+  for (int lane : Lanes{active}) {
+    Origin result = origin_in(warp, instruction.guard, lane);
+    if (!computes) report_use(warp, std::exchange(result, 0), pc, "used as a condition");
+    if (result == 0 && !has(executing, lane)) continue;
+    if (instruction.flow == Flow::Memory)
+      report_use(warp, origin_in(warp, instruction.in[0], lane), pc, "used as an address");
+    if (instruction.flow == Flow::Use) report_use(warp, any_input(warp, instruction, lane), pc, "used");
+    if (instruction.flow > Flow::Use) continue;
+    if (computes && result == 0) result = origin_of_result(warp, instruction, lane);
+    for (int i = 0; i < instruction.output_count; ++i) set_origin(warp, instruction.out[i], lane, result);
+  }
+}
+
+bool is_defined(Place place, uint32_t size) {
+  const std::vector<ByteState>& states = place.object->states;
+  if (states.empty()) return true;
+  const auto begin = states.begin() + place.offset;
+  return std::find(begin, begin + size, ByteState::Undefined) == begin + size;
+}
+
+void mark_undefined(const Access& access, int lane, Place place, Payload& payload) {
+  const Object& object = *place.object;
+  Origin own = 0;
+  for (uint32_t i = 0; i < access.size; ++i) {
+    if (object.states[place.offset + i] != ByteState::Undefined) continue;
+    Origin origin = object.origins.empty() ? 0 : object.origins[place.offset + i];
+    if (origin == 0) {
+      if (own == 0)
+        own = add_suspect(access.warp.grid, {spot_of(access, lane), object.label, place.offset, access.size});
+      origin = own;
+      payload.bytes[i] = std::byte{0xff};
+    }
+    payload.set_origin(i, 1, origin);
+  }
+  // No compiler adds a volatile or atomic read of its own accord.
+  if (access.order != Order::Weak) report_use(access.warp, own, access.pc, "asked for");
+}
+
+void note_written(const Access& access, Place place, const Payload& payload) {
+  Object& object = *place.object;
+  const bool stays_undefined = payload.any_undefined && !object.label->is_result && !object.states.empty();
+  if (payload.any_undefined && !stays_undefined) {
+    report_use(access.warp, payload.origin(0, access.size), access.pc, "stored to " + object.label->name);
+  }
+  if (object.states.empty()) return;
+  std::fill_n(object.states.begin() + place.offset, access.size, ByteState::Written);
+  if (!stays_undefined) return;
+  object.origins.resize(object.size);
+  for (uint32_t i = 0; i < access.size; ++i) {
+    object.origins[place.offset + i] = payload.origins[i];
+    if (payload.origins[i] != 0) object.states[place.offset + i] = ByteState::Undefined;
+  }
+}
+
+void check_outputs_written(Grid& grid) {
+  for (const Object& object : grid.globals) {
+    if (!object.label->buffer || grid.launch.buffers[*object.label->buffer].role != Role::Output) continue;
+    const auto is_missing = [&](uint64_t i) {
+      return object.states[i] != ByteState::Written &&
+             (object.element_mask.empty() || object.element_mask[i] != 0);
+    };
+    uint64_t missing = 0;
+    for (uint64_t i = 0; i < object.size; ++i) missing += is_missing(i);
+    if (missing == 0) continue;
+    uint64_t first = 0;
+    while (!is_missing(first)) ++first;
+    uint64_t end = first;
+    while (end < object.size && is_missing(end)) ++end;
+    const auto offset = static_cast<int64_t>(first);
+    grid.findings.report(
+        {FindingKind::UnwrittenOutput, {}, object.label, offset, end - first, {}, missing}, [&] {
+          const std::string more =
+              missing > end - first ? formatted(", nor {} more after them", missing - (end - first)) : "";
+          return formatted("no thread wrote the {}{}", describe_bytes(*object.label, offset, end - first),
+                           more);
+        });
+  }
+}
+
+}  // namespace surefuse::sim

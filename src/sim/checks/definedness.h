@@ -1,0 +1,40 @@
+// Follows values that nothing has written. Reading one is no fault, since correct kernels and their compilers
+// read more than they use; it becomes one when the value reaches a result, an address or a branch.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "sim/access.h"
+
+namespace surefuse::sim {
+
+struct Grid;
+
+enum class ByteState : uint8_t { Undefined, Given, Written };
+
+/// Why a value is undefined.
+struct Suspect {
+  Spot spot;
+  const Label* label = nullptr;  ///< Null for a shuffle from a lane that took no part.
+  int64_t offset = 0;            ///< Or that lane.
+  uint32_t size = 0;
+};
+
+Origin add_suspect(Grid& grid, const Suspect& suspect);
+/// `use` completes "the value is ...".
+void report_use(Warp& warp, Origin origin, Pc pc, std::string_view use);
+
+Origin origin_in(const Warp& warp, Row row, int lane);
+void set_origin(Warp& warp, Row row, int lane, Origin origin);
+/// Called before each instruction, once the warp holds any undefined value.
+void follow_undefined(Warp& warp, const Instruction& instruction, Mask active, Mask executing);
+
+bool is_defined(Place place, uint32_t size);
+/// Marks the undefined bytes of what was read, and fills them with ones: NaN as any float.
+void mark_undefined(const Access& access, int lane, Place place, Payload& payload);
+void note_written(const Access& access, Place place, const Payload& payload);
+
+void check_outputs_written(Grid& grid);
+
+}  // namespace surefuse::sim

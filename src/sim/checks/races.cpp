@@ -1,0 +1,206 @@
+#include "sim/checks/races.h"
+
+#include <algorithm>
+
+#include "sim/machine.h"
+#include "support/format.h"
+
+namespace surefuse::sim {
+namespace {
+
+// 1.5 GB. From here on, a read takes the place of the cell's latest one instead of joining it.
+constexpr size_t kManyRecords = size_t{1} << 26;
+
+bool is_write(int kind) { return kind == Shadow::WeakWrite || kind == Shadow::StrongWrite; }
+bool is_strong(int kind) { return kind >= Shadow::StrongRead; }
+
+/// One thread's access to one cell.
+class Visit {
+ public:
+  Visit(const Access& access, int lane, Place place, bool changes)
+      : access_(access),
+        warp_(access.warp),
+        shadow_(place.object->shadow),
+        place_(place),
+        lane_(lane),
+        changes_(changes),
+        kind_((is_strong(access, lane) ? Shadow::StrongRead : Shadow::WeakRead) +
+              (access.action != Action::Read)) {}
+
+  void visit(size_t cell, uint16_t bytes) {
+    cell_ = cell;
+    bytes_ = bytes;
+    for (int kind = 0; kind < Shadow::kClasses; ++kind) {
+      if (shadow_.heads[kind].empty() || shadow_.heads[kind][cell] == 0) continue;
+      if (!is_write(kind) && !is_write(kind_)) continue;
+      if (is_strong(kind) && is_strong(kind_)) {
+        check_scopes(kind);
+      } else {
+        check_list(kind);
+      }
+    }
+    remember();
+  }
+
+ private:
+  /// The record's lanes that are not ordered before this thread.
+  Mask unordered(const Record& record, int kind) const {
+    Mask lanes = record.lanes;
+    if ((record.warp ^ warp_.id) < kAsyncTwin) {
+      if (record.time < warp_.block.order.synced_at) return 0;
+      if (record.warp == warp_.id) {
+        if (record.time < warp_.order.synced_at) return 0;
+        if (!is_write(kind) && record.time < warp_.order.converged_at) return 0;
+        lanes &= ~bit(lane_);
+      }
+    }
+    const View* view = warp_.order.views[lane_].get();
+    return lanes != 0 && view ? lanes & ~view->seen.covered(record.warp, record.time) : lanes;
+  }
+
+  /// Calls `edit` on each record until it returns false, and unlinks those that it leaves empty.
+  template <class Edit>
+  void edit_list(int kind, Edit edit) {
+    bool more = true;
+    for (uint32_t* link = &shadow_.heads[kind][cell_]; more && *link != 0;) {
+      Record& record = shadow_.records[*link];
+      more = edit(record);
+      if (record.lanes != 0 && record.bytes != 0) {
+        link = &record.next;
+      } else {
+        *link = std::exchange(record.next, std::exchange(shadow_.first_free, *link));
+      }
+    }
+  }
+
+  /// Compilers have several threads store one value to shared memory when a tile is smaller than the block.
+  bool repeats(const Record& record) const {
+    return !changes_ && record.pc == access_.pc && place_.object->owner && record.bytes == bytes_;
+  }
+
+  /// Whether this thread comes after a strong read that saw the strong write, or a later one.
+  bool was_observed(const Record& write) const {
+    const std::vector<uint32_t>& heads = shadow_.heads[Shadow::StrongRead];
+    for (uint32_t i = heads.empty() ? 0 : heads[cell_]; i != 0; i = shadow_.records[i].next) {
+      const Record& read = shadow_.records[i];
+      const bool later = read.time > write.time && (read.bytes & write.bytes) != 0;
+      if (later && unordered(read, Shadow::StrongWrite) != read.lanes) return true;
+    }
+    return false;
+  }
+
+  void check_list(int kind) {
+    edit_list(kind, [&](Record& record) {
+      if ((record.bytes & bytes_) == 0 || (kind == kind_ && repeats(record))) return true;
+      const Mask racers = unordered(record, kind);
+      const bool races = racers != 0 && !(kind == Shadow::StrongWrite && was_observed(record));
+      if (races) report(record, kind, first_lane(racers));
+      // Whatever would race with the record races with a weak write that follows it.
+      if (kind_ == Shadow::WeakWrite) record.bytes &= ~bytes_;
+      return !races || kind_ == Shadow::WeakWrite;
+    });
+  }
+
+  /// Strong accesses race only when the scope of one leaves the other out. Blocks run in turn, so that shows
+  /// between neighbours in the list.
+  void check_scopes(int kind) {
+    const Record& record = shadow_.records[shadow_.heads[kind][cell_]];
+    const Scope scope = std::min(record.scope, access_.scope);
+    const Geometry& geometry = warp_.grid.geometry;
+    // Only the cluster can reach shared memory, and operations on an mbarrier need not say so.
+    if (place_.object->owner || (record.bytes & bytes_) == 0) return;
+    if (geometry.domain(block_of(record.warp), scope) == geometry.domain(warp_.block.id, scope)) return;
+    if (const Mask racers = unordered(record, kind)) report(record, kind, first_lane(racers));
+  }
+
+  void remember() {
+    std::vector<uint32_t>& heads = shadow_.heads[kind_];
+    if (heads.empty()) heads.resize((place_.object->size >> shadow_.cell_bits) + 1);
+    const WarpId agent = warp_.id | (access_.async ? kAsyncTwin : 0);
+    const Record fresh{agent, bit(lane_), warp_.grid.now, access_.pc, 0, bytes_, access_.scope};
+    if (heads[cell_] != 0 && merge(fresh)) return;
+    uint32_t index = shadow_.first_free;
+    if (index != 0) {
+      shadow_.first_free = shadow_.records[index].next;
+    } else {
+      index = static_cast<uint32_t>(std::max<size_t>(shadow_.records.size(), 1));
+      shadow_.records.resize(index + 1);
+    }
+    shadow_.records[index] = fresh;
+    shadow_.records[index].next = std::exchange(heads[cell_], index);
+  }
+
+  /// Drops the recent records that `fresh` makes needless. Returns whether one could take its lane.
+  bool merge(const Record& fresh) {
+    // An update whose result is used comes after all the strong writes before it.
+    const bool follows_all = access_.observes && kind_ == Shadow::StrongWrite;
+    const bool crowded = shadow_.records.size() >= kManyRecords && !is_write(kind_);
+    bool merged = false;
+    edit_list(kind_, [&](Record& record) {
+      merged = record.warp == fresh.warp && record.time == fresh.time && record.pc == fresh.pc &&
+               record.bytes == fresh.bytes;
+      if (merged) {
+        record.lanes |= fresh.lanes;
+        return false;
+      }
+      const Mask racers = follows_all ? 0 : unordered(record, Shadow::WeakWrite);
+      if ((record.bytes & ~bytes_) == 0) record.lanes = crowded ? 0 : racers;
+      return record.warp == fresh.warp || record.lanes == 0;
+    });
+    return merged;
+  }
+
+  void report(const Record& record, int kind, int lane) const {
+    Findings& findings = warp_.grid.findings;
+    const Label& label = *place_.object->label;
+    if (!is_write(kind) || access_.action == Action::Write) findings.note_raced_read(record.pc, label);
+    if (access_.action != Action::Write) findings.note_raced_read(access_.pc, label);
+    Fault fault = fault_at(FindingKind::Race, access_, lane_, place_);
+    const Spot other{record.warp & ~kAsyncTwin, lane, record.pc};
+    fault.other = other;
+    findings.report(fault, [&] {
+      return formatted("{} races with a {} by {} at {}: {}", describe_access(access_, place_),
+                       is_write(kind) ? "write" : "read", findings.describe_thread(other),
+                       findings.describe_line(record.pc), advice(record, kind));
+    });
+  }
+
+  std::string_view advice(const Record& record, int kind) const {
+    if ((record.warp & kAsyncTwin) != 0) return "that asynchronous copy may not be complete";
+    if (is_strong(kind) && is_strong(kind_)) return "the scope of one leaves the other out";
+    if (record.warp == warp_.id)
+      return "the lanes of a warp need __syncwarp() or __syncthreads() between the two";
+    if (block_of(record.warp) == warp_.block.id) return "no __syncthreads() lies between the two";
+    return "nothing orders the two blocks";
+  }
+
+  const Access& access_;
+  const Warp& warp_;
+  Shadow& shadow_;
+  Place place_;
+  int lane_;
+  bool changes_;
+  int kind_;
+  size_t cell_ = 0;
+  uint16_t bytes_ = 0;
+};
+
+}  // namespace
+
+void check_races(const Access& access, int lane, Place place, bool changes) {
+  Shadow& shadow = place.object->shadow;
+  // Shared memory is often written in vectors and read in scalars.
+  if (shadow.cell_bits == 0)
+    shadow.cell_bits = place.object->owner ? 2 : std::clamp(std::countr_zero(access.size), 2, 4);
+  Visit visit(access, lane, place, changes);
+  const uint64_t end = place.offset + access.size;
+  for (uint64_t begin = place.offset; begin < end;) {
+    const uint64_t cell = begin >> shadow.cell_bits;
+    const uint64_t stop = std::min(end, (cell + 1) << shadow.cell_bits);
+    visit.visit(cell,
+                static_cast<uint16_t>(((1U << (stop - begin)) - 1) << (begin - (cell << shadow.cell_bits))));
+    begin = stop;
+  }
+}
+
+}  // namespace surefuse::sim

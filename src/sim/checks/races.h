@@ -1,0 +1,38 @@
+// Finds pairs of accesses that nothing orders, whatever order the simulator happened to run them in.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "sim/access.h"
+#include "sim/checks/clock.h"
+
+namespace surefuse::sim {
+
+/// An access to one cell of an object by some lanes of one warp.
+struct Record {
+  WarpId warp;
+  Mask lanes;
+  Time time;
+  Pc pc;
+  uint32_t next;
+  uint16_t bytes;
+  Scope scope;
+};
+
+/// The accesses to an object that a later one could still race with. Each cell has a list, newest first, for
+/// each class of access; the heads of a class that the object never sees take no memory.
+struct Shadow {
+  enum Class { WeakRead, WeakWrite, StrongRead, StrongWrite, kClasses };
+
+  int cell_bits = 0;  ///< The first access chooses the size of a cell.
+  std::array<std::vector<uint32_t>, kClasses> heads;
+  std::vector<Record> records;  ///< Index 0 ends a list.
+  uint32_t first_free = 0;
+};
+
+/// `changes` says whether a write alters the bytes.
+void check_races(const Access& access, int lane, Place place, bool changes);
+
+}  // namespace surefuse::sim

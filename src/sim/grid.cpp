@@ -1,0 +1,151 @@
+#include "sim/grid.h"
+
+#include <algorithm>
+#include <cfenv>
+#include <tuple>
+
+#include "sim/calls.h"
+#include "sim/checks/progress.h"
+#include "sim/machine.h"
+#include "sim/objects.h"
+#include "sim/warp.h"
+
+namespace surefuse::sim {
+namespace {
+
+// Host memory for the registers of the blocks that run at once.
+constexpr uint64_t kRegisterBudget = uint64_t{4} << 30;
+
+/// The host may round otherwise, or flush subnormals.
+class DefaultFloatEnvironment {
+ public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
+  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
+  DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
+
+ private:
+  std::fenv_t saved_{};
+};
+
+size_t cluster_capacity(const Grid& grid) {
+  const uint64_t warps = grid.geometry.warps_per_block();
+  const uint64_t blocks =
+      std::min(kMultiprocessors * std::min(kBlocksPerMultiprocessor, kWarpsPerMultiprocessor / warps),
+               kRegisterBudget / (warps * grid.program.rows * sizeof(Register)));
+  return std::max<size_t>(blocks / grid.geometry.cluster_size(), 1);
+}
+
+/// Register files are used again, since their constants are in place and their pages in the host's cache.
+std::vector<Register> take_registers(Grid& grid) {
+  std::vector<Register> registers;
+  if (grid.spare_registers.empty()) {
+    registers.resize(grid.program.rows);
+    for (const Preset& preset : grid.program.presets) registers[preset.row].fill(preset.constant);
+  } else {
+    registers = std::move(grid.spare_registers.back());
+    grid.spare_registers.pop_back();
+  }
+  return registers;
+}
+
+void start_warp(Grid& grid, Block& block, uint32_t index) {
+  Warp& warp =
+      block.warps.emplace_back(Warp{grid, block, block.id << kWarpIdBits | index, take_registers(grid)});
+  warp.live =
+      static_cast<Mask>(low_bits(static_cast<uint32_t>(grid.geometry.block.count()) - index * kWarpSize));
+  warp.last_access.fill(kNoPc);
+  for (const Preset& preset : grid.program.presets) {
+    if (!preset.special) continue;
+    Register& row = warp.registers[preset.row];
+    row.fill(preset.constant + preset.special(warp, 0));
+    for (int lane = 1; preset.varies && lane < kWarpSize; ++lane) row[lane] = preset.special(warp, lane);
+  }
+  warp.activations.resize(grid.program.functions.size());
+  for (int lane : Lanes{warp.live}) activate(warp, lane, 0);
+  ++block.live_warps;
+  ++block.cluster.live_warps;
+}
+
+void start_cluster(Grid& grid) {
+  Cluster& cluster = grid.clusters.emplace_back(Cluster{grid});
+  for (uint32_t rank = 0; rank < grid.geometry.cluster_size(); ++rank) {
+    Block& block = cluster.blocks.emplace_back(Block{cluster, static_cast<BlockId>(grid.started_blocks++)});
+    create_shared_objects(block);
+    for (uint32_t index = 0; index < grid.geometry.warps_per_block(); ++index) start_warp(grid, block, index);
+  }
+}
+
+void retire(Cluster& cluster) {
+  Grid& grid = cluster.grid;
+  for (Block& block : cluster.blocks) {
+    block.log.move_to(grid.outcome, grid.geometry.block_index(block.id));
+    for (Warp& warp : block.warps) {
+      if (!warp.registers.empty()) grid.spare_registers.push_back(std::move(warp.registers));
+    }
+  }
+}
+
+/// Gives every running warp a turn.
+void run_round(Grid& grid) {
+  for (auto cluster = grid.clusters.begin(); cluster != grid.clusters.end();) {
+    bool ran = false;
+    for (Block& block : cluster->blocks) {
+      for (Warp& warp : block.warps) ran |= take_turn(warp);
+    }
+    if (grid.outcome.ending != Ending::Finished) return;
+    if (!ran) {
+      report_deadlock(*cluster);
+      grid.outcome.ending = Ending::Stuck;
+      return;
+    }
+    if (cluster->live_warps != 0) {
+      ++cluster;
+      continue;
+    }
+    retire(*cluster);
+    cluster = grid.clusters.erase(cluster);
+  }
+}
+
+/// One cluster runs at a time, until it seems to wait for another; then their number doubles.
+void run_clusters(Grid& grid) {
+  const size_t capacity = cluster_capacity(grid);
+  const auto can_start = [&] {
+    return grid.started_blocks < grid.geometry.grid.count() && grid.clusters.size() < capacity;
+  };
+  Progress progress(grid);
+  for (size_t wanted = 1; grid.outcome.ending == Ending::Finished;) {
+    while (grid.clusters.size() < wanted && can_start()) start_cluster(grid);
+    if (grid.clusters.empty()) return;
+    run_round(grid);
+    if (grid.outcome.ending != Ending::Finished) return;
+    const Progress::Verdict verdict = progress.judge_round(can_start());
+    if (verdict == Progress::Verdict::Stuck) grid.outcome.ending = Ending::Stuck;
+    wanted = verdict == Progress::Verdict::StartMore ? 2 * grid.clusters.size() : 1;
+  }
+}
+
+}  // namespace
+
+Outcome run_grid(const Program& program, const Kernel& kernel, const Launch& launch,
+                 const Geometry& geometry) {
+  const DefaultFloatEnvironment environment;
+  Grid grid{program, launch, geometry};
+  create_global_objects(grid, kernel);
+  run_clusters(grid);
+  for (Cluster& cluster : grid.clusters) retire(cluster);
+  if (grid.outcome.ending == Ending::Finished) check_outputs_written(grid);
+  grid.findings.move_to(grid.outcome, launch.max_findings_per_kind);
+  std::sort(grid.outcome.accesses.begin(), grid.outcome.accesses.end(),
+            [](const BlockAccesses& a, const BlockAccesses& b) {
+              return std::tie(a.block.z, a.block.y, a.block.x, a.buffer) <
+                     std::tie(b.block.z, b.block.y, b.block.x, b.buffer);
+            });
+  return std::move(grid.outcome);
+}
+
+}  // namespace surefuse::sim

@@ -1,0 +1,181 @@
+// Barriers in shared memory. Their state is kept beside the block; the eight bytes only take part in the
+// checks.
+#include "sim/instructions/async.h"
+#include "sim/instructions/lanewise.h"
+#include "sim/instructions/opcodes.h"
+#include "sim/memory.h"
+#include "support/format.h"
+
+namespace surefuse::sim {
+namespace {
+
+constexpr uint32_t kSize = 8;
+
+// The bits of `Mode::variant`.
+enum Flag : uint8_t { Drops = 1, ExpectsBytes = 2, ByParity = 4, CompletesBytes = 8 };
+
+uint64_t key_of(Place place) { return place.object->base + place.offset; }
+
+/// Null, with a finding, unless the address holds an initialized barrier.
+MemoryBarrier* find_barrier(Warp& warp, int lane, Pc pc, Space space, uint64_t address) {
+  const Access access{warp, pc, Action::Read, space, kSize, kSize, Order::Relaxed};
+  Payload payload;
+  const Place place = load(access, lane, address, payload);
+  if (!place.object) return nullptr;
+  if (Block* owner = place.object->owner) {
+    const auto entry = owner->memory_barriers.find(key_of(place));
+    if (entry != owner->memory_barriers.end()) return &entry->second;
+  }
+  warp.grid.findings.report(fault_at(FindingKind::Uninitialized, access, lane, place), [&] {
+    return formatted("the {} are not an initialized mbarrier",
+                     describe_bytes(*place.object->label, place.offset, kSize));
+  });
+  return nullptr;
+}
+
+MemoryBarrier* find_barrier(Warp& warp, int lane, const Instruction& instruction) {
+  return find_barrier(warp, lane, warp.grid.program.pc_of(instruction), instruction.space,
+                      address_of(warp, instruction, lane));
+}
+
+void count_down(Warp& warp, int lane, Pc pc, MemoryBarrier& barrier, int64_t arrivals, int64_t bytes) {
+  ++warp.grid.changes;
+  barrier.pending -= arrivals;
+  barrier.pending_bytes -= bytes;
+  if (barrier.pending < 0) {
+    warp.grid.findings.report({FindingKind::Barrier, Spot{warp.id, lane, pc}}, [&] {
+      return formatted("more than {} arrivals in one phase of an mbarrier", barrier.expected);
+    });
+  }
+  if (barrier.pending > 0 || barrier.pending_bytes != 0) return;
+  ++barrier.phase;
+  barrier.pending = barrier.expected;
+  barrier.completed = barrier.arrived;
+}
+
+uint32_t second_input(const Warp& warp, const Instruction& instruction, int lane) {
+  return static_cast<uint32_t>(warp.registers[instruction.in[1]][lane]);
+}
+
+void set_result(Warp& warp, const Instruction& instruction, int lane, uint64_t value) {
+  warp.registers[instruction.out[0]][lane] = value;
+  set_origin(warp, instruction.out[0], lane, 0);
+}
+
+/// With no count, it ends the barrier's life.
+void initialize(Warp& warp, const Instruction& instruction, Mask lanes) {
+  const Access access = access_of(warp, instruction, Action::Write, kSize);
+  for (int lane : Lanes{lanes}) {
+    Payload payload;
+    pack(warp, instruction.in[1], lane, payload, 0, kSize);
+    const Place place = store(access, lane, address_of(warp, instruction, lane), payload);
+    if (!place.object || !place.object->owner) continue;
+    auto& barriers = place.object->owner->memory_barriers;
+    const int64_t count = second_input(warp, instruction, lane);
+    barriers.erase(key_of(place));
+    if (count > 0) barriers.emplace(key_of(place), MemoryBarrier{count, count});
+  }
+}
+
+void arrive(Warp& warp, const Instruction& instruction, Mask lanes) {
+  const uint8_t flags = instruction.mode.variant;
+  for (int lane : Lanes{lanes}) {
+    MemoryBarrier* barrier = find_barrier(warp, lane, instruction);
+    if (!barrier) continue;
+    const int64_t amount = second_input(warp, instruction, lane);
+    const int64_t arrivals = flags & ExpectsBytes ? 1 : amount;
+    set_result(warp, instruction, lane, static_cast<uint64_t>(barrier->pending) << 32 | barrier->phase);
+    barrier->arrived.join(releases(instruction.order) ? publish(warp, bit(lane))
+                                                      : publish_fenced(warp, bit(lane), instruction.scope));
+    if (flags & Drops) barrier->expected -= arrivals;
+    count_down(warp, lane, warp.grid.program.pc_of(instruction), *barrier, arrivals,
+               flags & ExpectsBytes ? -amount : 0);
+  }
+}
+
+void count_bytes(Warp& warp, const Instruction& instruction, Mask lanes) {
+  for (int lane : Lanes{lanes}) {
+    MemoryBarrier* barrier = find_barrier(warp, lane, instruction);
+    const int64_t bytes = second_input(warp, instruction, lane);
+    const Pc pc = warp.grid.program.pc_of(instruction);
+    if (barrier)
+      count_down(warp, lane, pc, *barrier, 0, instruction.mode.variant & CompletesBytes ? bytes : -bytes);
+  }
+}
+
+void test(Warp& warp, const Instruction& instruction, Mask lanes) {
+  std::vector<std::pair<const MemoryBarrier*, Mask>> passed;
+  for (int lane : Lanes{lanes}) {
+    const MemoryBarrier* barrier = find_barrier(warp, lane, instruction);
+    const uint32_t relevant = instruction.mode.variant & ByParity ? 1 : ~0U;
+    const bool is_over =
+        !barrier || ((second_input(warp, instruction, lane) ^ barrier->phase) & relevant) != 0;
+    set_result(warp, instruction, lane, is_over);
+    warp.polled |= !is_over;
+    if (!barrier || !is_over) continue;
+    if (passed.empty() || passed.back().first != barrier) passed.emplace_back(barrier, 0);
+    passed.back().second |= bit(lane);
+  }
+  for (const auto& [barrier, group] : passed) {
+    View for_later_fence;
+    for_later_fence.observed[static_cast<int>(instruction.scope)] = barrier->completed.seen;
+    acquire(warp, group, acquires(instruction.order) ? barrier->completed : for_later_fence);
+  }
+}
+
+void decode_mbarrier(Decoder& d) {
+  enum Operation {
+    Arrive,
+    ArriveAndDrop,
+    TestWait,
+    TryWait,
+    Init,
+    Inval,
+    ExpectBytes,
+    CompleteBytes,
+    PendingCount
+  };
+  const uint8_t operation = d.take_one({"arrive", "arrive_drop", "test_wait", "try_wait", "init", "inval",
+                                        "expect_tx", "complete_tx", "pending_count"});
+  d.require(d.take("b64"));
+  if (operation == PendingCount) return lanewise(d, [](uint64_t state) { return state >> 32; });
+  Instruction& instruction = d.instruction;
+  instruction.space = d.take_space().value_or(Space::Generic);
+  if (operation <= TryWait) d.output();
+  d.address();
+  d.input_or(Type::B64, operation <= ArriveAndDrop ? 1 : 0);
+  if (operation <= ArriveAndDrop) {
+    d.take_order_and_scope(Order::Release, Scope::Block);
+    d.take("noComplete");
+    instruction.mode.variant =
+        (operation == ArriveAndDrop ? Drops : 0) | (d.take("expect_tx") ? ExpectsBytes : 0);
+    instruction.run = arrive;
+  } else if (operation <= TryWait) {
+    d.take_order_and_scope(Order::Acquire, Scope::Block);
+    if (operation == TryWait && d.peek_operand()) d.next_operand();  // how long it may sleep
+    instruction.mode.variant = d.take("parity") ? ByParity : 0;
+    instruction.run = test;
+  } else if (operation <= Inval) {
+    instruction.run = initialize;
+  } else {
+    d.take_order_and_scope(Order::Relaxed, Scope::Block);
+    instruction.mode.variant = operation == CompleteBytes ? CompletesBytes : 0;
+    instruction.run = count_bytes;
+  }
+}
+
+constexpr Opcode kOpcodes[] = {{"mbarrier", decode_mbarrier}};
+
+}  // namespace
+
+void signal_copies(Warp& warp, int lane, Pc pc, Space space, uint64_t address, int64_t arrivals,
+                   int64_t bytes) {
+  MemoryBarrier* barrier = find_barrier(warp, lane, pc, space, address);
+  if (!barrier) return;
+  barrier->arrived.seen.join(Clock::of_lanes(warp.id | kAsyncTwin, bit(lane), tick(warp.grid)));
+  count_down(warp, lane, pc, *barrier, arrivals, bytes);
+}
+
+Opcodes mbarrier_opcodes() { return kOpcodes; }
+
+}  // namespace surefuse::sim

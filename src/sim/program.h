@@ -1,0 +1,174 @@
+// A kernel and the functions that it calls, decoded once: operands are rows of a warp's register file, and
+// each instruction points at the code that runs it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/float_format.h"
+#include "sim/lanes.h"
+#include "sim/ptx/types.h"
+
+namespace surefuse::sim {
+
+struct Warp;
+struct Instruction;
+
+/// Registers, literals, special registers and the addresses of variables all have rows.
+using Row = uint32_t;
+/// Takes results that are thrown away. As a guard it means none.
+inline constexpr Row kNoRow = 0;
+
+using Pc = uint32_t;
+using Handler = void (*)(Warp&, const Instruction&, Mask);
+/// Runs once all the lanes that take part have arrived, each perhaps at an instruction of its own.
+using Collective = void (*)(Warp&, Mask);
+
+enum class Order : uint8_t { Weak, Volatile, Relaxed, Acquire, Release, AcquireRelease };
+constexpr bool acquires(Order order) { return order == Order::Acquire || order == Order::AcquireRelease; }
+constexpr bool releases(Order order) { return order == Order::Release || order == Order::AcquireRelease; }
+
+/// With one GPU, `.sys` is `Grid` too.
+enum class Scope : uint8_t { Block, Cluster, Grid };
+inline constexpr int kScopes = 3;
+
+/// How an undefined input affects an instruction.
+enum class Flow : uint8_t {
+  Compute,  ///< The outputs are undefined.
+  Select,   ///< Only the condition and the chosen input count.
+  And,      ///< A defined zero decides the result.
+  Or,       ///< A defined true predicate decides the result.
+  Use,      ///< It is a finding.
+  Memory,   ///< It is a finding in the address; the handler follows the data.
+  Meeting,  ///< The collective follows it from lane to lane.
+};
+
+/// Where a thread can be after an instruction, unless its guard is false.
+enum class Successor : uint8_t { Next, Target, Table, Callee, Caller, None };
+
+/// The modifiers that arithmetic reads as it runs.
+struct Mode {
+  Type type = Type::B32;
+  Type source_type = Type::B32;
+  Rounding rounding = Rounding::Nearest;
+  bool flush = false;     ///< `.ftz`
+  bool saturate = false;  ///< `.sat`
+  bool finite = false;    ///< `.satfinite`
+  bool relu = false;
+  uint8_t variant = 0;  ///< Its meaning is the instruction's own.
+
+  bool operator==(const Mode&) const = default;
+};
+
+struct Instruction {
+  static constexpr int kMaxInputs = 16;
+  static constexpr int kMaxOutputs = 8;
+
+  Handler run = nullptr;
+  Row guard = kNoRow;
+  bool guard_negated = false;
+  Flow flow = Flow::Compute;
+  uint8_t input_count = 0;
+  uint8_t output_count = 0;
+  Mode mode;
+  std::array<Row, kMaxOutputs> out{};
+  std::array<Row, kMaxInputs> in{};
+
+  // Memory. The address is `in[0] + offset`.
+  Space space = Space::Generic;
+  Order order = Order::Weak;
+  Scope scope = Scope::Grid;
+  bool result_is_read = false;
+  uint64_t offset = 0;
+
+  // Control.
+  Successor successor = Successor::Next;
+  bool aligned = false;  ///< The lanes of a collective must all be at this one instruction.
+  uint32_t target = 0;   ///< A `Pc`, or an index into one of the program's tables.
+  Row members = kNoRow;
+  Collective collective = nullptr;
+};
+
+struct Location {
+  int ptx_line = 0;
+  std::string_view source_file;
+  int source_line = 0;
+  std::string_view opcode;
+};
+
+/// A row that the start of a warp fills in.
+struct Preset {
+  Row row = kNoRow;
+  uint64_t constant = 0;
+  uint64_t (*special)(const Warp&, int lane) = nullptr;  ///< Added to `constant`.
+  bool varies = false;                                   ///< From lane to lane.
+};
+
+struct GlobalVariable {
+  std::string name;
+  uint64_t size = 0;
+  bool writable = false;
+  std::vector<std::byte> first_bytes;  ///< The rest are zero.
+  std::optional<size_t> parameter;     ///< Which of the kernel's parameters this is.
+};
+
+struct SharedVariable {
+  std::string name;
+  uint64_t size = 0;
+  bool zeroed = false;
+};
+
+/// A `.local` array, or a `.param` variable of a call. Every thread has its own for each activation.
+struct LocalVariable {
+  std::string name;
+  uint64_t size = 0;
+  uint64_t stride = 0;  ///< From one activation to the next.
+  uint32_t function = 0;
+  Row address = kNoRow;
+};
+
+/// An argument or a result: a register, or the address of `size` bytes.
+struct Passed {
+  Row row = kNoRow;
+  uint64_t size = 0;
+};
+
+struct Signature {
+  std::vector<Passed> results;
+  std::vector<Passed> arguments;
+};
+
+struct Function {
+  std::string name;
+  Pc entry = 0;
+  Signature signature;
+  std::vector<Row> registers;  ///< What a recursive call must save.
+  std::vector<uint32_t> locals;
+};
+
+struct Call {
+  std::optional<uint32_t> callee;  ///< Absent when `in[0]` holds its address.
+  Signature signature;
+};
+
+struct Program {
+  std::vector<Instruction> code;
+  std::vector<Location> locations;  ///< One for each instruction. They point into the parsed file.
+  Row rows = 1;
+  std::vector<Preset> presets;
+  std::vector<Function> functions;  ///< The kernel is the first.
+  std::vector<Call> calls;
+  std::vector<std::vector<Pc>> branch_tables;
+  std::vector<GlobalVariable> globals;
+  std::vector<SharedVariable> shared;
+  std::vector<LocalVariable> locals;
+  std::string dynamic_shared_name = "dynamic shared memory";
+
+  Pc pc_of(const Instruction& instruction) const { return static_cast<Pc>(&instruction - code.data()); }
+};
+
+}  // namespace surefuse::sim
