@@ -10,6 +10,7 @@ target_compile_features(surefuse_options INTERFACE cxx_std_20)
 # The reference and the simulator must round each operation as it is written.
 target_compile_options(surefuse_options INTERFACE
   -ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>  # false alarms on std::optional
   $<$<BOOL:${SUREFUSE_WERROR}>:-Werror>)
 # fmt's assertions would need its compiled library.
 target_compile_options(surefuse_options INTERFACE -DNDEBUG)
@@ -79,4 +80,16 @@ function(surefuse_tests name)
   # Tests spend their time in the library and in compilers; optimizing them only slows the build.
   target_compile_options(${name}_tests PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+# surefuse_project_tests(): the installation, and the scripts behind `make lint`.
+function(surefuse_project_tests)
+  add_test(NAME install WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
+            -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -P tests/install/install_test.cmake)
+  add_test(NAME scripts WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND python3 tests/scripts/scripts_test.py)
+
+  # The install test builds the example; this only gives clang-tidy its flags.
+  add_library(surefuse_example OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/rms_norm.cpp)
+  target_link_libraries(surefuse_example PRIVATE surefuse_options)
 endfunction()

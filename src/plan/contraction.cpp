@@ -1,0 +1,93 @@
+#include <set>
+
+#include "graph/binding.h"
+#include "plan/passes.h"
+
+namespace surefuse::plan {
+namespace {
+
+using graph::Node;
+using graph::Op;
+using graph::ValueId;
+
+/// A value that a schedule names must stay, so that counts as a use.
+std::vector<int> count_uses(const graph::Program& program) {
+  const std::vector<bool> live = graph::live_nodes(program);
+  std::vector<int> uses(program.nodes.size());
+  for (ValueId id = 0; id < std::ssize(uses); ++id) {
+    if (!live[id]) continue;
+    for (const ValueId operand : program[id].operands) ++uses[operand];
+  }
+  for (const graph::NamedValue& output : program.outputs) ++uses[output.value];
+
+  std::set<std::string> scheduled;
+  for (const graph::ScheduleCommand& command : program.schedule)
+    scheduled.insert({command.tensor, command.other});
+  for (const auto& [name, value] : program.names) uses[value] += scheduled.contains(name) ? 1 : 0;
+  return uses;
+}
+
+class Contractor {
+ public:
+  explicit Contractor(const Rewritten& source)
+      : source_(source.program), uses_(count_uses(source_)), out_(source) {}
+
+  Rewritten run() {
+    return out_.run([&](ValueId id, Node node) {
+      const bool is_sum = (node.op == Op::Add || node.op == Op::Sub) && graph::is_float(node.dtype);
+      for (int side = 0; is_sum && side < 2; ++side) {
+        const std::vector<ValueId> path = path_to_product(source_[id].operands[side]);
+        if (!path.empty()) return contract(std::move(node), side, path);
+      }
+      return out_.add(std::move(node));
+    });
+  }
+
+ private:
+  /// From `value` down to a product, if nothing else uses any of them. It passes through the views that a
+  /// batch of one row makes unnecessary, since their presence must not change bits.
+  std::vector<ValueId> path_to_product(ValueId value) const {
+    std::vector<ValueId> path;
+    for (; uses_[value] == 1; value = source_[value].operands[0]) {
+      path.push_back(value);
+      const Op op = source_[value].op;
+      if (op == Op::Mul) return path;
+      if (op != Op::Expand && op != Op::Reshape && op != Op::Permute) break;
+    }
+    return {};
+  }
+
+  /// A factor of the product, seen through the views that the product was.
+  ValueId factor(const std::vector<ValueId>& path, int which) {
+    const Node& product = source_[path.back()];
+    ValueId value = out_.replacement(product.operands[which]);
+    if (path.size() == 1 || out_[value].shape.empty()) return value;
+    if (out_[value].shape != product.shape)
+      value = out_.add(Op::Expand, product.dtype, product.shape, {value});
+    for (auto view = path.rbegin() + 1; view != path.rend(); ++view) {
+      Node node = source_[*view];
+      node.operands = {value};
+      value = out_.add(std::move(node));
+    }
+    return value;
+  }
+
+  ValueId contract(Node sum, int side, const std::vector<ValueId>& path) {
+    std::vector<ValueId> operands{factor(path, 0), factor(path, 1), sum.operands[1 - side]};
+    if (sum.op == Op::Sub) {
+      ValueId& subtracted = operands[side == 0 ? 2 : 0];
+      subtracted = out_.add(Op::Neg, sum.dtype, out_[subtracted].shape, {subtracted});
+    }
+    return out_.add(Op::Fma, sum.dtype, std::move(sum.shape), std::move(operands));
+  }
+
+  const graph::Program& source_;
+  std::vector<int> uses_;
+  Rewriter out_;
+};
+
+}  // namespace
+
+Rewritten contract_products(const Rewritten& source) { return Contractor(source).run(); }
+
+}  // namespace surefuse::plan

@@ -1,0 +1,23 @@
+// The steps of `make_plan`.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "plan/math.h"
+#include "plan/rewriter.h"
+
+namespace surefuse::plan {
+
+/// Takes a variance in two passes where the row stays on chip, and drops reductions over fewer than two
+/// elements.
+Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols);
+
+/// Turns `a * b + c` into one operation where nothing else uses the product.
+Rewritten contract_products(const Rewritten& source);
+
+/// How closely each node must be computed under default math.
+std::vector<Accuracy> choose_accuracies(const graph::Program& program);
+
+}  // namespace surefuse::plan

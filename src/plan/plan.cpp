@@ -1,0 +1,90 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "graph/binding.h"
+#include "plan/passes.h"
+
+namespace surefuse::plan {
+namespace {
+
+using graph::Node;
+using graph::Op;
+using graph::ValueId;
+
+/// A kernel tests each element against every operand of a concatenation, so a wide one becomes a tree.
+Node narrowed(Rewriter& out, Node cat) {
+  constexpr std::size_t kWidest = 16;
+  while (cat.operands.size() > kWidest) {
+    const std::vector<ValueId> operands = std::exchange(cat.operands, {});
+    const int axis = cat.axes[0];
+    for (std::size_t first = 0; first < operands.size(); first += kWidest) {
+      Node part{Op::Cat, cat.dtype, cat.shape, {}, {axis}};
+      part.operands.assign(operands.begin() + first,
+                           operands.begin() + std::min(first + kWidest, operands.size()));
+      part.shape[axis] = 0;
+      for (const ValueId operand : part.operands)
+        part.shape[axis] = part.shape[axis] + out[operand].shape[axis];
+      cat.operands.push_back(out.add(std::move(part)));
+    }
+  }
+  return cat;
+}
+
+/// Also drops the nodes that earlier passes left unused.
+Rewritten narrow_concatenations(const Rewritten& source) {
+  Rewriter out(source);
+  return out.run([&](ValueId, Node node) {
+    return out.add(node.op == Op::Cat ? narrowed(out, std::move(node)) : std::move(node));
+  });
+}
+
+bool has_empty_tensor(const graph::Program& program, std::span<const std::int64_t> symbols) {
+  return std::any_of(program.nodes.begin(), program.nodes.end(), [&](const Node& node) {
+    return graph::evaluate(graph::product(node.shape), symbols) == 0;
+  });
+}
+
+bool order_changes_bits(const Node& node) {
+  return graph::is_float(node.dtype) && (node.op == Op::Sum || node.op == Op::Prod || node.op == Op::Welford);
+}
+
+}  // namespace
+
+bool is_row_reduction(const graph::Program& program, const Node& reduction) {
+  return reduction.axes.front() != 0 || reduction.axes.size() == program[reduction.operands[0]].shape.size();
+}
+
+graph::Expr reduced_length(const graph::Program& program, const Node& reduction) {
+  graph::Expr length = 1;
+  for (const int axis : reduction.axes) length = length * program[reduction.operands[0]].shape[axis];
+  return length;
+}
+
+Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols, const Target& target,
+               const MathOptions& math) {
+  Rewritten current{program, std::vector<ValueId>(program.nodes.size())};
+  std::iota(current.origins.begin(), current.origins.end(), 0);
+  // An empty tensor has no loops for a schedule to act on.
+  if (!program.schedule.empty() && has_empty_tensor(program, symbols)) current.program.schedule.clear();
+
+  current = choose_algorithms(current, symbols);
+  if (math.fma) current = contract_products(current);
+  current = narrow_concatenations(current);
+
+  Plan plan{std::move(current.program), std::move(current.origins)};
+  const graph::Program& planned = plan.program;
+  plan.accuracies =
+      math.portable ? std::vector(planned.nodes.size(), Accuracy::Portable) : choose_accuracies(planned);
+  for (const Node& node : planned.nodes) {
+    const bool fixed = order_changes_bits(node) && planned.schedule.empty() &&
+                       (math.portable || is_row_reduction(planned, node));
+    plan.orders.push_back(
+        fixed ? row_order(graph::evaluate(reduced_length(planned, node), symbols), target, math) : Order{});
+  }
+  return plan;
+}
+
+}  // namespace surefuse::plan

@@ -1,0 +1,35 @@
+// Decides everything that changes bits, so that no later stage can.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/program.h"
+#include "plan/math.h"
+#include "plan/order.h"
+#include "plan/target.h"
+
+namespace surefuse::plan {
+
+struct Plan {
+  /// Holds only live nodes, and no reduction over fewer than two elements unless it is scheduled by hand.
+  graph::Program program;
+
+  // One entry for each node.
+  std::vector<graph::ValueId> origins;  // the node of the source program that it is part of
+  std::vector<Accuracy> accuracies;
+  std::vector<Order> orders;
+};
+
+Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols, const Target& target,
+               const MathOptions& math);
+
+/// Whether a reduction's bits must not depend on the batch: it leaves the leading axis alone, or all of it is
+/// one row.
+bool is_row_reduction(const graph::Program& program, const graph::Node& reduction);
+
+/// How many elements go into each result of a reduction.
+graph::Expr reduced_length(const graph::Program& program, const graph::Node& reduction);
+
+}  // namespace surefuse::plan

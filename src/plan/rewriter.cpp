@@ -1,0 +1,52 @@
+#include "plan/rewriter.h"
+
+#include "graph/binding.h"
+
+namespace surefuse::plan {
+
+using graph::ValueId;
+
+Rewriter::Rewriter(const Rewritten& source)
+    : source_(source), wanted_(graph::live_nodes(source.program)), replacements_(wanted_.size(), -1) {
+  for (const graph::NamedValue& input : source.program.inputs) wanted_[input.value] = true;
+  // A schedule may name any result of an operation, used or not.
+  for (ValueId id = 0; id < std::ssize(wanted_); ++id) {
+    const graph::Node& node = source.program[id];
+    if (node.op == graph::Op::Result) wanted_[id] = wanted_[node.operands[0]];
+  }
+}
+
+ValueId Rewriter::add(graph::Node node) {
+  result_.program.nodes.push_back(std::move(node));
+  result_.origins.push_back(source_.origins[current_]);
+  return std::ssize(result_.origins) - 1;
+}
+
+ValueId Rewriter::add(graph::Op op, DType dtype, graph::Shape shape, std::vector<ValueId> operands) {
+  return add({.op = op, .dtype = dtype, .shape = std::move(shape), .operands = std::move(operands)});
+}
+
+ValueId Rewriter::constant(graph::Literal literal) {
+  return add({.op = graph::Op::Constant, .dtype = literal.dtype, .literal = literal});
+}
+
+Rewritten Rewriter::finish() {
+  const auto remapped = [&](const std::vector<graph::NamedValue>& values) {
+    std::vector<graph::NamedValue> kept;
+    for (const auto& [name, value] : values) {
+      if (wanted_[value]) kept.push_back({name, replacements_[value]});
+    }
+    return kept;
+  };
+  const graph::Program& old = source_.program;
+  graph::Program& program = result_.program;
+  program.source_name = old.source_name;
+  program.symbols = old.symbols;
+  program.inputs = remapped(old.inputs);
+  program.outputs = remapped(old.outputs);
+  program.names = remapped(old.names);
+  program.schedule = old.schedule;
+  return std::move(result_);
+}
+
+}  // namespace surefuse::plan

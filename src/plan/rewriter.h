@@ -1,0 +1,49 @@
+// Copies a program node by node, letting a pass put others in the place of some.
+#pragma once
+
+#include <vector>
+
+#include "graph/program.h"
+
+namespace surefuse::plan {
+
+struct Rewritten {
+  graph::Program program;
+  std::vector<graph::ValueId> origins;  // for each node, the one of the first program that it came from
+};
+
+class Rewriter {
+ public:
+  explicit Rewriter(const Rewritten& source);
+
+  /// Calls `rewrite(id, node)` for every input and live node, whose operands already point into the new
+  /// program. It returns the value to use instead, usually `add(node)`.
+  template <class Rewrite>
+  Rewritten run(Rewrite rewrite) {
+    for (current_ = 0; current_ < std::ssize(replacements_); ++current_) {
+      if (!wanted_[current_]) continue;
+      graph::Node node = source_.program[current_];
+      for (graph::ValueId& operand : node.operands) operand = replacements_[operand];
+      replacements_[current_] = rewrite(current_, std::move(node));
+    }
+    return finish();
+  }
+
+  graph::ValueId add(graph::Node node);
+  graph::ValueId add(graph::Op op, DType dtype, graph::Shape shape, std::vector<graph::ValueId> operands);
+  graph::ValueId constant(graph::Literal literal);
+
+  graph::ValueId replacement(graph::ValueId old) const { return replacements_[old]; }
+  const graph::Node& operator[](graph::ValueId added) const { return result_.program[added]; }
+
+ private:
+  Rewritten finish();
+
+  const Rewritten& source_;
+  Rewritten result_;
+  std::vector<bool> wanted_;
+  std::vector<graph::ValueId> replacements_;
+  graph::ValueId current_ = 0;
+};
+
+}  // namespace surefuse::plan
