@@ -1,0 +1,184 @@
+#include "fuse/build_group.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "fuse/inliner.h"
+
+namespace surefuse::fuse {
+namespace {
+
+using graph::Op;
+using Kind = Node::Kind;
+
+class GroupBuilder {
+ public:
+  GroupBuilder(const Context& context, const Tasks& tasks, const Bundle& bundle, const Homes& read_from)
+      : context_(context),
+        tasks_(tasks),
+        bundle_(bundle),
+        read_from_(read_from),
+        group_{.symbols = context.symbols(), .cut_reason = bundle.cut_reason},
+        inliner_(context, group_, [this](ValueId value, const Index& index, const Guards& guards) {
+          return resolve(value, index, guards);
+        }) {}
+
+  Group run(const Homes& stored_to) {
+    const Member& leader = leading_member();
+    for (const int leaf : bundle_.space.leaves(leader.embedding, loop_order(leader))) {
+      axis_numbers_[leaf] = group_.rank();
+      group_.extents.push_back(bundle_.space.extent(leaf));
+    }
+    for (const Member& member : bundle_.members) {
+      const Task& task = tasks_.list[member.task];
+      const Index index = coordinates(member);
+      const AxisSet axes = axis_set(numbered(member, task.result_dimensions()));
+      if (task.is_reduction) {
+        add_reduction(member, index, axes);
+      } else {
+        computed_[task.value] = inliner_.compute(task.value, index);
+      }
+      for (const ValueId result : task.results) {
+        for (const Residence& home : stored_to(result)) {
+          inliner_.store(home, task.result_index(context_, index), computed_.at(result), axes);
+        }
+      }
+      // An input that is an output too is copied, and its other readers still read the input.
+      if (tasks_.of[task.value] < 0) computed_.erase(task.value);
+    }
+    return std::move(group_);
+  }
+
+ private:
+  std::optional<NodeId> resolve(ValueId value, const Index& index, const Guards& guards) {
+    // The partition has made sure that the index is the one that the value was computed at.
+    if (const auto here = computed_.find(value); here != computed_.end()) return here->second;
+    const std::vector<Residence> homes = read_from_(value);
+    if (homes.empty()) return std::nullopt;
+    const NodeId load = inliner_.load(homes.front(), index, guards);
+    if (tasks_.of[value] < 0 && named_.emplace(value, load).second) inliner_.name(value, load, index);
+    return load;
+  }
+
+  /// The task whose order in memory the loops follow: a reduction, or else an output.
+  const Member& leading_member() const {
+    const auto& members = bundle_.members;
+    auto leader = std::find_if(members.begin(), members.end(),
+                               [&](const Member& member) { return tasks_.list[member.task].is_reduction; });
+    if (leader != members.end()) return *leader;
+    leader = std::find_if(members.begin(), members.end(), [&](const Member& member) {
+      return !context_.outputs_of(tasks_.list[member.task].value).empty();
+    });
+    return leader != members.end() ? *leader : members.front();
+  }
+
+  std::vector<int> loop_order(const Member& leader) const {
+    const Task& task = tasks_.list[leader.task];
+    return context_.hand_scheduled() ? task.dimensions : task.memory_order;
+  }
+
+  std::vector<int> numbered(const Member& member, const std::vector<int>& dimensions) const {
+    std::vector<int> axes = bundle_.space.leaves(member.embedding, dimensions);
+    for (int& axis : axes) axis = axis_numbers_.at(axis);
+    return axes;
+  }
+
+  Expr flat_coordinate(const std::vector<int>& axes) const {
+    Expr flat;
+    for (const int axis : axes) flat = flat * group_.extents[axis] + Expr::axis(axis);
+    return flat;
+  }
+
+  Index coordinates(const Member& member) const {
+    Index index;
+    for (int dimension = 0; dimension < std::ssize(member.embedding); ++dimension) {
+      index.push_back(flat_coordinate(numbered(member, {dimension})));
+    }
+    return index;
+  }
+
+  void add_reduction(const Member& member, const Index& index, AxisSet axes) {
+    const Task& task = tasks_.list[member.task];
+    const graph::Node& source = context_[task.value];
+    Node node{.kind = Kind::Reduce,
+              .dtype = source.dtype,
+              .operands = {inliner_.pull(source.operands[0], index)},
+              .op = source.op,
+              .axes = axes,
+              .reduced = numbered(member, task.reduced),
+              .order = context_.plan().orders[task.value],
+              .spread = member.spread,
+              .origin = context_.plan().origins[task.value]};
+    const Expr length = group_.size_of(axis_set(node.reduced));
+    if (source.op == Op::ArgMax || source.op == Op::ArgMin) {
+      const DType position =
+          context_.value_of(length) < std::numeric_limits<std::int32_t>::max() ? DType::I32 : DType::I64;
+      node.number = size_of(position);
+      node.operands.push_back(
+          inliner_.add({.kind = Kind::Index, .dtype = position, .index = flat_coordinate(node.reduced)}));
+    }
+    const NodeId reduction = inliner_.add(std::move(node));
+    for (const ValueId result : task.results) {
+      computed_[result] = result == task.value ? reduction : add_result(reduction, result, length);
+      inliner_.name(result, reduction, index);
+    }
+    if (context_.hand_scheduled()) group_.tensors.push_back(unnamed_tensor(member, reduction));
+  }
+
+  /// Records a reduction's dimensions, for a schedule that reaches it through a value computed from it.
+  Tensor unnamed_tensor(const Member& member, NodeId reduction) const {
+    Tensor tensor{"", reduction};
+    for (int dimension = 0; dimension < std::ssize(member.embedding); ++dimension) {
+      tensor.dimensions.push_back(numbered(member, {dimension}));
+    }
+    return tensor;
+  }
+
+  NodeId add_result(NodeId reduction, ValueId result, const Expr& length) {
+    const int part = context_[result].axes[0];
+    const NodeId state = inliner_.add({.kind = Kind::Result,
+                                       .dtype = state_dtypes(group_[reduction])[part],
+                                       .operands = {reduction},
+                                       .number = part,
+                                       .origin = context_.names(result).empty() ? -1 : result});
+    if (group_[reduction].op == Op::Welford && part == 2) {
+      // The state counts in floating point, which is not exact for a long reduction.
+      const NodeId count = inliner_.add({.kind = Kind::Index, .dtype = DType::I64, .index = length});
+      return inliner_.add({Kind::After, DType::I64, {count, state}});
+    }
+    const DType dtype = context_[result].dtype;
+    return group_[state].dtype == dtype ? state : inliner_.apply(Op::Cast, dtype, {state});
+  }
+
+  const Context& context_;
+  const Tasks& tasks_;
+  const Bundle& bundle_;
+  const Homes& read_from_;
+  Group group_;
+  Inliner inliner_;
+  std::map<int, int> axis_numbers_;
+  std::map<ValueId, NodeId> computed_;
+  std::set<std::pair<ValueId, NodeId>> named_;
+};
+
+}  // namespace
+
+Group build_group(const Context& context, const Tasks& tasks, const Bundle& bundle, const Homes& read_from,
+                  const Homes& stored_to) {
+  return GroupBuilder(context, tasks, bundle, read_from).run(stored_to);
+}
+
+Group build_copy(const Context& context, const graph::Shape& shape, const Residence& from,
+                 const Residence& to) {
+  Group group{.symbols = context.symbols()};
+  Index index;
+  for (const Expr& extent : shape) {
+    index.push_back(context.equal(extent, 1) ? 0 : Expr::axis(group.rank()));
+    if (index.back() != 0) group.extents.push_back(extent);
+  }
+  Inliner inliner(context, group, nullptr);
+  inliner.store(to, index, inliner.load(from, index), group.all_axes());
+  return group;
+}
+
+}  // namespace surefuse::fuse

@@ -1,0 +1,176 @@
+#include "fuse/group.h"
+
+#include "support/error.h"
+
+namespace surefuse::fuse {
+namespace {
+
+using graph::Variable;
+
+/// Numbers the items of a list in the order in which they are asked for.
+template <class Item>
+class Renumbering {
+ public:
+  Renumbering(const std::vector<Item>& from, std::vector<Item>& to)
+      : from_(from), to_(to), ids_(from.size(), -1) {}
+
+  int operator()(int old) {
+    if (ids_[old] < 0) {
+      ids_[old] = static_cast<int>(to_.size());
+      to_.push_back(from_[old]);
+    }
+    return ids_[old];
+  }
+
+ private:
+  const std::vector<Item>& from_;
+  std::vector<Item>& to_;
+  std::vector<int> ids_;
+};
+
+std::vector<bool> needed_nodes(const Group& group) {
+  std::vector<bool> needed(group.nodes.size());
+  for (NodeId id = std::ssize(needed) - 1; id >= 0; --id) {
+    needed[id] = needed[id] || group[id].kind == Node::Kind::Store;
+    if (!needed[id]) continue;
+    for (const NodeId operand : group[id].operands) needed[operand] = true;
+  }
+  return needed;
+}
+
+std::string describe(const Group& group, const Node& node) {
+  return formatted("{} {} {} {} {} {} ({}) [{}] if [{}] axes {} over [{}] {} {} {}\n",
+                   static_cast<int>(node.kind), name_of(node.dtype), graph::name_of(node.op),
+                   static_cast<int>(node.accuracy), node.literal, node.number, join(node.operands, ","),
+                   group.spell(node.index),
+                   join(node.guards, ",", [&](const Expr& guard) { return group.spell(guard); }), node.axes,
+                   join(node.reduced, ","), node.order.is_fixed(), node.merges, node.spread);
+}
+
+}  // namespace
+
+AxisSet axis_set(const std::vector<int>& axes) {
+  AxisSet set = 0;
+  for (const int axis : axes) set |= axis_bit(axis);
+  return set;
+}
+
+std::vector<DType> state_dtypes(const Node& reduction) {
+  if (reduction.op == graph::Op::Welford) return {reduction.dtype, reduction.dtype, reduction.dtype};
+  // `number` is the width of a position in bytes.
+  if (graph::has_several_results(reduction.op))
+    return {reduction.dtype, reduction.number == 4 ? DType::I32 : DType::I64};
+  return {reduction.dtype};
+}
+
+Expr Group::size_of(AxisSet axes) const {
+  Expr size = 1;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (contains(axes, axis_bit(axis))) size = size * extents[axis];
+  }
+  return size;
+}
+
+std::string Group::name_of(NodeId node) const {
+  for (const Tensor& tensor : tensors) {
+    if (tensor.node == node) return tensor.name;
+  }
+  return "";
+}
+
+std::vector<NodeId> Group::nodes_of(Node::Kind kind) const {
+  std::vector<NodeId> found;
+  for (NodeId id = 0; id < std::ssize(nodes); ++id) {
+    if (nodes[id].kind == kind) found.push_back(id);
+  }
+  return found;
+}
+
+std::string Group::spell(const Expr& expr) const {
+  return graph::to_string(expr, [&](Variable variable) {
+    if (variable.kind == Variable::Kind::Symbol) return symbols[variable.id].name;
+    return formatted("{}{}", variable.kind == Variable::Kind::Axis ? '@' : '%', variable.id);
+  });
+}
+
+std::int64_t Group::value_of(const Expr& size) const {
+  if (const auto constant = size.constant()) return *constant;
+  std::vector<std::int64_t> values;
+  values.reserve(symbols.size());
+  for (const Symbol& symbol : symbols) values.push_back(symbol.value);
+  return graph::evaluate(size, values);
+}
+
+Interval Group::range_of(Variable variable) const {
+  if (variable.kind == Variable::Kind::Symbol)
+    return {symbols[variable.id].value, symbols[variable.id].value};
+  const Expr& extent =
+      variable.kind == Variable::Kind::Axis ? extents[variable.id] : nodes[variable.id].index;
+  return {0, std::max<std::int64_t>(value_of(extent) - 1, 0)};
+}
+
+void for_each_expr(const Node& node, const std::function<void(const Expr&)>& visit) {
+  visit(node.index);
+  for (const Expr& guard : node.guards) visit(guard);
+}
+
+void replace_variables(Node& node, const std::function<Expr(Variable)>& replacement) {
+  node.index = graph::substitute(node.index, replacement);
+  for (Expr& guard : node.guards) guard = graph::substitute(guard, replacement);
+}
+
+int unit_stride_axis(const Node& access) {
+  for (const Variable variable : graph::variables_of(access.index)) {
+    if (variable.kind == Variable::Kind::Axis && linear_coefficient(access.index, variable) == 1)
+      return variable.id;
+  }
+  return -1;
+}
+
+Group without_unused(const Group& group) {
+  Group result{.cut_reason = group.cut_reason};
+  Renumbering symbol_id(group.symbols, result.symbols);
+  Renumbering argument_id(group.arguments, result.arguments);
+  std::vector<NodeId> node_id(group.nodes.size(), -1);
+  const auto renumbered = [&](Variable variable) {
+    if (variable.kind == Variable::Kind::Symbol) return Expr::symbol(symbol_id(variable.id));
+    return variable.kind == Variable::Kind::Data ? Expr::data(node_id[variable.id]) : Expr(variable);
+  };
+
+  const std::vector<bool> needed = needed_nodes(group);
+  // What is read comes before what is written, as in a function written by hand.
+  for (NodeId id = 0; id < std::ssize(needed); ++id) {
+    const bool reads = group[id].kind == Node::Kind::Load || group[id].kind == Node::Kind::Scalar;
+    if (needed[id] && reads) argument_id(group[id].number);
+  }
+  for (const Expr& extent : group.extents) result.extents.push_back(graph::substitute(extent, renumbered));
+  for (NodeId id = 0; id < std::ssize(needed); ++id) {
+    if (!needed[id]) continue;
+    node_id[id] = std::ssize(result.nodes);
+    Node& node = result.nodes.emplace_back(group[id]);
+    for (NodeId& operand : node.operands) operand = node_id[operand];
+    if (node.is_access() || node.kind == Node::Kind::Scalar) node.number = argument_id(node.number);
+    replace_variables(node, renumbered);
+  }
+  for (const Tensor& tensor : group.tensors) {
+    if (needed[tensor.node]) result.tensors.push_back({tensor.name, node_id[tensor.node], tensor.dimensions});
+  }
+  return result;
+}
+
+std::string describe(const Group& group) {
+  std::string text = join(group.extents, ",", [&](const Expr& extent) { return group.spell(extent); }) + "\n";
+  for (const Argument& argument : group.arguments) {
+    text += formatted("{}: {} {} {}\n", argument.name, name_of(argument.dtype), argument.aligned,
+                      argument.aliased);
+  }
+  for (const Node& node : group.nodes) text += describe(group, node);
+  for (const Tensor& tensor : group.tensors) {
+    text +=
+        formatted("{} = {} [{}]\n", tensor.name, tensor.node,
+                  join(tensor.dimensions, ",", [](const std::vector<int>& axes) { return join(axes, " "); }));
+  }
+  return text;
+}
+
+}  // namespace surefuse::fuse

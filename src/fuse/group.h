@@ -1,0 +1,151 @@
+// A group: the work of one kernel, over one set of logical axes. No views are left in it, only index
+// arithmetic.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "fuse/ranges.h"
+#include "graph/program.h"
+#include "plan/math.h"
+#include "plan/order.h"
+
+namespace surefuse::fuse {
+
+using graph::Expr;
+
+/// An index into `Group::nodes`.
+using NodeId = int;
+
+/// Bit i stands for logical axis i.
+using AxisSet = std::uint64_t;
+constexpr int kMostAxes = 64;
+
+inline AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
+inline bool contains(AxisSet set, AxisSet subset) { return (subset & ~set) == 0; }
+AxisSet axis_set(const std::vector<int>& axes);
+
+/// Conditions, each met where its expression is not negative.
+using Guards = std::vector<Expr>;
+
+/// In a node's expressions, `Expr::axis(i)` is the coordinate on logical axis i, and `Expr::data(n)` is the
+/// value of node n, which is then among its operands.
+struct Node {
+  enum class Kind : std::uint8_t {
+    Constant,    // `literal`
+    Scalar,      // by-value argument `number`
+    Index,       // the value of `index`
+    Inside,      // whether all `guards` are met
+    Load,        // element `index` of argument `number`, or zero where a guard is not met
+    Apply,       // the elementwise `op`
+    CheckIndex,  // its first operand if that is in [0, `index`); else 0, and a fault where the guards are met
+    After,       // its first operand, with the others computed all the same
+    Reduce,      // `op` over the axes `reduced`; `Cumsum` keeps them
+    Result,      // part `number` of its operand's state
+    Store,       // its operand, to element `index` of argument `number`
+  };
+
+  Kind kind = Kind::Constant;
+  DType dtype = DType::F32;
+  std::vector<NodeId> operands;
+  graph::Op op = graph::Op::Copy;
+  plan::Accuracy accuracy = plan::Accuracy::Portable;
+  std::uint64_t literal = 0;
+  int number = 0;
+  Expr index;
+  Guards guards;
+
+  AxisSet axes = 0;  // those along which it varies; for a `Store` or `Reduce`, those of its result
+
+  std::vector<int> reduced;  // flattened in this order
+  plan::Order order;
+  bool merges = false;  // the operands are partial states, not elements
+  bool spread = false;  // only a later kernel needs the result, so it may be reduced across blocks
+
+  // For a reduction, its node in the source program. Otherwise set only to keep a named value distinct.
+  graph::ValueId origin = -1;
+
+  auto operator<=>(const Node&) const = default;
+
+  bool is_scan() const { return kind == Kind::Reduce && op == graph::Op::Cumsum; }
+  bool is_access() const { return kind == Kind::Load || kind == Kind::Store; }
+  /// The axes that computing it loops over.
+  AxisSet loop_axes() const { return axes | axis_set(reduced); }
+};
+
+/// The dtypes of a reduction's state, whose first parts are its results.
+std::vector<DType> state_dtypes(const Node& reduction);
+
+/// Which of a call's tensors or scalars is meant.
+struct Storage {
+  enum class Kind : std::uint8_t { Input, Output, Temporary };
+  Kind kind = Kind::Input;
+  int index = 0;
+
+  auto operator<=>(const Storage&) const = default;
+};
+
+struct Argument {
+  std::string name;
+  DType dtype = DType::F32;
+  Storage storage;
+  std::int64_t bytes = 0;  // in this call
+  bool by_value = false;
+  bool aligned = true;
+  bool aliased = false;  // it is one side of an update in place
+};
+
+struct Symbol {
+  std::string name;
+  std::int64_t value = 0;  // in this call
+};
+
+/// A value that the program named.
+struct Tensor {
+  std::string name;
+  NodeId node = 0;
+  /// Only under a hand-written schedule: the logical axes of each dimension; for a reduction, of its
+  /// operand's.
+  std::vector<std::vector<int>> dimensions;
+};
+
+struct Group {
+  std::vector<Symbol> symbols;
+  std::vector<Expr> extents;  // of the logical axes; the last is the one that is fastest in memory
+  std::vector<Argument> arguments;
+  std::vector<Node> nodes;  // operands come before their users
+  std::vector<Tensor> tensors;
+  std::string cut_reason;
+
+  const Node& operator[](NodeId node) const { return nodes[node]; }
+  int rank() const { return static_cast<int>(extents.size()); }
+  AxisSet all_axes() const { return rank() == kMostAxes ? ~AxisSet{0} : axis_bit(rank()) - 1; }
+  /// The product of their extents.
+  Expr size_of(AxisSet axes) const;
+  /// The first name of a node, or nothing.
+  std::string name_of(NodeId node) const;
+  std::vector<NodeId> nodes_of(Node::Kind kind) const;
+  std::string spell(const Expr& expr) const;
+
+  // These two see the sizes of this call, which a schedule must not: it sees only their class.
+  std::int64_t value_of(const Expr& size) const;
+  Interval range_of(graph::Variable variable) const;
+};
+
+/// Calls `visit` on the index and on each guard.
+void for_each_expr(const Node& node, const std::function<void(const Expr&)>& visit);
+void replace_variables(Node& node, const std::function<Expr(graph::Variable)>& replacement);
+
+/// The logical axis along which an access is contiguous, or -1.
+int unit_stride_axis(const Node& access);
+
+/// Drops the nodes, arguments and symbols that no store needs, and numbers the rest by first use, so that the
+/// result does not depend on what else was in the program.
+Group without_unused(const Group& group);
+
+/// All that the group computes, as text: the basis of a kernel's name.
+std::string describe(const Group& group);
+
+}  // namespace surefuse::fuse

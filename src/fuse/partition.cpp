@@ -1,0 +1,292 @@
+#include "fuse/partition.h"
+
+#include <algorithm>
+#include <queue>
+
+#include "support/error.h"
+
+namespace surefuse::fuse {
+namespace {
+
+// Downstream compilers are worse than linear in the size of a kernel, but compile several kernels at once.
+constexpr int kMostNodes = 2000;
+// With their sizes and strides, this many pointers fit the 4 KB that every GPU allows for parameters.
+constexpr std::size_t kMostArguments = 128;
+// Column sums stay in registers while a block walks over rows, which limits the length of a row.
+constexpr std::int64_t kLongestRowWithColumns = 16384;
+constexpr int kMostDependenciesSearched = 256;
+constexpr int kMostReadersTried = 3;
+
+/// How a task would fit into a bundle, or why it would not.
+struct Fit {
+  std::string obstacle;
+  Space space;
+  Embedding embedding;
+  std::vector<Sweep> sweeps;
+  bool late = false;
+};
+
+class Partitioner {
+ public:
+  Partitioner(const Context& context, const Tasks& tasks) : context_(context), tasks_(tasks) {}
+
+  std::vector<Bundle> run() {
+    for (int task = 0; task < std::ssize(tasks_.list); ++task) place(task);
+    return in_launch_order();
+  }
+
+ private:
+  int bundle_computing(ValueId value) const {
+    return tasks_.of[value] < 0 ? -1 : bundle_of_[tasks_.of[value]];
+  }
+
+  std::vector<int> candidates(const Task& task) {
+    std::vector<int> found;
+    const auto consider = [&](int bundle) {
+      if (bundle >= 0 && std::find(found.begin(), found.end(), bundle) == found.end())
+        found.push_back(bundle);
+    };
+    for (const Read& read : task.reads) consider(bundle_computing(read.value));
+    for (const Read& read : task.reads) {
+      const std::vector<int>& readers = readers_[read.value];
+      std::for_each_n(readers.rbegin(), std::min<int>(std::ssize(readers), kMostReadersTried), consider);
+    }
+    return found;
+  }
+
+  void place(int number) {
+    const Task& task = tasks_.list[number];
+    std::string reason;
+    for (const int bundle : candidates(task)) {
+      Fit fit = try_fit(task, bundle);
+      if (fit.obstacle.empty()) return join(number, bundle, std::move(fit));
+      if (reason.empty()) reason = std::move(fit.obstacle);
+    }
+    if (reason.empty()) reason = "shares no data with an earlier kernel";
+    bundles_.push_back({.cut_reason = formatted("{} {}", context_.mention(task.value), reason)});
+    needs_.emplace_back();
+    is_needed_.push_back(false);
+
+    Fit fit{.embedding = Embedding(task.space.size()), .late = task.spread};
+    for (const int dimension : task.dimensions)
+      fit.embedding[dimension] = {fit.space.add_axis(task.space[dimension])};
+    if (task.is_reduction) fit.sweeps = {sweep_of(task, fit)};
+    join(number, std::ssize(bundles_) - 1, std::move(fit));
+  }
+
+  Sweep sweep_of(const Task& task, const Fit& fit) const {
+    return {fit.space.leaves(fit.embedding, task.reduced), context_.plan().orders[task.value].is_fixed(),
+            task.is_inner, task.is_scan, task.spread};
+  }
+
+  Fit try_fit(const Task& task, int number) const {
+    const Bundle& bundle = bundles_[number];
+    if (bundle.node_count + task.node_count > kMostNodes ||
+        bundle.arguments.size() + task.reads.size() >= kMostArguments) {
+      return {"would make the kernel too large"};
+    }
+    for (const Read& read : task.reads) {
+      const int source = bundle_computing(read.value);
+      if (source == number && !read.dimensions) {
+        return {formatted("does not read {} element for element", context_.mention(read.value))};
+      }
+      if (source >= 0 && source != number && may_depend(source, number)) {
+        return {formatted("needs {}, which comes from a later kernel", context_.mention(read.value))};
+      }
+    }
+
+    // The largest tensor that both have settles how the task's dimensions lie over the bundle's axes.
+    const auto anchor = [&](bool computed_here) {
+      const auto read = std::find_if(task.reads.begin(), task.reads.end(), [&](const Read& candidate) {
+        return candidate.dimensions && bundle.layouts.contains(candidate.value) &&
+               (!computed_here || bundle_computing(candidate.value) == number);
+      });
+      return read == task.reads.end() ? nullptr : &*read;
+    };
+    if (anchor(true) == nullptr && !shares_much(task, bundle))
+      return {"shares little data with an earlier kernel"};
+    Fit fit = try_anchor(task, number, anchor(false));
+    const bool has_other_anchor = anchor(true) != nullptr && anchor(true) != anchor(false);
+    return fit.obstacle.empty() || !has_other_anchor ? fit : try_anchor(task, number, anchor(true));
+  }
+
+  bool shares_much(const Task& task, const Bundle& bundle) const {
+    const std::int64_t elements = context_.value_of(graph::product(task.space));
+    return std::any_of(task.reads.begin(), task.reads.end(), [&](const Read& read) {
+      return context_.elements(read.value) >= elements && bundle.arguments.contains(read.value);
+    });
+  }
+
+  Fit try_anchor(const Task& task, int number, const Read* anchor) const {
+    const Bundle& bundle = bundles_[number];
+    Fit fit{"", bundle.space, Embedding(task.space.size()), bundle.sweeps};
+    const char* const other_shape = "has a shape that does not match the earlier kernel's loops";
+    std::vector<int> rest = task.dimensions;
+    Axes taken;
+    if (anchor != nullptr) {
+      taken = bundle.layouts.at(anchor->value);
+      if (!fit.space.embed(context_, task.space, *anchor->dimensions, taken, fit.embedding))
+        return {other_shape};
+      for (const int dimension : *anchor->dimensions) std::erase(rest, dimension);
+    }
+    if (!rest.empty() &&
+        !fit.space.embed(context_, task.space, rest, fit.space.other_leaves(taken), fit.embedding)) {
+      return {other_shape};
+    }
+
+    std::optional<ValueId> late_read;
+    for (const Read& read : task.reads) {
+      if (bundle_computing(read.value) != number) continue;
+      if (fit.space.leaves(fit.embedding, *read.dimensions) !=
+          fit.space.leaves(bundle.layouts.at(read.value))) {
+        return {formatted("reads {} in another order than it is computed in", context_.mention(read.value))};
+      }
+      if (bundle.late.contains(read.value)) late_read = read.value;
+    }
+    fit.late = late_read.has_value();
+
+    const Axes left_out = fit.space.other_leaves(fit.space.leaves(fit.embedding, task.dimensions));
+    if (!left_out.empty()) {
+      const bool follows_a_sweep = std::any_of(fit.sweeps.begin(), fit.sweeps.end(), [&](const Sweep& sweep) {
+        return !sweep.is_scan && sweep.spread == fit.late && fit.space.same_set(sweep.axes, left_out);
+      });
+      if (task.is_reduction) return {"reduces over other axes than the earlier kernel does"};
+      return follows_a_sweep ? fit : Fit{other_shape};
+    }
+    if (late_read)
+      return {formatted("needs {}, which is reduced across blocks", context_.mention(*late_read))};
+    if (task.is_reduction) add_sweep(task, fit);
+    return fit;
+  }
+
+  void add_sweep(const Task& task, Fit& fit) const {
+    Sweep added = sweep_of(task, fit);
+    if (fit.sweeps.empty()) {
+      fit.late = added.spread;
+      return fit.sweeps.push_back(std::move(added));
+    }
+    if (added.is_scan || fit.sweeps.front().is_scan) {
+      fit.obstacle = "is a second scan or reduction in a kernel with a scan";
+      return;
+    }
+    for (Sweep& sweep : fit.sweeps) {
+      if (!fit.space.same_set(sweep.axes, added.axes)) continue;
+      if (added.fixed && sweep.fixed && fit.space.leaves(sweep.axes) != added.axes) break;
+      if (added.fixed && (fit.sweeps.size() > 1 && sweep.spread)) break;
+      if (added.fixed) std::tie(sweep.axes, sweep.fixed) = std::pair(added.axes, true);
+      fit.late = sweep.spread;
+      return;
+    }
+    if (fit.sweeps.size() == 1 && !context_.hand_scheduled()) {
+      if (!added.is_inner) added.spread = true;
+      const Sweep& first = fit.sweeps.front();
+      if (can_cross(fit.space, first, added) || can_cross(fit.space, added, first)) {
+        fit.late = added.spread;
+        return fit.sweeps.push_back(std::move(added));
+      }
+    }
+    fit.obstacle = "reduces over other axes than the earlier kernel does";
+  }
+
+  /// Whether one walk over the rows can serve both: a norm's backward pass.
+  bool can_cross(const Space& space, const Sweep& rows, const Sweep& columns) const {
+    Expr length = 1;
+    for (const int axis : rows.axes) length = length * space.extent(axis);
+    return rows.is_inner && !rows.spread && context_.value_of(length) <= kLongestRowWithColumns &&
+           !columns.is_inner && columns.spread && !columns.fixed &&
+           space.same_set(columns.axes, space.other_leaves(rows.axes));
+  }
+
+  /// Errs towards yes when the search grows long.
+  bool may_depend(int bundle, int on) const {
+    if (!is_needed_[on]) return false;
+    std::set<int> seen{bundle};
+    for (std::vector<int> pending{bundle}; !pending.empty();) {
+      const int next = pending.back();
+      pending.pop_back();
+      for (const int need : needs_[next]) {
+        if (need == on || std::ssize(seen) > kMostDependenciesSearched) return true;
+        if (seen.insert(need).second) pending.push_back(need);
+      }
+    }
+    return false;
+  }
+
+  void join(int task_number, int number, Fit fit) {
+    const Task& task = tasks_.list[task_number];
+    Bundle& bundle = bundles_[number];
+    bundle.space = std::move(fit.space);
+    bundle.sweeps = std::move(fit.sweeps);
+    bundle.node_count += task.node_count;
+    for (const Read& read : task.reads) {
+      const int source = bundle_computing(read.value);
+      if (source == number) continue;
+      if (bundle.arguments.insert(read.value).second) readers_[read.value].push_back(number);
+      if (read.dimensions)
+        bundle.layouts.emplace(read.value, bundle.space.leaves(fit.embedding, *read.dimensions));
+      if (source < 0) continue;
+      needs_[number].insert(source);
+      is_needed_[source] = true;
+    }
+    for (const ValueId result : task.results) {
+      bundle.layouts.emplace(result, bundle.space.leaves(fit.embedding, task.result_dimensions()));
+      if (fit.late) bundle.late.insert(result);
+      if (tasks_.of[result] < 0 || !context_.outputs_of(result).empty() ||
+          has_later_user(result, task_number)) {
+        bundle.arguments.insert(result);
+      }
+    }
+    bundle.members.push_back({task_number, std::move(fit.embedding), fit.late});
+    bundle_of_.push_back(number);
+  }
+
+  /// Whether any task but the next reads the value, which makes it likely enough to be stored.
+  bool has_later_user(ValueId value, int task) const { return last_reader_.at(value) > task + 1; }
+
+  std::vector<Bundle> in_launch_order() {
+    std::vector<std::vector<int>> needed_by(bundles_.size());
+    std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+    for (int bundle = 0; bundle < std::ssize(bundles_); ++bundle) {
+      for (const int need : needs_[bundle]) needed_by[need].push_back(bundle);
+      if (needs_[bundle].empty()) ready.push(bundle);
+    }
+    std::vector<Bundle> ordered;
+    while (!ready.empty()) {
+      const int next = ready.top();
+      ready.pop();
+      ordered.push_back(std::move(bundles_[next]));
+      for (const int user : needed_by[next]) {
+        needs_[user].erase(next);
+        if (needs_[user].empty()) ready.push(user);
+      }
+    }
+    invariant(ordered.size() == bundles_.size(), "kernels do not depend on each other in a circle");
+    if (!ordered.empty()) ordered.front().cut_reason.clear();
+    return ordered;
+  }
+
+  static std::vector<int> find_last_readers(const Tasks& tasks) {
+    std::vector<int> last(tasks.of.size(), -1);
+    for (int task = 0; task < std::ssize(tasks.list); ++task) {
+      for (const Read& read : tasks.list[task].reads) last[read.value] = task;
+    }
+    return last;
+  }
+
+  const Context& context_;
+  const Tasks& tasks_;
+  const std::vector<int> last_reader_ = find_last_readers(tasks_);
+  std::vector<Bundle> bundles_;
+  std::vector<std::set<int>> needs_;  // by bundle: those whose results it reads
+  std::vector<bool> is_needed_;
+  std::vector<int> bundle_of_;  // by task
+  std::map<ValueId, std::vector<int>> readers_;
+};
+
+}  // namespace
+
+std::vector<Bundle> partition(const Context& context, const Tasks& tasks) {
+  return Partitioner(context, tasks).run();
+}
+
+}  // namespace surefuse::fuse

@@ -1,0 +1,45 @@
+// Puts tasks together into kernels. Each task joins the kernel that saves the most traffic: one that computes
+// what it reads or, failing that, one that reads the same data.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "fuse/space.h"
+#include "fuse/task.h"
+
+namespace surefuse::fuse {
+
+/// The reductions of a kernel that run over the same axes.
+struct Sweep {
+  Axes axes;
+  bool fixed = false;  // some reduction depends on the order of `axes`
+  bool is_inner = false;
+  bool is_scan = false;
+  bool spread = false;
+};
+
+struct Member {
+  int task = 0;
+  Embedding embedding;
+  bool spread = false;
+};
+
+/// The tasks of one kernel.
+struct Bundle {
+  Space space;
+  std::vector<Member> members;
+  std::vector<Sweep> sweeps;        // at most two: along the rows, and down the columns
+  std::map<ValueId, Axes> layouts;  // of the values that are computed here, or read one for one
+  std::set<ValueId> arguments;
+  std::set<ValueId> late;  // values that exist only once every block has finished
+  int node_count = 0;
+  std::string cut_reason;
+};
+
+/// In an order in which they can run.
+std::vector<Bundle> partition(const Context& context, const Tasks& tasks);
+
+}  // namespace surefuse::fuse

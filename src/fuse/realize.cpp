@@ -1,0 +1,155 @@
+#include "fuse/realize.h"
+
+#include <algorithm>
+#include <set>
+
+namespace surefuse::fuse {
+namespace {
+
+using graph::Op;
+
+// A memory-bound kernel has about this many instructions an element to spare.
+constexpr int kCheapToRecompute = 24;
+constexpr int kElementaryCost = 4;
+// Each element of a broadcast repeats the work, but a kernel of its own costs a launch.
+constexpr int kCheapToBroadcast = 64;
+constexpr int kLargestTree = 256;
+constexpr std::size_t kMostReads = 48;
+// Each reshape of a permuted or sliced tensor can multiply the size of an index expression by its rank.
+constexpr int kMostNestedDivisions = 3;
+
+/// What inlining a value brings with it.
+struct Tree {
+  int cost = 0;
+  std::set<ValueId> reads;
+  int nested_divisions = 0;
+  bool rearranged = false;  // by a view other than a reshape, since the last reshape
+  bool follows_reduction = false;
+};
+
+class Realizer {
+ public:
+  explicit Realizer(const Context& context)
+      : context_(context),
+        count_(std::ssize(context.program().nodes)),
+        realized_(count_),
+        users_(count_),
+        broadcast_(count_),
+        trees_(count_) {
+    for (ValueId user = 0; user < count_; ++user) {
+      for (const ValueId operand : distinct_operands(user)) {
+        ++users_[operand];
+        const bool repeats = graph::is_elementwise(context[user].op) || context[user].op == Op::Expand;
+        if (repeats && context[operand].shape != context[user].shape) broadcast_[operand] = true;
+      }
+    }
+  }
+
+  std::vector<bool> run() {
+    for (ValueId value = 0; value < count_; ++value) {
+      const Op op = context_[value].op;
+      realized_[value] = graph::is_reduction(op) || op == Op::Result ||
+                         (!graph::is_source(op) && !context_.outputs_of(value).empty());
+      summarize(value);
+      if (realized_[value]) continue;
+      if (trees_[value].reads.size() > kMostReads) realize_operands(value);
+      if (is_worth_realizing(value)) realize_narrowest(value);
+      if (trees_[value].nested_divisions > kMostNestedDivisions) realize(value);
+    }
+    return std::move(realized_);
+  }
+
+ private:
+  std::set<ValueId> distinct_operands(ValueId value) const {
+    return {context_[value].operands.begin(), context_[value].operands.end()};
+  }
+
+  void summarize(ValueId value) {
+    const Op op = context_[value].op;
+    Tree tree;
+    if (realized_[value] || op == Op::Input) {
+      tree.follows_reduction = graph::is_reduction(op) || op == Op::Result;
+      tree.reads = {value};
+      trees_[value] = std::move(tree);
+      return;
+    }
+    if (!graph::is_source(op)) tree.cost = graph::is_elementary(op) ? kElementaryCost : 1;
+    for (const ValueId operand : distinct_operands(value)) {
+      const Tree& below = trees_[operand];
+      tree.cost += below.cost;
+      tree.reads.insert(below.reads.begin(), below.reads.end());
+      tree.nested_divisions = std::max(tree.nested_divisions, below.nested_divisions);
+      tree.rearranged = tree.rearranged || below.rearranged;
+      tree.follows_reduction = tree.follows_reduction || below.follows_reduction;
+    }
+    if (op == Op::Reshape && regroups(value)) {
+      tree.nested_divisions += tree.rearranged ? 1 : 0;
+      tree.rearranged = false;
+    } else if (graph::is_view(op) && op != Op::Reshape) {
+      tree.rearranged = true;
+    }
+    trees_[value] = std::move(tree);
+  }
+
+  /// Whether a reshape does more than add or drop dimensions of 1.
+  bool regroups(ValueId reshape) const {
+    const auto without_ones = [&](ValueId value) {
+      graph::Shape shape = context_[value].shape;
+      std::erase(shape, Expr(1));
+      return shape;
+    };
+    return without_ones(reshape) != without_ones(context_[reshape].operands[0]);
+  }
+
+  bool is_worth_realizing(ValueId value) const {
+    const Tree& tree = trees_[value];
+    if (tree.cost > kLargestTree) return true;
+    const bool computes = graph::is_elementwise(context_[value].op);
+    // What follows a reduction joins its kernel for nothing, and is then computed once a row.
+    if (broadcast_[value] && computes && (tree.follows_reduction || tree.cost > kCheapToBroadcast))
+      return true;
+    if (users_[value] < 2) return false;
+    std::int64_t bytes_read = 0;
+    for (const ValueId read : tree.reads) {
+      bytes_read +=
+          std::min(context_.elements(read), context_.elements(value)) * size_of(context_[read].dtype);
+    }
+    // For two users in other kernels: reading the operands once more, against a store and two loads.
+    return tree.cost > kCheapToRecompute || (computes && bytes_read > 3 * context_.bytes(value));
+  }
+
+  void realize(ValueId value) {
+    realized_[value] = true;
+    summarize(value);
+  }
+
+  void realize_operands(ValueId value) {
+    for (const ValueId operand : distinct_operands(value)) {
+      if (trees_[operand].reads.size() > 2) realize(operand);
+    }
+    summarize(value);
+  }
+
+  /// Should it have to be stored, a value is smallest before it is widened or expanded.
+  void realize_narrowest(ValueId value) {
+    const graph::Node& node = context_[value];
+    const bool only_grows = (node.op == Op::Cast || node.op == Op::Expand) &&
+                            context_.bytes(node.operands[0]) < context_.bytes(value);
+    if (!only_grows || trees_[node.operands[0]].cost == 0) return realize(value);
+    realize_narrowest(node.operands[0]);
+    summarize(value);
+  }
+
+  const Context& context_;
+  ValueId count_;
+  std::vector<bool> realized_;
+  std::vector<int> users_;
+  std::vector<bool> broadcast_;
+  std::vector<Tree> trees_;
+};
+
+}  // namespace
+
+std::vector<bool> choose_realized(const Context& context) { return Realizer(context).run(); }
+
+}  // namespace surefuse::fuse

@@ -1,0 +1,206 @@
+#include "fuse/task.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "fuse/inliner.h"
+
+namespace surefuse::fuse {
+namespace {
+
+using graph::Op;
+using graph::Variable;
+
+// A block takes 64 columns, so from here on the columns alone give each SM several blocks.
+constexpr std::int64_t kEnoughColumns = 1 << 15;
+// Below these, a second launch costs more than idle SMs do.
+constexpr std::int64_t kShortColumn = 256;
+constexpr std::int64_t kSmallReduction = 1 << 17;
+
+bool has(const std::vector<int>& list, int item) {
+  return std::find(list.begin(), list.end(), item) != list.end();
+}
+
+std::optional<Expr> coefficient(const Expr& expr, int axis) {
+  return linear_coefficient(expr, Variable{Variable::Kind::Axis, axis});
+}
+
+/// The dimensions that give `flat` when flattened, if that is all that it is, and it spans `elements`.
+std::optional<std::vector<int>> as_dimensions(const Context& context, const Task& task, Expr flat,
+                                              const Expr& elements) {
+  std::vector<int> found;
+  Expr stride = 1;
+  while (flat != 0) {
+    const auto next = std::find_if(task.dimensions.begin(), task.dimensions.end(), [&](int dimension) {
+      const std::optional<Expr> step = coefficient(flat, dimension);
+      return step && is_size(*step) && context.equal(*step, stride);
+    });
+    if (next == task.dimensions.end()) return std::nullopt;
+    flat = flat - *coefficient(flat, *next) * Expr::axis(*next);
+    stride = stride * task.space[*next];
+    found.insert(found.begin(), *next);
+  }
+  return context.equal(stride, elements) ? std::optional(found) : std::nullopt;
+}
+
+/// Sorts the dimensions by their strides in `offset`. Those that have none keep their places.
+std::vector<int> order_in_memory(const Context& context, int rank, const Expr& offset) {
+  std::vector<int> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<int> places;
+  std::vector<std::pair<std::int64_t, int>> strided;
+  for (int dimension = 0; dimension < rank; ++dimension) {
+    const std::optional<Expr> stride = coefficient(offset, dimension);
+    if (!stride || *stride == 0 || !is_size(*stride)) continue;
+    places.push_back(dimension);
+    strided.emplace_back(-std::abs(context.value_of(*stride)), dimension);
+  }
+  std::sort(strided.begin(), strided.end());
+  for (std::size_t i = 0; i < places.size(); ++i) order[places[i]] = strided[i].second;
+  return order;
+}
+
+class TaskFinder {
+ public:
+  TaskFinder(const Context& context, const std::vector<bool>& realized)
+      : context_(context), realized_(realized) {
+    tasks_.of.assign(realized.size(), -1);
+  }
+
+  Tasks run() {
+    for (ValueId value = 0; value < std::ssize(realized_); ++value) {
+      const graph::Node& node = context_[value];
+      if (context_.elements(value) == 0 || !(realized_[value] || !context_.outputs_of(value).empty()))
+        continue;
+      if (node.op != Op::Result) tasks_.list.push_back(describe_task(value));
+      const int task = node.op == Op::Result ? tasks_.of[node.operands[0]] : std::ssize(tasks_.list) - 1;
+      if (!graph::has_several_results(node.op)) tasks_.list[task].results.push_back(value);
+      if (realized_[value]) tasks_.of[value] = task;
+    }
+    return std::move(tasks_);
+  }
+
+ private:
+  Task describe_task(ValueId value) {
+    const graph::Node& node = context_[value];
+    Task task{.value = value, .is_reduction = graph::is_reduction(node.op), .is_scan = node.op == Op::Cumsum};
+    task.space = task.is_reduction ? context_[node.operands[0]].shape : node.shape;
+    Index index(task.space.size());
+    for (int dimension = 0; dimension < std::ssize(index); ++dimension) {
+      if (context_.equal(task.space[dimension], 1)) continue;
+      index[dimension] = Expr::axis(dimension);
+      task.dimensions.push_back(dimension);
+      if (task.is_reduction && has(node.axes, dimension)) task.reduced.push_back(dimension);
+    }
+
+    Expr leading_offset = find_reads(task, index);
+    if (!task.is_reduction && !context_.outputs_of(value).empty()) {
+      leading_offset = context_.output(context_.outputs_of(value).front()).offset(index);
+    }
+    task.memory_order = order_in_memory(context_, std::ssize(index), leading_offset);
+    if (task.is_reduction) classify_reduction(task);
+    return task;
+  }
+
+  /// Builds the task alone, to see what it reads. Returns the offset of the read that moves the most bytes.
+  Expr find_reads(Task& task, const Index& index) {
+    Group scratch{context_.symbols(), task.space};
+    Expr leading_offset;
+    std::int64_t leading_bytes = 0;
+    Inliner inliner(context_, scratch, [&](ValueId value, const Index& at, const Guards& guards) {
+      if (!realized_[value] && context_[value].op != Op::Input) return std::optional<NodeId>();
+      const graph::Shape& shape = context_[value].shape;
+      const Expr flat = flatten(at, shape);
+      task.reads.push_back({value, guards.empty() ? as_dimensions(context_, task, flat, graph::product(shape))
+                                                  : std::nullopt});
+      const Residence residence = likely_residence(value);
+      const NodeId load = inliner.load(residence, at, guards);
+      const std::int64_t bytes =
+          context_.value_of(scratch.size_of(scratch[load].axes)) * size_of(scratch[load].dtype);
+      if (bytes > leading_bytes)
+        std::tie(leading_bytes, leading_offset) = std::pair(bytes, residence.offset(at));
+      return std::optional(load);
+    });
+    if (task.is_reduction) {
+      inliner.pull(context_[task.value].operands[0], index);
+    } else if (realized_[task.value]) {
+      inliner.compute(task.value, index);
+    } else {
+      inliner.pull(task.value, index);
+    }
+    task.node_count = std::ssize(scratch.nodes) + 1;
+    std::stable_sort(task.reads.begin(), task.reads.end(), [&](const Read& a, const Read& b) {
+      return context_.elements(a.value) > context_.elements(b.value);
+    });
+    return leading_offset;
+  }
+
+  Residence likely_residence(ValueId value) const {
+    if (context_[value].op == Op::Input) return context_.input(value);
+    if (!context_.outputs_of(value).empty()) return context_.output(context_.outputs_of(value).front());
+    return {{.dtype = context_[value].dtype, .storage = {Storage::Kind::Temporary, value}},
+            dense_strides(context_[value].shape, tasks_.list[tasks_.of[value]].result_order(context_))};
+  }
+
+  void classify_reduction(Task& task) const {
+    const auto fastest = std::find_if(task.memory_order.rbegin(), task.memory_order.rend(),
+                                      [&](int dimension) { return has(task.dimensions, dimension); });
+    task.is_inner = fastest == task.memory_order.rend() || has(task.reduced, *fastest);
+    if (task.is_scan || context_.hand_scheduled()) return;
+    const graph::Node& node = context_[task.value];
+    const std::int64_t results = context_.elements(task.value);
+    const std::int64_t length = context_.elements(node.operands[0]) / results;
+    if (task.is_inner || plan::is_row_reduction(context_.program(), node) ||
+        context_.plan().orders[task.value].is_fixed()) {
+      task.spread = length > plan::kLongestRow;
+    } else {
+      task.spread = length > kShortColumn && results < kEnoughColumns && length * results >= kSmallReduction;
+    }
+  }
+
+  const Context& context_;
+  const std::vector<bool>& realized_;
+  Tasks tasks_;
+};
+
+/// For each dimension of a task's result, the dimension of its space.
+std::vector<int> result_to_space(const Context& context, const Task& task) {
+  const graph::Node& node = context[task.value];
+  std::vector<int> dimensions(task.space.size());
+  std::iota(dimensions.begin(), dimensions.end(), 0);
+  if (node.shape.size() < task.space.size())
+    std::erase_if(dimensions, [&](int d) { return has(node.axes, d); });
+  return dimensions;
+}
+
+}  // namespace
+
+std::vector<int> Task::result_dimensions() const {
+  std::vector<int> kept = dimensions;
+  if (!is_scan) std::erase_if(kept, [&](int dimension) { return has(reduced, dimension); });
+  return kept;
+}
+
+Index Task::result_index(const Context& context, const Index& index) const {
+  Index result;
+  for (const int dimension : result_to_space(context, *this)) {
+    result.push_back(!is_scan && has(reduced, dimension) ? 0 : index[dimension]);
+  }
+  return result;
+}
+
+std::vector<int> Task::result_order(const Context& context) const {
+  const std::vector<int> in_space = result_to_space(context, *this);
+  std::vector<int> order;
+  for (const int dimension : memory_order) {
+    const auto place = std::find(in_space.begin(), in_space.end(), dimension);
+    if (place != in_space.end()) order.push_back(place - in_space.begin());
+  }
+  return order;
+}
+
+Tasks find_tasks(const Context& context, const std::vector<bool>& realized) {
+  return TaskFinder(context, realized).run();
+}
+
+}  // namespace surefuse::fuse

@@ -1,0 +1,52 @@
+// A task computes one realized value, or the results of one reduction. Kernels are made by putting tasks
+// together.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "fuse/context.h"
+
+namespace surefuse::fuse {
+
+/// An input or a realized value that a task needs.
+struct Read {
+  ValueId value = 0;
+  /// If the task takes the elements one for one: the task's dimensions that, flattened in this order, give
+  /// the position in the value. The others repeat it.
+  std::optional<std::vector<int>> dimensions;
+};
+
+struct Task {
+  ValueId value = 0;
+  std::vector<ValueId> results;  // the values that others can read: `value`, or its `Result` nodes
+
+  graph::Shape space;             // what it loops over: for a reduction, the operand's shape
+  std::vector<int> dimensions;    // those of `space` that are not 1
+  std::vector<int> reduced;       // those of `dimensions` that are reduced
+  std::vector<int> memory_order;  // all of `space`, from the slowest in memory to the fastest
+
+  std::vector<Read> reads;  // largest first
+  int node_count = 0;
+
+  bool is_reduction = false;
+  bool is_scan = false;
+  bool is_inner = false;  // the dimension that is fastest in memory is reduced
+  bool spread = false;    // too long, or with too few results, to finish within a block or cluster
+
+  /// The dimensions that index a result, in order.
+  std::vector<int> result_dimensions() const;
+  /// The coordinates of a result, from those in `space`.
+  Index result_index(const Context& context, const Index& index) const;
+  /// The order in which a result's dimensions are best laid out in memory.
+  std::vector<int> result_order(const Context& context) const;
+};
+
+struct Tasks {
+  std::vector<Task> list;  // each after those that it reads
+  std::vector<int> of;     // by value: the task that has it as a result, or -1
+};
+
+Tasks find_tasks(const Context& context, const std::vector<bool>& realized);
+
+}  // namespace surefuse::fuse
