@@ -1,0 +1,114 @@
+// Reductions that keep the axis that is fastest in memory. Vectors and neighbouring threads take neighbouring
+// columns, and the rest of a block, and if need be several blocks, share out the rows.
+#include <algorithm>
+
+#include "schedule/automatic.h"
+#include "support/integers.h"
+
+namespace surefuse::schedule {
+namespace {
+
+constexpr std::int64_t kThreads = 256;
+// Eight 16-byte vectors are one 128-byte line.
+constexpr std::int64_t kLeastThreadsAcross = 8;
+// Four blocks for each of an H100's 132 SMs. It fixes the order of the sums, so it is the same on every GPU.
+constexpr std::int64_t kBlocksToFillGpu = 528;
+// Fewer rows than this do not repay a thread's share of the fold.
+constexpr std::int64_t kLeastRowsPerThread = 4;
+constexpr int kLoadsInFlight = 4;
+constexpr std::int64_t kMostAccumulators = 32;
+constexpr std::int64_t kMostThreadsDown = 64;
+
+// The accumulators of 1,024 columns stay in the first-level cache, and rows that long suit the prefetcher.
+constexpr std::int64_t kCpuVectorsAcross = 64;
+constexpr std::int64_t kBlocksToFillCpu = 64;
+constexpr std::int64_t kLeastCpuRowsPerBlock = 64;
+
+/// How the columns and rows of one block are shared out.
+struct Tile {
+  std::int64_t lanes = 1;   // columns in a vector
+  std::int64_t across = 1;  // vectors side by side
+  std::int64_t down = 1;    // threads on one column
+  std::int64_t parts = 1;   // blocks on one column, where the order is free
+};
+
+Tile gpu_tile(const Schedule& schedule, const fuse::Node& reduction, std::int64_t planned_lanes) {
+  const SizeClass& sizes = schedule.sizes();
+  Tile tile{gpu_vector(schedule, schedule.group.rank() - 1)};
+  if (planned_lanes != 0) {
+    tile.down = std::clamp<std::int64_t>(planned_lanes / 8, 1, kMostThreadsDown);
+    tile.lanes = std::clamp<std::int64_t>(kMostAccumulators / (planned_lanes / tile.down), 1, tile.lanes);
+  }
+  const std::int64_t vectors = ceil_power_of_two(ceil_quotient(sizes.kept_limit, tile.lanes));
+  const std::int64_t most_down = ceil_power_of_two(ceil_quotient(sizes.reduced_limit, kLeastRowsPerThread));
+  if (planned_lanes == 0) {
+    // Threads go down the columns as far as it takes to fill the GPU, unless blocks can do that.
+    const std::int64_t wanted =
+        reduction.spread ? kLeastThreadsAcross : kBlocksToFillGpu * kThreads / vectors;
+    const std::int64_t spare = kThreads / std::min(vectors, kThreads);
+    tile.down = std::min(std::max(std::min(ceil_power_of_two(wanted), kThreads / kLeastThreadsAcross), spare),
+                         most_down);
+  }
+  tile.across =
+      std::min(std::max(kThreads / tile.down, planned_lanes != 0 ? kLeastThreadsAcross : 1), vectors);
+  const std::int64_t blocks_across = ceil_quotient(vectors, tile.across);
+  tile.parts = std::min(ceil_quotient(kBlocksToFillGpu, blocks_across), ceil_quotient(most_down, tile.down));
+  return tile;
+}
+
+Tile cpu_tile(const SizeClass& sizes, std::int64_t planned_lanes) {
+  const std::int64_t vectors = ceil_quotient(sizes.kept_limit, kCpuVector);
+  Tile tile{kCpuVector, planned_lanes != 0 ? 1 : std::min(vectors, kCpuVectorsAcross)};
+  tile.parts = std::min(ceil_quotient(kBlocksToFillCpu, ceil_quotient(vectors, tile.across)),
+                        ceil_quotient(sizes.reduced_limit, kLeastCpuRowsPerBlock));
+  return tile;
+}
+
+}  // namespace
+
+Declined schedule_columns(Schedule& schedule, const Machine& machine) {
+  const Group& group = schedule.group;
+  const fuse::Node* reduction = main_reduction(group);
+  if (reduction == nullptr || reduction->is_scan()) return "the group has no reduction but a scan";
+  const bool on_gpu = machine.target.is_gpu();
+  const plan::Order order = reduction->order;
+  const std::int64_t length = schedule.sizes().reduced_limit;
+  const std::int64_t planned_lanes = std::min(order.lanes, ceil_power_of_two(length));
+  const Tile tile =
+      on_gpu ? gpu_tile(schedule, *reduction, planned_lanes) : cpu_tile(schedule.sizes(), planned_lanes);
+
+  Nest nest = loops_over(group.all_axes());
+  NestEditor editor(schedule.tree, nest);
+  std::vector<AxisId> kept = axes_in(reduction->axes);
+  kept.back() = vectorize(editor, kept.back(), tile.lanes);
+  const auto [strips, across] = editor.split(editor.merge(kept), tile.across);
+  editor.parallelize(strips, Parallel::Block);
+  if (on_gpu) editor.parallelize(across, Parallel::Thread);
+
+  AxisId rows =
+      editor.merge(order.is_fixed() ? reduction->reduced : axes_in(fuse::axis_set(reduction->reduced)));
+  schedule.tree.bound(rows, length);
+  if (order.chunk != 0) {
+    rows = place_chunks(schedule, editor, rows, order.chunk, reduction->spread, machine.target);
+  } else if (!order.is_fixed() && reduction->spread && tile.parts > 1) {
+    const auto [parts, within] = editor.split_into(rows, tile.parts);
+    editor.parallelize(parts, Parallel::Block);
+    rows = within;
+  }
+  const auto [steps, side_by_side] = editor.split(rows, order.is_fixed() ? planned_lanes : tile.down);
+  const auto [own_lanes, down] = editor.split(side_by_side, tile.down);
+  editor.rfactor(own_lanes, Role::Lane);
+  if (on_gpu) {
+    editor[steps].unroll = order.is_fixed() ? 1 : kLoadsInFlight;
+    editor.parallelize(own_lanes, Parallel::Unroll);
+    editor.parallelize(down, Parallel::Thread);
+  }
+
+  const AxisId innermost = across;
+  std::stable_partition(nest.begin(), nest.end(), [&](const Loop& loop) { return loop.axis != innermost; });
+  blocks_first_vector_last(nest);
+  schedule.follow(nest);
+  return std::nullopt;
+}
+
+}  // namespace surefuse::schedule

@@ -1,0 +1,61 @@
+// A group, with the loops of each value that has any, and how many of them it shares with its consumers.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "schedule/nest.h"
+
+namespace surefuse::schedule {
+
+struct Placement {
+  /// A stage has loops of its own and a buffer for those past `position`. Stores and reductions are stages,
+  /// and so are cached values. Any other value is computed where it is used, as far out as its operands
+  /// allow.
+  bool is_stage = false;
+  Nest loops;
+  int position = 0;
+  Memory memory = Memory::Registers;  // registers become shared memory if other threads read them
+
+  /// For shared memory: where each element goes, over any axes of the tree. By default, in the order of the
+  /// loops.
+  std::optional<Expr> layout;
+  std::int64_t layout_size = 0;
+};
+
+struct Schedule {
+  Schedule(Group scheduled, SizeClass sizes);
+
+  Group group;
+  AxisTree tree;
+  std::vector<Placement> placements;  // by node
+
+  std::string scheduler;
+  std::vector<std::string> declined;
+
+  const SizeClass& sizes() const { return tree.sizes(); }
+
+  /// Gives each store and reduction those of these loops that run over its axes, and inlines all else.
+  void follow(const Nest& loops);
+  /// Keeps a value in a buffer. It takes the first `position` of these loops, and the later ones that it
+  /// varies along.
+  void cache(NodeId node, const Nest& loops, int position, Memory memory);
+
+  /// Whether the node is a reduction that folds this loop away. Across blocks it does not: that takes another
+  /// kernel.
+  bool reduces(NodeId node, const Loop& loop) const;
+  /// How many of a reduction's loops lie outside its accumulators.
+  int first_reduced_loop(NodeId node) const;
+
+  /// For each node, the stages that use it, directly or through inlined values.
+  std::vector<std::vector<NodeId>> consumers() const;
+
+  /// Such as "ceil(M / 16)", "16 unroll" or "reduce N".
+  std::string describe(NodeId node, const Loop& loop) const;
+};
+
+const char* name_of(Parallel parallel);
+
+}  // namespace surefuse::schedule

@@ -1,0 +1,159 @@
+#include "schedule/size_class.h"
+
+#include <algorithm>
+
+#include "support/format.h"
+#include "support/integers.h"
+
+namespace surefuse::schedule {
+namespace {
+
+using fuse::axis_bit;
+using fuse::Node;
+
+// Eight 16-bit elements fill the widest access, 16 bytes.
+constexpr std::int64_t kLargestMultiple = 8;
+constexpr std::int64_t kLargestConstantMultiple = 1 << 10;
+// Leaves room for the padding of a last tile.
+constexpr std::int64_t kLargestNarrowIndex = (std::int64_t{1} << 31) - (1 << 24);
+// No scheduler does anything new for more results than this.
+constexpr std::int64_t kManyColumns = 1 << 20;
+
+class Classifier {
+ public:
+  explicit Classifier(const Group& group) : group_(group) {}
+
+  SizeClass run(bool hand_scheduled) {
+    for (const Expr& extent : group_.extents) {
+      sizes_.axis_limits.push_back(
+          limit(extent, hand_scheduled ? ceil_power_of_two(group_.value_of(extent)) : kUnbounded));
+    }
+    if (!hand_scheduled) record_limits();
+    for (const Node& node : group_.nodes) {
+      if (node.is_access() && (hand_scheduled || has_fastest_axis(group_, node.axes)))
+        record_access(node, hand_scheduled);
+    }
+    sizes_.wide_index = largest_integer() > kLargestNarrowIndex;
+    return std::move(sizes_);
+  }
+
+ private:
+  static std::int64_t limit(const Expr& size, std::int64_t if_symbolic) {
+    return size.constant().value_or(if_symbolic);
+  }
+
+  /// `bound` if the size is within it, and otherwise none.
+  std::int64_t limit_if_within(const Expr& size, std::int64_t bound) const {
+    return limit(size, group_.value_of(size) <= bound ? bound : kUnbounded);
+  }
+
+  void record_limits() {
+    const Node* reduction = main_reduction(group_);
+    const AxisSet reduced = reduction != nullptr ? fuse::axis_set(reduction->reduced) : 0;
+    const Expr kept = group_.size_of(group_.all_axes() & ~reduced);
+    sizes_.kept_limit = limit(kept, kUnbounded);
+    if (reduction == nullptr) {
+      sizes_.kept_limit = limit_if_within(kept, kSmallKernel);
+      for (const Node& node : group_.nodes) {
+        const int axis =
+            node.is_access() && has_fastest_axis(group_, node.axes) ? fuse::unit_stride_axis(node) : -1;
+        if (axis >= 0 && group_.rank() > 1)
+          sizes_.axis_limits[axis] = limit_if_within(group_.extents[axis], kShortAxis);
+      }
+      return;
+    }
+    const Expr length = group_.size_of(reduced);
+    const bool any_length = reduction->is_scan();
+    sizes_.reduced_limit =
+        limit(length, any_length ? kUnbounded : plan::length_class(group_.value_of(length)));
+    if (!any_length && !has_fastest_axis(group_, reduced) && group_.value_of(kept) <= kManyColumns) {
+      sizes_.kept_limit = limit(kept, ceil_power_of_two(group_.value_of(kept)));
+    }
+  }
+
+  void record_access(const Node& access, bool hand_scheduled) {
+    const int axis = fuse::unit_stride_axis(access);
+    if (axis < 0) return;
+    // Nothing is gained by knowing more than the vector axis itself allows, and each fact makes more classes.
+    const std::int64_t useful =
+        hand_scheduled ? kLargestMultiple
+                       : power_of_two_factor(group_.value_of(group_.extents[axis]), kLargestMultiple);
+    const auto record = [&](const Expr& expr) {
+      for (const graph::Term& term : expr.terms()) {
+        const Expr product = fuse::size_factors(term);
+        const std::int64_t multiple = power_of_two_factor(group_.value_of(product), useful);
+        if (!product.constant() && multiple > sizes_.multiple_of(product))
+          sizes_.multiples[product] = multiple;
+      }
+    };
+    record(group_.extents[axis]);
+    fuse::for_each_expr(access, record);
+  }
+
+  std::int64_t largest_integer() const {
+    const fuse::Ranges ranges = [&](graph::Variable variable) { return group_.range_of(variable); };
+    std::int64_t largest = fuse::magnitude_of(group_.size_of(group_.all_axes()), ranges);
+    for (const Node& node : group_.nodes) {
+      fuse::for_each_expr(
+          node, [&](const Expr& expr) { largest = std::max(largest, fuse::magnitude_of(expr, ranges)); });
+    }
+    return largest;
+  }
+
+  const Group& group_;
+  SizeClass sizes_;
+};
+
+}  // namespace
+
+std::int64_t SizeClass::multiple_of(const Expr& expr) const {
+  std::int64_t common = kLargestConstantMultiple;
+  for (const graph::Term& term : expr.terms()) {
+    std::int64_t of_symbols = 1;
+    for (const auto& [product, multiple] : multiples) {
+      const std::vector<graph::Atom>& factors = product.terms().front().factors;
+      if (std::includes(term.factors.begin(), term.factors.end(), factors.begin(), factors.end())) {
+        of_symbols = std::max(of_symbols, multiple);
+      }
+    }
+    common = std::min(common, power_of_two_factor(term.coefficient, kLargestConstantMultiple) * of_symbols);
+  }
+  return common;
+}
+
+SizeClass classify(const Group& group, bool hand_scheduled) { return Classifier(group).run(hand_scheduled); }
+
+std::string describe(const Group& group, const SizeClass& sizes) {
+  std::vector<std::string> facts;
+  const auto bound = [&](const Expr& size, std::int64_t limit) {
+    if (!size.constant() && limit != kUnbounded)
+      facts.push_back(formatted("{} <= {}", group.spell(size), limit));
+  };
+  for (int axis = 0; axis < group.rank(); ++axis) bound(group.extents[axis], sizes.axis_limits[axis]);
+  const Node* reduction = main_reduction(group);
+  const AxisSet reduced = reduction != nullptr ? fuse::axis_set(reduction->reduced) : 0;
+  bound(group.size_of(reduced), sizes.reduced_limit);
+  bound(group.size_of(group.all_axes() & ~reduced), sizes.kept_limit);
+  for (const auto& [product, multiple] : sizes.multiples) {
+    facts.push_back(formatted("{} divides {}", multiple, group.spell(product)));
+  }
+  facts.emplace_back(sizes.wide_index ? "64-bit offsets" : "32-bit offsets");
+  return join(facts, ", ");
+}
+
+const Node* main_reduction(const Group& group) {
+  const auto rank = [&](const Node& node) {
+    return std::pair(has_fastest_axis(group, fuse::axis_set(node.reduced)), node.order.is_fixed());
+  };
+  const Node* best = nullptr;
+  for (const Node& node : group.nodes) {
+    if (node.kind == Node::Kind::Reduce && (best == nullptr || rank(node) > rank(*best))) best = &node;
+  }
+  return best;
+}
+
+bool has_fastest_axis(const Group& group, AxisSet axes) {
+  return group.rank() > 0 && fuse::contains(axes, axis_bit(group.rank() - 1));
+}
+
+}  // namespace surefuse::schedule

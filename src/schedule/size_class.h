@@ -1,0 +1,50 @@
+// All that a kernel may know about the symbolic sizes of a call. It does not depend on the target, so neither
+// does a kernel's name; and every call in the same class can run the same kernel.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "fuse/group.h"
+
+namespace surefuse::schedule {
+
+using fuse::AxisSet;
+using fuse::Expr;
+using fuse::Group;
+using fuse::kUnbounded;
+using fuse::NodeId;
+
+/// Up to this many elements, a kernel's time is its latency and not its traffic.
+constexpr std::int64_t kSmallKernel = std::int64_t{1} << 21;
+/// An axis no longer than this is not worth a tile.
+constexpr std::int64_t kShortAxis = 8;
+
+struct SizeClass {
+  // Upper bounds, exact for constants.
+  std::vector<std::int64_t> axis_limits;
+  std::int64_t reduced_limit = kUnbounded;  // of the axes that `main_reduction` reduces, together
+  std::int64_t kept_limit = kUnbounded;     // of the others
+
+  std::map<Expr, std::int64_t> multiples;  // products of symbols, and a power of two that divides each
+  bool wide_index = false;                 // some offset does not fit in 32 bits
+
+  /// A power of two that always divides the expression, whatever its coordinates are.
+  std::int64_t multiple_of(const Expr& expr) const;
+};
+
+SizeClass classify(const Group& group, bool hand_scheduled);
+
+/// Such as "N <= 4096, 8 divides N, 32-bit offsets".
+std::string describe(const Group& group, const SizeClass& sizes);
+
+/// The reduction that the loops are arranged for, or null: one along the fastest axis if there is any, and
+/// among those one with a planned order.
+const fuse::Node* main_reduction(const Group& group);
+
+/// Whether the axis that is fastest in memory is among these.
+bool has_fastest_axis(const Group& group, AxisSet axes);
+
+}  // namespace surefuse::schedule

@@ -1,0 +1,89 @@
+// Elementwise kernels that read along one axis and write along another. They work tile by tile, so that both
+// sides use whole cache lines; on a GPU the crosswise loads pass through shared memory.
+#include <algorithm>
+
+#include "schedule/automatic.h"
+
+namespace surefuse::schedule {
+namespace {
+
+using Kind = fuse::Node::Kind;
+
+// A row of a tile of 16-bit elements is one 128-byte line.
+constexpr std::int64_t kTile = 64;
+constexpr std::int64_t kThreads = 256;
+// Enough for several blocks on an SM, on every GPU.
+constexpr std::int64_t kSharedBudget = 48 * 1024;
+constexpr std::int64_t kBankBytes = 4;
+constexpr std::size_t kMostLoadsFirst = 4;
+
+/// The axis along which a load is contiguous, if that is not the one that the loops favour; otherwise -1.
+AxisId crosswise_axis(const Group& group, const fuse::Node& node) {
+  if (node.kind != Kind::Load || !has_fastest_axis(group, node.axes)) return -1;
+  const AxisId axis = fuse::unit_stride_axis(node);
+  return axis == group.rank() - 1 ? -1 : axis;
+}
+
+/// Spreads a tile over the threads, with vectors along `inner`.
+Nest map_to_threads(AxisTree& tree, Nest nest, AxisId outer, AxisId inner, std::int64_t lanes) {
+  NestEditor editor(tree, nest);
+  editor.reorder({outer, inner});
+  const auto [repeats, threads] =
+      editor.split(editor.merge({outer, vectorize(editor, inner, lanes)}), kThreads);
+  editor.parallelize(repeats, Parallel::Unroll);
+  editor.parallelize(threads, Parallel::Thread);
+  return nest;
+}
+
+}  // namespace
+
+Declined schedule_transpose(Schedule& schedule, const Machine& machine) {
+  const Group& group = schedule.group;
+  if (main_reduction(group) != nullptr) return "the group has a reduction";
+  const auto crosswise = std::find_if(group.nodes.begin(), group.nodes.end(), [&](const fuse::Node& node) {
+    return crosswise_axis(group, node) >= 0;
+  });
+  if (crosswise == group.nodes.end()) return "no load is contiguous along another axis than the stores";
+  const AxisId down = crosswise_axis(group, *crosswise);
+  const AxisId across = group.rank() - 1;
+  if (std::min(schedule.tree[down].limit, schedule.tree[across].limit) <= kShortAxis) {
+    return "one of the two axes is too short to fill a tile";
+  }
+
+  Nest tiled = loops_over(group.all_axes());
+  NestEditor editor(schedule.tree, tiled);
+  const auto [tile_rows, row] = editor.split(down, kTile);
+  const auto [tile_columns, column] = editor.split(across, kTile);
+  std::vector<AxisId> tiles = axes_in(group.all_axes() & ~fuse::axis_set({down, across}));
+  tiles.insert(tiles.end(), {tile_rows, tile_columns});
+  editor.parallelize(editor.merge(tiles), Parallel::Block);
+  blocks_first_vector_last(tiled);
+  if (!machine.target.is_gpu()) {
+    vectorize(editor, column, kCpuVector);
+    schedule.follow(tiled);
+    return std::nullopt;
+  }
+
+  const Nest writing = map_to_threads(schedule.tree, tiled, row, column, gpu_vector(schedule, across));
+  const Nest reading = map_to_threads(schedule.tree, tiled, column, row, gpu_vector(schedule, down));
+  schedule.follow(writing);
+  std::int64_t shared_bytes = 0;
+  const std::vector<NodeId> loads = group.nodes_of(Kind::Load);
+  for (const NodeId load : loads) {
+    // One more bank a row puts the elements of a column in different banks.
+    const std::int64_t element = size_of(group[load].dtype);
+    const std::int64_t pitch = kTile + std::max<std::int64_t>(kBankBytes / element, 1);
+    if (crosswise_axis(group, group[load]) == down &&
+        shared_bytes + kTile * pitch * element <= kSharedBudget) {
+      shared_bytes += kTile * pitch * element;
+      schedule.cache(load, reading, 1, Memory::Shared);
+      schedule.placements[load].layout = Expr::axis(column) * pitch + Expr::axis(row);
+      schedule.placements[load].layout_size = kTile * pitch;
+    } else if (group[load].axes == group.all_axes() && loads.size() <= kMostLoadsFirst) {
+      schedule.cache(load, writing, 1, Memory::Registers);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace surefuse::schedule
