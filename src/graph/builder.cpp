@@ -112,6 +112,7 @@ void Builder::require(const Expr& left, Requirement::Relation relation, const Ex
   if (is_always_at_most(right + 1, left) || (equal && is_always_at_most(left + 1, right))) {
     fail("{}, but {} is {} {}", reason, spell(left), equal ? "not" : "more than", spell(right));
   }
+  if (equal && required_.contains({right, relation, left})) return;
   if (!required_.emplace(left, relation, right).second) return;
   program_.requirements.push_back({left, relation, right, std::move(reason)});
 }
