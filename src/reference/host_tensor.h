@@ -25,6 +25,7 @@ struct HostTensor {
   static HostTensor of(DType dtype, Extents shape, const std::vector<double>& values);
 
   std::int64_t size() const { return static_cast<std::int64_t>(bytes.size()) / size_of(dtype); }
+  std::string_view characters() const { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
   graph::Literal at(std::int64_t position) const;
   void set(std::int64_t position, graph::Literal value);
 

@@ -1,0 +1,116 @@
+// `surefuse emit`
+#include "emit/emit.h"
+
+#include <algorithm>
+
+#include "cli/launch_report.h"
+#include "cli/problem.h"
+#include "cli/values.h"
+#include "graph/binding.h"
+#include "runtime/arguments.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace surefuse::cli {
+namespace {
+
+using backend::Format;
+using files::Json;
+
+struct Emitted {
+  const lower::Launch* launch;
+  backend::Compiled compiled;
+};
+
+Json parameter_json(const Problem& problem, const lower::LoweredProgram& lowered, const ir::Parameter& parameter,
+                    const lower::Argument& argument) {
+  using Kind = lower::Argument::Kind;
+  Json json = Json::object({{"name", parameter.name}, {"dtype", name_of(parameter.dtype)}});
+  if (argument.kind == Kind::Size) {
+    json.add("kind", "size");
+    json.add("value", argument.value);
+  } else if (argument.kind == Kind::Temporary) {
+    const lower::Temporary& temporary = lowered.temporaries[argument.value];
+    json.add("kind", "temporary");
+    json.add("shape", Json::list(temporary.shape));
+    json.add("workspace_offset", temporary.byte_offset);
+  } else {
+    const bool is_input = argument.kind == Kind::Input;
+    const graph::NamedValue& tensor = (is_input ? problem.program.inputs : problem.program.outputs)[argument.value];
+    json.add("kind", parameter.buffer == ir::kNone ? "scalar" : is_input ? "input" : "output");
+    json.add("tensor", tensor.name);
+    json.add("shape", Json::list(graph::concrete_shape(problem.program[tensor.value].shape, problem.symbols)));
+  }
+  return json;
+}
+
+/// What `KERNEL.json` holds: all that it takes to launch the kernel.
+Json manifest(const Problem& problem, const plan::Target& target, const lower::LoweredProgram& lowered,
+              const Emitted& emitted) {
+  const lower::Launch& launch = *emitted.launch;
+  Json json = start_report(problem);
+  json.add("target", target.name);
+  add_geometry(json, launch);
+  Json parameters = Json::list();
+  for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+    parameters.push(parameter_json(problem, lowered, launch.kernel.parameters[i], launch.arguments[i]));
+  }
+  json.add("parameters", parameters);
+  if (emitted.compiled.registers) json.add("registers", *emitted.compiled.registers);
+  if (emitted.compiled.spill_bytes) json.add("spill_bytes", *emitted.compiled.spill_bytes);
+  return json;
+}
+
+/// A kernel that is launched twice comes once.
+std::vector<Emitted> emit_kernels(const lower::LoweredProgram& lowered, const plan::Target& target, Format format) {
+  const auto compiler = format == Format::Source ? nullptr : backend::open_compiler(target);
+  std::vector<Emitted> kernels;
+  for (const lower::Launch& launch : lowered.launches) {
+    const std::string& name = launch.kernel.name;
+    if (std::any_of(kernels.begin(), kernels.end(), [&](const Emitted& x) { return x.launch->kernel.name == name; })) continue;
+    const std::string source = surefuse::emit::source(launch.kernel, target);
+    kernels.push_back({&launch, compiler ? compiler->compile(name, source, format) : backend::Compiled{source}});
+  }
+  return kernels;
+}
+
+}  // namespace
+
+Status emit(const Options& options, const Console& console) {
+  const auto format = static_cast<Format>(choice("--format", options.format, {"source", "ptx", "binary"}));
+  const plan::MathOptions math = math_options(options);
+  const Problem problem = load_problem(options, Unbound::Assume, console);
+  const plan::Target target = chosen_target(options);
+  const std::string_view extension = backend::file_extension(target, format);
+  const lower::LoweredProgram lowered =
+      lower::lower_program(problem.program, runtime::default_call(problem.program, problem.symbols), target, math);
+  const std::vector<Emitted> kernels = emit_kernels(lowered, target, format);
+
+  if (!options.out.empty()) {
+    create_folders(options.out);
+  } else if (format == Format::Binary && (options.json || console.out_is_terminal || kernels.size() > 1)) {
+    fail("--format binary needs --out DIR, unless one kernel goes straight to a file or a pipe");
+  } else if (kernels.size() != 1 && !options.json) {
+    console.note(formatted("the program has {}; --out DIR gives each a file", counted(kernels.size(), "kernel")));
+  }
+
+  Json list = Json::list();
+  for (const Emitted& kernel : kernels) {
+    Json json = manifest(problem, target, lowered, kernel);
+    if (options.out.empty()) {
+      if (!options.json) console.out(kernel.compiled.code);
+      json.add("code", kernel.compiled.code);
+    } else {
+      const std::string stem = formatted("{}/{}.", options.out, kernel.launch->kernel.name);
+      write_file(stem + std::string(extension), kernel.compiled.code);
+      write_file(stem + "json", json.pretty());
+      if (!options.json) console.out(formatted("{}{}\n{}json\n", stem, extension, stem));
+      json.add("file", stem + std::string(extension));
+    }
+    list.push(json);
+  }
+  if (options.json) console.out(Json::object({{"version", kReportVersion}, {"kernels", list}}).pretty());
+  return Status::Success;
+}
+
+}  // namespace surefuse::cli

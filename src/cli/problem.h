@@ -1,0 +1,50 @@
+// What the options that all commands share come to: a program, its sizes, its inputs and where it runs.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backend/backend.h"
+#include "cli/options.h"
+#include "files/json.h"
+#include "graph/program.h"
+#include "plan/math.h"
+#include "reference/random_inputs.h"
+
+namespace surefuse::cli {
+
+struct Problem {
+  graph::Program program;
+  std::vector<std::int64_t> symbols;
+  std::vector<std::optional<reference::HostTensor>> given;  // one for each input
+  std::uint64_t seed = 0;
+
+  /// The given inputs, which it gives up, and random ones for the rest.
+  std::vector<reference::HostTensor> take_inputs(reference::RandomOptions random = {});
+};
+
+/// What becomes of a symbol that neither `--dim` nor an input binds.
+enum class Unbound : std::uint8_t { Refuse, Assume };
+
+Problem load_problem(const Options& options, Unbound unbound, const Console& console);
+
+plan::MathOptions math_options(const Options& options);
+
+/// The device to run on. `--target` picks the simulator's architecture, and must agree with any other device.
+std::shared_ptr<backend::Device> chosen_device(const Options& options);
+
+/// `--target`, or else that of the device which `run` would use.
+plan::Target chosen_target(const Options& options);
+
+/// "softmax.fuse with M=4, N=8"
+std::string describe(const Problem& problem);
+
+/// The members that every JSON report about a program starts with.
+files::Json start_report(const Problem& problem);
+
+/// The version of every JSON report. It rises only if a member goes or changes its meaning.
+constexpr int kReportVersion = 1;
+
+}  // namespace surefuse::cli

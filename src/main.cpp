@@ -1,0 +1,21 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "cli/command.h"
+#include "support/error.h"
+
+int main(int count, char** arguments) {
+  const surefuse::cli::Console console{
+      .out =
+          [](std::string_view text) {
+            if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+              surefuse::fail("cannot write to standard output: {}", std::strerror(errno));
+            }
+          },
+      .err = [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); },
+      .out_is_terminal = isatty(STDOUT_FILENO) != 0};
+  return static_cast<int>(surefuse::cli::run_command({arguments + 1, arguments + count}, console));
+}
