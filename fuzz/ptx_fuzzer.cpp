@@ -1,0 +1,51 @@
+// Parses arbitrary text as PTX and runs its kernels for a few steps. Anything but an `Error` is a fault.
+#include <algorithm>
+#include <cstring>
+
+#include "sim/simulator.h"
+#include "surefuse/error.h"
+
+namespace {
+
+using namespace surefuse::sim;
+
+constexpr size_t kBufferBytes = 512;
+constexpr Role kRoles[] = {Role::Input, Role::Output, Role::Scratch, Role::InOut};
+
+void run(const Module& module, const Kernel& kernel, size_t variety) {
+  Launch launch;
+  launch.block = kernel.required_block.value_or(Dim3{variety % 2 == 0 ? 64U : 35U});
+  launch.cluster = kernel.required_cluster.value_or(Dim3{variety % 4 < 2 ? 2U : 1U});
+  launch.grid = kernel.required_cluster.value_or(Dim3{2});
+  if (launch.block.count() > 256 || launch.grid.count() > 4) return;
+  launch.dynamic_shared_bytes = 2048;
+  launch.log_accesses = variety % 3 == 0;
+  launch.step_limit = 1000;
+  launch.parameters.resize(kernel.parameter_bytes);
+
+  // Each buffer is an allocation of its own, so that AddressSanitizer sees any access outside it.
+  std::vector<std::vector<uint8_t>> memory;
+  for (const Parameter& parameter : kernel.parameters) {
+    uint64_t value = 64;
+    if (parameter.size == sizeof value && memory.size() < 8) {
+      const Role role = kRoles[memory.size() % std::size(kRoles)];
+      void* data = memory.emplace_back(kBufferBytes).data();
+      launch.buffers.push_back({parameter.name, data, kBufferBytes, role, role == Role::Scratch});
+      value = reinterpret_cast<uintptr_t>(data);
+    }
+    if (parameter.size > 0) std::memcpy(&launch.parameters[parameter.offset], &value, std::min(parameter.size, sizeof value));
+  }
+  module.launch(kernel.name, launch);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  try {
+    const Module module({reinterpret_cast<const char*>(data), size});
+    if (!module.kernels().empty()) run(module, module.kernels().back(), size);
+  } catch (const surefuse::Error&) {
+    return 0;
+  }
+  return 0;
+}

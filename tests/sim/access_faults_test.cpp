@@ -1,0 +1,113 @@
+#include "twins.h"
+
+namespace surefuse::sim {
+namespace {
+
+constexpr Twins kAccessFaults[] = {
+    {"ReadPastAnInput", "out-of-bounds", 2, 32, R"(
+      y[i] = FAULTY || i + 1 < n ? x[i + 1] : 0;)"},
+    {"ReadBeforeAnInput", "out-of-bounds", 2, 32, R"(
+      y[i] = FAULTY || i > 0 ? x[i - 1] : 0;)"},
+    {"WritePastAnOutput", "out-of-bounds", 2, 32, R"(
+      for (int j = i; j < n + FAULTY; j += n) y[j] = 1;)"},
+    {"ReadFarPastAnInput", "out-of-bounds", 1, 32, R"(
+      y[i] = x[i + (FAULTY ? 1ll << 38 : 0)];)"},
+    {"ReadWhoseValueIsThrownAway", "out-of-bounds", 1, 32, R"(
+      float unused;
+      asm volatile("ld.global.f32 %0, [%1];" : "=f"(unused) : "l"(x + i + FAULTY));
+      y[i] = 0;)"},
+    {"VectorThatStraddlesTheEnd", "out-of-bounds", 1, 30, R"(
+      const float4 v = ((const float4*)x)[FAULTY || i < 28 ? i / 4 : 0];
+      y[i] = v.x + v.y + v.z + v.w;)"},
+    {"OverrunIntoTheNextSharedArray", "out-of-bounds", 1, 32, R"(
+      __shared__ float a[32], b[32];
+      a[t] = x[t];
+      b[t] = -x[t];
+      __syncthreads();
+      y[t] = a[FAULTY ? t + 1 : (t + 1) % 32] + b[31 - t];)"},
+    {"OverrunOfDynamicSharedMemory", "out-of-bounds", 1, 32, R"(
+      extern __shared__ float s[];
+      ((volatile float*)s)[t + FAULTY] = x[t];
+      y[t] = 0;)"},
+    {"OverrunOfALocalArray", "out-of-bounds", 1, 32, R"(
+      float a[8];
+      for (int j = 0; j < 8; ++j) a[j] = x[j];
+      y[t] = a[t % (8 + FAULTY)];)"},
+    {"NullPointer", "out-of-bounds", 1, 32, R"(
+      y[t] = (t < n - FAULTY ? x : (const float*)(size_t)flags[0])[t];)"},
+    {"BlockOutsideTheCluster", "out-of-bounds", 2, 32, R"(
+      __shared__ float s[32];
+      s[t] = x[i];
+      cluster_sync();
+      y[i] = in_block(s, FAULTY ? blockIdx.x + 1 : blockIdx.x ^ 1)[t];
+      cluster_sync();)", 2},
+
+    {"VectorLoadAtAnOddElement", "misaligned", 1, 32, R"(
+      const float2 v = *(const float2*)(x + (FAULTY ? 1 : 2));
+      y[t] = v.x + v.y;)"},
+    {"SharedStoreAtAnOddByte", "misaligned", 1, 32, R"(
+      __shared__ __align__(4) char bytes[256];
+      *(volatile float*)(bytes + 8 * t + FAULTY * (t & 1)) = 1;
+      y[t] = 0;)"},
+
+    {"SharedElementThatNoThreadWrote", "uninitialized", 1, 64, R"(
+      __shared__ float s[64];
+      if (t < 64 - FAULTY) s[t] = x[t];
+      __syncthreads();
+      y[t] = s[63 - t];)"},
+    {"SharedMemoryOfAnEarlierBlock", "uninitialized", 2, 32, R"(
+      __shared__ float s[32];
+      if (!FAULTY || blockIdx.x == 0) s[t] = 1;
+      __syncthreads();
+      y[i] = s[31 - t];)"},
+    {"OutputThatIsAccumulatedInto", "uninitialized", 1, 32, R"(
+      y[t] = (FAULTY ? y[t] : 0) + x[t];)"},
+    {"HistogramThatWasNotCleared", "uninitialized", 1, 32, R"(
+      __shared__ int bins[32];
+      if (!FAULTY) bins[t] = 0;
+      __syncthreads();
+      atomicAdd(&bins[t % 4], 1);
+      __syncthreads();
+      y[t] = bins[t % 4];)"},
+    {"BranchOnUnwrittenScratch", "uninitialized", 1, 32, R"(
+      if (!FAULTY) scratch[t] = 0;
+      __syncthreads();
+      if (scratch[31 - t] > 0) flags[0] = 0;
+      y[t] = 0;)"},
+    {"LocalElementThatWasNotSet", "uninitialized", 1, 32, R"(
+      float a[33];
+      for (int j = 0; j < n - FAULTY; ++j) a[j] = x[j];
+      y[t] = a[t];)"},
+    {"UndefinedValuePassedThroughSharedMemoryAndAShuffle", "uninitialized", 1, 32, R"(
+      __shared__ float a[32], b[32];
+      if (t < 16) a[t] = x[t];
+      __syncthreads();
+      b[t] = 2 * a[31 - t];
+      __syncthreads();
+      y[t] = __shfl_sync(~0u, b[t ^ 1], FAULTY ? 15 : 16);)"},
+    {"MbarrierThatWasNotInitialized", "uninitialized", 1, 32, R"(
+      __shared__ long long barrier;
+      if (t == 0 && !FAULTY) mbarrier_init(&barrier, 32);
+      __syncthreads();
+      mbarrier_arrive(&barrier);
+      mbarrier_wait(&barrier, 0);
+      y[t] = 0;)"},
+
+    {"LastElementLeftOut", "unwritten-output", 2, 32, R"(
+      if (i < n - FAULTY) y[i] = x[i];)"},
+    {"HalfOfEachElementLeftOut", "unwritten-output", 1, 32, R"(
+      if (FAULTY) ((short*)y)[2 * t] = 0; else y[t] = 0;)"},
+
+    {"InputUsedAsScratch", "input-modified", 1, 32, R"(
+      float* place = FAULTY ? (float*)x : scratch;
+      place[t] = x[t] + 1;
+      __syncthreads();
+      y[t] = place[31 - t];)"},
+    {"AtomicOnAnInput", "input-modified", 1, 32, R"(
+      y[t] = atomicAdd(FAULTY ? (int*)x : flags, 1);)"},
+};
+
+SUREFUSE_TWINS(Access, kAccessFaults);
+
+}  // namespace
+}  // namespace surefuse::sim
