@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Surefuse VERSION 0.1.0 LANGUAGES CXX)
 
 option(SUREFUSE_BUILD_TESTS "Build the tests" ON)
+option(SUREFUSE_BUILD_FUZZERS "Build the fuzzers, with clang" OFF)
 option(SUREFUSE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -57,4 +58,9 @@ if(SUREFUSE_BUILD_TESTS)
   endif()
   surefuse_tests(runtime)
   surefuse_tests(compiler)
+  surefuse_project_tests()
+endif()
+
+if(SUREFUSE_BUILD_FUZZERS)
+  add_subdirectory(fuzz)
 endif()

@@ -1,0 +1,88 @@
+#!/usr/bin/env bash
+# Installs what a Makefile target needs and this machine lacks: Debian packages with apt, and PyPI's into VENV.
+#
+#   install_missing.sh VENV [build] [test] [format] [lint] [nvrtc]
+set -euo pipefail
+
+venv=$1
+shift
+debian=()
+pypi=()
+
+need_program() { command -v "$1" >/dev/null || debian+=("$2"); }
+
+need_header() {
+  printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | ${CXX:-c++} -E -x c++ - >/dev/null 2>&1 ||
+    debian+=("$2")
+}
+
+need_package() { [[ $(dpkg-query -W -f '${Status}' "$1" 2>/dev/null) == *' installed' ]] || debian+=("$1"); }
+
+need_python_tool() {
+  [[ $("$venv/bin/$1" --version 2>/dev/null) == "$1 $2"* ]] || pypi+=("$1==$2")
+}
+
+# A driver takes no code from an NVRTC of a later major version.
+need_nvrtc() {
+  if [[ $(nvidia-smi 2>/dev/null) == *'CUDA Version: 12'* ]]; then
+    pypi+=(nvidia-cuda-nvrtc-cu12)
+  else
+    pypi+=('nvidia-cuda-nvrtc>=13,<14')
+  fi
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+install_debian() {
+  if ! command -v apt-get >/dev/null || { ((EUID != 0)) && ! command -v sudo >/dev/null; }; then
+    echo "Please install these Debian packages, or their like, and try again: $*" >&2
+    exit 2
+  fi
+  echo "Installing with apt: $*" >&2
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
+install_pypi() {
+  echo "Installing into $venv: $*" >&2
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+for purpose in "$@"; do
+  case $purpose in
+    build)
+      [[ -n ${CXX:-} ]] || need_program c++ g++
+      need_program cmake cmake
+      need_program ninja ninja-build
+      need_header fmt/core.h libfmt-dev
+      need_header CLI/CLI.hpp libcli11-dev
+      need_header nlohmann/json.hpp nlohmann-json3-dev
+      ;;
+    test)
+      need_program python3 python3
+      need_header gtest/gtest.h libgtest-dev
+      need_header gmock/gmock.h libgmock-dev
+      ;;
+    format)
+      need_program clang-format clang-format
+      need_python_tool ruff 0.17.8
+      ;;
+    lint)
+      need_program clang-tidy clang-tidy
+      need_package libomp-dev  # clang-tidy cannot see GCC's omp.h
+      need_python_tool mypy 2.5.0
+      ;;
+    nvrtc) need_nvrtc ;;
+    *)
+      echo "unknown purpose '$purpose'" >&2
+      exit 2
+      ;;
+  esac
+done
+
+if ((${#pypi[@]})) && ! python3 -c 'import ensurepip' 2>/dev/null; then debian+=(python3-venv ca-certificates); fi
+if ((${#debian[@]})); then install_debian "${debian[@]}"; fi
+if ((${#pypi[@]})); then install_pypi "${pypi[@]}"; fi

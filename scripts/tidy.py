@@ -1,0 +1,100 @@
+"""Runs clang-tidy on every C++ source of a build, in parallel.
+
+clang-tidy spends most of its time in the standard headers, so the sources of a folder are joined and
+checked together. A source that draws a message in company, where names may clash, is checked again alone.
+"""
+
+import argparse
+import bisect
+import itertools
+import json
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BATCH = 16
+MESSAGE = re.compile(r"^(?P<file>/.+?):(?P<line>\d+):\d+: (?:error|warning): ", re.MULTILINE)
+
+Flags = tuple[str, ...]
+
+
+def messages_about(source: Path, flags: Flags) -> list[str]:
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(source), "--", *flags]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    starts = [message.start() for message in MESSAGE.finditer(result.stdout)]
+    if result.returncode != 0 and not starts:
+        return [f"{source}: clang-tidy failed:\n{result.stdout}{result.stderr}"]
+    return [result.stdout[start:end] for start, end in itertools.pairwise([*starts, len(result.stdout)])]
+
+
+def check(sources: list[Path], flags: Flags) -> list[str]:
+    if len(sources) < 2:
+        return [message for source in sources for message in messages_about(source, flags)]
+
+    texts = [source.read_text(encoding="utf-8") + "\n" for source in sources]
+    last_lines = list(itertools.accumulate(text.count("\n") for text in texts))
+    with tempfile.TemporaryDirectory() as folder:
+        joined = Path(folder, "joined.cpp")
+        joined.write_text("".join(texts), encoding="utf-8")
+        messages = messages_about(joined, flags)
+
+    suspects: set[Path] = set()
+    in_headers: list[str] = []
+    for message in messages:
+        place = MESSAGE.match(message)
+        if place and place["file"] == str(joined):
+            suspects.add(sources[bisect.bisect_left(last_lines, int(place["line"]))])
+        else:
+            in_headers.append(message)
+
+    alone = [message for source in sorted(suspects) for message in messages_about(source, flags)]
+    if not any("clang-diagnostic-error" in message for message in messages):
+        return alone + in_headers
+    # The batch did not compile, so the others have not been judged.
+    others = [source for source in sources if source not in suspects]
+    half = 0 if suspects else len(others) // 2
+    return alone + check(others[:half], flags) + check(others[half:], flags)
+
+
+def batches(build: Path, under: list[Path]) -> list[tuple[list[Path], Flags]]:
+    groups: dict[tuple[Path, Flags], list[Path]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"]).resolve()
+        if source.is_relative_to(build) or not any(source.is_relative_to(path) for path in under):
+            continue
+        words = shlex.split(entry["command"])
+        groups.setdefault((source.parent, tuple(words[1 : words.index("-o")])), []).append(source)
+    return [
+        (sorted(sources)[start : start + BATCH], flags)
+        for (_, flags), sources in sorted(
+            groups.items(), reverse=True
+        )  # the tests, which take longest, first
+        for start in range(0, len(sources), BATCH)
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="a folder that CMake has configured")
+    parser.add_argument(
+        "paths", type=Path, nargs="*", default=[ROOT], help="check only the sources under these"
+    )
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+
+    work = batches(options.build.resolve(), [path.resolve() for path in options.paths])
+    with ThreadPoolExecutor(options.jobs) as pool:
+        results = pool.map(lambda batch: check(*batch), work)
+        messages = sorted({message for result in results for message in result})
+    print("".join(messages), end="")
+    print(f"clang-tidy: {sum(len(sources) for sources, _ in work)} sources, {len(messages)} messages")
+    return 1 if messages or not work else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,27 @@
+# Installs the build in BUILD, then runs the installed command, and examples/cpp built against the installation.
+
+function(run)
+  execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE output ERROR_VARIABLE output RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "${ARGN} failed:\n${output}")
+  endif()
+  set(output ${output} PARENT_SCOPE)
+endfunction()
+
+set(scratch ${BUILD}/install_test)
+file(REMOVE_RECURSE ${scratch})
+
+run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/installed)
+file(RENAME ${scratch}/installed ${scratch}/moved)  # nothing may rely on where it was installed
+
+run(${scratch}/moved/bin/surefuse run examples/programs/scaled_add.fuse --dim N=5 --device cpu --verify)
+
+run(${CMAKE_COMMAND} -S examples/cpp -B ${scratch}/example -G ${GENERATOR} -DCMAKE_PREFIX_PATH=${scratch}/moved
+    -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CXX_FLAGS=${FLAGS})
+run(${CMAKE_COMMAND} --build ${scratch}/example)
+run(${scratch}/example/rms_norm)
+if(NOT output STREQUAL "0.20 1.40\n-1.00 1.00\n")
+  message(FATAL_ERROR "the example printed:\n${output}")
+endif()
+
+file(REMOVE_RECURSE ${scratch})

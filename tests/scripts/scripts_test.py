@@ -1,0 +1,74 @@
+"""The lint scripts must be able to fail."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
+
+
+class InFolder(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.root = Path(folder.name).resolve()
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def script(self, name, *arguments):
+        command = [sys.executable, SCRIPTS / name, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+class CheckIncludes(InFolder):
+    def accepts(self, file, included):
+        self.write("CMakeLists.txt", "set(SUREFUSE_FOLDERS support graph sim backend runtime)")
+        self.write("src/support/empty.h", "")
+        path = self.write(file, f'#include "{included}"\n')
+        status = self.script("check_includes.py", self.root).returncode
+        path.unlink()
+        return status == 0
+
+    def test_a_folder_may_include_only_earlier_ones(self):
+        self.assertTrue(self.accepts("src/runtime/a.cpp", "graph/b.h"))
+        self.assertFalse(self.accepts("src/graph/a.cpp", "runtime/b.h"))
+        self.assertFalse(self.accepts("src/graph/a.cpp", "graph/../runtime/b.h"))
+
+    def test_the_simulator_stands_apart(self):
+        self.assertTrue(self.accepts("src/backend/a.cpp", "sim/b.h"))
+        self.assertFalse(self.accepts("src/runtime/a.cpp", "sim/b.h"))
+        self.assertFalse(self.accepts("src/sim/a.cpp", "graph/b.h"))
+
+    def test_public_headers_include_only_each_other(self):
+        self.assertTrue(self.accepts("include/surefuse/a.h", "surefuse/b.h"))
+        self.assertFalse(self.accepts("include/surefuse/a.h", "support/b.h"))
+
+
+@unittest.skipUnless(shutil.which("clang-tidy"), "needs clang-tidy")
+class Tidy(InFolder):
+    def tidy(self, *texts):
+        sources = [self.write(f"src/{number}.cpp", text) for number, text in enumerate(texts)]
+        commands = [{"file": str(path), "command": f"c++ -std=c++20 -o x.o -c {path}"} for path in sources]
+        self.write("build/compile_commands.json", json.dumps(commands))
+        return self.script("tidy.py", self.root / "build", self.root)
+
+    def test_names_that_clash_only_in_a_batch_pass(self):
+        self.assertEqual(self.tidy("int same = 1;", "int other = 2;", "int same = 3;").returncode, 0)
+
+    def test_a_fault_is_reported_at_its_own_line(self):
+        for first in ("int first = 1;", "int same = 1;"):
+            result = self.tidy(first, "int same = 2;", "\ntypedef int Old;")
+            self.assertEqual(result.returncode, 1)
+            self.assertIn("src/2.cpp:2:1: error", result.stdout)
+
+
+if __name__ == "__main__":
+    unittest.main()
