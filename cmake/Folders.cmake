@@ -19,7 +19,6 @@ target_link_libraries(surefuse_options INTERFACE Threads::Threads ${CMAKE_DL_LIB
 # surefuse_folder(NAME): the sources under src/NAME become the target surefuse_NAME.
 function(surefuse_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   if(sources)
     add_library(surefuse_${name} OBJECT ${sources})
     target_link_libraries(surefuse_${name} PUBLIC surefuse_options)
@@ -41,14 +40,11 @@ function(surefuse_library)
   target_link_libraries(libsurefuse PRIVATE OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
-# surefuse_command(): src/cli becomes the program `surefuse`. All of it but main.cpp is surefuse_cli.
+# surefuse_command(): src/main.cpp and src/cli become the program `surefuse`.
 function(surefuse_command)
   surefuse_folder(cli)
-  file(GLOB main CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/main.cpp)
-  if(main AND TARGET surefuse_cli)
-    add_executable(surefuse ${main})
-    target_link_libraries(surefuse PRIVATE surefuse_cli libsurefuse)
-  endif()
+  add_executable(surefuse ${PROJECT_SOURCE_DIR}/src/main.cpp)
+  target_link_libraries(surefuse PRIVATE surefuse_cli libsurefuse)
 endfunction()
 
 # surefuse_test_support(): tests/testing becomes an archive, so a test links only the parts that it calls.

@@ -5,9 +5,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Surefuse)
 
-if(TARGET surefuse)
-  install(TARGETS surefuse)
-endif()
+install(TARGETS surefuse)
 install(TARGETS libsurefuse EXPORT SurefuseTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/surefuse TYPE INCLUDE)
 install(EXPORT SurefuseTargets NAMESPACE Surefuse:: DESTINATION ${package_folder})

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,6 +31,9 @@ struct Entry {
   std::string name;
   int threads = 1;
   std::int64_t shared_bytes = 0;
+  // Only hand-written GPU kernels use more axes than x.
+  int threads_y = 1;
+  int threads_z = 1;
 };
 
 /// The memory behind one pointer parameter.
@@ -54,6 +58,8 @@ struct Launch {
   std::span<const std::byte> parameters;  // each at a multiple of its own size, with no padding at the end
   std::span<const Region> regions;        // needed only if `Device::checks_regions`
   Stream stream = nullptr;
+  int blocks_y = 1;
+  int blocks_z = 1;
 };
 
 /// A loaded kernel. It keeps alive what it needs of its device.
@@ -61,6 +67,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual void launch(const Launch& launch) const = 0;
+  /// The bytes of each parameter that the code declares, where the device can tell.
+  virtual std::optional<std::vector<std::size_t>> parameter_sizes() const { return std::nullopt; }
 };
 
 /// Any number of threads may use one at once. Every failure is an `Error`.
@@ -93,6 +101,8 @@ class Device {
 
   /// Waits for the stream, and throws if one of its kernels failed.
   virtual void synchronize(Stream stream) = 0;
+  /// Whether work on the stream goes into a graph, and does not run now.
+  virtual bool is_capturing(Stream /*stream*/) const { return false; }
 
   /// The seconds that each of `repeats` runs of `work` takes, after one to warm up. On a GPU, what `work`
   /// puts on the stream is captured in a graph and replayed between events, so the host's launch gaps do not

@@ -31,7 +31,8 @@ Status run_command(const std::vector<std::string>& arguments, const Console& con
   } catch (const std::length_error&) {
     return complain(console, kNoMemory);
   } catch (const InternalError& error) {
-    return complain(console, formatted("{}\nThis is a fault in Surefuse, and not in your input.", error.what()));
+    return complain(console,
+                    formatted("{}\nThis is a fault in Surefuse, and not in your input.", error.what()));
   } catch (const std::exception& error) {
     return complain(console, error.what());
   }

@@ -17,10 +17,12 @@ Status doctor(const Options& options, const Console& console) {
     console.out(Json::object({{"version", kReportVersion}, {"devices", list}}).pretty());
   } else {
     for (const DeviceStatus& device : devices) {
-      console.out(formatted("{:6} {:8} {}\n", device.name, device.works ? "works" : "missing", device.detail));
+      console.out(
+          formatted("{:6} {:8} {}\n", device.name, device.works ? "works" : "missing", device.detail));
     }
   }
-  const bool any_works = std::any_of(devices.begin(), devices.end(), [](const DeviceStatus& x) { return x.works; });
+  const bool any_works =
+      std::any_of(devices.begin(), devices.end(), [](const DeviceStatus& x) { return x.works; });
   return any_works ? Status::Success : Status::Difference;
 }
 

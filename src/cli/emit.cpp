@@ -22,8 +22,8 @@ struct Emitted {
   backend::Compiled compiled;
 };
 
-Json parameter_json(const Problem& problem, const lower::LoweredProgram& lowered, const ir::Parameter& parameter,
-                    const lower::Argument& argument) {
+Json parameter_json(const Problem& problem, const lower::LoweredProgram& lowered,
+                    const ir::Parameter& parameter, const lower::Argument& argument) {
   using Kind = lower::Argument::Kind;
   Json json = Json::object({{"name", parameter.name}, {"dtype", name_of(parameter.dtype)}});
   if (argument.kind == Kind::Size) {
@@ -36,10 +36,12 @@ Json parameter_json(const Problem& problem, const lower::LoweredProgram& lowered
     json.add("workspace_offset", temporary.byte_offset);
   } else {
     const bool is_input = argument.kind == Kind::Input;
-    const graph::NamedValue& tensor = (is_input ? problem.program.inputs : problem.program.outputs)[argument.value];
+    const graph::NamedValue& tensor =
+        (is_input ? problem.program.inputs : problem.program.outputs)[argument.value];
     json.add("kind", parameter.buffer == ir::kNone ? "scalar" : is_input ? "input" : "output");
     json.add("tensor", tensor.name);
-    json.add("shape", Json::list(graph::concrete_shape(problem.program[tensor.value].shape, problem.symbols)));
+    json.add("shape",
+             Json::list(graph::concrete_shape(problem.program[tensor.value].shape, problem.symbols)));
   }
   return json;
 }
@@ -62,28 +64,32 @@ Json manifest(const Problem& problem, const plan::Target& target, const lower::L
 }
 
 /// A kernel that is launched twice comes once.
-std::vector<Emitted> emit_kernels(const lower::LoweredProgram& lowered, const plan::Target& target, Format format) {
+std::vector<Emitted> emit_kernels(const lower::LoweredProgram& lowered, const plan::Target& target,
+                                  Format format) {
   const auto compiler = format == Format::Source ? nullptr : backend::open_compiler(target);
   std::vector<Emitted> kernels;
   for (const lower::Launch& launch : lowered.launches) {
     const std::string& name = launch.kernel.name;
-    if (std::any_of(kernels.begin(), kernels.end(), [&](const Emitted& x) { return x.launch->kernel.name == name; })) continue;
-    const std::string source = surefuse::emit::source(launch.kernel, target);
-    kernels.push_back({&launch, compiler ? compiler->compile(name, source, format) : backend::Compiled{source}});
+    if (std::any_of(kernels.begin(), kernels.end(),
+                    [&](const Emitted& x) { return x.launch->kernel.name == name; }))
+      continue;
+    const std::string source = emit::source(launch.kernel, target);
+    kernels.push_back(
+        {&launch, compiler ? compiler->compile(name, source, format) : backend::Compiled{source}});
   }
   return kernels;
 }
 
 }  // namespace
 
-Status emit(const Options& options, const Console& console) {
+Status emit_code(const Options& options, const Console& console) {
   const auto format = static_cast<Format>(choice("--format", options.format, {"source", "ptx", "binary"}));
   const plan::MathOptions math = math_options(options);
   const Problem problem = load_problem(options, Unbound::Assume, console);
   const plan::Target target = chosen_target(options);
   const std::string_view extension = backend::file_extension(target, format);
-  const lower::LoweredProgram lowered =
-      lower::lower_program(problem.program, runtime::default_call(problem.program, problem.symbols), target, math);
+  const lower::LoweredProgram lowered = lower::lower_program(
+      problem.program, runtime::default_call(problem.program, problem.symbols), target, math);
   const std::vector<Emitted> kernels = emit_kernels(lowered, target, format);
 
   if (!options.out.empty()) {
@@ -91,7 +97,8 @@ Status emit(const Options& options, const Console& console) {
   } else if (format == Format::Binary && (options.json || console.out_is_terminal || kernels.size() > 1)) {
     fail("--format binary needs --out DIR, unless one kernel goes straight to a file or a pipe");
   } else if (kernels.size() != 1 && !options.json) {
-    console.note(formatted("the program has {}; --out DIR gives each a file", counted(kernels.size(), "kernel")));
+    console.note(
+        formatted("the program has {}; --out DIR gives each a file", counted(kernels.size(), "kernel")));
   }
 
   Json list = Json::list();

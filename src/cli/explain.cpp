@@ -41,7 +41,8 @@ std::string tensor_table(const lower::LoweredProgram& lowered, int launch) {
   std::size_t width = rows[0][0].size();
   for (const lower::TensorReport& tensor : lowered.tensors) {
     if (tensor.launch != launch) continue;
-    rows.push_back({tensor.name, tensor.memory, formatted("{}", tensor.compute_at), "[" + join(tensor.loops, ", ") + "]"});
+    rows.push_back({tensor.name, tensor.memory, formatted("{}", tensor.compute_at),
+                    "[" + join(tensor.loops, ", ") + "]"});
     width = std::max(width, tensor.name.size());
   }
   if (rows.size() == 1) return {};
@@ -50,15 +51,16 @@ std::string tensor_table(const lower::LoweredProgram& lowered, int launch) {
          });
 }
 
-std::string text_report(const Problem& problem, const plan::Target& target, const lower::LoweredProgram& lowered,
-                        const Toolchain& toolchain) {
+std::string text_report(const Problem& problem, const plan::Target& target,
+                        const lower::LoweredProgram& lowered, const Toolchain& toolchain) {
   std::string text = formatted("{} for {}: {}\n", describe(problem), target.name,
                                counted(lowered.launches.size(), "kernel"));
   if (!toolchain.version.empty()) {
     text += formatted("compiler: {}\nflags: {}\n", toolchain.version, join(toolchain.flags, " "));
   }
   for (const lower::Temporary& temporary : lowered.temporaries) {
-    text += formatted("temporary {}: {}\n", temporary.name, reference::spell_type(temporary.dtype, temporary.shape));
+    text += formatted("temporary {}: {}\n", temporary.name,
+                      reference::spell_type(temporary.dtype, temporary.shape));
   }
   for (std::size_t i = 0; i < lowered.launches.size(); ++i) {
     const lower::Launch& launch = lowered.launches[i];
@@ -104,8 +106,8 @@ Status explain(const Options& options, const Console& console) {
   const plan::MathOptions math = math_options(options);
   const Problem problem = load_problem(options, Unbound::Assume, console);
   const plan::Target target = chosen_target(options);
-  const lower::LoweredProgram lowered =
-      lower::lower_program(problem.program, runtime::default_call(problem.program, problem.symbols), target, math);
+  const lower::LoweredProgram lowered = lower::lower_program(
+      problem.program, runtime::default_call(problem.program, problem.symbols), target, math);
   const Toolchain toolchain = find_toolchain(target, console);
   console.out(options.json ? json_report(problem, target, lowered, toolchain).pretty()
                            : text_report(problem, target, lowered, toolchain));

@@ -37,7 +37,8 @@ class InputReader {
 
   bool names_an_input(const std::string& option) const {
     const std::size_t equals = option.find('=');
-    return equals != std::string::npos && (find(option.substr(0, equals)) < names_.size() || !is_file(option));
+    return equals != std::string::npos &&
+           (find(option.substr(0, equals)) < names_.size() || !is_file(option));
   }
 
   void read_named(const std::string& option) {
@@ -93,7 +94,9 @@ class InputReader {
     return std::find(names_.begin(), names_.end(), name) - names_.begin();
   }
 
-  std::string type_of(std::size_t input) const { return graph::spell_type(program_, program_.inputs[input].value); }
+  std::string type_of(std::size_t input) const {
+    return graph::spell_type(program_, program_.inputs[input].value);
+  }
 
   void give(std::size_t input, HostTensor tensor, const std::string& source) {
     if (tensors[input]) fail("'{}' is given twice: by {} and by {}", names_[input], sources_[input], source);

@@ -5,6 +5,7 @@
 
 #include "support/error.h"
 #include "support/suggest.h"
+#include "support/version.h"
 
 namespace surefuse::cli {
 namespace {
@@ -23,7 +24,7 @@ Exit status: 0 for success, 1 for a difference or a failed check, 2 if the job c
 class CommandLine {
  public:
   explicit CommandLine(Options& options) : options_(options) {
-    app_.set_version_flag("--version", "surefuse " SUREFUSE_VERSION, "Print the version and exit");
+    app_.set_version_flag("--version", formatted("surefuse {}", version()), "Print the version and exit");
     app_.require_subcommand(0, 1);
     app_.get_formatter()->column_width(32);
     app_.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
@@ -31,7 +32,6 @@ class CommandLine {
     add_bench();
     add_explain();
     add_emit();
-    add_check();
     add_subcommand("doctor", doctor, "Say which back ends work here, and how to get the others");
     app_.footer(kExamples);  // last, or the subcommands would inherit it
   }
@@ -44,7 +44,8 @@ class CommandLine {
     const std::string& first = arguments[0];
     const auto known = std::find(names_.begin(), names_.end(), first);
     if (known == names_.end() && !first.starts_with("-")) {
-      fail("'{}' is not a command{}\nThe commands are {}.", first, suggestion(first, names_), join(names_, ", "));
+      fail("'{}' is not a command{}\nThe commands are {}.", first, suggestion(first, names_),
+           join(names_, ", "));
     }
     try {
       app_.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
@@ -101,47 +102,68 @@ class CommandLine {
                    "NAME=FILE.npy, FILE.safetensors or NAME=NUMBER; the others are random");
     add(command, "--seed", "N", options_.seed, "The seed of the random inputs (default 0)");
     add(command, "--device", "DEVICE", options_.device, devices);
-    add(command, "--target", "TARGET", options_.target, "What to compile for without a GPU, such as sm_90 or cpu");
+    add(command, "--target", "TARGET", options_.target,
+        "What to compile for without a GPU, such as sm_90 or cpu");
+  }
+
+  CLI::Option* add_positionals(CLI::App& command, const char* name, const char* form,
+                               const char* description) {
+    return command.add_option(name, options_.words, description)
+        ->type_name(form)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+
+  void add_compile_options(CLI::App& command) {
+    add_problem_options(command, "cpu, cuda, hip or sim (default: a GPU if there is one, else cpu)");
+    add(command, "--math", "MODE", options_.math, "default, or portable for the same bits on every device");
+    command.add_flag("--no-fma", options_.no_fma, "Round each product before it is added");
   }
 
   CLI::App& add_compiling(const char* name, Subcommand subcommand, const char* description) {
     CLI::App& command = add_subcommand(name, subcommand, description);
     add(command, "program", "P.fuse", options_.program, "The program")->required();
-    add_problem_options(command, "cpu, cuda, hip or sim (default: a GPU if there is one, else cpu)");
-    add(command, "--math", "MODE", options_.math, "default, or portable for the same bits on every device");
-    command.add_flag("--no-fma", options_.no_fma, "Round each product before it is added");
+    add_compile_options(command);
     return command;
   }
 
   void add_run() {
     CLI::App& command = add_compiling("run", run, "Compile a program and run it");
     command.add_flag("--verify", options_.verify, "Compare the outputs with the reference");
-    add(command, "--out", "PATH", options_.out, "Write PATH/NAME.npy for each output, or one .safetensors file");
+    add(command, "--out", "PATH", options_.out,
+        "Write PATH/NAME.npy for each output, or one .safetensors file");
   }
 
   void add_bench() {
-    CLI::App& command = add_compiling("bench", bench, "Time a program against a copy of the same bytes");
+    CLI::App& command = add_subcommand("bench", bench, "Time programs against a copy of the same bytes");
+    add_positionals(command, "cases", "P.fuse[:M=8,...]", "The programs, each with extents of its own")
+        ->required();
+    add_compile_options(command);
     add(command, "--repeats", "N", options_.repeats, "How many timings the median is taken of (default 10)");
   }
 
-  void add_explain() { add_compiling("explain", explain, "Show the kernels, the cuts and each tensor's loops"); }
+  void add_explain() {
+    add_compiling("explain", explain, "Show the kernels, the cuts and each tensor's loops");
+  }
 
   void add_emit() {
-    CLI::App& command = add_compiling("emit", emit, "Print the generated code");
+    CLI::App& command = add_compiling("emit", emit_code, "Print the generated code");
     add(command, "--format", "FORMAT", options_.format, "source (default), ptx or binary");
     add(command, "--out", "DIR", options_.out, "Write KERNEL.EXT and KERNEL.json for each kernel");
   }
 
   void add_check() {
-    CLI::App& command = add_subcommand("check", check, "Run a GPU kernel on the CPU, and judge its results and accesses");
+    CLI::App& command =
+        add_subcommand("check", check, "Run a GPU kernel on the CPU, and judge its results and accesses");
     Options::Check& own = options_.check;
     add(command, "file", "K.cu|K.ptx", own.file, "The kernel")->required();
     add(command, "--spec", "P.fuse", options_.program, "What the kernel should compute")->required();
     add_problem_options(command, "sim (default), or cuda to compare the results only");
     add(command, "--kernel", "NAME", own.kernel, "Which kernel, if the file has several");
     CLI::Option* grid = add(command, "--grid", "X[,Y,Z]", own.grid, "Blocks in the grid (default 1)");
-    add(command, "--tile", "N0=32,...", own.tile, "Along x, y and z, enough blocks to cover a symbol")->excludes(grid);
-    add(command, "--block", "X[,Y,Z]", own.block, "Threads in a block (default: the kernel's, the tile, or 32)");
+    add(command, "--tile", "N0=32,...", own.tile, "Along x, y and z, enough blocks to cover a symbol")
+        ->excludes(grid);
+    add(command, "--block", "X[,Y,Z]", own.block,
+        "Threads in a block (default: the kernel's, the tile, or 32)");
     add(command, "--shared", "BYTES", own.shared, "Dynamic shared memory");
     command
         .add_option_function<std::string>(
@@ -157,14 +179,16 @@ class CommandLine {
   }
 
   Options& options_;
-  CLI::App app_{"Compiles tensor programs into fused kernels, and checks GPU kernels without a GPU.", "surefuse"};
+  CLI::App app_{"Compiles tensor programs into fused kernels, and checks GPU kernels without a GPU.",
+                "surefuse"};
   std::vector<std::string> names_;
   std::vector<Subcommand> subcommands_;
 };
 
 }  // namespace
 
-Subcommand parse_command_line(const std::vector<std::string>& arguments, Options& options, const Console& console) {
+Subcommand parse_command_line(const std::vector<std::string>& arguments, Options& options,
+                              const Console& console) {
   return CommandLine(options).parse(arguments, console);
 }
 

@@ -22,10 +22,11 @@ struct Options {
   bool no_fma = false;
   bool json = false;
 
-  bool verify = false;            // run
-  std::string out;                // run, emit
-  std::string format = "source";  // emit
-  std::string repeats = "10";     // bench
+  bool verify = false;             // run
+  std::string out;                 // run, emit
+  std::string format = "source";   // emit
+  std::string repeats = "10";      // bench
+  std::vector<std::string> words;  // the positional arguments of a command that takes several
 
   struct Check {
     std::string file;
@@ -49,11 +50,12 @@ using Subcommand = Status (*)(const Options&, const Console&);
 Status run(const Options& options, const Console& console);
 Status bench(const Options& options, const Console& console);
 Status explain(const Options& options, const Console& console);
-Status emit(const Options& options, const Console& console);
+Status emit_code(const Options& options, const Console& console);
 Status check(const Options& options, const Console& console);
 Status doctor(const Options& options, const Console& console);
 
 /// Fills `options`. Returns null if it has printed the help or the version; throws an `Error` for bad usage.
-Subcommand parse_command_line(const std::vector<std::string>& arguments, Options& options, const Console& console);
+Subcommand parse_command_line(const std::vector<std::string>& arguments, Options& options,
+                              const Console& console);
 
 }  // namespace surefuse::cli

@@ -35,15 +35,16 @@ std::vector<std::int64_t> bind_symbols(const Problem& problem, const Options& op
     if (!tensor) continue;
     binder.match(program.inputs[i], tensor->shape);
     for (const graph::Expr& extent : program[program.inputs[i].value].shape) {
-      for (const graph::Variable symbol : graph::variables_of(extent)) std::erase(open, program.symbols[symbol.id]);
+      for (const graph::Variable symbol : graph::variables_of(extent))
+        std::erase(open, program.symbols[symbol.id]);
     }
   }
   if (open.empty()) return binder.solve();
 
   const std::string names = join(open, ", ");
   if (unbound == Unbound::Refuse) {
-    fail("{} unbound: {}; add {}, or give an input file", open.size() == 1 ? "a symbol is" : "symbols are", names,
-         join(open, " ", [](const std::string& name) { return formatted("--dim {}=NUMBER", name); }));
+    fail("{} unbound: {}; add {}, or give an input file", open.size() == 1 ? "a symbol is" : "symbols are",
+         names, join(open, " ", [](const std::string& name) { return formatted("--dim {}=NUMBER", name); }));
   }
   console.note(formatted("taking the unbound {} to be {}; --dim sets a symbol", names, kAssumedExtent));
   for (const std::string& name : open) binder.set(name, kAssumedExtent);
@@ -79,8 +80,8 @@ std::shared_ptr<backend::Device> chosen_device(const Options& options) {
   if (options.device == "sim") return backend::open_device("sim:" + target.name);
   auto device = backend::open_device(options.device.empty() && !target.is_gpu() ? "cpu" : options.device);
   if (device->target().name != target.name) {
-    fail("device {} runs code for {}, and not for --target {}; --device sim runs any CUDA target", device->name(),
-         device->target().name, target.name);
+    fail("device {} runs code for {}, and not for --target {}; --device sim runs any CUDA target",
+         device->name(), device->target().name, target.name);
   }
   return device;
 }
@@ -99,7 +100,8 @@ std::string describe(const Problem& problem) {
 
 files::Json start_report(const Problem& problem) {
   files::Json symbols = files::Json::object();
-  for (std::size_t i = 0; i < problem.symbols.size(); ++i) symbols.add(problem.program.symbols[i], problem.symbols[i]);
+  for (std::size_t i = 0; i < problem.symbols.size(); ++i)
+    symbols.add(problem.program.symbols[i], problem.symbols[i]);
   return files::Json::object(
       {{"version", kReportVersion}, {"program", problem.program.source_name}, {"symbols", symbols}});
 }

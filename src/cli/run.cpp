@@ -25,7 +25,8 @@ std::string file_for(const std::string& out, const std::string& name) {
 /// Done before the work, so that a bad path costs no time.
 void prepare_to_write(const std::string& out) {
   if (out.ends_with(".npy") && !is_folder(out)) {
-    fail("--out takes a folder, which gets NAME.npy for each output, or a .safetensors file; but got {}", out);
+    fail("--out takes a folder, which gets NAME.npy for each output, or a .safetensors file; but got {}",
+         out);
   }
   create_folders(is_one_file(out) ? folder_of(out) : out);
 }
@@ -35,7 +36,8 @@ std::vector<NamedTensor> by_name(const graph::Program& program, std::vector<refe
   std::vector<NamedTensor> named;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = program.outputs[i].name;
-    const bool is_new = std::none_of(named.begin(), named.end(), [&](const NamedTensor& x) { return x.name == name; });
+    const bool is_new =
+        std::none_of(named.begin(), named.end(), [&](const NamedTensor& x) { return x.name == name; });
     if (is_new) named.push_back({name, std::move(outputs[i])});
   }
   return named;
@@ -57,18 +59,19 @@ std::string output_line(const NamedTensor& output, const std::string& out) {
   const std::vector<graph::Literal> values = first_values(output.tensor);
   std::string text = join(values, ", ", [](graph::Literal value) { return reference::to_string(value); });
   if (values.size() < output.tensor.size()) text += ", ...";
-  return formatted("{}: {} = {}{}\n", output.name, reference::spell_type(output.tensor.dtype, output.tensor.shape),
+  return formatted("{}: {} = {}{}\n", output.name,
+                   reference::spell_type(output.tensor.dtype, output.tensor.shape),
                    output.tensor.shape.empty() ? text : "[" + text + "]",
                    out.empty() ? "" : " -> " + file_for(out, output.name));
 }
 
 Json output_json(const NamedTensor& output, const std::string& out) {
-  return Json::object(
-      {{"name", output.name},
-       {"dtype", name_of(output.tensor.dtype)},
-       {"shape", Json::list(output.tensor.shape)},
-       {"first_values", Json::list(first_values(output.tensor), [](graph::Literal x) { return files::to_json(x); })},
-       {"file", out.empty() ? Json() : file_for(out, output.name)}});
+  return Json::object({{"name", output.name},
+                       {"dtype", name_of(output.tensor.dtype)},
+                       {"shape", Json::list(output.tensor.shape)},
+                       {"first_values", Json::list(first_values(output.tensor),
+                                                   [](graph::Literal x) { return files::to_json(x); })},
+                       {"file", out.empty() ? Json() : file_for(out, output.name)}});
 }
 
 }  // namespace
@@ -94,7 +97,8 @@ Status run(const Options& options, const Console& console) {
     Json report = start_report(problem);
     report.add("device", executable.device().name());
     report.add("kernels", kernel_names(lowered));
-    report.add("outputs", Json::list(outputs, [&](const NamedTensor& x) { return output_json(x, options.out); }));
+    report.add("outputs",
+               Json::list(outputs, [&](const NamedTensor& x) { return output_json(x, options.out); }));
     if (options.verify) report.add("verify", files::to_json(verdict));
     console.out(report.pretty());
   } else {
@@ -102,7 +106,8 @@ Status run(const Options& options, const Console& console) {
                           counted(lowered.launches.size(), "kernel")));
     for (const NamedTensor& output : outputs) console.out(output_line(output, options.out));
     if (options.verify) {
-      console.out(formatted("{}verify: {}\n", reference::to_string(verdict), verdict.passed() ? "passed" : "FAILED"));
+      console.out(
+          formatted("{}verify: {}\n", reference::to_string(verdict), verdict.passed() ? "passed" : "FAILED"));
     }
   }
   return verdict.passed() ? Status::Success : Status::Difference;

@@ -19,7 +19,8 @@ class Copies {
   Copies(const std::shared_ptr<backend::Device>& device, std::int64_t bytes, std::int64_t sets)
       : device_(*device),
         words_(ceil_quotient(bytes, 2 * sizeof(float))),
-        kernel_(text::parse(formatted("input x: f32[{}]\ny = copy(x)\noutput y\n", words_), "copy"), device, {}) {
+        kernel_(text::parse(formatted("input x: f32[{}]\ny = copy(x)\noutput y\n", words_), "copy"), device,
+                {}) {
     for (std::int64_t i = 0; i < 2 * sets; ++i) memory_.emplace_back(device_, words_ * sizeof(float));
     fill_sources();
     by_kernel(0, nullptr);  // compiles it, which cannot happen while a stream is captured
@@ -30,7 +31,8 @@ class Copies {
   }
 
   void by_kernel(std::int64_t set, Stream stream) {
-    kernel_.run({Buffer(source(set), DType::F32, {words_})}, {Buffer(target(set), DType::F32, {words_})}, {stream});
+    kernel_.run({Buffer(source(set), DType::F32, {words_})}, {Buffer(target(set), DType::F32, {words_})},
+                {stream});
   }
 
  private:
@@ -41,13 +43,15 @@ class Copies {
   void fill_sources() {
     const std::int64_t bytes = words_ * sizeof(float);
     const std::array<std::int64_t, 1> words{std::min<std::int64_t>(words_, 1 << 20)};
-    const reference::HostTensor noise = reference::random_inputs(text::parse("input x: f32[N]\noutput x\n"), words)[0];
+    const reference::HostTensor noise =
+        reference::random_inputs(text::parse("input x: f32[N]\noutput x\n"), words)[0];
     std::byte* first = memory_[0].data();
     device_.upload(first, noise.bytes.data(), noise.bytes.size());
     for (std::int64_t filled = noise.bytes.size(); filled < bytes; filled *= 2) {
       device_.copy(first + filled, first, std::min(filled, bytes - filled), nullptr);
     }
-    for (std::size_t set = 1; set < memory_.size() / 2; ++set) device_.copy(source(set), first, bytes, nullptr);
+    for (std::size_t set = 1; set < memory_.size() / 2; ++set)
+      device_.copy(source(set), first, bytes, nullptr);
   }
 
   backend::Device& device_;
@@ -73,6 +77,7 @@ Timing time_against_copy(const std::shared_ptr<backend::Device>& device, DeviceC
                          std::int64_t workspace_bytes, int repeats) {
   const std::int64_t sets = buffer_sets_for(call.bytes(), device->cache_bytes());
   Copies copies(device, call.bytes(), sets);
+  call.launch();  // compiles it
   std::vector<DeviceCall> calls;
   calls.push_back(std::move(call));
   while (std::ssize(calls) < sets) calls.push_back(calls[0].duplicate());
@@ -80,7 +85,9 @@ Timing time_against_copy(const std::shared_ptr<backend::Device>& device, DeviceC
   device->synchronize(nullptr);
 
   const std::array<std::function<void(std::int64_t, Stream)>, 3> contenders{
-      [&](std::int64_t set, Stream stream) { calls[set].launch(stream, {workspace.data(), std::size_t(workspace_bytes)}); },
+      [&](std::int64_t set, Stream stream) {
+        calls[set].launch(stream, {workspace.data(), std::size_t(workspace_bytes)});
+      },
       [&](std::int64_t set, Stream stream) { copies.by_device(set, stream); },
       [&](std::int64_t set, Stream stream) { copies.by_kernel(set, stream); }};
 

@@ -21,7 +21,7 @@ struct Timing {
 /// How many sets of arguments to take in turn, so that the last-level cache does not serve the next call.
 std::int64_t buffer_sets_for(std::int64_t bytes, std::int64_t cache_bytes);
 
-/// The call moves some bytes, and has run once.
+/// The call must move some bytes.
 Timing time_against_copy(const std::shared_ptr<backend::Device>& device, DeviceCall call,
                          std::int64_t workspace_bytes, int repeats);
 

@@ -7,9 +7,11 @@
 
 namespace surefuse::cli {
 
-std::int64_t whole_number(std::string_view option, std::string_view text, std::int64_t least, std::int64_t most) {
+std::int64_t whole_number(std::string_view option, std::string_view text, std::int64_t least,
+                          std::int64_t most) {
   const auto number = parse_number<std::int64_t>(text);
-  if (!number || *number < least) fail("{} needs a whole number of at least {}, but got '{}'", option, least, text);
+  if (!number || *number < least)
+    fail("{} needs a whole number of at least {}, but got '{}'", option, least, text);
   if (*number > most) fail("{} can be {} at most, but got {}", option, most, text);
   return *number;
 }

@@ -19,7 +19,8 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   bool boolean(bool value) override { return place(value); }
   bool number_integer(std::int64_t value) override { return place(value); }
   bool number_unsigned(std::uint64_t value) override {
-    return value > std::numeric_limits<std::int64_t>::max() ? place(static_cast<double>(value)) : place(value);
+    return value > std::numeric_limits<std::int64_t>::max() ? place(static_cast<double>(value))
+                                                            : place(value);
   }
   bool number_float(double value, const std::string& /*text*/) override { return place(value); }
   bool string(std::string& value) override { return place(value); }
@@ -173,10 +174,15 @@ const std::vector<std::string>& Json::keys() const {
   return keys_;
 }
 
-const Json& Json::operator[](std::string_view key) const {
+const Json* Json::find(std::string_view key) const {
   const auto found = std::find(keys().begin(), keys_.end(), key);
-  if (found == keys_.end()) fail("'{}' is missing", key);
-  return items_[found - keys_.begin()];
+  return found == keys_.end() ? nullptr : &items_[found - keys_.begin()];
+}
+
+const Json& Json::operator[](std::string_view key) const {
+  const Json* member = find(key);
+  if (member == nullptr) fail("'{}' is missing", key);
+  return *member;
 }
 
 std::string Json::compact() const { return spell(*this, ""); }

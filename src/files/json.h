@@ -61,6 +61,8 @@ class Json {
   /// A list's items, or an object's values.
   const std::vector<Json>& items() const;
   const std::vector<std::string>& keys() const;
+  /// Null if there is no such member.
+  const Json* find(std::string_view key) const;
   /// Throws an `Error` if there is no such member.
   const Json& operator[](std::string_view key) const;
 

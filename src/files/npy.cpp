@@ -186,18 +186,21 @@ HostTensor parse_npy(std::string_view bytes, const std::string& file_name) {
 }
 
 void write_npy(const std::string& path, const HostTensor& tensor) {
-  const auto* const entry = std::find_if(kTypeCodes.begin(), kTypeCodes.end(),
-                                         [&](const auto& candidate) { return candidate.first == tensor.dtype; });
+  const auto* const entry = std::find_if(kTypeCodes.begin(), kTypeCodes.end(), [&](const auto& candidate) {
+    return candidate.first == tensor.dtype;
+  });
   if (entry == kTypeCodes.end()) return write_npy(path, reference::convert_floats(tensor, DType::F32));
 
   std::string header = formatted("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 size_of(tensor.dtype) == 1 ? '|' : '<', entry->second, join(tensor.shape, ", "),
-                                 tensor.shape.size() == 1 ? "," : "");
+                                 size_of(tensor.dtype) == 1 ? '|' : '<', entry->second,
+                                 join(tensor.shape, ", "), tensor.shape.size() == 1 ? "," : "");
   constexpr int kPrefixBytes = 10;
   header.resize(round_up(kPrefixBytes + header.size() + 1, 64) - kPrefixBytes - 1, ' ');
   header += '\n';
-  const std::string version_and_length{1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
-  write_file(path, {kMagic, version_and_length, header, tensor.characters()});
+  const std::string version_and_length{1, 0, static_cast<char>(header.size()),
+                                       static_cast<char>(header.size() >> 8)};
+  write_pieces(path,
+               std::array<std::string_view, 4>{kMagic, version_and_length, header, tensor.characters()});
 }
 
 }  // namespace surefuse::files

@@ -45,7 +45,8 @@ Safetensors::Safetensors(std::string_view bytes, std::string file_name) : file_n
 void Safetensors::read_header(std::string_view bytes) {
   std::uint64_t length = 0;
   if (bytes.starts_with("version https://git-lfs")) fail("it is a Git LFS pointer; run 'git lfs pull'");
-  if (bytes.size() <= sizeof length) fail("the file is {}", bytes.empty() ? "empty" : "cut short, in its header");
+  if (bytes.size() <= sizeof length)
+    fail("the file is {}", bytes.empty() ? "empty" : "cut short, in its header");
   std::memcpy(&length, bytes.data(), sizeof length);
   bytes.remove_prefix(sizeof length);
   if (length > kLongestHeader || bytes.find_first_of("{ \t\r\n") != 0) fail("it is not a safetensors file");
@@ -60,8 +61,10 @@ void Safetensors::read_header(std::string_view bytes) {
     try {
       const std::vector<std::int64_t> ends = read_sizes(entry["data_offsets"]);
       if (ends.size() != 2 || ends[0] > ends[1]) fail("'data_offsets' is not a range");
-      if (ends[1] > data.size()) fail("the file is cut short: it needs {} bytes of data, and has {}", ends[1], data.size());
-      entries_.push_back({entry["dtype"].string(), read_sizes(entry["shape"]), data.substr(ends[0], ends[1] - ends[0])});
+      if (ends[1] > data.size())
+        fail("the file is cut short: it needs {} bytes of data, and has {}", ends[1], data.size());
+      entries_.push_back(
+          {entry["dtype"].string(), read_sizes(entry["shape"]), data.substr(ends[0], ends[1] - ends[0])});
       names_.push_back(name);
     } catch (const Error& error) {
       fail("tensor '{}': {}", name, error.what());
@@ -80,7 +83,8 @@ HostTensor Safetensors::tensor(std::string_view name) const {
     const auto dtype = static_cast<DType>(known - kTypeNames.begin());
     const std::int64_t needed = checked_mul(element_count(entry.shape), size_of(dtype));
     if (needed != entry.bytes.size()) {
-      fail("{} takes {} bytes, but it has {}", reference::spell_type(dtype, entry.shape), needed, entry.bytes.size());
+      fail("{} takes {} bytes, but it has {}", reference::spell_type(dtype, entry.shape), needed,
+           entry.bytes.size());
     }
     const auto* first = reinterpret_cast<const std::byte*>(entry.bytes.data());
     return {dtype, entry.shape, std::vector<std::byte>(first, first + needed)};
@@ -102,11 +106,14 @@ void write_safetensors(const std::string& path, const std::vector<NamedTensor>& 
   std::vector<std::string_view> pieces(2);
   std::size_t offset = 0;
   for (const NamedTensor* named : order) {
-    if (named->name == kMetadataKey) fail("cannot write {}: safetensors reserves the name '{}'", path, kMetadataKey);
+    if (named->name == kMetadataKey)
+      fail("cannot write {}: safetensors reserves the name '{}'", path, kMetadataKey);
     const HostTensor& tensor = named->tensor;
-    header.add(named->name, Json::object({{"dtype", kTypeNames[static_cast<int>(tensor.dtype)]},
-                                          {"shape", Json::list(tensor.shape)},
-                                          {"data_offsets", Json::list(std::array{offset, offset + tensor.bytes.size()})}}));
+    header.add(
+        named->name,
+        Json::object({{"dtype", kTypeNames[static_cast<int>(tensor.dtype)]},
+                      {"shape", Json::list(tensor.shape)},
+                      {"data_offsets", Json::list(std::array{offset, offset + tensor.bytes.size()})}}));
     offset += tensor.bytes.size();
     pieces.push_back(tensor.characters());
   }
@@ -115,7 +122,7 @@ void write_safetensors(const std::string& path, const std::vector<NamedTensor>& 
   const std::uint64_t length = text.size();
   pieces[0] = {reinterpret_cast<const char*>(&length), sizeof length};
   pieces[1] = text;
-  write_file(path, pieces);
+  write_pieces(path, pieces);
 }
 
 }  // namespace surefuse::files

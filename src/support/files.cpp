@@ -19,15 +19,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void fail_to(const char* action, const std::string& path, int code = errno) {
-  fail("cannot {} '{}': {}", action, path, std::generic_category().message(code));
-}
-
-void write_pieces(Descriptor& file, const std::string& path, std::initializer_list<std::string_view> pieces) {
+void write_and_close(Descriptor& file, const std::string& path, std::span<const std::string_view> pieces) {
   for (const std::string_view piece : pieces) {
-    if (!file.write_all(piece)) fail_to("write", path);
+    if (!file.write_all(piece)) fail_to("write", path, errno);
   }
-  if (!file.close()) fail_to("write", path);
+  if (!file.close()) fail_to("write", path, errno);
 }
 
 /// Unlike `mkstemp`, this leaves the permissions to the umask.
@@ -41,20 +37,24 @@ Descriptor create_draft(const std::string& folder, std::string& draft) {
 
 }  // namespace
 
+void fail_to(const char* action, const std::string& path, int code) {
+  fail("cannot {} '{}': {}", action, path, std::generic_category().message(code));
+}
+
 std::string read_file(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string bytes;
-  if (!file.is_open() || !file.read_all(bytes)) fail_to("read", path);
+  if (!file.is_open() || !file.read_all(bytes)) fail_to("read", path, errno);
   return bytes;
 }
 
-void write_file(const std::string& path, std::initializer_list<std::string_view> pieces) {
+void write_pieces(const std::string& path, std::span<const std::string_view> pieces) {
   struct stat old {};
   const bool exists = stat(path.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) {  // a pipe or a terminal must not be replaced by a file
     Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!file.is_open()) fail_to("write", path);
-    write_pieces(file, path, pieces);
+    if (!file.is_open()) fail_to("write", path, errno);
+    write_and_close(file, path, pieces);
     return;
   }
 
@@ -63,11 +63,11 @@ void write_file(const std::string& path, std::initializer_list<std::string_view>
   const std::string& destination = unresolved ? path : linked;
   std::string draft;
   Descriptor file = create_draft(folder_of(destination), draft);
-  if (!file.is_open()) fail_to("write", path);
+  if (!file.is_open()) fail_to("write", path, errno);
   try {
     if (exists) fchmod(file.get(), old.st_mode & 0777);
-    write_pieces(file, path, pieces);
-    if (rename(draft.c_str(), destination.c_str()) != 0) fail_to("write", path);
+    write_and_close(file, path, pieces);
+    if (rename(draft.c_str(), destination.c_str()) != 0) fail_to("write", path, errno);
   } catch (...) {
     unlink(draft.c_str());
     throw;
@@ -111,7 +111,7 @@ std::string stem_of(const std::string& path) { return fs::path(path).stem(); }
 TemporaryFolder::TemporaryFolder() {
   const std::string parent = environment_variable("TMPDIR").value_or("/tmp");
   path_ = parent + "/surefuse-XXXXXX";
-  if (mkdtemp(path_.data()) == nullptr) fail_to("create a temporary folder in", parent);
+  if (mkdtemp(path_.data()) == nullptr) fail_to("create a temporary folder in", parent, errno);
 }
 
 TemporaryFolder::~TemporaryFolder() {

@@ -1,7 +1,7 @@
 // Files and folders. A failure is an `Error` that names the path and the system's reason.
 #pragma once
 
-#include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +12,11 @@ namespace surefuse {
 std::string read_file(const std::string& path);
 
 /// The file holds all the pieces, or on failure is left as it was. Its folder must exist.
-void write_file(const std::string& path, std::initializer_list<std::string_view> pieces);
-inline void write_file(const std::string& path, std::string_view bytes) { write_file(path, {bytes}); }
+void write_pieces(const std::string& path, std::span<const std::string_view> pieces);
+inline void write_file(const std::string& path, std::string_view bytes) { write_pieces(path, {&bytes, 1}); }
+
+/// "cannot `action` 'path': the reason for the `errno` of this value"
+[[noreturn]] void fail_to(const char* action, const std::string& path, int code);
 
 /// Creates the folder and its parents, where they are missing.
 void create_folders(const std::string& path);

@@ -23,7 +23,7 @@ TEST(Files, ReadBackEveryByteThatWasWritten) {
   const TemporaryFolder folder;
   const std::string long_piece(100'000, '\0');
   create_folders(folder / "a/b");
-  write_file(folder / "a/b/c", {"head", long_piece});
+  write_pieces(folder / "a/b/c", std::vector<std::string_view>{"head", long_piece});
   EXPECT_EQ(read_file(folder / "a/b/c"), "head" + long_piece);
   EXPECT_THAT(list_folder(folder / "a/b"), ElementsAre("c"));
 }

@@ -53,10 +53,22 @@ class CudaKernel final : public Kernel {
         reinterpret_cast<void*>(kLaunchParameters), const_cast<std::byte*>(launch.parameters.data()),
         reinterpret_cast<void*>(kLaunchParameterBytes), &bytes, reinterpret_cast<void*>(kLaunchEnd)};
     const CurrentContext current(*context_);
-    check(context_->driver.cuLaunchKernel(function_, launch.blocks, 1, 1, entry_.threads, 1, 1,
+    check(context_->driver.cuLaunchKernel(function_, launch.blocks, launch.blocks_y, launch.blocks_z, entry_.threads, entry_.threads_y, entry_.threads_z,
                                           entry_.shared_bytes, handle_of(launch.stream), nullptr,
                                           bytes > 0 ? packed.data() : nullptr),
           "launch");
+  }
+
+  std::optional<std::vector<std::size_t>> parameter_sizes() const override {
+    const Driver& driver = context_->driver;
+    if (driver.cuFuncGetParamInfo == nullptr) return std::nullopt;
+    const OutsideCapture scope(*context_);
+    std::vector<std::size_t> sizes;
+    std::size_t offset = 0;
+    std::size_t size = 0;
+    // There is no call that counts them, but an index past the last is refused.
+    while (driver.cuFuncGetParamInfo(function_, sizes.size(), &offset, &size) == kSuccess) sizes.push_back(size);
+    return sizes;
   }
 
  private:
@@ -156,6 +168,12 @@ class CudaDevice final : public Device {
   void synchronize(Stream stream) override {
     const CurrentContext current(*context_);
     driver_.check(driver_.cuStreamSynchronize(handle_of(stream)), "finish the work on the GPU");
+  }
+
+  bool is_capturing(Stream stream) const override {
+    const CurrentContext current(*context_);
+    int status = 0;
+    return driver_.cuStreamIsCapturing(handle_of(stream), &status) != kSuccess || status != 0;
   }
 
   std::vector<double> time(const std::function<void(Stream)>& work, int repeats) override {

@@ -83,6 +83,7 @@ struct PoolProperties {
   X(cuStreamDestroy, cuStreamDestroy_v2, CUstream_st*)                                                      \
   X(cuStreamSynchronize, cuStreamSynchronize, CUstream_st*)                                                 \
   X(cuStreamBeginCapture, cuStreamBeginCapture_v2, CUstream_st*, int)                                       \
+  X(cuStreamIsCapturing, cuStreamIsCapturing, CUstream_st*, int*) \
   X(cuStreamEndCapture, cuStreamEndCapture, CUstream_st*, CUgraph_st**)                                     \
   X(cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, int*)                             \
   X(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, CUgraphExec_st**, CUgraph_st*,                \
@@ -105,6 +106,8 @@ struct Driver {
 #define SUREFUSE_DECLARE(name, symbol, ...) Result (*name)(__VA_ARGS__) = nullptr;
   SUREFUSE_CUDA_FUNCTIONS(SUREFUSE_DECLARE)
 #undef SUREFUSE_DECLARE
+  /// Null in a driver before CUDA 12.4.
+  Result (*cuFuncGetParamInfo)(CUfunc_st*, std::size_t, std::size_t*, std::size_t*) = nullptr;
 };
 
 /// The library stays loaded. Throws an `Error` that says why there is no usable driver or no GPU.

@@ -98,8 +98,9 @@ class SimKernel final : public Kernel {
   void launch(const Launch& launch) const override {
     check_block_count(entry_, launch);
     sim::Launch simulated;
-    simulated.grid.x = launch.blocks;
-    simulated.block.x = entry_.threads;
+    const auto axes = [](std::uint32_t x, std::uint32_t y, std::uint32_t z) { return sim::Dim3{x, y, z}; };
+    simulated.grid = axes(launch.blocks, launch.blocks_y, launch.blocks_z);
+    simulated.block = axes(entry_.threads, entry_.threads_y, entry_.threads_z);
     simulated.dynamic_shared_bytes = entry_.shared_bytes;
     simulated.parameters.assign(launch.parameters.begin(), launch.parameters.end());
 
@@ -116,6 +117,12 @@ class SimKernel final : public Kernel {
            .element_mask = masks[i]});
     }
     judge(module_.launch(entry_.name, simulated));
+  }
+
+  std::optional<std::vector<std::size_t>> parameter_sizes() const override {
+    std::vector<std::size_t> sizes;
+    for (const sim::Parameter& parameter : module_.kernel(entry_.name).parameters) sizes.push_back(parameter.size);
+    return sizes;
   }
 
  private:
