@@ -29,7 +29,9 @@ Kernel describe_kernel(const ptx::File& file, const ptx::Function& function) {
   for (const std::string& name : function.parameters) {
     const ptx::Variable& variable = function.scopes[0].variables.at(name);
     const size_t offset = round_up(kernel.parameter_bytes, variable.alignment);
-    kernel.parameters.push_back({name, offset, variable.size, variable.alignment});
+    const Type type = variable.type.value_or(Type::B8);
+    kernel.parameters.push_back(
+        {name, offset, variable.size, variable.alignment, is_float(type) && variable.size == bytes_of(type)});
     kernel.parameter_bytes = offset + variable.size;
   }
   if (kernel.parameter_bytes > kParameterBytes) {
@@ -59,6 +61,8 @@ Geometry validated_geometry(const Kernel& kernel, const Launch& launch) {
   const Dim3 grid = launch.grid;
   const Dim3 cluster = launch.cluster.value_or(kernel.required_cluster.value_or(Dim3{}));
   validate_block(kernel, launch.block);
+  if (launch.wave_size != kWarpSize && launch.wave_size != 2 * kWarpSize)
+    fail("a wave has 32 or 64 lanes; {} was given", launch.wave_size);
   if (grid.y > kGridHeight || grid.z > kGridHeight || grid.count() == 0 || grid.count() > kMaxBlocks) {
     fail("a grid has 1 to {} blocks, at most {} along y and z; {} was given", kMaxBlocks, kGridHeight,
          describe(grid));

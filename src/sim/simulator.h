@@ -26,6 +26,7 @@ struct Parameter {
   size_t offset = 0;  ///< Its place in `Launch::parameters`.
   size_t size = 0;
   size_t alignment = 1;
+  bool is_float = false;  ///< Some compilers declare floats as plain bits, so false proves nothing.
 };
 
 struct Kernel {
@@ -57,6 +58,10 @@ struct Buffer {
   std::span<const uint8_t> element_mask;
 };
 
+/// The simulator supplies `unsigned NAME(unsigned value, unsigned lane)` to kernels that declare it. All the
+/// threads of a wave call it, and each gets the value of the lane that it names, modulo the wave's size.
+inline constexpr std::string_view kWaveExchange = "__wave_exchange";
+
 struct Launch {
   Dim3 grid;  ///< In blocks, with or without clusters.
   Dim3 block;
@@ -67,6 +72,9 @@ struct Launch {
   /// 256.
   std::vector<std::byte> parameters;
   std::vector<Buffer> buffers;
+
+  /// 32 or 64: how many threads meet in a call to `kWaveExchange`. PTX's own instructions always span 32.
+  int wave_size = 32;
 
   bool log_accesses = false;
   size_t max_findings_per_kind = 16;

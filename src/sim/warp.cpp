@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/barriers.h"
+#include "sim/wave.h"
 #include "support/format.h"
 
 namespace surefuse::sim {
@@ -125,6 +126,7 @@ void exit_lanes(Warp& warp, Mask lanes) {
   ++warp.grid.exits;
   if (warp.live != 0) return run_complete_collectives(warp);
   leave_barriers(warp);
+  leave_wave(warp);
   if (warp.block.live_warps == 0) check_visitors_left(warp.block);
 }
 

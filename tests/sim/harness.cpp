@@ -20,7 +20,6 @@ std::string ptx_kernel(const std::string& parameters, const std::string& body, c
 }
 
 Trial::Trial(const std::string& ptx, Dim3 grid, Dim3 block) : launch{grid, block}, module_(ptx) {
-  if (const char* d = getenv("SEEDS")) { FILE* f = fopen(formatted("{}/{}.ptx", d, std::hash<std::string>()(ptx)).c_str(), "w"); fputs(ptx.c_str(), f); fclose(f); } // SEEDS
   launch.parameters.resize(module_.kernels().at(0).parameter_bytes);
 }
 

@@ -91,7 +91,8 @@ std::string describe(const sim::Finding& finding) {
 
 class SimKernel final : public Kernel {
  public:
-  SimKernel(const Entry& entry, const std::string& ptx) : entry_(entry), module_(ptx, entry.name + ".ptx") {
+  SimKernel(const Entry& entry, const std::string& ptx, int wave_size)
+      : entry_(entry), module_(ptx, entry.name + ".ptx"), wave_size_(wave_size) {
     module_.kernel(entry.name);  // throws if there is none
   }
 
@@ -102,6 +103,7 @@ class SimKernel final : public Kernel {
     simulated.grid = axes(launch.blocks, launch.blocks_y, launch.blocks_z);
     simulated.block = axes(entry_.threads, entry_.threads_y, entry_.threads_z);
     simulated.dynamic_shared_bytes = entry_.shared_bytes;
+    simulated.wave_size = wave_size_;
     simulated.parameters.assign(launch.parameters.begin(), launch.parameters.end());
 
     const std::vector<Group> groups = group_regions(launch.regions);
@@ -140,6 +142,7 @@ class SimKernel final : public Kernel {
 
   Entry entry_;
   sim::Module module_;
+  int wave_size_;
 };
 
 class SimDevice final : public HostDevice {
@@ -157,7 +160,7 @@ class SimDevice final : public HostDevice {
       fail("kernel {} needs {} bytes of shared memory, and {} has {}", entry.name, entry.shared_bytes,
            target().name, target().shared_bytes);
     }
-    return std::make_unique<SimKernel>(entry, code);
+    return std::make_unique<SimKernel>(entry, code, target().wave_size);
   }
 
   /// The simulator sees one launch at a time. NaNs show when a later one reads what no earlier one wrote.

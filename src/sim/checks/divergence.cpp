@@ -8,6 +8,7 @@ namespace {
 
 std::string describe_operation(const Program& program, Pc pc) {
   const std::string_view opcode = program.locations[pc].opcode;
+  if (opcode == "call") return "exchange between lanes";
   return opcode.starts_with("bar") ? "barrier" : formatted("warp-wide {}", opcode);
 }
 

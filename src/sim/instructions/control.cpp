@@ -3,6 +3,7 @@
 #include "sim/instructions/opcodes.h"
 #include "sim/instructions/system_calls.h"
 #include "sim/warp.h"
+#include "sim/wave.h"
 #include "support/format.h"
 
 namespace surefuse::sim {
@@ -60,8 +61,9 @@ void decode_call(Decoder& d) {
   call.signature.arguments = take_passed(d, false);
   const auto declared = d.symbols.file().functions.find(name);
   const bool is_direct = declared != d.symbols.file().functions.end();
-  const Handler system =
-      is_direct && !declared->second.has_body ? system_call(name, call.signature) : nullptr;
+  const bool is_external = is_direct && !declared->second.has_body;
+  const bool exchanges = is_external && is_wave_exchange(name, call.signature);
+  const Handler system = exchanges ? meet : is_external ? system_call(name, call.signature) : nullptr;
   if (!is_direct) {
     d.add_input(d.symbols.bind(name).row);
     d.next_name();  // its prototype; the callee is checked when it is known
@@ -72,6 +74,7 @@ void decode_call(Decoder& d) {
   d.instruction.target = static_cast<uint32_t>(calls.size());
   calls.push_back(std::move(call));
   set_control(d, system ? Successor::Next : Successor::Callee, system ? system : call_function);
+  if (exchanges) d.collective(exchange_in_wave, true);
 }
 
 void decode_exit(Decoder& d) {
