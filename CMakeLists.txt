@@ -53,6 +53,10 @@ if(SUREFUSE_BUILD_TESTS)
   surefuse_tests(files files reference graph support)
   surefuse_tests(sim sim backend emit plan graph support)
   surefuse_tests(emit emit backend sim plan graph support)
+  add_executable(measure_functions tests/measure_functions/main.cpp)
+  target_include_directories(measure_functions PRIVATE tests)
+  target_link_libraries(measure_functions PRIVATE
+    surefuse_emit surefuse_backend surefuse_sim surefuse_plan surefuse_graph surefuse_support OpenMP::OpenMP_CXX)
   surefuse_tests(backend backend sim emit plan graph support)
   find_path(SUREFUSE_CUDA_INCLUDE cuda.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
   if(SUREFUSE_CUDA_INCLUDE)  # only to check our own declarations of the driver API

@@ -102,12 +102,10 @@ std::string Operations::helper_for(const ir::Instruction& instruction, DType dty
   if (graph::is_integer(dtype)) {
     if (op == Op::Div || op == Op::Fmod || op == Op::Pow) return "integer_" + name;
     if (may_overflow && dialect_.helpers.defines("wrapping_" + name)) return "wrapping_" + name;
-  } else if (instruction.accuracy != plan::Accuracy::Portable) {
-    const bool is_single = dtype == DType::F32;
-    const bool is_coarse = is_single && instruction.accuracy == plan::Accuracy::Coarse;
+  } else if (dtype == DType::F32 && instruction.accuracy != plan::Accuracy::Portable) {
+    const bool is_coarse = instruction.accuracy == plan::Accuracy::Coarse;
     if (is_coarse && dialect_.helpers.defines("coarse_" + name)) return "coarse_" + name;
-    if ((is_single || graph::is_elementary(op)) && dialect_.helpers.defines("fast_" + name))
-      return "fast_" + name;
+    if (dialect_.helpers.defines("fast_" + name)) return "fast_" + name;
   }
   if (op == Op::Mul && graph::is_float(dtype) && instruction.type.lanes == 1 &&
       dialect_.contracts_by_default) {

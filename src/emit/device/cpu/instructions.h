@@ -68,6 +68,19 @@ template <class V> SF_INLINE V fmod(V a, V b) {
   else return build<V>([&](int j) { return fmod(a[j], b[j]); });
 }
 
+//: scaled
+// x 2^exponent, for a whole exponent.
+template <class V> SF_INLINE V scaled(V x, V exponent) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(V) == 64) {
+    if constexpr (kIsWide<V>) asm("vscalefpd %2, %1, %0" : "=v"(x) : "v"(x), "v"(exponent));
+    else asm("vscalefps %2, %1, %0" : "=v"(x) : "v"(x), "v"(exponent));
+    return x;
+  }
+#endif
+  return generic_scaled(x, exponent);
+}
+
 //: extend
 // Widens a register of 8- or 16-bit integers to i32. GCC would take it apart.
 template <class T, int K> SF_INLINE Native<i32, K> extend(const T* from) {

@@ -1,4 +1,4 @@
-// The exact operations that need PTX or an intrinsic of CUDA's. Pure ones are not volatile, so that the
+// The operations that need PTX or an intrinsic of CUDA's. Pure ones are not volatile, so that the
 // compiler shares and hoists them.
 
 //: exchange
@@ -157,3 +157,23 @@ template <class V> SF_INLINE auto to_f8e5m2(V v) {
   return cast<f8e5m2>(encode_f8e5m2(v));
 #endif
 }
+
+//: SF_APPROXIMATION
+#define SF_APPROXIMATION(name, instruction)         \
+  SF_INLINE f32 name(f32 x) {                       \
+    asm(instruction " %0, %1;" : "=f"(x) : "f"(x)); \
+    return x;                                       \
+  }
+
+//: normal_reciprocal
+SF_APPROXIMATION(normal_reciprocal, "rcp.approx.ftz.f32")
+//: normal_exp2
+SF_APPROXIMATION(normal_exp2, "ex2.approx.ftz.f32")
+//: rough_log2
+SF_APPROXIMATION(rough_log2, "lg2.approx.f32")
+//: fast_sqrt
+SF_APPROXIMATION(fast_sqrt, "sqrt.approx.f32")
+//: fast_rsqrt
+SF_APPROXIMATION(fast_rsqrt, "rsqrt.approx.f32")
+//: fast_exp2
+SF_APPROXIMATION(fast_exp2, "ex2.approx.f32")
