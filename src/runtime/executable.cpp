@@ -67,6 +67,17 @@ struct Executable::State {
     return plan;
   }
 
+  std::shared_ptr<const LaunchPlan> plan_for(List<Argument> inputs, List<Buffer> outputs,
+                                             List<SymbolValue> symbols) {
+    const Signature signature(inputs, outputs, symbols);
+    std::shared_ptr<const LaunchPlan> plan = plans.find(signature.bytes());
+    if (!plan) {
+      plan = make_plan(describe_call(program, inputs, outputs, symbols));
+      plans.add(signature.bytes(), plan);
+    }
+    return plan;
+  }
+
   const graph::Program program;
   const std::shared_ptr<KernelStore> kernels;
   const plan::MathOptions math;
@@ -93,18 +104,22 @@ const plan::MathOptions& Executable::math() const { return state_->math; }
 
 lower::LoweredProgram Executable::lower(const fuse::Call& call) const { return state_->lower(call); }
 
+void Executable::prepare(List<Argument> inputs, List<Buffer> outputs, List<SymbolValue> symbols) {
+  state_->plan_for(inputs, outputs, symbols);
+}
+
 void Executable::run(List<Argument> inputs, List<Buffer> outputs, const RunOptions& options) {
-  const Signature signature(inputs, outputs, options.symbols);
-  std::shared_ptr<const LaunchPlan> plan = state_->plans.find(signature.bytes());
-  if (!plan) {
-    plan = state_->make_plan(describe_call(program(), inputs, outputs, options.symbols));
-    state_->plans.add(signature.bytes(), plan);
+  const std::shared_ptr<const LaunchPlan> plan = state_->plan_for(inputs, outputs, options.symbols);
+  const std::size_t bytes = plan->workspace_bytes();
+  std::span<std::byte> workspace = options.workspace;
+  if (options.allocate_workspace && bytes > 0) {
+    workspace = {static_cast<std::byte*>(options.allocate_workspace(bytes)), bytes};
   }
 
-  const bool given = options.workspace.data() != nullptr;
-  if (given) check_workspace(options.workspace, plan->workspace_bytes());
-  const backend::Memory allocated(device(), given ? 0 : plan->workspace_bytes(), options.stream);
-  plan->run({inputs, outputs, given ? options.workspace.data() : allocated.data(), options.stream});
+  const bool given = workspace.data() != nullptr;
+  if (given) check_workspace(workspace, bytes);
+  const backend::Memory allocated(device(), given ? 0 : bytes, options.stream);
+  plan->run({inputs, outputs, given ? workspace.data() : allocated.data(), options.stream});
 }
 
 Statistics Executable::statistics() const {

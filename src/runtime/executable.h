@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -25,6 +26,8 @@ struct RunOptions {
   /// The caller's memory for the temporaries: `LoweredProgram::workspace_bytes` at a multiple of 256.
   /// Without it they are allocated on the stream.
   std::span<std::byte> workspace;
+  /// In place of `workspace`: gives such memory, and is called only if there are temporaries.
+  std::function<void*(std::size_t bytes)> allocate_workspace;
 };
 
 /// Totals since an `Executable` was made. The times are by the wall clock.
@@ -49,6 +52,9 @@ class Executable {
 
   /// The launches of a call, from `describe_call` or `default_call`. Compiles nothing.
   lower::LoweredProgram lower(const fuse::Call& call) const;
+
+  /// Compiles what `run` would need for these arguments, whose memory is not touched.
+  void prepare(List<Argument> inputs, List<Buffer> outputs, List<SymbolValue> symbols = {});
 
   /// As `CompiledProgram::run`. A call like an earlier one only packs parameters and launches.
   void run(List<Argument> inputs, List<Buffer> outputs, const RunOptions& options = {});

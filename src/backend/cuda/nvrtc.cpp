@@ -1,6 +1,7 @@
 #include "backend/cuda/nvrtc.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "backend/library.h"
 #include "support/environment.h"
@@ -35,6 +36,8 @@ std::vector<std::string> installation_prefixes() {
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (const auto prefix = environment_variable(variable)) prefixes.push_back(*prefix);
   }
+  std::error_code ignored;
+  prefixes.push_back(folder_of(std::filesystem::read_symlink("/proc/self/exe", ignored)) + "/..");
   for (const std::string& folder : path_folders()) prefixes.push_back(folder + "/..");
   if (const auto home = environment_variable("HOME")) prefixes.push_back(*home + "/.local");
   prefixes.emplace_back("/usr/local/cuda");
