@@ -14,6 +14,7 @@ enum class Role : std::uint8_t {
   Step,   // its iterations accumulate in turn
   Lane,   // each accumulates apart, and they fold by halving; so does any loop that runs in parallel
   Chunk,  // as `Lane`, but folded only after all the lanes inside it
+  Total,  // as `Step`, but of what the loops inside it fold to
 };
 
 struct Loop {
@@ -23,6 +24,11 @@ struct Loop {
   int unroll = 1;  // how many iterations of a serial loop are issued together
 
   bool is_sequential() const { return parallel == Parallel::Serial || parallel == Parallel::Unroll; }
+  bool takes_folded_results() const { return role == Role::Chunk || role == Role::Total; }
+  /// Whether a reduction over it has an accumulator for each iteration.
+  bool keeps_iterations_apart() const {
+    return !is_sequential() || role == Role::Lane || role == Role::Chunk;
+  }
   /// Whether two tensors can share it.
   bool same_as(const Loop& other) const { return axis == other.axis && parallel == other.parallel; }
 };

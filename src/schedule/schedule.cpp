@@ -68,6 +68,13 @@ int Schedule::first_reduced_loop(NodeId node) const {
   return static_cast<int>(std::find_if(loops.begin(), loops.end(), inside) - loops.begin());
 }
 
+Nest Schedule::buffered_loops(NodeId node) const {
+  const Placement& placement = placements[node];
+  Nest loops(placement.loops.begin() + placement.position, placement.loops.end());
+  std::erase_if(loops, [&](const Loop& loop) { return !group[node].is_scan() && reduces(node, loop); });
+  return loops;
+}
+
 std::vector<std::vector<NodeId>> Schedule::consumers() const {
   std::vector<std::vector<NodeId>> found(placements.size());
   for (NodeId node = std::ssize(found) - 1; node >= 0; --node) {

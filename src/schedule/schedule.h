@@ -49,6 +49,9 @@ struct Schedule {
   /// How many of a reduction's loops lie outside its accumulators.
   int first_reduced_loop(NodeId node) const;
 
+  /// The loops that index a stage's buffer: those past its position that it does not fold away.
+  Nest buffered_loops(NodeId node) const;
+
   /// For each node, the stages that use it, directly or through inlined values.
   std::vector<std::vector<NodeId>> consumers() const;
 

@@ -1,0 +1,202 @@
+#include "lower/fold.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "support/integers.h"
+
+namespace surefuse::lower {
+namespace {
+
+using ir::Opcode;
+
+// Reading this many states costs each thread less than sharing them out and shuffling does.
+constexpr std::int64_t kMostStatesReadByAll = 4;
+
+class Folder {
+ public:
+  Folder(Context& context, const Reducer& reducer, const Fold& fold, State state)
+      : context_(context),
+        builder_(context.builder),
+        indexer_(context.indexer),
+        reducer_(reducer),
+        fold_(fold),
+        state_(std::move(state)) {
+    for (const Fold::Threads& threads : fold.threads) unfolded_ |= threads.field.mask();
+  }
+
+  State run() {
+    if (!fold_.ordered) {
+      fold_vector();
+      fold_within_wave();
+    }
+    fold_across_waves();
+    fold_within_wave();
+    fold_vector();
+    return std::move(state_);
+  }
+
+ private:
+  template <class Change>
+  static State changed(State state, Change change) {
+    std::transform(state.begin(), state.end(), state.begin(), change);
+    return state;
+  }
+
+  int wave_bits() const { return context_.target.wave_size - 1; }
+  bool has_lanes_to_fold() const {
+    return fold_.vector &&
+           std::any_of(state_.begin(), state_.end(), [&](Value part) { return builder_.lanes_of(part) > 1; });
+  }
+
+  State half(int which) const {
+    return changed(state_, [&](Value part) { return builder_.half(part, which); });
+  }
+
+  State select(Value mask, const State& then, State otherwise) const {
+    for (std::size_t i = 0; i < then.size(); ++i) otherwise[i] = builder_.where(mask, then[i], otherwise[i]);
+    return otherwise;
+  }
+
+  State from_partner(const State& sent, int bit) const {
+    const Value distance = builder_.integer(DType::I32, bit);
+    return changed(sent, [&](Value part) {
+      return builder_.effect({Opcode::Shuffle, builder_.type_of(part), {part, distance}});
+    });
+  }
+
+  static std::vector<int> highest_first(int mask) {
+    std::vector<int> bits;
+    for (auto rest = static_cast<unsigned>(mask); rest != 0; rest -= bits.back())
+      bits.push_back(static_cast<int>(std::bit_floor(rest)));
+    return bits;
+  }
+
+  void fold_vector() {
+    while (has_lanes_to_fold()) state_ = reducer_.merge(half(0), half(1));
+  }
+
+  void fold_bits(const std::vector<int>& bits) {
+    for (const int bit : bits) state_ = reducer_.merge(state_, from_partner(state_, bit));
+  }
+
+  /// Two partners each take one half of their vectors. That halves the shuffles at every step, and leaves the
+  /// bit to stand for the vector's halves, whose turn comes after the threads'.
+  void fold_within_wave() {
+    std::vector<int> halves;
+    for (const int bit : highest_first(unfolded_ & wave_bits())) {
+      if (!has_lanes_to_fold()) {
+        fold_bits({bit});
+        continue;
+      }
+      const Value takes_lower = indexer_.mask({-context_.thread_bits(bit)});
+      const State sent = select(takes_lower, half(1), half(0));
+      const State kept = select(takes_lower, half(0), half(1));
+      state_ = reducer_.merge(kept, from_partner(sent, bit));
+      halves.push_back(bit);
+    }
+    fold_bits(halves);
+    unfolded_ &= ~wave_bits();
+  }
+
+  /// Each wave leaves its states in shared memory, and reads those of all.
+  void fold_across_waves() {
+    const int wave_mask = unfolded_ & ~wave_bits();
+    const int own_mask = fold_.kept_bits | (unfolded_ & wave_bits());
+    const std::int64_t waves = values_of(wave_mask);
+    const std::int64_t entries = waves * (fold_.cluster ? ceil_power_of_two(context_.mapping.cluster) : 1);
+    if (entries == 1) return;
+    unfolded_ &= wave_bits();
+
+    const Expr first_slot = context_.thread_bits(own_mask);
+    const Value writes = indexer_.mask({context_.is_first_thread(own_mask | wave_mask)});
+    std::vector<int> buffers;
+    for (const Value part : state_) {
+      const ir::Type type = builder_.type_of(part);
+      buffers.push_back(builder_.add_buffer({.name = "partial",
+                                             .space = ir::Space::Shared,
+                                             .dtype = type.dtype,
+                                             .count = waves * values_of(own_mask) * type.lanes}));
+      const Expr slot = context_.thread_bits(wave_mask) * values_of(own_mask) + first_slot;
+      context_.store(buffers.back(), address(slot, type, writes), part);
+    }
+
+    // Threads of a wave that would all do the same share out the reading.
+    int helper_mask = entries > kMostStatesReadByAll ? wave_bits() & ~own_mask : 0;
+    while (values_of(helper_mask) > entries) helper_mask -= highest_first(helper_mask).front();
+    std::vector<State> states;
+    for (std::int64_t first = 0; first < entries; first += values_of(helper_mask)) {
+      const Expr entry = first + context_.thread_bits(helper_mask);
+      const Expr block = indexer_.simplified(graph::floor_div(entry, waves));
+      const Expr wave = entry - block * waves;
+      states.push_back(
+          read(buffers, wave * values_of(own_mask) + first_slot, block, exists(wave, wave_mask)));
+    }
+    for (std::size_t half = states.size() / 2; half > 0; half /= 2) {
+      for (std::size_t i = 0; i < half; ++i) states[i] = reducer_.merge(states[i], states[i + half]);
+    }
+    state_ = states.front();
+    fold_bits(highest_first(helper_mask));
+  }
+
+  static std::int64_t values_of(int mask) {
+    return std::int64_t{1} << std::popcount(static_cast<unsigned>(mask));
+  }
+
+  /// The outermost thread loop need not be a power of two, and then its last waves do not exist.
+  Expr exists(const Expr& wave, int wave_mask) const {
+    if (wave_mask == 0) return 0;
+    const Fold::Threads& top = fold_.threads.front();
+    const int top_mask = top.field.mask() & wave_mask;
+    const std::int64_t count = ceil_quotient(top.count, values_of(top.field.mask() & ~wave_mask));
+    return count * values_of(wave_mask & ~top_mask) - 1 - wave;
+  }
+
+  Address address(const Expr& slot, ir::Type type, Value mask) const {
+    return indexer_.address(slot * type.lanes + indexer_.lane(type.lanes), mask,
+                            widest_alignment(type.dtype));
+  }
+
+  State read(const std::vector<int>& buffers, const Expr& slot, const Expr& block,
+             const Expr& wave_exists) const {
+    const std::int64_t last_block = fold_.cluster ? context_.mapping.cluster - 1 : 0;
+    const Guards conditions{wave_exists, last_block - block};
+    const auto never_met = [&](const Expr& condition) {
+      return indexer_.range_of(indexer_.simplified(condition)).high < 0;
+    };
+    if (std::any_of(conditions.begin(), conditions.end(), never_met)) return reducer_.identity();
+
+    State state;
+    for (std::size_t part = 0; part < buffers.size(); ++part) {
+      const ir::Type type = builder_.type_of(state_[part]);
+      const Address at = address(slot, type, kNone);
+      const bool in_range = indexer_.range_of(block).high <= last_block;
+      const Value rank =
+          fold_.cluster ? builder_.cast(indexer_.value(in_range ? block : graph::minimum(block, last_block)),
+                                        DType::I32)
+                        : kNone;
+      state.push_back(builder_.effect({.opcode = fold_.cluster ? Opcode::LoadRemote : Opcode::Load,
+                                       .type = type,
+                                       .operands = {at.offset, rank},
+                                       .buffer = buffers[part],
+                                       .alignment = at.alignment}));
+    }
+    return select(indexer_.mask(conditions), state, reducer_.identity());
+  }
+
+  Context& context_;
+  Builder& builder_;
+  Indexer& indexer_;
+  const Reducer& reducer_;
+  const Fold& fold_;
+  State state_;
+  int unfolded_ = 0;  // bits of a thread's number
+};
+
+}  // namespace
+
+State fold_states(Context& context, const Reducer& reducer, const Fold& fold, State state) {
+  return Folder(context, reducer, fold, std::move(state)).run();
+}
+
+}  // namespace surefuse::lower

@@ -1,0 +1,179 @@
+#include "lower/indexer.h"
+
+#include <algorithm>
+#include <set>
+
+namespace surefuse::lower {
+
+using graph::Compound;
+using graph::Term;
+using graph::Variable;
+
+Indexer::Indexer(Builder& builder, const schedule::SizeClass& sizes)
+    : builder_(builder), sizes_(sizes), dtype_(sizes.wide_index ? DType::I64 : DType::I32) {
+  ranges_ = [this](Variable variable) {
+    const std::int64_t count =
+        variable.kind == Variable::Kind::Symbol ? fuse::kUnbounded : counts_.at(variable.id);
+    return fuse::Interval{0, count == fuse::kUnbounded ? count : count - 1};
+  };
+  for (const auto& [product, multiple] : sizes.multiples) {
+    if (const auto symbol = product.variable()) symbol_multiples_[symbol->id] = multiple;
+  }
+  // Rewriting a symbol would hide what is known about a product that has it.
+  for (const auto& [product, multiple] : sizes.multiples) {
+    if (product.variable()) continue;
+    for (const Variable symbol : graph::variables_of(product)) symbol_multiples_.erase(symbol.id);
+  }
+}
+
+Expr Indexer::variable(Value value, std::int64_t count) {
+  if (count == 1) return 0;
+  // One value may be two coordinates, of which only one is known to be small.
+  counts_[value] = std::max(counts_[value], count);
+  return Expr::axis(value);
+}
+
+Expr Indexer::lane(int lanes) {
+  return lanes == 1 ? 0 : variable(builder_.pure({ir::Opcode::LaneIndex, {dtype_, lanes}}), lanes);
+}
+
+int Indexer::lanes_of(const Expr& expr) const {
+  int lanes = 1;
+  for (const Variable variable : graph::variables_of(expr)) {
+    if (variable.kind == Variable::Kind::Axis) lanes = std::max(lanes, builder_.lanes_of(variable.id));
+  }
+  return lanes;
+}
+
+Expr Indexer::simplified(const Expr& expr) const {
+  // With N written as 8 * (N / 8), a row of N / 8 vectors cancels against a stride of N.
+  const auto in_vectors = [&](Variable variable) {
+    const auto multiple = symbol_multiples_.find(variable.id);
+    if (variable.kind != Variable::Kind::Symbol || multiple == symbol_multiples_.end()) return Expr(variable);
+    return multiple->second * graph::floor_div(Expr(variable), multiple->second);
+  };
+  return fuse::simplify(symbol_multiples_.empty() ? expr : graph::substitute(expr, in_vectors), ranges_);
+}
+
+void Indexer::sort_outermost_first(std::vector<Value>& values) const {
+  const auto place = [&](Value value) {
+    return std::pair(builder_.lanes_of(value), builder_.depth_of(value));
+  };
+  std::stable_sort(values.begin(), values.end(), [&](Value a, Value b) { return place(a) < place(b); });
+}
+
+Value Indexer::floor_quotient(const Expr& numerator, const Expr& divisor) {
+  const Value top = value(numerator);
+  const Value bottom = value(divisor);
+  if (range_of(numerator).low >= 0) return builder_.quotient(top, bottom);
+  // Below zero, floor(a / b) is ~(~a / b).
+  const Value sign = builder_.apply(Op::ShiftRight, {top, builder_.integer(dtype_, 8 * size_of(dtype_) - 1)});
+  return builder_.apply(Op::Xor, {builder_.quotient(builder_.apply(Op::Xor, {top, sign}), bottom), sign});
+}
+
+Value Indexer::value(const graph::Atom& atom) {
+  if (!atom.compound)
+    return atom.variable.kind == Variable::Kind::Symbol ? symbols_[atom.variable.id] : atom.variable.id;
+  const Compound& compound = *atom.compound;
+  if (compound.kind == Compound::Kind::FloorDiv) return floor_quotient(compound.left, compound.right);
+  return builder_.apply(compound.kind == Compound::Kind::Min ? Op::Minimum : Op::Maximum,
+                        {value(compound.left), value(compound.right)});
+}
+
+Value Indexer::product(Term term) {
+  std::vector<Value> factors;
+  for (graph::Atom& atom : term.factors) {
+    for (const auto& [symbol, multiple] : symbol_multiples_) {
+      if (term.coefficient % multiple != 0 || Expr(atom) != graph::floor_div(Expr::symbol(symbol), multiple))
+        continue;
+      atom = {{Variable::Kind::Symbol, symbol}};
+      term.coefficient /= multiple;
+    }
+    factors.push_back(value(atom));
+  }
+  if (term.coefficient != 1 || factors.empty())
+    factors.insert(factors.begin(), builder_.integer(dtype_, term.coefficient));
+  sort_outermost_first(factors);
+  Value result = factors.front();
+  for (std::size_t i = 1; i < factors.size(); ++i) result = builder_.apply(Op::Mul, {result, factors[i]});
+  return result;
+}
+
+Value Indexer::value(const Expr& expr) {
+  if (const auto constant = expr.constant()) return builder_.integer(dtype_, *constant);
+  std::vector<Value> terms;
+  std::set<Value> subtracted;
+  for (const Term& term : expr.terms()) {
+    terms.push_back(product({term.factors, std::abs(term.coefficient)}));
+    if (term.coefficient < 0) subtracted.insert(terms.back());
+  }
+  // What changes least often is added first, so that those sums leave the loops.
+  std::stable_partition(terms.begin(), terms.end(), [&](Value term) { return !subtracted.contains(term); });
+  sort_outermost_first(terms);
+  Value sum = subtracted.contains(terms.front()) ? builder_.apply(Op::Neg, {terms.front()}) : terms.front();
+  for (std::size_t i = 1; i < terms.size(); ++i) {
+    sum = builder_.apply(subtracted.contains(terms[i]) ? Op::Sub : Op::Add, {sum, terms[i]});
+  }
+  return sum;
+}
+
+std::optional<Indexer::AlongLanes> Indexer::along_lanes(const Expr& expr) const {
+  AlongLanes line{expr};
+  for (const Variable variable : graph::variables_of(expr)) {
+    if (variable.kind != Variable::Kind::Axis || builder_.lanes_of(variable.id) == 1) continue;
+    const std::optional<Expr> step = fuse::linear_coefficient(expr, variable);
+    const bool is_lane = builder_.kernel()[variable.id].opcode == ir::Opcode::LaneIndex;
+    if (!is_lane || !step || !step->constant()) return std::nullopt;
+    line = {expr - *step * Expr(variable), *step->constant(), builder_.lanes_of(variable.id)};
+  }
+  return line;
+}
+
+Expr Indexer::uniform(const Expr& condition) const {
+  const std::optional<AlongLanes> line = along_lanes(condition);
+  if (!line || std::abs(line->step) != 1) return condition;
+  const Expr edge = line->step > 0 ? line->rest : line->rest + 1;
+  return sizes_.multiple_of(edge) % line->lanes == 0 ? line->rest : condition;
+}
+
+std::optional<std::pair<Expr, Expr>> Indexer::for_all_and_any_lanes(const Expr& condition) const {
+  const std::optional<AlongLanes> line = along_lanes(condition);
+  if (!line) return std::nullopt;
+  const Expr last = line->rest + line->step * (line->lanes - 1);
+  return line->step < 0 ? std::pair(last, line->rest) : std::pair(line->rest, last);
+}
+
+Value Indexer::mask(const Guards& conditions) {
+  std::vector<Value> tests;
+  for (const Expr& given : conditions) {
+    const Expr condition = uniform(simplified(given));
+    if (range_of(condition).low >= 0) continue;
+    Expr subtracted;
+    for (const Term& term : condition.terms()) {
+      if (term.coefficient < 0 && !term.factors.empty()) subtracted = subtracted - Expr(std::vector{term});
+    }
+    tests.push_back(builder_.apply(Op::Less, {value(subtracted), value(condition + subtracted + 1)}));
+  }
+  sort_outermost_first(tests);
+  Value all = kNone;
+  for (const Value test : tests) all = builder_.both(all, test);
+  return all;
+}
+
+Address Indexer::address(const Expr& offset, Value mask, int base_alignment, int lanes) {
+  const Expr simple = simplified(offset);
+  lanes = std::max({lanes, lanes_of(simple), builder_.lanes_of(mask)});
+  const std::optional<AlongLanes> line = along_lanes(simple);
+  if (lanes == 1 || !line || line->step != 1) return {builder_.splat(value(simple), lanes), mask, lanes};
+  const int alignment = std::min<std::int64_t>({sizes_.multiple_of(line->rest), base_alignment, lanes});
+  return {value(line->rest), mask, lanes, alignment};
+}
+
+void Indexer::repeat(std::int64_t count, bool unrolled, const std::function<void(const Expr&)>& body) {
+  if (count == 1) return body(0);
+  const Value counter = builder_.open_loop(dtype_, "i");
+  body(variable(counter, count));
+  builder_.close_loop(counter, builder_.integer(dtype_, count), unrolled ? ir::kUnrollAll : 1);
+}
+
+}  // namespace surefuse::lower

@@ -1,0 +1,79 @@
+// Turns index expressions into IR. Here `Expr::axis(v)` is the IR value v: a loop counter, a part of a
+// thread's or block's number, the lane, or an index that was read from memory.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "lower/builder.h"
+#include "schedule/size_class.h"
+
+namespace surefuse::lower {
+
+using fuse::Guards;
+using graph::Expr;
+
+/// The operands of a load or store, in the form that `ir::Opcode::Load` describes.
+struct Address {
+  Value offset = kNone;
+  Value mask = kNone;
+  int lanes = 1;
+  int alignment = 1;
+};
+
+class Indexer {
+ public:
+  Indexer(Builder& builder, const schedule::SizeClass& sizes);
+
+  DType dtype() const { return dtype_; }
+  void define_symbol(Value parameter) { symbols_.push_back(parameter); }
+
+  /// A value that is in [0, `count`).
+  Expr variable(Value value, std::int64_t count = fuse::kUnbounded);
+  Expr lane(int lanes);
+  int lanes_of(const Expr& expr) const;
+
+  fuse::Interval range_of(const Expr& expr) const { return fuse::range_of(expr, ranges_); }
+  Expr simplified(const Expr& expr) const;
+
+  Value value(const Expr& expr);
+
+  /// Whether all conditions are met, as a scalar if the lanes must agree; `kNone` if they always are.
+  Value mask(const Guards& conditions);
+  /// An equal condition that does not mention the lane, if the size class allows one; else the same.
+  Expr uniform(const Expr& condition) const;
+  /// The conditions that every lane, and that any lane, meets this one. Nothing if it is not linear in the
+  /// lane.
+  std::optional<std::pair<Expr, Expr>> for_all_and_any_lanes(const Expr& condition) const;
+
+  /// An access of at least `lanes`, from a base that is a multiple of `base_alignment` elements.
+  Address address(const Expr& offset, Value mask, int base_alignment, int lanes = 1);
+
+  /// Runs `body` with a counter from 0 to `count` - 1.
+  void repeat(std::int64_t count, bool unrolled, const std::function<void(const Expr&)>& body);
+
+ private:
+  /// `expr` as `rest + step * lane`, where `rest` is a scalar.
+  struct AlongLanes {
+    Expr rest;
+    std::int64_t step = 0;
+    int lanes = 1;
+  };
+  std::optional<AlongLanes> along_lanes(const Expr& expr) const;
+
+  Value value(const graph::Atom& atom);
+  Value product(graph::Term term);
+  Value floor_quotient(const Expr& numerator, const Expr& divisor);
+  void sort_outermost_first(std::vector<Value>& values) const;
+
+  Builder& builder_;
+  const schedule::SizeClass& sizes_;
+  DType dtype_;
+  std::vector<Value> symbols_;
+  std::map<Value, std::int64_t> counts_;
+  std::map<int, std::int64_t> symbol_multiples_;
+  fuse::Ranges ranges_;
+};
+
+}  // namespace surefuse::lower

@@ -1,0 +1,180 @@
+// Walks the loop tree. Buffers are declared where their positions say, reductions open and close around their
+// loops, and the leaves do the work.
+#include <algorithm>
+#include <set>
+
+#include "lower/passes.h"
+#include "lower/reduction.h"
+#include "lower/values.h"
+
+namespace surefuse::lower {
+namespace {
+
+using Kind = fuse::Node::Kind;
+using schedule::LoopTree;
+
+class NestBuilder {
+ public:
+  explicit NestBuilder(Context& context)
+      : context_(context), builder_(context.builder), group_(context.group) {
+    sources_.names.resize(group_.nodes.size());
+    for (const fuse::Tensor& tensor : group_.tensors) {
+      if (sources_.names[tensor.node].empty()) sources_.names[tensor.node] = tensor.name;
+    }
+    for (const NodeId stage : group_.nodes_of(Kind::Reduce)) reductions_.try_emplace(stage, context, stage);
+  }
+
+  void run(const LoopTree& root) {
+    declare_parameters();
+    build_body(root, 0, Coordinates(context_.schedule.tree, context_.indexer));
+  }
+
+ private:
+  Value by_value(const std::string& name, DType dtype) {
+    std::vector<ir::Parameter>& parameters = builder_.kernel().parameters;
+    parameters.push_back({name, dtype});
+    return builder_.pure({.opcode = ir::Opcode::Parameter,
+                          .type = {dtype},
+                          .number = static_cast<int>(parameters.size()) - 1});
+  }
+
+  void declare_parameters() {
+    sources_.arguments.resize(group_.arguments.size());
+    for (const int number : used_arguments(group_)) {
+      const fuse::Argument& argument = group_.arguments[number];
+      if (argument.by_value) {
+        sources_.arguments[number] = by_value(argument.name, argument.dtype);
+        continue;
+      }
+      sources_.arguments[number] =
+          builder_.add_buffer({.name = argument.name, .dtype = argument.dtype, .aliased = argument.aliased});
+      builder_.kernel().parameters.push_back({argument.name, argument.dtype, sources_.arguments[number]});
+    }
+    for (const NodeId store : group_.nodes_of(Kind::Store)) {
+      builder_.kernel().buffers[sources_.arguments[group_[store].number]].written = true;
+    }
+    for (const fuse::Symbol& symbol : group_.symbols)
+      context_.indexer.define_symbol(by_value(symbol.name, context_.indexer.dtype()));
+  }
+
+  void declare_buffer(NodeId stage) {
+    const fuse::Node& node = group_[stage];
+    const Nest loops = context_.schedule.buffered_loops(stage);
+    std::vector<ir::Type> parts;
+    for (const DType dtype : node.kind == Kind::Reduce ? fuse::state_dtypes(node) : std::vector{node.dtype}) {
+      parts.push_back({dtype, context_.lanes_of(loops)});
+    }
+    sources_.stages.try_emplace(stage, context_, stage, loops, parts, context_.mapping.memories[stage]);
+  }
+
+  /// What is inside a loop of the tree, which is the last of `depth`.
+  void build_body(const LoopTree& tree, int depth, const Coordinates& at) {
+    for (const LoopTree& child : tree.children) {
+      std::vector<Reduction*> reductions;
+      for (const NodeId stage : child.stages) {
+        if (group_[stage].kind != Kind::Store && context_.schedule.placements[stage].position == depth)
+          declare_buffer(stage);
+        if (group_[stage].kind == Kind::Reduce) reductions.emplace_back(&reductions_.at(stage))->open(depth);
+      }
+      if (child.loop) {
+        context_.enter(child.stages.front(), *child.loop, at,
+                       [&](const Coordinates& inside) { build_body(child, depth + 1, inside); });
+      } else {
+        build_leaf(child.stages, at);
+      }
+      Reduction::close(reductions, depth, at,
+                       [&](NodeId stage, const Coordinates& point, const State& state) {
+                         sources_.stages.at(stage).write(point, state);
+                       });
+    }
+  }
+
+  /// Only a vector at the edge of a tensor pays for masks. A GPU masks whole vectors for nothing; a CPU skips
+  /// them.
+  void build_leaf(const std::vector<NodeId>& stages, const Coordinates& at) {
+    Indexer& indexer = context_.indexer;
+    Coordinates whole = at;
+    Guards all_lanes;
+    Guards any_lane;
+    for (Guard& guard : whole.guards()) {
+      const auto conditions =
+          guard.assumed_at == 0 ? indexer.for_all_and_any_lanes(guard.condition) : std::nullopt;
+      if (!conditions) continue;
+      all_lanes.push_back(conditions->first);
+      any_lane.push_back(conditions->second);
+      guard.assumed_at = builder_.depth() + 1;
+    }
+    const bool has_edge = all_lanes != any_lane;
+    const Value is_whole = has_edge || !context_.target.is_gpu() ? indexer.mask(all_lanes) : kNone;
+    if (is_whole == kNone) return do_work(stages, at);
+    builder_.branch(
+        is_whole, [&] { do_work(stages, whole); },
+        [&] {
+          if (has_edge) builder_.branch(indexer.mask(any_lane), [&] { do_work(stages, at); });
+        });
+  }
+
+  void do_work(const std::vector<NodeId>& stages, const Coordinates& at) {
+    Values values(context_, sources_, at);
+    // Everything is read before anything is written, since an output may be an input too.
+    std::vector<State> computed;
+    for (const NodeId stage : stages) {
+      State& state = computed.emplace_back();
+      if (group_[stage].kind != Kind::Reduce && group_[stage].kind != Kind::Store) {
+        state.push_back(values.compute(stage));
+        continue;
+      }
+      for (const NodeId operand : group_[stage].operands) state.push_back(values.use(operand));
+    }
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      const NodeId stage = stages[i];
+      const fuse::Node& node = group_[stage];
+      if (node.kind == Kind::Store) {
+        store(stage, at, values, computed[i].front());
+        continue;
+      }
+      const State state =
+          node.kind == Kind::Reduce ? reductions_.at(stage).step(at, computed[i]) : computed[i];
+      if (node.kind != Kind::Reduce || node.is_scan()) sources_.stages.at(stage).write(at, state);
+    }
+  }
+
+  void store(NodeId stage, const Coordinates& at, Values& values, Value value) {
+    Guards conditions = context_.is_first_copy(stage);
+    // A loop over no axis at all still overshoots if it is split.
+    for (const Guard& guard : at.guards()) {
+      if (guard.assumed_at == 0 && context_.schedule.tree[guard.axis].roots == 0)
+        conditions.push_back(guard.condition);
+    }
+    const int lanes = context_.lanes_of(context_.schedule.placements[stage].loops);
+    context_.store(sources_.arguments[group_[stage].number], values.address(group_[stage], conditions, lanes),
+                   value);
+  }
+
+  Context& context_;
+  Builder& builder_;
+  const fuse::Group& group_;
+  Sources sources_;
+  std::map<NodeId, Reduction> reductions_;
+};
+
+}  // namespace
+
+std::vector<int> used_arguments(const fuse::Group& group) {
+  std::set<int> used;
+  for (const fuse::Node& node : group.nodes) {
+    if (node.is_access() || node.kind == Kind::Scalar) used.insert(node.number);
+  }
+  return {used.begin(), used.end()};
+}
+
+ir::Kernel build_loop_nest(const Schedule& schedule, const LoopTree& loops, const Mapping& mapping,
+                           const plan::Target& target, const plan::MathOptions& math) {
+  Context context(schedule, mapping, target, math);
+  context.builder.kernel().threads = mapping.threads;
+  context.builder.kernel().cluster = mapping.cluster;
+  NestBuilder(context).run(loops);
+  return std::move(context.builder).finish();
+}
+
+}  // namespace surefuse::lower

@@ -1,0 +1,127 @@
+#include "lower/lower_program.h"
+
+#include <set>
+
+#include "fuse/fuse.h"
+#include "lower/passes.h"
+#include "lower/report.h"
+#include "lower/workspace.h"
+#include "plan/plan.h"
+#include "schedule/automatic.h"
+#include "schedule/manual.h"
+#include "schedule/second_stage.h"
+#include "schedule/verify.h"
+#include "support/error.h"
+#include "support/integers.h"
+
+namespace surefuse::lower {
+namespace {
+
+class ProgramLowering {
+ public:
+  ProgramLowering(const graph::Program& source, const plan::Target& target, const plan::MathOptions& math)
+      : source_(source), target_(target), math_(math) {
+    lowered_.reduction_depths.resize(source.nodes.size());
+  }
+
+  LoweredProgram run(const fuse::Call& call) {
+    const plan::Plan plan = plan::make_plan(source_, call.symbols, target_, math_);
+    fuse::Fusion fusion = fuse::fuse(plan, call);
+    const std::vector<graph::ScheduleCommand>& commands = plan.program.schedule;
+    for (fuse::Group& group : fusion.groups) {
+      std::optional<Schedule> by_hand = schedule::schedule_by_hand(group, commands, plan.program);
+      const std::string options =
+          formatted("{} {} {}", math_.portable, math_.fma, by_hand ? schedule::describe(commands) : "");
+      Schedule first =
+          by_hand ? std::move(*by_hand) : schedule::schedule_automatically(std::move(group), target_, math_);
+      const std::string identity = options + identity_of(first);
+      std::optional<fuse::Group> rest = schedule::split_off_second_stage(first, fusion.temporaries);
+      add_launch(std::move(first), identity);
+      if (!rest) continue;
+      Schedule second = schedule::schedule_automatically(std::move(*rest), target_, math_);
+      const std::string second_identity = identity + identity_of(second);
+      add_launch(std::move(second), second_identity);
+    }
+    for (fuse::Intermediate& tensor : fusion.temporaries) {
+      lowered_.temporaries.push_back({std::move(tensor.name), tensor.dtype, std::move(tensor.shape)});
+    }
+    place_temporaries(lowered_);
+    return std::move(lowered_);
+  }
+
+ private:
+  static std::string identity_of(const Schedule& schedule) {
+    return fuse::describe(schedule.group) + schedule::describe(schedule.group, schedule.sizes());
+  }
+
+  void add_launch(Schedule given, const std::string& identity) {
+    schedule::verify(given);
+    const Schedule schedule = adapt_to_target(given, target_);
+    const std::optional<schedule::LoopTree> loops = schedule::build_loop_tree(schedule);
+    invariant(loops.has_value(), "a schedule's stages can be put in order");
+    const Mapping mapping = map_to_hardware(schedule, *loops, target_);
+
+    ir::Kernel kernel = insert_barriers(build_loop_nest(schedule, *loops, mapping, target_, math_));
+    kernel.name = kernel_name(schedule.group, identity);
+    kernel.comments = {formatted("Scheduled as: {}.", schedule.scheduler),
+                       formatted("Sizes: {}.", schedule::describe(schedule.group, schedule.sizes()))};
+    verify(kernel);
+    if (kernel.shared_bytes > target_.shared_bytes) {
+      fail("the schedule needs {} bytes of shared memory, and a block on {} has {}", kernel.shared_bytes,
+           target_.name, target_.shared_bytes);
+    }
+
+    record(given, mapping);
+    lowered_.launches.push_back(launch_of(std::move(kernel), schedule, mapping));
+  }
+
+  static Launch launch_of(ir::Kernel kernel, const Schedule& schedule, const Mapping& mapping) {
+    const fuse::Group& group = schedule.group;
+    Launch launch{.kernel = std::move(kernel),
+                  .blocks = mapping.cluster,
+                  .scheduler = schedule.scheduler,
+                  .declined = schedule.declined,
+                  .cut_reason = group.cut_reason};
+    for (const AxisId axis : mapping.block_axes)
+      launch.blocks = checked_mul(launch.blocks, group.value_of(schedule.tree[axis].extent));
+    for (const int number : used_arguments(group)) {
+      const fuse::Argument& argument = group.arguments[number];
+      launch.arguments.push_back({kind_of(argument.storage), argument.storage.index});
+      launch.bytes_moved += argument.bytes;
+    }
+    for (const fuse::Symbol& symbol : group.symbols)
+      launch.arguments.push_back({Argument::Kind::Size, symbol.value});
+    return launch;
+  }
+
+  static Argument::Kind kind_of(fuse::Storage storage) {
+    if (storage.kind == fuse::Storage::Kind::Input) return Argument::Kind::Input;
+    return storage.kind == fuse::Storage::Kind::Output ? Argument::Kind::Output : Argument::Kind::Temporary;
+  }
+
+  void record(const Schedule& schedule, const Mapping& mapping) {
+    for (TensorReport& tensor :
+         report_tensors(schedule, mapping.memories, source_, std::ssize(lowered_.launches))) {
+      if (reported_.insert(tensor.name).second) lowered_.tensors.push_back(std::move(tensor));
+    }
+    for (const NodeId node : schedule.group.nodes_of(fuse::Node::Kind::Reduce)) {
+      std::int64_t& depth = lowered_.reduction_depths[schedule.group[node].origin];
+      depth = std::max(depth, reduction_depth(schedule, node) + (schedule.group[node].merges ? depth : 0));
+    }
+  }
+
+  const graph::Program& source_;
+  const plan::Target& target_;
+  const plan::MathOptions& math_;
+  LoweredProgram lowered_;
+  std::set<std::string> reported_;
+};
+
+}  // namespace
+
+LoweredProgram lower_program(const graph::Program& program, const fuse::Call& call,
+                             const plan::Target& target, const plan::MathOptions& math) {
+  return ProgramLowering(program, target, math).run(call);
+}
+
+}  // namespace surefuse::lower

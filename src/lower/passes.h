@@ -1,0 +1,24 @@
+// The passes from a schedule to kernel IR.
+#pragma once
+
+#include <vector>
+
+#include "lower/kernel.h"
+#include "lower/mapping.h"
+
+namespace surefuse::lower {
+
+/// The arguments that a group still uses. They are its kernel's first parameters, and its symbols the rest.
+std::vector<int> used_arguments(const fuse::Group& group);
+
+/// Loops, indices, masks, buffers and folds: all but the barriers.
+ir::Kernel build_loop_nest(const Schedule& schedule, const schedule::LoopTree& loops, const Mapping& mapping,
+                           const plan::Target& target, const plan::MathOptions& math);
+
+/// Separates each write to shared memory from the reads before and after it, as far outside loops as it can.
+ir::Kernel insert_barriers(ir::Kernel kernel);
+
+/// Throws an `InternalError` unless every instruction is as `ir::Opcode` describes it.
+void verify(const ir::Kernel& kernel);
+
+}  // namespace surefuse::lower

@@ -1,0 +1,140 @@
+#include "lower/reducer.h"
+
+#include <limits>
+
+#include "support/error.h"
+
+namespace surefuse::lower {
+namespace {
+
+using graph::Literal;
+
+Literal extreme(DType dtype, bool greatest) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (graph::is_float(dtype)) return Literal::of_real(dtype, greatest ? kInfinity : -kInfinity);
+  if (dtype == DType::U8 || dtype == DType::Bool) return Literal::of_integer(dtype, greatest ? 255 : 0);
+  const std::int64_t largest = std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(dtype));
+  return Literal::of_integer(dtype, greatest ? largest : -largest - 1);
+}
+
+Op pairwise(Op reduction) {
+  switch (reduction) {
+    case Op::Sum:
+    case Op::Cumsum: return Op::Add;
+    case Op::Prod: return Op::Mul;
+    case Op::Max: return Op::Maximum;
+    case Op::Min: return Op::Minimum;
+    case Op::Any: return Op::Or;
+    case Op::All: return Op::And;
+    default: internal_error("{} has more than one part", graph::name_of(reduction));
+  }
+}
+
+}  // namespace
+
+bool is_rounded(const fuse::Node& reduction) {
+  const bool selects = reduction.op == Op::Max || reduction.op == Op::Min || reduction.op == Op::ArgMax ||
+                       reduction.op == Op::ArgMin;
+  return graph::is_float(reduction.dtype) && !selects;
+}
+
+Reducer::Reducer(Context& context, std::vector<NodeId> reductions)
+    : context_(context), builder_(context.builder), reductions_(std::move(reductions)) {}
+
+State Reducer::identity(const fuse::Node& node) const {
+  const std::vector<DType> dtypes = fuse::state_dtypes(node);
+  switch (node.op) {
+    case Op::Prod:
+    case Op::All: return {builder_.real(node.dtype, 1)};
+    case Op::Max:
+    case Op::Min: return {builder_.constant(extreme(node.dtype, node.op == Op::Min))};
+    case Op::ArgMax:
+    case Op::ArgMin:
+      return {builder_.constant(extreme(node.dtype, node.op == Op::ArgMin)),
+              builder_.constant(extreme(dtypes[1], true))};
+    default: return State(dtypes.size(), builder_.real(node.dtype, 0));
+  }
+}
+
+State Reducer::identity() const {
+  State all;
+  for (const NodeId reduction : reductions_) {
+    const State own = identity(context_.group[reduction]);
+    all.insert(all.end(), own.begin(), own.end());
+  }
+  return all;
+}
+
+Value Reducer::multiply_add(Value a, Value b, Value c) const {
+  if (context_.math.fma) return builder_.apply(Op::Fma, {a, b, c});
+  return builder_.apply(Op::Add, {builder_.apply(Op::Mul, {a, b}), c});
+}
+
+/// A NaN beats any number, and of equals the earlier wins.
+State Reducer::merge_extremes(Op op, Part a, Part b) const {
+  Value beats = builder_.apply(Op::Less, op == Op::ArgMax ? State{b[0], a[0]} : State{a[0], b[0]});
+  Value ties = builder_.apply(Op::Equal, {a[0], b[0]});
+  if (graph::is_float(builder_.type_of(a[0]).dtype)) {
+    const Value is_nan = builder_.apply(Op::NotEqual, {a[0], a[0]});
+    beats = builder_.apply(Op::Or, {beats, builder_.both(is_nan, builder_.apply(Op::Equal, {b[0], b[0]}))});
+    ties = builder_.apply(Op::Or, {ties, is_nan});
+  }
+  const Value wins =
+      builder_.apply(Op::Or, {beats, builder_.both(ties, builder_.apply(Op::Less, {a[1], b[1]}))});
+  return {builder_.where(wins, a[0], b[0]), builder_.where(wins, a[1], b[1])};
+}
+
+/// Chan's update of (mean, m2, count). It starts from the side with more elements, or else the lower mean.
+State Reducer::merge_moments(Part a, Part b) const {
+  const DType dtype = builder_.type_of(a[0]).dtype;
+  const Value zero = builder_.real(dtype, 0);
+  const Value b_has_more = builder_.apply(Op::Less, {a[2], b[2]});
+  const Value b_is_lower =
+      builder_.both(builder_.apply(Op::Equal, {a[2], b[2]}), builder_.apply(Op::Less, {b[0], a[0]}));
+  const Value from_b = builder_.apply(Op::Or, {b_has_more, b_is_lower});
+  const Value start = builder_.where(from_b, b[0], a[0]);
+  const Value fewer = builder_.where(b_has_more, a[2], b[2]);
+  const Value more = builder_.where(b_has_more, b[2], a[2]);
+
+  const Value count = builder_.apply(Op::Add, {a[2], b[2]});
+  const Value share =
+      builder_.apply(Op::Div, {fewer, builder_.apply(Op::Maximum, {count, builder_.real(dtype, 1)})});
+  const Value distance = builder_.where(builder_.apply(Op::Equal, {fewer, zero}), zero,
+                                        builder_.apply(Op::Sub, {builder_.where(from_b, a[0], b[0]), start}));
+  const Value weighted = builder_.apply(Op::Mul, {distance, builder_.apply(Op::Mul, {more, share})});
+  return {multiply_add(distance, share, start),
+          multiply_add(distance, weighted, builder_.apply(Op::Add, {a[1], b[1]})), count};
+}
+
+/// Welford's update. The lanes of a vector mostly share their count, and so one division.
+State Reducer::step_moments(Part state, Value x) const {
+  const Value one = builder_.real(builder_.type_of(x).dtype, 1);
+  const Value count = builder_.apply(Op::Add, {state[2], one});
+  const Value distance = builder_.apply(Op::Sub, {x, state[0]});
+  const Value mean = multiply_add(distance, builder_.apply(Op::Div, {one, count}), state[0]);
+  return {mean, multiply_add(distance, builder_.apply(Op::Sub, {x, mean}), state[1]), count};
+}
+
+State Reducer::merge(const fuse::Node& node, Part a, Part b) const {
+  if (node.op == Op::Welford) return merge_moments(a, b);
+  if (node.op == Op::ArgMax || node.op == Op::ArgMin) return merge_extremes(node.op, a, b);
+  return {builder_.apply(pairwise(node.op), {a[0], b[0]})};
+}
+
+State Reducer::merge(const State& a, const State& b) const {
+  State all;
+  for (const NodeId reduction : reductions_) {
+    const State own =
+        merge(context_.group[reduction], Part(a).subspan(all.size()), Part(b).subspan(all.size()));
+    all.insert(all.end(), own.begin(), own.end());
+  }
+  return all;
+}
+
+State Reducer::step(const State& state, const State& operands) const {
+  const fuse::Node& node = context_.group[reductions_.front()];
+  return node.op == Op::Welford && !node.merges ? step_moments(state, operands[0])
+                                                : merge(node, state, operands);
+}
+
+}  // namespace surefuse::lower

@@ -1,0 +1,40 @@
+// The arithmetic of reductions. Merging is commutative to the last bit, so both threads of a pair get the
+// same result; and merging with the identity changes nothing, so padding does not show.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "lower/context.h"
+
+namespace surefuse::lower {
+
+/// One reduction, or several side by side with their states one after the other.
+class Reducer {
+ public:
+  Reducer(Context& context, std::vector<NodeId> reductions);
+
+  State identity() const;
+  State merge(const State& a, const State& b) const;
+  /// Takes in a lone reduction's operands.
+  State step(const State& state, const State& operands) const;
+
+ private:
+  using Part = std::span<const Value>;
+
+  State identity(const fuse::Node& node) const;
+  State merge(const fuse::Node& node, Part a, Part b) const;
+  State merge_extremes(Op op, Part a, Part b) const;
+  State merge_moments(Part a, Part b) const;
+  State step_moments(Part state, Value x) const;
+  Value multiply_add(Value a, Value b, Value c) const;
+
+  Context& context_;
+  Builder& builder_;
+  std::vector<NodeId> reductions_;
+};
+
+/// Whether the order of a reduction's steps shows in its results.
+bool is_rounded(const fuse::Node& reduction);
+
+}  // namespace surefuse::lower

@@ -1,0 +1,47 @@
+// The registers or shared memory that hold a stage's values, or a reduction's accumulators, over some loops.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lower/context.h"
+
+namespace surefuse::lower {
+
+class StageBuffer {
+ public:
+  /// Declares a buffer for each part, in the open block. Parallel loops take no room in registers.
+  StageBuffer(Context& context, NodeId stage, const Nest& loops, const std::vector<ir::Type>& parts,
+              Memory memory);
+
+  /// How many vectors each part has.
+  std::int64_t count() const { return count_; }
+  /// Which of them belongs to this point, with the first `skipped` loops at their start.
+  Expr index(const Coordinates& at, int skipped = 0) const;
+
+  void write(const Coordinates& at, const State& state) const;
+  /// Only once every element is written. The point may be in any loops.
+  Value read(const Coordinates& at, int part) const;
+
+  // For registers that keep changing.
+  State get(const Expr& index) const;
+  void set(const Expr& index, const State& state) const;
+
+ private:
+  Expr element(const Coordinates& at) const;
+  Expr clamped(const Expr& index, std::int64_t count) const;
+  ir::Instruction read_vector(int buffer, const Expr& index) const;
+
+  Context& context_;
+  NodeId stage_;
+  bool is_shared_;
+  Nest dimensions_;
+  AxisId vector_ = -1;
+  int lanes_;
+  std::int64_t count_ = 1;
+  std::int64_t elements_ = 0;
+  int depth_;
+  std::vector<int> buffers_;
+};
+
+}  // namespace surefuse::lower

@@ -1,0 +1,80 @@
+#include "lower/values.h"
+
+#include "support/error.h"
+
+namespace surefuse::lower {
+
+using Kind = fuse::Node::Kind;
+
+Values::Values(Context& context, const Sources& sources, const Coordinates& at)
+    : context_(context), builder_(context.builder), indexer_(context.indexer), sources_(sources), at_(at) {}
+
+Value Values::use(NodeId node) {
+  if (const auto known = known_.find(node); known != known_.end()) return known->second;
+  const bool is_stage = context_.schedule.placements[node].is_stage;
+  const Value value = is_stage ? sources_.stages.at(node).read(at_, 0) : compute(node);
+  return known_[node] = value;
+}
+
+Value Values::compute(NodeId id) { return builder_.named(evaluate(context_.group[id]), sources_.names[id]); }
+
+Expr Values::here(const Expr& expr) {
+  return at_.evaluate(
+      expr, [&](NodeId index) { return indexer_.variable(builder_.cast(use(index), indexer_.dtype())); });
+}
+
+Guards Values::guards_of(const fuse::Node& node, bool in_range) {
+  Guards conditions = in_range ? at_.open_guards(node.axes) : Guards();
+  for (const Expr& guard : node.guards) conditions.push_back(here(guard));
+  return conditions;
+}
+
+Address Values::address(const fuse::Node& access, Guards conditions, int lanes) {
+  for (Expr& guard : guards_of(access, true)) conditions.push_back(std::move(guard));
+  const int alignment = context_.group.arguments[access.number].aligned ? widest_alignment(access.dtype) : 1;
+  const Value mask = indexer_.mask(conditions);
+  return indexer_.address(here(access.index), mask, alignment, lanes);
+}
+
+Value Values::check_index(const fuse::Node& node) {
+  const Value index = use(node.operands[0]);
+  const Value zero = builder_.integer(DType::I64, 0);
+  const Value extent = builder_.cast(indexer_.value(node.index), DType::I64);
+  const Value not_negative = builder_.apply(Op::LessEqual, {zero, index});
+  const Value valid = builder_.both(not_negative, builder_.apply(Op::Less, {index, extent}));
+  const Value matters = indexer_.mask(guards_of(node, true));
+  builder_.pure(
+      {.opcode = ir::Opcode::Fault, .operands = {builder_.both(matters, builder_.apply(Op::Not, {valid}))}},
+      at_.least_depth(node.axes));
+  return builder_.where(valid, index, zero);
+}
+
+Value Values::evaluate(const fuse::Node& node) {
+  switch (node.kind) {
+    case Kind::Constant: return builder_.constant({node.dtype, node.literal});
+    case Kind::Scalar: return sources_.arguments[node.number];
+    case Kind::Index:
+      if (const auto constant = node.index.constant()) return builder_.integer(node.dtype, *constant);
+      return builder_.cast(indexer_.value(indexer_.simplified(here(node.index))), node.dtype);
+    case Kind::Inside: {
+      const Value inside = indexer_.mask(guards_of(node, false));
+      return inside == kNone ? builder_.integer(DType::Bool, 1) : inside;
+    }
+    case Kind::Load:
+      return context_.load(sources_.arguments[node.number], address(node, {}), at_.least_depth(node.axes));
+    case Kind::CheckIndex: return check_index(node);
+    case Kind::Result: return sources_.stages.at(node.operands[0]).read(at_, node.number);
+    case Kind::Apply:
+    case Kind::After: {
+      std::vector<Value> operands;
+      for (const NodeId operand : node.operands) operands.push_back(use(operand));
+      if (node.kind == Kind::After || node.op == Op::Copy) return operands.front();
+      return builder_.apply(node.op, node.dtype, std::move(operands), node.accuracy);
+    }
+    case Kind::Reduce:
+    case Kind::Store: break;
+  }
+  internal_error("a reduction or a store is not a stage");
+}
+
+}  // namespace surefuse::lower

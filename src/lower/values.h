@@ -1,0 +1,45 @@
+// Computes a group's values at one point of its loops, from the arguments and from stages that have finished.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lower/stage_buffer.h"
+
+namespace surefuse::lower {
+
+/// Where values come from.
+struct Sources {
+  std::vector<int> arguments;  // by argument: its buffer, or if it is passed by value its `Value`
+  std::map<NodeId, StageBuffer> stages;
+  std::vector<std::string> names;  // by node
+};
+
+class Values {
+ public:
+  Values(Context& context, const Sources& sources, const Coordinates& at);
+
+  /// As its consumers see it.
+  Value use(NodeId node);
+  /// Computed here, even if it is a stage.
+  Value compute(NodeId id);
+  /// Where a load or store goes, if these further conditions hold too.
+  Address address(const fuse::Node& access, Guards conditions, int lanes = 1);
+
+ private:
+  Value evaluate(const fuse::Node& node);
+  Value check_index(const fuse::Node& node);
+  Expr here(const Expr& expr);
+  /// The node's own guards, and with `in_range` those of the loops.
+  Guards guards_of(const fuse::Node& node, bool in_range);
+
+  Context& context_;
+  Builder& builder_;
+  Indexer& indexer_;
+  const Sources& sources_;
+  const Coordinates& at_;
+  std::map<NodeId, Value> known_;
+};
+
+}  // namespace surefuse::lower
