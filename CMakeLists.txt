@@ -3,6 +3,7 @@ project(Surefuse VERSION 0.1.0 LANGUAGES CXX)
 
 option(SUREFUSE_BUILD_TESTS "Build the tests" ON)
 option(SUREFUSE_BUILD_FUZZERS "Build the fuzzers, with clang" OFF)
+option(SUREFUSE_BUILD_PYTHON "Build the Python package, with nanobind" OFF)
 option(SUREFUSE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -68,6 +69,10 @@ if(SUREFUSE_BUILD_TESTS)
   surefuse_tests(cli cli)
   surefuse_tests(compiler)
   surefuse_project_tests()
+endif()
+
+if(SUREFUSE_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(SUREFUSE_BUILD_FUZZERS)

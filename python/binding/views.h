@@ -1,0 +1,40 @@
+// Looks at the tensors of NumPy, PyTorch and DLPack without copying them, and without linking to any of them.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+#include <string_view>
+
+#include "dlpack.h"
+#include "surefuse/runtime.h"
+
+namespace surefuse::python {
+
+namespace nb = nanobind;
+
+struct View {
+  Buffer buffer;
+  dlpack::Device device;
+  nb::object owner;  // keeps the memory alive, unless the caller does
+};
+
+/// Nothing unless the object is a `View`, or of a type that was registered. Raises a `TypeError` for a tensor
+/// that no kernel can take.
+std::optional<View> try_view(nb::handle object);
+
+/// Nothing unless the object is a bool, an int that fits in 64 bits, or a float.
+std::optional<Argument> try_number(nb::handle object);
+
+/// The address of a tensor that was just allocated.
+void* address_of(nb::handle tensor);
+
+/// Whether the object is a PyTorch tensor that records gradients.
+bool requires_gradient(nb::handle object);
+
+/// PyTorch's current stream on a GPU.
+void* current_torch_stream(dlpack::Device device);
+
+DType dtype_named(std::string_view name);
+
+}  // namespace surefuse::python
