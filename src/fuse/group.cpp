@@ -78,6 +78,11 @@ std::string Group::name_of(NodeId node) const {
   return "";
 }
 
+std::string Group::mention(NodeId node) const {
+  const std::string name = nodes[node].is_access() ? arguments[nodes[node].number].name : name_of(node);
+  return name.empty() ? formatted("the {}", graph::name_of(nodes[node].op)) : formatted("'{}'", name);
+}
+
 std::vector<NodeId> Group::nodes_of(Node::Kind kind) const {
   std::vector<NodeId> found;
   for (NodeId id = 0; id < std::ssize(nodes); ++id) {

@@ -126,6 +126,8 @@ struct Group {
   Expr size_of(AxisSet axes) const;
   /// The first name of a node, or nothing.
   std::string name_of(NodeId node) const;
+  /// For a message: its name in quotes, or else what it is.
+  std::string mention(NodeId node) const;
   std::vector<NodeId> nodes_of(Node::Kind kind) const;
   std::string spell(const Expr& expr) const;
 

@@ -29,7 +29,7 @@ class ProgramLowering {
     fuse::Fusion fusion = fuse::fuse(plan, call);
     const std::vector<graph::ScheduleCommand>& commands = plan.program.schedule;
     for (fuse::Group& group : fusion.groups) {
-      std::optional<Schedule> by_hand = schedule::schedule_by_hand(group, commands, plan.program);
+      std::optional<Schedule> by_hand = schedule::schedule_by_hand(group, commands, source_);
       const std::string options =
           formatted("{} {} {}", math_.portable, math_.fma, by_hand ? schedule::describe(commands) : "");
       Schedule first =

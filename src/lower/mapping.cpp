@@ -31,13 +31,7 @@ class Mapper {
   }
 
  private:
-  std::string mention(NodeId stage) const {
-    const fuse::Node& node = schedule_.group[stage];
-    const bool stores = node.kind == fuse::Node::Kind::Store;
-    const std::string name =
-        stores ? schedule_.group.arguments[node.number].name : schedule_.group.name_of(stage);
-    return name.empty() ? formatted("the {}", graph::name_of(node.op)) : formatted("'{}'", name);
-  }
+  std::string mention(NodeId stage) const { return schedule_.group.mention(stage); }
 
   /// Inner loops get the low bits. Returns how many the tree has taken.
   int assign_threads(const LoopTree& tree) {

@@ -32,12 +32,6 @@ Op pairwise(Op reduction) {
 
 }  // namespace
 
-bool is_rounded(const fuse::Node& reduction) {
-  const bool selects = reduction.op == Op::Max || reduction.op == Op::Min || reduction.op == Op::ArgMax ||
-                       reduction.op == Op::ArgMin;
-  return graph::is_float(reduction.dtype) && !selects;
-}
-
 Reducer::Reducer(Context& context, std::vector<NodeId> reductions)
     : context_(context), builder_(context.builder), reductions_(std::move(reductions)) {}
 

@@ -34,7 +34,4 @@ class Reducer {
   std::vector<NodeId> reductions_;
 };
 
-/// Whether the order of a reduction's steps shows in its results.
-bool is_rounded(const fuse::Node& reduction);
-
 }  // namespace surefuse::lower

@@ -17,6 +17,9 @@ enum class Role : std::uint8_t {
   Total,  // as `Step`, but of what the loops inside it fold to
 };
 
+/// The widest vector.
+constexpr std::int64_t kMostLanes = 64;
+
 struct Loop {
   AxisId axis = 0;
   Parallel parallel = Parallel::Serial;

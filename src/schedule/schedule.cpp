@@ -75,17 +75,19 @@ Nest Schedule::buffered_loops(NodeId node) const {
   return loops;
 }
 
+void Schedule::pass_on_consumers(NodeId node, std::vector<std::vector<NodeId>>& found) const {
+  const std::vector<NodeId> through = placements[node].is_stage ? std::vector{node} : found[node];
+  for (const NodeId operand : group[node].operands) {
+    std::vector<NodeId> both;
+    std::set_union(through.begin(), through.end(), found[operand].begin(), found[operand].end(),
+                   std::back_inserter(both));
+    found[operand] = std::move(both);
+  }
+}
+
 std::vector<std::vector<NodeId>> Schedule::consumers() const {
   std::vector<std::vector<NodeId>> found(placements.size());
-  for (NodeId node = std::ssize(found) - 1; node >= 0; --node) {
-    const std::vector<NodeId> through = placements[node].is_stage ? std::vector{node} : found[node];
-    for (const NodeId operand : group[node].operands) {
-      std::vector<NodeId> both;
-      std::set_union(through.begin(), through.end(), found[operand].begin(), found[operand].end(),
-                     std::back_inserter(both));
-      found[operand] = std::move(both);
-    }
-  }
+  for (NodeId node = std::ssize(found) - 1; node >= 0; --node) pass_on_consumers(node, found);
   return found;
 }
 

@@ -54,6 +54,8 @@ struct Schedule {
 
   /// For each node, the stages that use it, directly or through inlined values.
   std::vector<std::vector<NodeId>> consumers() const;
+  /// One step of that: adds what `found` has for the node, or the node if it is a stage, to its operands.
+  void pass_on_consumers(NodeId node, std::vector<std::vector<NodeId>>& found) const;
 
   /// Such as "ceil(M / 16)", "16 unroll" or "reduce N".
   std::string describe(NodeId node, const Loop& loop) const;

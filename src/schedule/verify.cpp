@@ -1,0 +1,95 @@
+#include "schedule/verify.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+#include "support/integers.h"
+
+namespace surefuse::schedule {
+namespace {
+
+using Kind = fuse::Node::Kind;
+
+class StageVerifier {
+ public:
+  StageVerifier(const Schedule& schedule, NodeId stage)
+      : schedule_(schedule), stage_(stage), node_(schedule.group[stage]), own_(schedule.placements[stage]) {}
+
+  void run(const std::vector<NodeId>& consumers) const {
+    check_loops();
+    check_position(consumers);
+    if (node_.order.is_fixed()) check_order();
+  }
+
+ private:
+  void expect(bool holds, const char* what) const {
+    if (!holds) internal_error("expected that {} {}", schedule_.group.mention(stage_), what);
+  }
+
+  void check_loops() const {
+    AxisSet covered = 0;
+    for (const Loop& loop : own_.loops) {
+      covered |= schedule_.tree[loop.axis].roots;
+      if (loop.parallel == Parallel::Vectorize)
+        expect(&loop == &own_.loops.back(), "has its vector innermost");
+      if (node_.is_scan() && schedule_.reduces(stage_, loop))
+        expect(!loop.keeps_iterations_apart(), "is scanned in order");
+    }
+    expect(fuse::contains(covered, node_.loop_axes()), "has loops over all its axes");
+  }
+
+  void check_position(const std::vector<NodeId>& consumers) const {
+    expect(own_.position <= std::ssize(own_.loops), "has the loops that it shares");
+    if (node_.kind == Kind::Reduce && !node_.is_scan())
+      expect(own_.position <= schedule_.first_reduced_loop(stage_), "is used only after its reduced loops");
+    for (int i = 0; i < own_.position; ++i) {
+      const Loop& loop = own_.loops[i];
+      expect(loop.parallel != Parallel::Unroll && loop.parallel != Parallel::Vectorize,
+             "shares no unrolled or vectorized loop");
+      for (const NodeId consumer : consumers) {
+        const Nest& theirs = schedule_.placements[consumer].loops;
+        expect(i < std::ssize(theirs) && theirs[i].same_as(loop),
+               "shares its outer loops with each consumer");
+      }
+    }
+  }
+
+  /// From the outside in: chunks, steps and lanes, as many of each as the order says or the length allows.
+  void check_order() const {
+    std::int64_t lanes = 1;
+    std::int64_t steps = 1;
+    bool has_chunks = false;
+    for (const Loop& loop : own_.loops) {
+      const Axis& axis = schedule_.tree[loop.axis];
+      if ((axis.roots & fuse::axis_set(node_.reduced)) == 0 || axis.limit == 1) continue;
+      if (loop.role == Role::Chunk) {
+        expect(lanes == 1 && steps == 1, "has its chunks outermost");
+        has_chunks = true;
+      } else if (loop.keeps_iterations_apart()) {
+        lanes *= axis.limit;
+      } else {
+        expect(lanes == 1, "has its steps outside its lanes");
+        steps = fuse::saturating_mul(steps, axis.limit);
+      }
+    }
+    const bool fits_in_lanes = steps == 1 && !has_chunks && lanes <= node_.order.lanes;
+    expect(is_power_of_two(lanes) && (lanes == node_.order.lanes || fits_in_lanes), "has its planned lanes");
+    if (has_chunks) expect(lanes * steps == node_.order.chunk, "has its planned chunks");
+  }
+
+  const Schedule& schedule_;
+  NodeId stage_;
+  const fuse::Node& node_;
+  const Placement& own_;
+};
+
+}  // namespace
+
+void verify(const Schedule& schedule) {
+  const std::vector<std::vector<NodeId>> consumers = schedule.consumers();
+  for (NodeId node = 0; node < std::ssize(consumers); ++node) {
+    if (schedule.placements[node].is_stage) StageVerifier(schedule, node).run(consumers[node]);
+  }
+}
+
+}  // namespace surefuse::schedule
