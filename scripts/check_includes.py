@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PUBLIC = "surefuse"
-MAY_INCLUDE_SIM = {"sim", "backend", "cli"}
+MAY_INCLUDE_SIM = {"sim", "backend", "check", "cli"}
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 
 

@@ -32,6 +32,7 @@ class CommandLine {
     add_bench();
     add_explain();
     add_emit();
+    add_check();
     add_subcommand("doctor", doctor, "Say which back ends work here, and how to get the others");
     app_.footer(kExamples);  // last, or the subcommands would inherit it
   }

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "support/encoding.h"
 #include "support/format.h"
 
 namespace surefuse::text {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::size_t kMaxSourceBytes = std::size_t{1} << 30;
 constexpr std::size_t kContext = 100;  // bytes of a long line that are shown on each side of the caret
 
@@ -16,11 +16,6 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 bool is_continuation_byte(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
 bool is_control(char c) { return (static_cast<unsigned char>(c) < ' ' && c != '\t') || c == '\x7F'; }
-
-bool looks_like_utf16(std::string_view source) {
-  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) return true;
-  return source.size() >= 2 && (source[0] == '\0') != (source[1] == '\0');
-}
 
 /// The character at the start of `text`. Its code is given, since it may be invisible or look like another.
 std::string describe_character(std::string_view text) {

@@ -1,0 +1,222 @@
+#include "check/check.h"
+
+#include <algorithm>
+
+#include "backend/backend.h"
+#include "check/compile.h"
+#include "check/launch.h"
+#include "reference/reference.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace surefuse::check {
+namespace {
+
+using reference::HostTensor;
+
+// Unoptimized code runs several times as many, so this keeps the second launch to some seconds.
+constexpr std::uint64_t kMostInstructionsToRunAgain = 5'000'000;
+
+/// The tensors in a device's memory. Even an empty one has an address, so that a finding can name it.
+class Workspace {
+ public:
+  Workspace(backend::Device& device, const std::vector<Tensor>& tensors) : device_(device) {
+    for (const Tensor& tensor : tensors) {
+      const std::vector<std::byte>& bytes = tensor.values.bytes;
+      addresses_.push_back(memory_.emplace_back(device, bytes.size() + 1).data());
+      if (!bytes.empty()) device.upload(addresses_.back(), bytes.data(), bytes.size());
+    }
+  }
+
+  std::span<void* const> addresses() const { return addresses_; }
+
+  void download_results(std::vector<Tensor>& tensors) const {
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      std::vector<std::byte>& bytes = tensors[i].values.bytes;
+      if (tensors[i].role != sim::Role::Input && !bytes.empty())
+        device_.download(bytes.data(), addresses_[i], bytes.size());
+    }
+  }
+
+ private:
+  backend::Device& device_;
+  std::vector<backend::Memory> memory_;
+  std::vector<void*> addresses_;
+};
+
+/// A launch that is ready but for its code.
+struct Job {
+  backend::Device& device;
+  const sim::Kernel& kernel;
+  std::vector<Argument> arguments;
+};
+
+std::string why_stopped(const sim::Outcome& outcome) {
+  if (outcome.trap) return outcome.trap->message;
+  return outcome.ending == sim::Ending::Stuck ? "the kernel never finishes" : "";
+}
+
+void run_in_simulator(const Job& job, const sim::Module& module, Report& report) {
+  const Workspace workspace(job.device, report.tensors);
+  sim::Launch launch{report.grid, report.block};
+  launch.dynamic_shared_bytes = report.shared_bytes;
+  launch.parameters = pack_arguments(job.kernel, job.arguments, workspace.addresses());
+  launch.log_accesses = true;
+  for (std::size_t i = 0; i < report.tensors.size(); ++i) {
+    const Tensor& tensor = report.tensors[i];
+    // A kernel may leave alone the elements that are to stay zero.
+    const sim::Role role = tensor.zeroed ? sim::Role::InOut : tensor.role;
+    launch.buffers.push_back({tensor.name, workspace.addresses()[i], tensor.values.bytes.size(), role});
+  }
+  report.outcome = module.launch(job.kernel.name, launch);
+  report.accesses_checked = true;
+  report.stopped = why_stopped(report.outcome);
+  workspace.download_results(report.tensors);
+}
+
+void run_on_gpu(const Job& job, const std::string& ptx, Report& report) {
+  const Workspace workspace(job.device, report.tensors);
+  backend::Entry entry{job.kernel.name, static_cast<int>(report.block.x), report.shared_bytes};
+  entry.threads_y = static_cast<int>(report.block.y);
+  entry.threads_z = static_cast<int>(report.block.z);
+  const std::vector<std::byte> parameters = pack_arguments(job.kernel, job.arguments, workspace.addresses());
+  backend::Launch launch{.blocks = report.grid.x, .parameters = parameters};
+  launch.blocks_y = report.grid.y;
+  launch.blocks_z = report.grid.z;
+  const std::unique_ptr<backend::Kernel> kernel = job.device.load(entry, ptx);
+  kernel->launch(launch);
+  try {
+    job.device.synchronize(nullptr);
+  } catch (const Error& error) {
+    report.stopped = error.what();
+    return;
+  }
+  workspace.download_results(report.tensors);
+}
+
+/// An optimizer moves a read whose value is not always used to where it is used, which hides a missing guard
+/// until the kernel or the compiler changes. So source that has passed is run again as it is written.
+/// `unrun` is the report as it was before the first launch.
+void check_as_written(const Request& request, const Job& job, Report unrun, Report& report) {
+  constexpr std::string_view kOnlyOptimized = "only the optimized code was checked";
+  if (report.outcome.warp_instructions > kMostInstructionsToRunAgain) {
+    report.notes.push_back(
+        formatted("{}, since the launch is large; a smaller one is checked as written too", kOnlyOptimized));
+    return;
+  }
+  try {
+    const sim::Module module(compile_to_ptx(request.source, job.device.target().name, Build::AsWritten),
+                             request.source.name + " (as PTX)");
+    run_in_simulator(job, module, unrun);
+  } catch (const Error& error) {
+    report.notes.push_back(formatted("{}: {}", kOnlyOptimized, error.what()));
+    return;
+  }
+  if (unrun.accesses_pass()) return;
+  report.outcome = std::move(unrun.outcome);
+  report.notes.emplace_back(
+      "these faults are in the kernel as it is written; the optimizer happens to hide them");
+}
+
+/// PTX can name any file, so only those that look like source are opened.
+std::string text_of_source_file(const Source& source, const std::string& path) {
+  // A compiler may have made the name absolute.
+  if (source.language == Source::Language::Cuda && (path == source.name || path.ends_with("/" + source.name)))
+    return source.text;
+  constexpr std::string_view kExtensions[] = {".cu", ".cuh", ".h", ".hpp", ".py"};
+  const bool is_source = std::any_of(std::begin(kExtensions), std::end(kExtensions),
+                                     [&](std::string_view extension) { return path.ends_with(extension); });
+  try {
+    return is_source && is_file(path) ? read_file(path) : "";
+  } catch (const Error&) {
+    return "";  // the finding still has the line's number
+  }
+}
+
+std::string line_of(std::string_view text, int number) {
+  for (int line = 1; line < number && !text.empty(); ++line)
+    text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
+  text = text.substr(0, text.find_first_of("\r\n"));
+  return std::string(text.substr(std::min(text.find_first_not_of(" \t"), text.size())));
+}
+
+void quote_source_lines(const Source& source, Report& report) {
+  for (const Entry& entry : entries_of(report)) {
+    if (!entry.site) continue;
+    const sim::Site& site = *entry.site;
+    if (site.source_line > 0) {
+      report.source_lines[{site.source_file, site.source_line}] =
+          line_of(text_of_source_file(source, site.source_file), site.source_line);
+    } else if (source.language == Source::Language::Ptx) {
+      report.source_lines[{"", site.ptx_line}] = line_of(source.text, site.ptx_line);
+    }
+  }
+}
+
+std::vector<Tensor> tensors_of(const graph::Program& spec, std::span<const std::int64_t> symbols,
+                               std::vector<HostTensor> inputs) {
+  std::vector<Tensor> tensors;
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    tensors.push_back({spec.inputs[i].name, sim::Role::Input, std::move(inputs[i])});
+  std::vector<HostTensor> outputs = reference::poisoned_outputs(spec, symbols);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    tensors.push_back({spec.outputs[i].name, sim::Role::Output, std::move(outputs[i])});
+  return tensors;
+}
+
+void compare_results(const Request& request, std::vector<HostTensor> expected, std::size_t first_output,
+                     Report& report) {
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    Comparison comparison{first_output + i, std::move(expected[i])};
+    comparison.tolerance =
+        tolerance_for(comparison.expected, request.relative_tolerance, request.absolute_tolerance);
+    comparison.mismatches =
+        find_mismatches(report.tensors[comparison.tensor].values, comparison.expected, comparison.tolerance);
+    report.comparisons.push_back(std::move(comparison));
+  }
+}
+
+void validate(const Request& request) {
+  for (const std::optional<double> tolerance : {request.relative_tolerance, request.absolute_tolerance}) {
+    if (tolerance && !(*tolerance >= 0)) fail("a tolerance must be at least 0, but got {}", *tolerance);
+  }
+  if (request.shared_bytes < 0) fail("shared memory cannot have {} bytes", request.shared_bytes);
+  if (!request.device.starts_with("sim") && !request.device.starts_with("cuda"))
+    fail("a kernel is checked on device sim or cuda, and not on '{}'", request.device);
+}
+
+}  // namespace
+
+Report check_kernel(const Request& request, const graph::Program& spec, std::span<const std::int64_t> symbols,
+                    std::vector<HostTensor> inputs) {
+  validate(request);
+  const std::shared_ptr<backend::Device> device = backend::open_device(request.device);
+  const Source& source = request.source;
+  const bool is_cuda = source.language == Source::Language::Cuda;
+  const std::string ptx =
+      is_cuda ? compile_to_ptx(source, device->target().name, Build::Optimized) : source.text;
+  const sim::Module module(ptx, is_cuda ? source.name + " (as PTX)" : source.name);
+  const sim::Kernel& kernel = choose_kernel(module, request);
+
+  Report report{source.name, plain_name(kernel.name), spec.source_name, device->name()};
+  report.grid = choose_grid(request, spec, symbols);
+  report.block = choose_block(request, kernel);
+  report.shared_bytes = request.shared_bytes;
+  std::vector<HostTensor> expected = reference::evaluate(spec, symbols, inputs);
+  report.tensors = tensors_of(spec, symbols, std::move(inputs));
+  const Job job{*device, kernel, bind_arguments(request, kernel, spec, symbols, report.tensors)};
+  for (const Argument& argument : job.arguments) report.arguments.push_back(argument.label);
+
+  if (device->checks_regions()) {
+    Report unrun = is_cuda ? report : Report{};
+    run_in_simulator(job, module, report);
+    if (is_cuda && report.outcome.clean()) check_as_written(request, job, std::move(unrun), report);
+  } else {
+    run_on_gpu(job, ptx, report);
+  }
+  if (report.stopped.empty()) compare_results(request, std::move(expected), spec.inputs.size(), report);
+  quote_source_lines(source, report);
+  return report;
+}
+
+}  // namespace surefuse::check

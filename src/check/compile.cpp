@@ -1,0 +1,104 @@
+#include "check/compile.h"
+
+#include "backend/cuda/nvrtc.h"
+#include "support/encoding.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/process.h"
+
+namespace surefuse::check {
+namespace {
+
+// NVRTC has no standard library. This is the part of it that kernels use, and that nvcc gives unasked.
+constexpr std::string_view kStandardNames = R"(#pragma once
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned uint32_t;
+typedef unsigned long uint64_t;
+typedef long intptr_t;
+typedef unsigned long uintptr_t;
+#define INFINITY __int_as_float(0x7f800000)
+#define NAN __int_as_float(0x7fffffff)
+#define FLT_MAX 3.40282347e+38f
+#define FLT_MIN 1.17549435e-38f
+#define FLT_EPSILON 1.19209290e-07f
+#define DBL_MAX 1.7976931348623157e+308
+#define INT_MAX 2147483647
+#define INT_MIN (-INT_MAX - 1)
+#define UINT_MAX 4294967295u
+)";
+
+constexpr std::string_view kStandardHeaders[] = {
+    "cassert", "assert.h", "cfloat",  "float.h",  "climits", "limits.h", "cmath",  "math.h",
+    "cstddef", "stddef.h", "cstdint", "stdint.h", "cstdio",  "stdio.h",  "cuda.h", "cuda_runtime.h"};
+
+// These flags are spelled alike for both compilers.
+
+std::vector<std::string> code_flags(const std::string& architecture, Build build) {
+  return {"--gpu-architecture=compute" + architecture.substr(architecture.find('_')), "--std=c++20",
+          "--disable-warnings", build == Build::AsWritten ? "--device-debug" : "--generate-line-info"};
+}
+
+std::vector<std::string> preprocessor_flags(const Source& source) {
+  std::vector<std::string> flags{"-I" + folder_of(source.name)};
+  for (const std::string& folder : source.include_folders) flags.push_back("-I" + folder);
+  for (const std::string& definition : source.definitions) flags.push_back("-D" + definition);
+  return flags;
+}
+
+std::string compile_with_nvrtc(const Source& source, std::vector<std::string> flags) {
+  const backend::Nvrtc nvrtc;
+  const TemporaryFolder headers;
+  for (const std::string_view name : kStandardHeaders) write_file(headers / name, "");
+  write_file(headers / "standard_names.h", kStandardNames);
+  for (const std::string& flag : preprocessor_flags(source)) flags.push_back(flag);
+  flags.push_back("--pre-include=" + headers / "standard_names.h");
+  // A toolkit, and a Python environment too, has its headers beside its libraries.
+  const std::string toolkit = folder_of(nvrtc.path()) + "/../include";
+  for (const std::string& folder : {headers.path(), toolkit, toolkit + "/cccl"})
+    flags.push_back("-I" + folder);
+  return nvrtc.compile(source.name, source.text, flags).ptx;
+}
+
+std::string in_quotes(std::string_view text) {
+  std::string result = "\"";
+  for (const char character : text) {
+    if (character == '"' || character == '\\') result += '\\';
+    result += character;
+  }
+  return result + '"';
+}
+
+/// nvcc hands its arguments to a shell, so all that the user has named goes in files.
+std::string compile_with_nvcc(const std::string& nvcc, const Source& source,
+                              std::vector<std::string> command) {
+  const TemporaryFolder folder;
+  write_file(folder / "kernel.cu", formatted("#line 1 {}\n{}", in_quotes(source.name), source.text));
+  write_file(folder / "flags", join(preprocessor_flags(source), "\n", in_quotes));
+  command.push_back("--compiler-options=@" + folder / "flags");
+  command.insert(command.begin(), {nvcc, "--ptx", folder / "kernel.cu", "-o", folder / "kernel.ptx"});
+  const ProcessResult result = run_process(command);
+  if (result.status != 0) fail("nvcc cannot compile {}:\n{}", source.name, result.output);
+  return read_file(folder / "kernel.ptx");
+}
+
+}  // namespace
+
+std::string compile_to_ptx(Source source, const std::string& architecture, Build build) {
+  if (looks_like_utf16(source.text)) fail("{}:1: this file is UTF-16; save it as UTF-8", source.name);
+  if (source.text.starts_with(kByteOrderMark)) source.text.erase(0, kByteOrderMark.size());
+  const std::vector<std::string> flags = code_flags(architecture, build);
+  try {
+    return compile_with_nvrtc(source, flags);
+  } catch (const Error& error) {
+    const std::optional<std::string> nvcc = find_program("nvcc");
+    if (nvcc) return compile_with_nvcc(*nvcc, source, flags);
+    fail("{}\nA file with host code or the C++ library needs nvcc, and none is on PATH.", error.what());
+  }
+}
+
+}  // namespace surefuse::check

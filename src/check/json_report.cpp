@@ -1,0 +1,82 @@
+// The report for programs.
+#include <algorithm>
+
+#include "check/check.h"
+#include "files/verdict_json.h"
+
+namespace surefuse::check {
+namespace {
+
+using files::Json;
+
+constexpr std::size_t kListedMismatches = 16;
+
+Json extents_json(Dim3 extents) { return Json::list(std::vector{extents.x, extents.y, extents.z}); }
+
+void add_site(Json& object, const sim::Site& site) {
+  const bool has_line = site.source_line > 0;
+  object.add("block", extents_json(site.block));
+  object.add("thread", extents_json(site.thread));
+  object.add("file", has_line ? Json(site.source_file) : Json());
+  object.add("line", has_line ? Json(site.source_line) : Json());
+  object.add("ptx_line", site.ptx_line);
+}
+
+Json finding_json(const Entry& entry) {
+  Json object = Json::object({{"kind", entry.kind}, {"message", entry.message}});
+  if (!entry.argument.empty()) object.add("argument", entry.argument);
+  if (entry.site) add_site(object, *entry.site);
+  if (entry.finding == nullptr) return object;
+  if (!entry.argument.empty()) {
+    object.add("offset", entry.finding->offset);
+    object.add("size", entry.finding->size);
+  }
+  object.add("count", entry.finding->count);
+  if (entry.finding->other) {
+    Json other = Json::object();
+    add_site(other, *entry.finding->other);
+    object.add("other", std::move(other));
+  }
+  return object;
+}
+
+Json output_json(const Tensor& tensor, const Comparison& comparison) {
+  const std::span first(comparison.mismatches.data(),
+                        std::min(comparison.mismatches.size(), kListedMismatches));
+  const auto mismatch_json = [&](std::int64_t position) {
+    return Json::object({{"index", Json::list(reference::coordinates_of(position, tensor.values.shape))},
+                         {"got", files::to_json(tensor.values.at(position))},
+                         {"expected", files::to_json(comparison.expected.at(position))}});
+  };
+  return Json::object({{"name", tensor.name},
+                       {"elements", tensor.values.size()},
+                       {"mismatches", comparison.mismatches.size()},
+                       {"rtol", comparison.tolerance.relative},
+                       {"atol", comparison.tolerance.absolute},
+                       {"first", Json::list(first, mismatch_json)}});
+}
+
+}  // namespace
+
+void add_report(Json& object, const Report& report) {
+  const auto verdict = [](bool passed) { return passed ? "passed" : "failed"; };
+  object.add("file", report.file);
+  object.add("kernel", report.kernel);
+  object.add("device", report.device);
+  object.add("grid", extents_json(report.grid));
+  object.add("block", extents_json(report.block));
+  object.add("shared_bytes", report.shared_bytes);
+  object.add("arguments", Json::list(report.arguments));
+  object.add("passed", report.passed());
+  object.add("results", verdict(report.results_pass()));
+  object.add("accesses", report.accesses_checked ? verdict(report.accesses_pass()) : "not-checked");
+  object.add("findings", Json::list(entries_of(report), finding_json));
+  object.add("omitted_findings", report.outcome.omitted_findings);
+  object.add("outputs", Json::list(report.comparisons, [&](const Comparison& comparison) {
+               return output_json(report.tensors[comparison.tensor], comparison);
+             }));
+  object.add("printed", report.outcome.printed);
+  object.add("notes", Json::list(report.notes));
+}
+
+}  // namespace surefuse::check

@@ -1,0 +1,97 @@
+// `surefuse check`
+#include "check/check.h"
+
+#include <cmath>
+#include <limits>
+
+#include "cli/problem.h"
+#include "cli/values.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/numbers.h"
+
+namespace surefuse::cli {
+namespace {
+
+using check::Dim3;
+using check::Source;
+
+constexpr std::int64_t kLargestExtent = std::numeric_limits<std::int32_t>::max();
+
+Dim3 extents_from(std::string_view option, const std::string& text) {
+  const std::vector<std::string> pieces = comma_separated(text);
+  if (pieces.size() > 3) fail("{} has at most three axes, but got '{}'", option, text);
+  const auto axis = [&](std::size_t i) {
+    return static_cast<std::uint32_t>(i < pieces.size() ? whole_number(option, pieces[i], 1, kLargestExtent)
+                                                        : 1);
+  };
+  return {axis(0), axis(1), axis(2)};
+}
+
+check::Tile tile_from(const std::string& text) {
+  const std::size_t equals = text.find('=');
+  check::Tile tile{text.substr(0, equals)};
+  if (equals != std::string::npos)
+    tile.size = whole_number("--tile " + tile.symbol, text.substr(equals + 1), 1, kLargestExtent);
+  return tile;
+}
+
+std::optional<double> tolerance_from(std::string_view option, const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  const std::optional<double> tolerance = parse_number<double>(text);
+  if (!tolerance || !std::isfinite(*tolerance) || *tolerance < 0)
+    fail("{} needs a number of at least 0, but got '{}'", option, text);
+  return tolerance;
+}
+
+Source source_from(const Options::Check& own) {
+  const bool is_ptx = own.file.ends_with(".ptx");
+  if (!is_ptx && !own.file.ends_with(".cu")) fail("a kernel is a .cu or a .ptx file, but got {}", own.file);
+  if (is_ptx && !(own.include_folders.empty() && own.definitions.empty()))
+    fail("-I and -D are for CUDA source, and {} is PTX", own.file);
+  return {own.file, read_file(own.file), is_ptx ? Source::Language::Ptx : Source::Language::Cuda,
+          own.include_folders, own.definitions};
+}
+
+std::string device_from(const Options& options) {
+  if (options.target.empty()) return options.device.empty() ? "sim" : options.device;
+  if (!options.device.empty() && options.device != "sim")
+    fail("--target is for the simulator; device {} has its own", options.device);
+  return "sim:" + options.target;
+}
+
+check::Request request_from(const Options& options) {
+  const Options::Check& own = options.check;
+  check::Request request{source_from(own), own.kernel, extents_from("--grid", own.grid)};
+  for (const std::string& tile : comma_separated(own.tile)) request.tiles.push_back(tile_from(tile));
+  if (!own.block.empty()) request.block = extents_from("--block", own.block);
+  request.shared_bytes = whole_number("--shared", own.shared, 0, kLargestExtent);
+  if (own.arguments) request.arguments = comma_separated(*own.arguments);
+  request.relative_tolerance = tolerance_from("--rtol", own.rtol);
+  request.absolute_tolerance = tolerance_from("--atol", own.atol);
+  request.device = device_from(options);
+  return request;
+}
+
+}  // namespace
+
+Status check(const Options& options, const Console& console) {
+  const check::Request request = request_from(options);
+  Problem problem = load_problem(options, Unbound::Refuse, console);
+  const std::string& page = options.check.html;
+  if (!page.empty()) create_folders(folder_of(page));
+
+  const check::Report report = check::check_kernel(request, problem.program, problem.symbols,
+                                                   problem.take_inputs(check::kRandomInputs));
+  if (options.json) {
+    files::Json json = start_report(problem);
+    check::add_report(json, report);
+    console.out(json.pretty());
+  } else {
+    console.out(check::to_text(report, options.check.log));
+  }
+  if (!page.empty()) write_file(page, check::to_html(report));
+  return report.passed() ? Status::Success : Status::Difference;
+}
+
+}  // namespace surefuse::cli
