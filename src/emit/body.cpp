@@ -151,8 +151,7 @@ class BodyPrinter {
       case Opcode::BlockIndex: return call(type_name(type), {{std::string(dialect_.block_index)}});
       case Opcode::ThreadIndex: return call(type_name(type), {{"threadIdx.x"}});
       case Opcode::LaneIndex: return lane_index(type);
-      case Opcode::Apply:
-        return operations_.apply(instruction, operands(instruction), usage_[value].may_overflow);
+      case Opcode::Apply: return apply(value);
       case Opcode::Quotient: return operations_.lanewise("quotient", operands(instruction));
       case Opcode::Half: return half(instruction);
       case Opcode::Load:
@@ -162,6 +161,21 @@ class BodyPrinter {
         return call("shuffle", {operand(instruction, 0).whole(), operand(instruction, 1).expression});
       default: internal_error("opcode {} has no value", static_cast<int>(instruction.opcode));
     }
+  }
+
+  Expression apply(Value value) {
+    const Instruction& instruction = kernel_[value];
+    std::vector<Operand> all = operands(instruction);
+    if (instruction.op == graph::Op::Bitcast || instruction.op == graph::Op::CopySign) {
+      all.back() = with_bits_showing(all.back());
+    }
+    return operations_.apply(instruction, std::move(all), usage_[value].may_overflow);
+  }
+
+  Operand with_bits_showing(const Operand& value) {
+    const bool is_computed_float = value.type.dtype == DType::F32 || value.type.dtype == DType::F64;
+    if (!kernel_.one_nan || !is_computed_float) return value;
+    return {operations_.lanewise("one_nan", {value}), value.type};
   }
 
   static Expression lane_index(ir::Type type) {
@@ -247,7 +261,8 @@ class BodyPrinter {
   }
 
   void print_store(const Instruction& instruction) {
-    const Operand& source = operand(instruction, 0);
+    const bool is_global = kernel_.buffers[instruction.buffer].space == ir::Space::Global;
+    const Operand source = is_global ? with_bits_showing(operand(instruction, 0)) : operand(instruction, 0);
     const Expression value = operations_.convert(source, stored_dtype(source.type.dtype));
     const Expression base = pointer(instruction);
     const Operand& offset = operand(instruction, 1);

@@ -116,6 +116,9 @@ struct Kernel {
   int threads = 1;  // in a block
   int cluster = 1;  // blocks in a cluster
   std::int64_t shared_bytes = 0;
+  /// Whether an f32 or f64 NaN takes one encoding wherever its bits show: in a global buffer, a `Bitcast`,
+  /// and the sign of a `CopySign`. Processors make different ones.
+  bool one_nan = false;
 
   const Instruction& operator[](Value value) const { return instructions[value]; }
 };

@@ -173,6 +173,7 @@ ir::Kernel build_loop_nest(const Schedule& schedule, const LoopTree& loops, cons
   Context context(schedule, mapping, target, math);
   context.builder.kernel().threads = mapping.threads;
   context.builder.kernel().cluster = mapping.cluster;
+  context.builder.kernel().one_nan = math.portable;
   NestBuilder(context).run(loops);
   return std::move(context.builder).finish();
 }

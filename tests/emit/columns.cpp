@@ -50,8 +50,9 @@ std::vector<Literal> edge_values(DType dtype) {
 }
 
 std::vector<Column> apply_all(backend::Device& device, int lanes, const std::vector<Column>& inputs,
-                              const std::vector<Application>& applications) {
+                              const std::vector<Application>& applications, bool one_nan) {
   KernelBuilder b;
+  b.kernel.one_nan = one_nan;
   const bool is_gpu = device.target().is_gpu();
   const int per_block = is_gpu ? kColumnGranule : lanes;
   b.kernel.threads = per_block / lanes;

@@ -47,7 +47,7 @@ struct Application {
 
 /// A column for each application.
 std::vector<Column> apply_all(backend::Device& device, int lanes, const std::vector<Column>& inputs,
-                              const std::vector<Application>& applications);
+                              const std::vector<Application>& applications, bool one_nan = false);
 
 /// The same bits, or both NaN.
 bool same_value(graph::Literal a, graph::Literal b);

@@ -242,6 +242,25 @@ TEST_P(Operations, AnyOperandMayBeASplat) {
   check(4, inputs, applications);
 }
 
+TEST_P(Operations, PortableMathShowsOneNaN) {
+  for (const auto& [dtype, bits] : {std::pair{DType::F32, DType::I32}, std::pair{DType::F64, DType::I64}}) {
+    const Literal nan = Literal::of_real(dtype, NAN);
+    const Literal one = Literal::of_real(dtype, 1);
+    const std::vector<Column> inputs{cycle({{dtype, Literal::of_integer(bits, -1).bits}}, 1),
+                                     cycle({Literal::of_real(dtype, 0)}, 1), cycle({one}, 1)};
+    const std::vector<Application> applications{{Op::Copy, dtype, {0}},
+                                                {Op::Div, dtype, {1, 1}},
+                                                {Op::Add, dtype, {0, 1}},
+                                                {Op::Bitcast, bits, {0}},
+                                                {Op::CopySign, dtype, {2, 0}}};
+    for (const int lanes : {1, 4}) {
+      const std::vector<Column> results = apply_all(device(), lanes, inputs, applications, true);
+      for (int k = 0; k < 4; ++k) EXPECT_EQ(results[k][0].bits, nan.bits) << k;
+      EXPECT_EQ(results[4][0].bits, one.bits);
+    }
+  }
+}
+
 TEST_P(Operations, TheWidestVectorsWork) {
   std::vector<Column> inputs;
   std::vector<Application> applications;

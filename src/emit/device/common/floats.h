@@ -28,6 +28,11 @@ template <class V> constexpr Element<V> kLog2E = Element<V>(1.4426950408889634);
 //: not_a_number
 template <class T> SF_INLINE T not_a_number() { return T(reinterpret<f32>(0x7fc00000)); }
 
+//: one_nan
+template <class V> SF_INLINE V one_nan(V x) {
+  return reinterpret<V>(x == x ? bits_of(x) : bits_of(not_a_number<Element<V>>()));
+}
+
 //: at_most
 // Keeps a NaN.
 template <class V> SF_INLINE V at_most(V x, Element<V> limit) { return limit < x ? limit : x; }
