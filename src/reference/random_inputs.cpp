@@ -35,6 +35,14 @@ std::int64_t operand_limit(const graph::Program& program, const graph::Node& nod
   return limit;
 }
 
+/// Whether the node is `where(i < 0, ..., i)`, which counts a negative index from the end.
+bool wraps_negative(const graph::Program& program, const graph::Node& node) {
+  if (node.op != Op::Where) return false;
+  const graph::Node& test = program[node.operands[0]];
+  return test.op == Op::Less && test.operands[0] == node.operands[2] &&
+         program[test.operands[1]].op == Op::Constant && program[test.operands[1]].literal.bits == 0;
+}
+
 /// For each integer that flows into a gather's indices, a bound that keeps them in range.
 std::vector<std::int64_t> find_index_limits(const graph::Program& program,
                                             std::span<const std::int64_t> symbols) {
@@ -49,6 +57,8 @@ std::vector<std::int64_t> find_index_limits(const graph::Program& program,
       for (std::size_t axis = 0; axis < extents.size(); ++axis)
         tighten(node.operands[axis + 1], extents[axis]);
       tighten(node.operands[0], limits[id]);
+    } else if (wraps_negative(program, node)) {
+      tighten(node.operands[2], limits[id]);
     } else if (limits[id] != kNoIndex) {
       for (const ValueId operand : node.operands) tighten(operand, operand_limit(program, node, limits[id]));
     }

@@ -9,6 +9,7 @@
 namespace surefuse::text {
 namespace {
 
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";  // as in code copied from a web page
 constexpr std::size_t kMaxSourceBytes = std::size_t{1} << 30;
 constexpr std::size_t kContext = 100;  // bytes of a long line that are shown on each side of the caret
 
@@ -52,15 +53,11 @@ std::string excerpt(std::string_view source, std::size_t offset) {
 
 }  // namespace
 
-Lexer::Lexer(std::string_view source, std::string source_name)
-    : source_(source), source_name_(std::move(source_name)) {
-  const auto refuse = [&](std::string_view why) {
-    throw LocatedError(formatted("{}:1:1: error: {}", source_name_, why));
-  };
-  if (looks_like_utf16(source_)) refuse("the file is UTF-16; save it as UTF-8");
-  if (source_.size() > kMaxSourceBytes) refuse("a program may have at most 1 GiB of text");
-  while (source_.starts_with(kByteOrderMark)) source_.remove_prefix(kByteOrderMark.size());
-  if (source_.ends_with('\x1A')) source_.remove_suffix(1);  // the end-of-file mark of some Windows programs
+Lexer::Lexer(std::string_view source, std::string source_name) : source_name_(std::move(source_name)) {
+  if (source.size() > kMaxSourceBytes) {
+    throw LocatedError(formatted("{}:1:1: error: a program may have at most 1 GiB of text", source_name_));
+  }
+  source_ = text_ = as_utf8(source);
   current_ = scan();
   second_ = scan();
 }
@@ -86,6 +83,9 @@ void Lexer::skip_blanks() {
   while (true) {
     if (ahead() == ' ' || ahead() == '\t' || ahead() == '\f') {
       ++position_;
+    } else if (source_.substr(position_).starts_with(kNoBreakSpace)) {
+      position_ += kNoBreakSpace.size();
+      line_start_ += kNoBreakSpace.size() - 1;
     } else if (ahead() == '#') {
       position_ = std::min(source_.find_first_of("\r\n", position_), source_.size());
     } else if (ahead() == '\\' && (ahead(1) == '\n' || ahead(1) == '\r')) {
@@ -143,6 +143,7 @@ Token::Kind Lexer::scan_kind() {
   const Token quote = here();
   for (++position_; ahead() != '"'; ++position_) {
     if (is_control(ahead())) fail_at(quote, "this string does not end on its line");
+    if (is_continuation_byte(ahead())) ++line_start_;
   }
   ++position_;
   return Token::Kind::String;

@@ -38,6 +38,8 @@ class LocatedError : public Error {
 class Lexer {
  public:
   Lexer(std::string_view source, std::string source_name);
+  Lexer(const Lexer&) = delete;
+  Lexer& operator=(const Lexer&) = delete;
 
   const Token& peek() const { return current_; }
   const Token& peek_second() const { return second_; }
@@ -76,10 +78,11 @@ class Lexer {
   Token scan();
   Token here() const;
 
-  std::string_view source_;
+  std::string text_;
+  std::string_view source_;  // of `text_`
   std::string source_name_;
   std::size_t position_ = 0;
-  std::size_t line_start_ = 0;
+  std::size_t line_start_ = 0;  // later by the bytes that add no column
   int line_ = 1;
   int open_brackets_ = 0;
   Token outermost_bracket_;

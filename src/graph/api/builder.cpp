@@ -32,7 +32,7 @@ Size size_arithmetic(std::string_view function, const std::vector<Operand>& oper
 
 graph::Value value_of(const Tensor& tensor) {
   const auto* value = Draft::argument_of(tensor).as<graph::Argument::Tensor>();
-  if (value == nullptr) fail("the result of rfactor can only be scheduled");
+  if (value == nullptr) Draft::refuse_partial();
   return value->value;
 }
 

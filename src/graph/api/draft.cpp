@@ -32,6 +32,8 @@ Program Draft::finish() const {
   return program;
 }
 
+void Draft::refuse_partial() { fail("the result of rfactor can only be scheduled"); }
+
 std::shared_ptr<Draft> Draft::join(std::shared_ptr<Draft> known, const Operand& operand) {
   if (!known) return operand.draft_;
   if (operand.draft_ && operand.draft_ != known)
@@ -45,6 +47,7 @@ Operand Draft::call(std::string_view function, const std::vector<Operand>& opera
   std::vector<Argument> positional;
   for (const Operand& operand : operands) {
     draft = join(draft, operand);
+    if (of(operand) && argument_of(operand).as<Argument::Word>() != nullptr) refuse_partial();
     positional.push_back(argument_of(operand));
   }
   std::vector<Keyword> named;

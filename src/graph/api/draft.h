@@ -20,6 +20,8 @@ struct Draft {
 
   Program finish() const;
 
+  [[noreturn]] static void refuse_partial();
+
   static const Argument& argument_of(const Operand& operand) { return *operand.argument_; }
   static const std::shared_ptr<Draft>& of(const Operand& operand) { return operand.draft_; }
 
