@@ -19,6 +19,10 @@ using ir::Value;
 /// A longer expression gets a variable, which keeps lines readable and nesting shallow.
 constexpr std::size_t kLongestFolded = 48;
 
+/// In the order of `ir::Signal`.
+constexpr std::string_view kSignalHelpers[] = {"await_copies", "leave_cluster", "await_cluster",
+                                               "admit_next_kernel", "await_earlier_kernels"};
+
 /// Memory holds a bool as a byte.
 DType stored_dtype(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
 
@@ -110,6 +114,9 @@ class BodyPrinter {
         return line(formatted("{} = {};", register_vector(instruction, 1).text,
                               operand(instruction, 0).whole().text));
       case Opcode::Barrier: return print_barrier(instruction.scope);
+      case Opcode::Copy: return print_copy(instruction);
+      case Opcode::Prefetch: return print_prefetch(instruction);
+      case Opcode::Signal: return line(formatted("{}();", kSignalHelpers[instruction.number]));
       case Opcode::Fault: return print_fault(operand(instruction, 0));
       case Opcode::For: return print_for(value);
       case Opcode::If: return print_if(instruction);
@@ -283,6 +290,22 @@ class BodyPrinter {
       store = {formatted("{}[{}] = {}", base.text, offset.expression.text, value.text)};
     }
     line(mask && !by_lane ? formatted("if ({}) {};", mask->expression.text, store.text) : store.text + ";");
+  }
+
+  void print_copy(const Instruction& copy) {
+    const std::optional<Operand> mask = mask_of(copy, 2);
+    const Expression to = address(pointer(copy), operand(copy, 0));
+    const Expression from = address({buffers_[copy.number]}, operand(copy, 1));
+    line(call(formatted("copy_async<{}>", copy.type.lanes),
+              {to, from, mask ? mask->expression : Expression{"true"}})
+             .text +
+         ";");
+  }
+
+  void print_prefetch(const Instruction& prefetch) {
+    const std::optional<Operand> mask = mask_of(prefetch, 1);
+    const Expression request = call("prefetch", {address(pointer(prefetch), operand(prefetch, 0))});
+    line(mask ? formatted("if ({}) {};", mask->expression.text, request.text) : request.text + ";");
   }
 
   void print_barrier(ir::Scope scope) {

@@ -105,6 +105,8 @@ std::string Operations::helper_for(const ir::Instruction& instruction, DType dty
   } else if (dtype == DType::F32 && instruction.accuracy != plan::Accuracy::Portable) {
     const bool is_coarse = instruction.accuracy == plan::Accuracy::Coarse;
     if (is_coarse && dialect_.helpers.defines("coarse_" + name)) return "coarse_" + name;
+    const bool flushes = instruction.accuracy == plan::Accuracy::Flushing;
+    if (flushes && dialect_.helpers.defines("normal_" + name)) return "normal_" + name;
     if (dialect_.helpers.defines("fast_" + name)) return "fast_" + name;
   }
   if (op == Op::Mul && graph::is_float(dtype) && instruction.type.lanes == 1 &&

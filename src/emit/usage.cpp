@@ -10,6 +10,11 @@ using graph::Op;
 using ir::Opcode;
 using ir::Value;
 
+bool has_effect(Opcode opcode) {
+  return opcode == Opcode::Store || opcode == Opcode::Copy || opcode == Opcode::Prefetch ||
+         opcode == Opcode::Barrier || opcode == Opcode::Signal || opcode == Opcode::Fault;
+}
+
 class Analysis {
  public:
   explicit Analysis(const ir::Kernel& kernel)
@@ -50,8 +55,7 @@ class Analysis {
     std::vector<std::vector<Value>> definers(kernel_.buffers.size());
     for (const Value value : order_) {
       const Opcode opcode = kernel_[value].opcode;
-      if (opcode == Opcode::Store || opcode == Opcode::Barrier || opcode == Opcode::Fault)
-        pending.push_back(value);
+      if (has_effect(opcode)) pending.push_back(value);
       if (opcode == Opcode::Declare || opcode == Opcode::Write)
         definers[kernel_[value].buffer].push_back(value);
     }

@@ -17,7 +17,7 @@ constexpr std::string_view kNames[] = {
     "equal", "not_equal", "less", "less_equal", "where", "fma", "philox",
     "expand", "reshape", "permute", "slice", "pad", "cat", "gather",
     "sum", "prod", "max", "min", "any", "all", "cumsum",
-    "welford", "argmax", "argmin", "result"};
+    "welford", "sum_exp", "argmax", "argmin", "result"};
 // clang-format on
 static_assert(std::size(kNames) == static_cast<int>(Op::Result) + 1);
 

@@ -21,8 +21,7 @@ enum class Op : std::uint8_t {
   // Elementwise.
   Copy,
   // A narrow float converts only to and from f32, rounding to nearest even and overflowing to infinity (NaN
-  // in
-  // f8e4m3). A float converts to no integer but i32 and i64: it truncates and saturates, and NaN gives 0.
+  // in f8e4m3). A float converts to no integer but i32 and i64: it truncates and saturates, and NaN gives 0.
   Cast,
   Bitcast,  // between dtypes of one size, not bool
   Neg,
@@ -88,8 +87,7 @@ enum class Op : std::uint8_t {
   Pad,      // (tensor, 0-d fill): `sizes[a]` elements come before the tensor on axis a; negative crops
   Cat,      // along `axes[0]`
   // (tensor, one i64 index tensor for each of its axes): the indices broadcast to the node's shape. One that
-  // is
-  // negative or too large is an error.
+  // is negative or too large is an error.
   Gather,
 
   // Reductions over `axes`, which are sorted and not empty. The node's shape either drops those axes or keeps
@@ -104,7 +102,10 @@ enum class Op : std::uint8_t {
 
   // Reductions with several results. Only `Result` nodes use these; the node's own dtype is its operand's.
   Welford,  // mean, sum of squared deviations, i64 count; NaN, 0 and 0 over no elements
-  ArgMax,   // value, i64 index in the flattened reduced axes; the first NaN wins, else the first of equals
+  // Made only by the planner: a running maximum m, never below the least finite number, and the sum of exp(x
+  // - m).
+  SumExp,
+  ArgMax,  // value, i64 index in the flattened reduced axes; the first NaN wins, else the first of equals
   ArgMin,
   Result,  // result number `axes[0]` of its operand
 };

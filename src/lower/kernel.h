@@ -52,6 +52,14 @@ struct Parameter {
 
 enum class Scope : std::uint8_t { Wave, Block, Cluster };
 
+enum class Signal : std::uint8_t {
+  AwaitCopies,   // until this thread's `Copy` instructions have landed
+  LeaveCluster,  // the first half of a cluster barrier: we read no other block's memory after it
+  AwaitCluster,  // the second half
+  AdmitNextKernel,
+  AwaitEarlierKernels,
+};
+
 enum class Opcode : std::uint8_t {
   Constant,     // `literal`, a scalar
   Parameter,    // by-value parameter `number`
@@ -71,6 +79,10 @@ enum class Opcode : std::uint8_t {
   // reads zero.
   Load,   // (offset, mask) from `buffer`; from registers too, element by element, with no mask
   Store,  // (value, offset, mask) to `buffer`
+  // (shared offset, offset, mask): starts an aligned `Load` of 4, 8 or 16 bytes of `type` from the global
+  // buffer `number` into the shared `buffer`. All three are scalars.
+  Copy,
+  Prefetch,  // (offset, mask), both scalars: asks for that part of the global `buffer` to be cached
 
   Declare,  // register `buffer`, for the rest of this block
   Read,     // (index): that whole vector of register `buffer`
@@ -80,6 +92,7 @@ enum class Opcode : std::uint8_t {
   LoadRemote,  // (offset, i32 rank): as an unmasked `Load` from the shared `buffer` of that block of the
                // cluster
   Barrier,     // waits for the threads of `scope`, and orders their accesses to shared memory
+  Signal,      // `number` is a `Signal`
   Fault,  // (condition): if any lane is true an index was out of range; a GPU traps, a CPU kernel returns 1
 
   For,  // (begin, end): runs `body` with this instruction's own value at begin, begin + 1, ..., end - 1
@@ -116,6 +129,7 @@ struct Kernel {
   int threads = 1;  // in a block
   int cluster = 1;  // blocks in a cluster
   std::int64_t shared_bytes = 0;
+  bool starts_early = false;  // it signals `AwaitEarlierKernels` before it touches what they may
   /// Whether an f32 or f64 NaN takes one encoding wherever its bits show: in a global buffer, a `Bitcast`,
   /// and the sign of a `CopySign`. Processors make different ones.
   bool one_nan = false;

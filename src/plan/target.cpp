@@ -36,7 +36,9 @@ constexpr std::array<Known, 12> kKnown{{{"cpu", Kind::Cpu, 1, 1, 0},
 Target find_target(std::string_view name) {
   for (const Known& known : kKnown) {
     if (known.name != name) continue;
-    return {known.kind, std::string(name), known.wave_size, known.max_cluster, known.shared_kib * 1024};
+    const int generation = known.kind == Kind::Cuda ? std::stoi(std::string(name.substr(3))) : 0;
+    return {known.kind,       std::string(name), known.wave_size, known.max_cluster, known.shared_kib * 1024,
+            generation >= 80, generation >= 90};
   }
   fail("unknown target '{}'; the targets are {}", name,
        join(kKnown, ", ", [](const Known& known) { return std::string(known.name); }));

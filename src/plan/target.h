@@ -15,6 +15,8 @@ struct Target {
   int wave_size = 1;              // threads that can exchange registers
   int max_cluster = 1;            // blocks that can read each other's shared memory
   std::int64_t shared_bytes = 0;  // the most that one block can have
+  bool copies_async = false;      // from global to shared memory, past the registers
+  bool starts_early = false;      // a kernel can begin before the one ahead of it has ended
 
   bool is_gpu() const { return kind != Kind::Cpu; }
 };

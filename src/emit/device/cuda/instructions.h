@@ -13,6 +13,39 @@ SF_INLINE void sync_block() { __syncthreads(); }
 //: sync_cluster
 SF_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
+//: leave_cluster
+SF_INLINE void leave_cluster() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+
+//: await_cluster
+SF_INLINE void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+//: admit_next_kernel
+SF_INLINE void admit_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+//: await_earlier_kernels
+SF_INLINE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+//: prefetch
+SF_INLINE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
+//: copy_async
+// Without the mask it reads nothing, and writes zeros.
+template <int N, class T> SF_INLINE void copy_async(T* to, const T* from, bool mask) {
+  constexpr int kBytes = N * sizeof(T);
+  const u32 place = __cvta_generic_to_shared(to);
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(from), "r"(mask ? 16 : 0)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(place), "l"(from), "n"(kBytes),
+                 "r"(mask ? kBytes : 0)
+                 : "memory");
+  }
+}
+
+//: await_copies
+SF_INLINE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 //: in_block
 // The same place in the shared memory of another block of the cluster.
 template <class T> SF_INLINE T* in_block(T* shared, i32 rank) {
