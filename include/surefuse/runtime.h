@@ -78,7 +78,7 @@ enum class Math : std::uint8_t {
 };
 
 struct CompileOptions {
-  std::string device = "cpu";  ///< "cpu", "cuda", "cuda:1", "sim" or "sim:sm_80".
+  std::string device = "cpu";  ///< "cpu", "cuda", "cuda:1", "hip", "sim" or "sim:sm_80".
   Math math = Math::Default;
   bool fma = true;  ///< `SUREFUSE_DISABLE_FMA=1` turns it off too.
 };

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu_device.h"
 #include "backend/cuda/cuda_device.h"
+#include "backend/hip/hip_device.h"
 #include "backend/sim/sim_device.h"
 #include "support/error.h"
 
@@ -17,12 +18,21 @@ int parse_ordinal(std::string_view text) {
   return ordinal;
 }
 
+/// An AMD GPU that is no target of ours, as in many laptops, counts as none.
+std::shared_ptr<Device> open_hip_or_cpu_device() {
+  try {
+    return open_hip_device(hip::open_runtime(), 0);
+  } catch (const Error&) {
+    return open_cpu_device();
+  }
+}
+
 std::shared_ptr<Device> open_default_device() {
   cuda::Driver driver;
   try {
     driver = cuda::open_driver();
   } catch (const Error&) {
-    return open_cpu_device();
+    return open_hip_or_cpu_device();
   }
   return open_cuda_device(driver, 0);
 }
@@ -48,9 +58,15 @@ std::shared_ptr<Device> open_device(std::string_view name) {
     const int ordinal = name == "cuda" ? 0 : parse_ordinal(name.substr(5));
     return open_cuda_device(cuda::open_driver(), ordinal);
   }
-  fail("unknown device '{}'; the devices are cpu, cuda, cuda:N, sim and sim:TARGET", name);
+  if (name == "hip" || name.starts_with("hip:")) {
+    const int ordinal = name == "hip" ? 0 : parse_ordinal(name.substr(4));
+    return open_hip_device(hip::open_runtime(), ordinal);
+  }
+  fail("unknown device '{}'; the devices are cpu, cuda, cuda:N, hip, hip:N, sim and sim:TARGET", name);
 }
 
-std::vector<DeviceStatus> survey_devices() { return {survey("cpu"), survey("cuda"), survey("sim")}; }
+std::vector<DeviceStatus> survey_devices() {
+  return {survey("cpu"), survey("cuda"), survey("hip"), survey("sim")};
+}
 
 }  // namespace surefuse::backend

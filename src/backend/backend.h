@@ -16,8 +16,8 @@
 
 namespace surefuse::backend {
 
-/// A `CUstream`, where null is the default one. Other devices ignore it, and finish each job before
-/// returning.
+/// A `CUstream` or a `hipStream_t`, where null is the default one. Other devices ignore it, and finish each
+/// job before returning.
 using Stream = void*;
 
 /// Of all that a device allocates.
@@ -127,8 +127,8 @@ class Memory {
   std::unique_ptr<void, Release> data_;
 };
 
-/// "cpu", "cuda", "cuda:1", "sim" or "sim:sm_80"; with no name, a GPU if there is one and otherwise the CPU.
-/// Throws an `Error` that says what is missing and how to get it.
+/// "cpu", "cuda", "cuda:1", "hip", "hip:1", "sim" or "sim:sm_80"; with no name, a GPU if there is one and
+/// otherwise the CPU. Throws an `Error` that says what is missing and how to get it.
 std::shared_ptr<Device> open_device(std::string_view name = {});
 
 struct DeviceStatus {

@@ -14,11 +14,12 @@ namespace surefuse::backend {
 
 enum class Format : std::uint8_t {
   Source,
-  Ptx,     // CUDA targets only
-  Binary,  // a CUBIN or a shared object
+  Ptx,     // CUDA targets, and what the simulator runs
+  Binary,  // a CUBIN, an AMD code object or a shared object
 };
 
-/// Without the dot: "cu", "ptx", "cubin", "cpp", "so". Throws an `Error` if the target lacks the format.
+/// Without the dot: "cu", "ptx", "cubin", "hip", "hsaco", "cpp", "so". Throws an `Error` if the target lacks
+/// the format.
 std::string_view file_extension(const plan::Target& target, Format format);
 
 struct Compiled {

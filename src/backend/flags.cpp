@@ -26,6 +26,12 @@ constexpr Flag kFlags[] = {
     {Toolchain::Nvrtc, "--generate-line-info", 0, Format::Ptx},   // for the simulator's findings
     {Toolchain::Nvrtc, "--ptxas-options=-v", 0, Format::Binary},  // reports registers and spills
 
+    {Toolchain::Hiprtc, "-std=c++17"},
+    {Toolchain::Hiprtc, "-O3"},
+    {Toolchain::Hiprtc, "-ffp-contract=off"},
+    {Toolchain::Hiprtc, "-fno-gpu-flush-denormals-to-zero"},
+    {Toolchain::Hiprtc, "-fhip-fp32-correctly-rounded-divide-sqrt"},
+
     // GCC and Clang spell all of these alike.
     {Toolchain::Host, "-std=c++17"},
     {Toolchain::Host, "-O2"},

@@ -9,7 +9,7 @@
 
 namespace surefuse::backend {
 
-enum class Toolchain : std::uint8_t { Nvrtc, Host };
+enum class Toolchain : std::uint8_t { Nvrtc, Hiprtc, Host };
 
 /// All but the GPU's architecture and the files. `version` is NVRTC's, such as 1204 for 12.4.
 ///

@@ -3,11 +3,36 @@
 
 #include <dlfcn.h>
 
+#include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "support/error.h"
 
 namespace surefuse::backend {
+
+constexpr int kOpenMode = RTLD_NOW | RTLD_LOCAL;
+
+/// Where one of a GPU vendor's libraries may be.
+struct LibraryPlaces {
+  const char* title;                          // for messages
+  const char* variable;                       // names the file outright; may be null
+  std::vector<const char*> names;             // the best first
+  std::vector<const char*> prefix_variables;  // name the vendor's toolkit
+  const char* usual_prefix;
+  std::vector<const char*> wheel_folders;  // below a Python environment's packages
+};
+
+/// What to give `open_library`: the file that the variable names, or else the first that is already in the
+/// process, on the loader's path, in the toolkit or in a Python environment.
+std::optional<std::string> find_library(const LibraryPlaces& places);
+
+/// It stays loaded. Throws an `Error` with the loader's reason.
+void* open_library(const std::string& path, std::string_view title);
+
+/// Sorted paths; none if the folder cannot be read.
+std::vector<std::string> entries_starting_with(const std::string& folder, std::string_view prefix);
 
 /// Why this thread's last `dlopen` failed.
 inline std::string loader_error() {

@@ -1,7 +1,5 @@
 #include "emit/dialect.h"
 
-#include "support/error.h"
-
 namespace surefuse::emit {
 
 const Dialect& dialect_of(const plan::Target& target) {
@@ -24,7 +22,13 @@ const Dialect& dialect_of(const plan::Target& target) {
                               .helpers = HelperLibrary({"cuda", "gpu", "common"})};
     return cuda;
   }
-  fail("cannot generate code for the target '{}'", target.name);
+  static const Dialect hip{.extension = ".hip",
+                           .flags = "-ffp-contract=off",
+                           .block_index = "blockIdx.x",
+                           .unroll = "#pragma unroll",
+                           .fault = "trap();",
+                           .helpers = HelperLibrary({"hip", "gpu", "common"})};
+  return hip;
 }
 
 }  // namespace surefuse::emit

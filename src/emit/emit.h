@@ -19,7 +19,7 @@ namespace surefuse::emit {
 /// `-ffp-contract=off -fno-math-errno`.
 std::string source(const ir::Kernel& kernel, const plan::Target& target);
 
-/// With its dot: ".cu", ".cpp".
+/// With its dot: ".cu", ".hip", ".cpp".
 std::string_view file_extension(const plan::Target& target);
 
 }  // namespace surefuse::emit

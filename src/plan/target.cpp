@@ -18,7 +18,7 @@ struct Known {
 using Kind = Target::Kind;
 
 // Clusters of 8 are the largest that every GPU with clusters supports.
-constexpr std::array<Known, 12> kKnown{{{"cpu", Kind::Cpu, 1, 1, 0},
+constexpr std::array<Known, 15> kKnown{{{"cpu", Kind::Cpu, 1, 1, 0},
                                         {"sm_75", Kind::Cuda, 32, 1, 64},
                                         {"sm_80", Kind::Cuda, 32, 1, 163},
                                         {"sm_86", Kind::Cuda, 32, 1, 99},
@@ -29,7 +29,10 @@ constexpr std::array<Known, 12> kKnown{{{"cpu", Kind::Cpu, 1, 1, 0},
                                         {"sm_103", Kind::Cuda, 32, 8, 227},
                                         {"sm_110", Kind::Cuda, 32, 8, 227},
                                         {"sm_120", Kind::Cuda, 32, 8, 99},
-                                        {"sm_121", Kind::Cuda, 32, 8, 99}}};
+                                        {"sm_121", Kind::Cuda, 32, 8, 99},
+                                        {"gfx90a", Kind::Hip, 64, 1, 64},
+                                        {"gfx942", Kind::Hip, 64, 1, 64},
+                                        {"gfx1100", Kind::Hip, 32, 1, 64}}};
 
 }  // namespace
 

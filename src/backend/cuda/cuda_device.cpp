@@ -6,7 +6,7 @@
 
 #include "backend/cuda/context.h"
 #include "backend/cuda/copy_kernel.h"
-#include "backend/cuda/timing.h"
+#include "backend/graph_timing.h"
 #include "support/error.h"
 
 namespace surefuse::backend {
@@ -53,7 +53,8 @@ class CudaKernel final : public Kernel {
         reinterpret_cast<void*>(kLaunchParameters), const_cast<std::byte*>(launch.parameters.data()),
         reinterpret_cast<void*>(kLaunchParameterBytes), &bytes, reinterpret_cast<void*>(kLaunchEnd)};
     const CurrentContext current(*context_);
-    check(context_->driver.cuLaunchKernel(function_, launch.blocks, launch.blocks_y, launch.blocks_z, entry_.threads, entry_.threads_y, entry_.threads_z,
+    check(context_->driver.cuLaunchKernel(function_, launch.blocks, launch.blocks_y, launch.blocks_z,
+                                          entry_.threads, entry_.threads_y, entry_.threads_z,
                                           entry_.shared_bytes, handle_of(launch.stream), nullptr,
                                           bytes > 0 ? packed.data() : nullptr),
           "launch");
@@ -67,7 +68,8 @@ class CudaKernel final : public Kernel {
     std::size_t offset = 0;
     std::size_t size = 0;
     // There is no call that counts them, but an index past the last is refused.
-    while (driver.cuFuncGetParamInfo(function_, sizes.size(), &offset, &size) == kSuccess) sizes.push_back(size);
+    while (driver.cuFuncGetParamInfo(function_, sizes.size(), &offset, &size) == kSuccess)
+      sizes.push_back(size);
     return sizes;
   }
 
@@ -177,7 +179,23 @@ class CudaDevice final : public Device {
   }
 
   std::vector<double> time(const std::function<void(Stream)>& work, int repeats) override {
-    return time_graph(*context_, work, repeats);
+    const CurrentContext current(*context_);
+    const GraphTimer<Driver, CUstream_st, CUgraph_st, CUgraphExec_st, CUevent_st> timer{
+        .api = driver_,
+        .non_blocking = kStreamNonBlocking,
+        .relaxed = kCaptureModeRelaxed,
+        .finish_all = driver_.cuCtxSynchronize,
+        .streams = {driver_.cuStreamCreate, driver_.cuStreamDestroy},
+        .finish = driver_.cuStreamSynchronize,
+        .begin_capture = driver_.cuStreamBeginCapture,
+        .end_capture = driver_.cuStreamEndCapture,
+        .destroy_graph = driver_.cuGraphDestroy,
+        .replays = {driver_.cuGraphInstantiateWithFlags, driver_.cuGraphExecDestroy},
+        .launch = driver_.cuGraphLaunch,
+        .events = {driver_.cuEventCreate, driver_.cuEventDestroy},
+        .record = driver_.cuEventRecord,
+        .elapsed = driver_.cuEventElapsedTime};
+    return timer.time(work, repeats);
   }
 
  private:

@@ -1,9 +1,10 @@
 // NVRTC 12 or later, found and opened at run time.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
+
+#include "backend/rtc.h"
 
 namespace surefuse::backend {
 
@@ -33,8 +34,9 @@ class Nvrtc {
                  const std::vector<std::string>& flags) const;
 
  private:
-  struct Functions;
-  std::shared_ptr<const Functions> functions_;
+  Rtc rtc_;
+  int major_ = 0;
+  int minor_ = 0;
 };
 
 }  // namespace surefuse::backend

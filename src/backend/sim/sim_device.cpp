@@ -123,7 +123,8 @@ class SimKernel final : public Kernel {
 
   std::optional<std::vector<std::size_t>> parameter_sizes() const override {
     std::vector<std::size_t> sizes;
-    for (const sim::Parameter& parameter : module_.kernel(entry_.name).parameters) sizes.push_back(parameter.size);
+    for (const sim::Parameter& parameter : module_.kernel(entry_.name).parameters)
+      sizes.push_back(parameter.size);
     return sizes;
   }
 
@@ -172,10 +173,12 @@ class SimDevice final : public HostDevice {
 }  // namespace
 
 std::shared_ptr<Device> open_sim_device(const plan::Target& target) {
-  if (target.kind != plan::Target::Kind::Cuda) {
-    fail("the simulator runs CUDA kernels, so its target must be one such as sm_90, not '{}'", target.name);
+  if (!target.is_gpu()) {
+    fail("the simulator runs GPU kernels, so its target must be one such as sm_90, not '{}'", target.name);
   }
-  return std::make_shared<SimDevice>(target);
+  plan::Target simulated = target;
+  simulated.simulated = target.kind == plan::Target::Kind::Hip;
+  return std::make_shared<SimDevice>(simulated);
 }
 
 }  // namespace surefuse::backend

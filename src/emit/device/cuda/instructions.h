@@ -7,9 +7,6 @@ SF_INLINE u32 exchange(u32 word, i32 bits) { return __shfl_xor_sync(0xffffffff, 
 //: sync_wave
 SF_INLINE void sync_wave() { __syncwarp(); }
 
-//: sync_block
-SF_INLINE void sync_block() { __syncthreads(); }
-
 //: sync_cluster
 SF_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
@@ -208,5 +205,7 @@ SF_APPROXIMATION(rough_log2, "lg2.approx.f32")
 SF_APPROXIMATION(fast_sqrt, "sqrt.approx.f32")
 //: fast_rsqrt
 SF_APPROXIMATION(fast_rsqrt, "rsqrt.approx.f32")
+//: fast_erf
+SF_INLINE f32 fast_erf(f32 x) { return ::erff(x); }
 //: fast_exp2
 SF_APPROXIMATION(fast_exp2, "ex2.approx.f32")

@@ -47,5 +47,3 @@ SF_INLINE f32 fast_erfc(f32 x) {
 SF_INLINE f32 fast_exp(f32 x) { return ::expf(x); }
 //: fast_tanh
 SF_INLINE f32 fast_tanh(f32 x) { return ::tanhf(x); }
-//: fast_erf
-SF_INLINE f32 fast_erf(f32 x) { return ::erff(x); }

@@ -77,6 +77,9 @@ SF_INLINE void store_masked(Vec<bool, N> mask, T* to, Vec<T, N> v) {
   }
 }
 
+//: sync_block
+SF_INLINE void sync_block() { __syncthreads(); }
+
 //: shared_array
 template <class T> SF_INLINE T* shared_array(int byte_offset) {
   extern __shared__ __align__(16) u8 shared_memory[];
