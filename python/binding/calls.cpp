@@ -86,7 +86,7 @@ class Arguments {
 
     launch(recipe, inputs, outputs, recipe.torch_gpu ? current_torch_stream(*recipe.torch_gpu) : stream);
     if (recipe.pack.is_none()) return results[0];
-    return recipe.pack.ptr() == Py_True ? results : recipe.pack(results);
+    return recipe.pack.ptr() == Py_True ? nb::object(results) : recipe.pack(results);
   }
 
  private:

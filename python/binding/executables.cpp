@@ -60,14 +60,6 @@ void prepare(Executable& executable, nb::handle inputs, nb::handle outputs, cons
   executable.prepare(arguments, buffers, values);
 }
 
-nb::dict statistics(const Executable& executable) {
-  const runtime::Statistics totals = executable.statistics();
-  nb::dict result;
-  result["kernels_compiled"] = totals.kernels_compiled;
-  result["seconds"] = totals.lower_seconds + totals.compile_seconds;
-  return result;
-}
-
 }  // namespace
 
 std::vector<SymbolValue> symbol_values(const graph::Program& program, const nb::dict& symbols) {
@@ -107,8 +99,7 @@ void bind_executables(nb::module_& module) {
                                    {.portable = portable, .fma = fma});
            })
       .def("output_types", output_types)
-      .def("prepare", prepare)
-      .def("statistics", statistics);
+      .def("prepare", prepare);
 }
 
 }  // namespace surefuse::python

@@ -22,4 +22,5 @@ NB_MODULE(_native, module) {
   bind_programs(module);
   bind_executables(module);
   bind_calls(module);
+  bind_checker(module);
 }

@@ -9,5 +9,6 @@ void bind_views(nanobind::module_& module);
 void bind_programs(nanobind::module_& module);
 void bind_executables(nanobind::module_& module);
 void bind_calls(nanobind::module_& module);
+void bind_checker(nanobind::module_& module);
 
 }  // namespace surefuse::python

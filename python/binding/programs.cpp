@@ -133,24 +133,17 @@ nb::dict function_table() {
 }  // namespace
 
 void bind_programs(nb::module_& module) {
-  nb::class_<Parameter>(module, "Parameter")
-      .def_ro("name", &Parameter::name)
-      .def_ro("shape", &Parameter::shape)
-      .def_ro("by_value", &Parameter::by_value)
-      .def_prop_ro("dtype", [](const Parameter& parameter) { return name_of(parameter.dtype); });
+  nb::class_<Parameter>(module, "Parameter").def_ro("name", &Parameter::name);
 
   nb::class_<Program>(module, "Program")
       .def_static("load", &Program::load)
-      .def_static("parse", &Program::parse)
       .def("text", &Program::text)
       .def_prop_ro("inputs", &Program::inputs)
       .def_prop_ro("outputs", &Program::outputs)
       .def_prop_ro("symbols", &Program::symbols);
 
   nb::class_<Value>(module, "Value")
-      .def_ro("builder", &Value::builder, nb::rv_policy::copy)
       .def_prop_ro("is_size", [](const Value& value) { return value.argument.as<Expr>() != nullptr; })
-      .def_prop_ro("is_weak", [](const Value& value) { return value.tensor().weak; })
       .def_prop_ro("dtype", [](const Value& value) { return name_of(value.tensor().value.dtype()); })
       .def_prop_ro("shape",
                    [](const Value& value) {
@@ -171,8 +164,6 @@ void bind_programs(nb::module_& module) {
       .def("input", input)
       .def("scalar", scalar)
       .def("call", call)
-      .def("name", [](const Builder& builder, std::string_view name,
-                      nb::handle value) { builder.graph->name(name, id_of(builder, value)); })
       .def("output", [](const Builder& builder, std::string_view name,
                         nb::handle value) { builder.graph->output(name, id_of(builder, value)); })
       .def("finish", [](const Builder& builder) { return graph::Access::wrap(builder.graph->finish()); });

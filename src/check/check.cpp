@@ -188,7 +188,7 @@ void validate(const Request& request) {
 }  // namespace
 
 Report check_kernel(const Request& request, const graph::Program& spec, std::span<const std::int64_t> symbols,
-                    std::vector<HostTensor> inputs) {
+                    std::vector<HostTensor> inputs, std::vector<HostTensor> expected) {
   validate(request);
   const std::shared_ptr<backend::Device> device = backend::open_device(request.device);
   const Source& source = request.source;
@@ -202,7 +202,7 @@ Report check_kernel(const Request& request, const graph::Program& spec, std::spa
   report.grid = choose_grid(request, spec, symbols);
   report.block = choose_block(request, kernel);
   report.shared_bytes = request.shared_bytes;
-  std::vector<HostTensor> expected = reference::evaluate(spec, symbols, inputs);
+  if (expected.empty()) expected = reference::evaluate(spec, symbols, inputs);
   report.tensors = tensors_of(spec, symbols, std::move(inputs));
   const Job job{*device, kernel, bind_arguments(request, kernel, spec, symbols, report.tensors)};
   for (const Argument& argument : job.arguments) report.arguments.push_back(argument.label);

@@ -18,9 +18,11 @@ namespace surefuse::check {
 inline constexpr reference::RandomOptions kRandomInputs{.float_limit = 0.5, .integer_limit = 100'000};
 
 /// `inputs` has one tensor for each of the spec's. A faulty kernel gives a report that has not passed; an
-/// `Error` means that it could not be compiled or launched.
+/// `Error` means that it could not be compiled or launched. A caller that has the outputs' values passes them
+/// as `expected`, and the spec then gives only names and types.
 Report check_kernel(const Request& request, const graph::Program& spec, std::span<const std::int64_t> symbols,
-                    std::vector<reference::HostTensor> inputs);
+                    std::vector<reference::HostTensor> inputs,
+                    std::vector<reference::HostTensor> expected = {});
 
 /// The verdicts. With `log`, or if the kernel failed, also the launch, the values and the accesses.
 std::string to_text(const Report& report, bool log);

@@ -1,0 +1,77 @@
+"""What AOTAutograd takes apart before it splits a graph, and what it may compute again in the backward one.
+
+Most operators stay whole until they are lowered, which keeps eager's strides and our own compositions.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+from torch._decomp import get_decompositions
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.utils.checkpoint import CheckpointPolicy
+
+from surefuse._torch.rules import RULES
+
+aten = torch.ops.aten
+
+_EXTREMA = (aten.amax, aten.amin, aten.max, aten.min, aten.aminmax)
+_CASTS = (aten._to_copy.default, torch.ops.prims.convert_element_type.default, aten.clone.default)
+_FOREACH_ALIASES = {"norm": aten.linalg_vector_norm, "maximum": aten.clamp_min, "minimum": aten.clamp_max}
+
+
+@functools.cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    # In parts, cross-entropy saves its logits and two numbers a row, and not every log-probability in f32.
+    table = dict(get_decompositions([aten._log_softmax, aten.as_strided_copy]))
+    for packet, single in foreach_operators().items():
+        for overload in (getattr(packet, name) for name in packet.overloads()):
+            takes_scalars = any(argument.name == "scalars" for argument in overload._schema.arguments)
+            if not overload._schema.is_mutable and not (takes_scalars and overload._overloadname == "Tensor"):
+                table[overload] = functools.partial(_for_each, single)
+    return table
+
+
+def foreach_operators() -> dict[Any, Any]:
+    """For each operator on lists of tensors, which optimizers use, the one that it applies to each."""
+    names = ["norm", *(packet.__name__ for packet in RULES if getattr(packet, "_qualified_op_name", None))]
+    return {
+        getattr(aten, f"_foreach_{name}"): _FOREACH_ALIASES.get(name, getattr(aten, name))
+        for name in names
+        if hasattr(aten, f"_foreach_{name}")
+    }
+
+
+def _for_each(single: Any, *arguments: Any, **keywords: Any) -> list[Any]:
+    def apply(*operands: Any) -> Any:
+        if single in (aten.addcmul, aten.addcdiv) and len(operands) == 4:
+            return single(*operands[:3], value=operands[3])
+        return single(*operands, **keywords)
+
+    count = next(len(argument) for argument in arguments if isinstance(argument, (list, tuple)))
+    columns = [each if isinstance(each, (list, tuple)) else [each] * count for each in arguments]
+    return [apply(*operands) for operands in zip(*columns, strict=True)]
+
+
+def compared_with_their_extremum(graph: fx.Graph) -> set[fx.Node]:
+    """Values that must be computed only once, since `y - max(y)` and `y == max(y)` count on every bit.
+
+    Another program may contract or approximate the same operations differently.
+    """
+    values = set()
+    for node in graph.nodes:
+        if getattr(node.target, "overloadpacket", None) in _EXTREMA:
+            value = node.args[0]
+            while value.target in _CASTS or getattr(value.target, "is_view", False):
+                value = value.args[0]
+            values.add(value)
+    return values
+
+
+def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
+    for value in compared_with_their_extremum(joint.graph):
+        if value.op == "call_function" and value.meta.get("partitioner_tag") != "is_backward":
+            value.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
+    return min_cut_rematerialization_partition(joint, inputs, **options)

@@ -1,0 +1,120 @@
+"""Writes operations into a program."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import sympy
+from torch import fx
+from torch.fx.node import map_aggregate
+from torch.utils._sympy import functions
+
+from surefuse import _native
+from surefuse._torch.operations import Number, Operation, Slot, Step, slots_in
+from surefuse._torch.rules import Kind, Type, Unsupported
+from surefuse._tracing import Tensor, call, unwrap, wrap
+
+_SIZE_FUNCTIONS: tuple[tuple[Any, Callable[[Any, Any], Any]], ...] = (
+    (sympy.Add, operator.add),
+    (sympy.Mul, operator.mul),
+    (functions.FloorDiv, operator.floordiv),
+    ((functions.Mod, functions.PythonMod), operator.mod),
+    (functions.Max, functools.partial(call, "maximum")),
+    (functions.Min, functools.partial(call, "minimum")),
+)
+
+
+class Writer:
+    """Names follow the order of first use alone, so that equal layers give equal programs."""
+
+    def __init__(self, builder: _native.Builder, factors: Mapping[sympy.Symbol, int]) -> None:
+        """A symbol with a factor is written as a multiple of it. That makes `N // 2` exact, or `N` negative."""
+        self._builder = builder
+        self._factors = factors
+        self._sizes: dict[sympy.Expr, Any] = {}
+        self.values: dict[fx.Node, Any] = {}
+        self.inputs: list[fx.Node] = []
+        self.symbols: dict[str, sympy.Expr] = {}
+
+    def declare(self, node: fx.Node, slot: Slot, by_value: bool = False) -> None:
+        name = f"x{len(self.inputs)}"
+        self.inputs.append(node)
+        if by_value:
+            self.values[node] = wrap(self._builder.scalar(name, slot.dtype)).astype(slot.dtype)
+        else:
+            shape = [unwrap(extent) for extent in self._shape(slot)]
+            self.values[node] = wrap(self._builder.input(name, slot.dtype, shape))
+
+    def write(self, node: fx.Node, operation: Operation) -> None:
+        """Its operands must have been declared or written."""
+        tensors: dict[Slot, Tensor] = {}
+        for operand, slots in operation.operands.items():
+            _assign(tensors, slots, self.values[operand])
+        if operation.seed is not None:
+            tensors.setdefault(operation.seed, call("zeros", [], "i64"))  # until the graph has its seeds
+        for step in operation.steps:
+            self.values[node] = self._apply(step, tensors)
+            _assign(tensors, step.result, self.values[node])
+
+    def size(self, expression: sympy.Expr) -> Any:
+        if expression.is_Integer:
+            return int(expression)
+        if expression not in self._sizes:
+            self._sizes[expression] = self._convert(expression)
+        return self._sizes[expression]
+
+    def _convert(self, expression: sympy.Expr) -> Any:
+        if all(term.is_integer for term in expression.args):
+            for kinds, function in _SIZE_FUNCTIONS:
+                if isinstance(expression, kinds):
+                    return functools.reduce(function, map(self.size, expression.args))
+        if expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
+            return math.prod([self.size(expression.base)] * int(expression.exp))
+        # A symbol of PyTorch's, or a function of them that the language lacks.
+        name, factor = f"N{len(self.symbols)}", self._factors.get(expression, 1)
+        self.symbols[name] = expression / factor
+        return wrap(self._builder.symbol(name)) * factor
+
+    def _number(self, number: Number, is_value: bool) -> Any:
+        """A value is best passed as a scalar: each new size needs a new launch plan."""
+        if number.dtype == "i64" and not (is_value and number.node):
+            return self.size(number.expression)
+        if number.node is None:
+            raise Unsupported("it computes with a symbolic float")
+        if number.node not in self.values:
+            self.values[number.node] = wrap(self._builder.scalar(f"x{len(self.inputs)}", number.dtype))
+            self.inputs.append(number.node)
+        return self.values[number.node]
+
+    def _apply(self, step: Step, tensors: dict[Slot, Tensor]) -> Any:
+        def convert(argument: Any) -> Any:
+            if isinstance(argument, Number):
+                return self._number(argument, step.rule.takes_values)
+            return tensors[argument] if isinstance(argument, Slot) else argument
+
+        arguments, keywords = map_aggregate((step.arguments, step.keywords), convert)
+        slots = slots_in(step.result)
+        out = Type(slots[0].dtype, self._shape(slots[0]), len(slots))
+        result = step.rule.function(out, *arguments, **keywords)
+        if isinstance(step.result, Slot):
+            return self._conform(result, step.result, step.rule.kind)
+        pairs = zip(result, step.result, strict=True)
+        return [slot and self._conform(part, slot, step.rule.kind) for part, slot in pairs]
+
+    def _shape(self, slot: Slot) -> tuple[Any, ...]:
+        return tuple(self.size(extent) for extent in slot.shape)
+
+    def _conform(self, value: Any, slot: Slot, kind: Kind) -> Any:
+        """Rounds a rule's result once, and gives it the shape that PyTorch expects. None stands for zeros."""
+        dtype, shape = slot.dtype, self._shape(slot)
+        if value is None or 0 in slot.shape:
+            return call("zeros", shape, dtype)
+        value = call("cast", value, dtype)
+        broadcasts = kind is Kind.ELEMENTWISE or value.ndim in (0, len(shape))
+        return value.expand(shape) if broadcasts else value.reshape(shape)
+
+
+def _assign(tensors: dict[Slot, Tensor], slots: Any, values: Any) -> None:
+    tensors.update({slots: values} if isinstance(slots, Slot) else zip(slots, values, strict=True))

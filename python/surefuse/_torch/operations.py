@@ -1,0 +1,221 @@
+"""Describes a node of an ATen graph as steps that each have a rule, in terms that outlive the tracing."""
+
+import functools
+import operator
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy
+import torch
+from torch import fx
+from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
+from torch.fx.node import map_aggregate
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch.utils._sympy.functions import FloorDiv, Mod
+
+from surefuse import _dtypes
+from surefuse._torch import sizes
+from surefuse._torch.rules import DECOMPOSED, Kind, Rule, Unsupported, rule_for
+
+_NUMBER_DTYPES = {torch.SymInt: "i64", torch.SymFloat: "f64", torch.SymBool: "bool"}
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """A tensor that steps take or give."""
+
+    dtype: str
+    shape: tuple[sympy.Expr, ...]
+    strides: tuple[sympy.Expr, ...]
+    device: torch.device
+
+    @staticmethod
+    def of(tensor: torch.Tensor) -> "Slot":
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise Unsupported("only dense tensors are supported")
+        if tensor.device.type not in ("cpu", "cuda"):
+            raise Unsupported(f"there is no back end for {tensor.device.type}")
+        dtype = _dtypes.name_of(tensor.dtype)
+        if dtype is None:
+            raise Unsupported(f"{tensor.dtype} is not supported")
+        shape, strides = (tuple(map(sizes.expression_of, each)) for each in (tensor.shape, tensor.stride()))
+        return Slot(dtype, shape, strides, tensor.device)
+
+    @property
+    def is_host_scalar(self) -> bool:
+        """Such a tensor may meet those of any device."""
+        return self.device.type == "cpu" and not self.shape
+
+
+@dataclass(frozen=True)
+class Number:
+    """A Python number that differs from call to call."""
+
+    expression: sympy.Expr
+    dtype: str
+    node: fx.Node | None  # that gives its value, if one does
+
+
+@dataclass(frozen=True)
+class Step:
+    rule: Rule
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    result: Any  # a `Slot`, or a list of slots and None
+
+
+@dataclass
+class Operation:
+    """A node that can be part of a region."""
+
+    operands: dict[fx.Node, Any] = field(default_factory=dict)  # as `Step.result`
+    numbers: dict[fx.Node, None] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    result: Any = None
+    kind: Kind = Kind.OTHER
+    seed: Slot | None = None
+    symbols: set[sympy.Symbol] = field(default_factory=set)
+    divisions: set[tuple[sympy.Symbol, int]] = field(default_factory=set)  # of a symbol, by a constant
+
+    @property
+    def device(self) -> torch.device:
+        return slots_in(self.result)[0].device
+
+
+def slots_in(result: Any) -> list[Slot]:
+    return [result] if isinstance(result, Slot) else [slot for slot in result if slot is not None]
+
+
+def describe(node: fx.Node) -> Operation:
+    """Raises `Unsupported` unless the node has a rule, or comes apart into operators that do."""
+    recorder = _Recorder()
+    arguments, keywords = fx.map_arg((node.args, node.kwargs), functools.cache(recorder.declare))
+    operation = recorder.operation
+    value = node.meta.get("val")
+    if rule := rule_for(node.target):
+        operation.result = recorder.record(rule, arguments, keywords, value)
+        operation.kind = rule.kind
+    else:
+        decomposition = _decomposition(node.target)
+        fake_mode = next(each for each in tree_leaves(value) if each is not None).fake_mode
+        with fake_mode, enable_python_dispatcher(), torch._C._DisableAutocast(), recorder:
+            result = decomposition(*arguments, **keywords)
+        operation.result = recorder.record(_SAME, (result,), {}, value)
+        is_elementwise = all(step.rule.kind in (Kind.ELEMENTWISE, Kind.VIEW) for step in operation.steps)
+        operation.kind = (
+            Kind.ELEMENTWISE if is_elementwise and isinstance(value, torch.Tensor) else Kind.OTHER
+        )
+    return operation
+
+
+def describe_part(node: fx.Node, whole: Operation) -> Operation:
+    """For a `getitem` that picks one of several results."""
+    recorder = _Recorder()
+    parts = recorder.operation.operands[node.args[0]] = list(whole.result)
+    step = Step(_SAME, (parts[node.args[1]],), {}, recorder.slots_for(node.meta["val"]))
+    recorder.operation.steps.append(step)
+    recorder.operation.result = step.result
+    recorder.operation.kind = Kind.VIEW if whole.kind is Kind.VIEW else Kind.PART
+    return recorder.operation
+
+
+def is_part(node: fx.Node) -> bool:
+    return node.target is operator.getitem
+
+
+_SAME = Rule(lambda out, x: x, Kind.VIEW)
+
+
+def _decomposition(target: Any) -> Any:
+    if getattr(target, "overloadpacket", None) not in DECOMPOSED or target not in decomposition_table:
+        raise Unsupported("Surefuse does not have this operator")
+    return decomposition_table[target]
+
+
+class _Recorder(TorchDispatchMode):  # type: ignore[misc]
+    """Writes down the operators that are applied to fake tensors."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.operation = Operation()
+        self._slots: dict[int, tuple[torch.Tensor, Slot]] = {}  # the tensor is kept, so that its id stays its
+        self._numbers: dict[sympy.Expr, fx.Node] = {}
+
+    def declare(self, operand: fx.Node) -> Any:
+        value = operand.meta.get("val")
+        if isinstance(value, torch.Tensor):
+            value = value.detach() if id(value) in self._slots or value.requires_grad else value
+            self.operation.operands[operand] = self.slots_for(value)
+        elif isinstance(value, sizes.SYMBOLIC_TYPES):
+            self._numbers[value.node.expr] = operand
+        elif not isinstance(value, (int, float)):
+            raise Unsupported("an operand is neither a tensor nor a number")
+        return value
+
+    def slots_for(self, value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return [None if item is None else self.slots_for(item) for item in value]
+        if not isinstance(value, torch.Tensor):
+            raise Unsupported("the result is not a tensor")
+        slot = Slot.of(value)
+        self._slots[id(value)] = value, slot
+        for size in value.shape:
+            self._note(size)
+        return slot
+
+    def record(self, rule: Rule, arguments: Any, keywords: Any, value: Any) -> Any:
+        arguments, keywords = map_aggregate((arguments, keywords), self._replace)
+        result = self.slots_for(value)
+        if not slots_in(result):
+            raise Unsupported("it gives no tensor")
+        if rule.kind is Kind.RANDOM:
+            self.operation.seed = Slot("i64", (), (), slots_in(result)[0].device)
+            keywords = {**keywords, "seed": self.operation.seed}
+        self.operation.steps.append(Step(rule, arguments, dict(keywords), result))
+        return result
+
+    def __torch_dispatch__(self, target: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        keywords = kwargs or {}
+        rule = rule_for(target)
+        if rule and rule.kind not in (Kind.RANDOM, Kind.MUTATION):
+            value = target(*args, **keywords)
+            self.record(rule, args, keywords, value)
+            return value
+        if not any("Tensor" in str(result.type) for result in target._schema.returns):
+            return target(*args, **keywords)
+        with self:
+            if target.namespace == "prims":
+                return target.impl_aten(*args, **keywords)
+            if (value := target.decompose(*args, **keywords)) is not NotImplemented:
+                return value
+            if target.overloadpacket not in DECOMPOSED or target._schema.is_mutable:
+                raise Unsupported(f"it needs {target}")
+            return _decomposition(target)(*args, **keywords)
+
+    def _replace(self, argument: Any) -> Any:
+        if isinstance(argument, torch.Tensor):
+            if id(argument) not in self._slots:
+                raise Unsupported("it needs a table of constants")
+            return self._slots[id(argument)][1]
+        if not isinstance(argument, sizes.SYMBOLIC_TYPES):
+            return argument
+        expression = argument.node.expr
+        if expression.is_Integer:
+            return int(expression)
+        node = self._numbers.get(expression)
+        if node is not None:
+            self.operation.numbers[node] = None
+        self._note(argument)
+        return Number(expression, _NUMBER_DTYPES[type(argument)], node)
+
+    def _note(self, size: Any) -> None:
+        if not isinstance(size, torch.SymInt):
+            return
+        expression = size.node.expr
+        self.operation.symbols |= expression.free_symbols
+        for division in expression.atoms(FloorDiv, Mod) | size.node.shape_env.divisible:
+            dividend, divisor = division.args
+            if divisor.is_Integer and divisor > 1 and len(dividend.free_symbols) == 1:
+                self.operation.divisions |= {(each, int(divisor)) for each in dividend.free_symbols}

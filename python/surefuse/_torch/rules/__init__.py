@@ -1,0 +1,15 @@
+"""How each ATen operator is written in the language. Importing a module of this package registers its rules."""
+
+from surefuse._torch.rules import (  # noqa: F401
+    activations,
+    arithmetic,
+    creation,
+    indexing,
+    losses,
+    norms,
+    reductions,
+    views,
+)
+from surefuse._torch.rules.registry import DECOMPOSED, RULES, Kind, Rule, Type, Unsupported, rule_for
+
+__all__ = ["DECOMPOSED", "RULES", "Kind", "Rule", "Type", "Unsupported", "rule_for"]

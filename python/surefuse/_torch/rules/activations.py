@@ -1,0 +1,63 @@
+"""Activations, dropout, and their gradients."""
+
+import math
+from typing import Any
+
+from surefuse import _functions as sf
+from surefuse._torch.rules.registry import Kind, Type, decompose, elementwise, promoted, rule, scaled, wide
+from surefuse._tracing import Tensor
+
+elementwise(
+    {
+        "relu": sf.relu,
+        "sigmoid": sf.sigmoid,
+        "silu": sf.silu,
+        "gelu": sf.gelu,
+        "mish": sf.mish,
+        "softplus": sf.softplus,
+        "leaky_relu": sf.leaky_relu,
+        "elu": lambda x, alpha=1, scale=1, input_scale=1: sf.where(
+            x > 0, scaled(x, scale), scaled(sf.expm1(scaled(x, input_scale)), alpha * scale)
+        ),
+        "celu": lambda x, alpha=1: sf.where(x > 0, x, sf.expm1(x / alpha) * alpha),
+        "hardsigmoid": lambda x: sf.clamp(x + 3, 0, 6) / 6,
+        "hardswish": lambda x: x * sf.clamp(x + 3, 0, 6) / 6,
+        "_prelu_kernel": lambda x, slope: sf.where(x > 0, x, x * slope),
+        "sigmoid_backward": lambda grad, y: grad * (1 - y) * y,
+        "tanh_backward": lambda grad, y: grad * (1 - y * y),
+        "silu_backward": lambda grad, x: grad * sf.sigmoid(x) * (1 + x * (1 - sf.sigmoid(x))),
+        "threshold_backward": lambda grad, x, threshold: sf.where(x <= threshold, 0, grad),
+        "hardshrink_backward softshrink_backward": lambda grad, x, bound: sf.where(abs(x) <= bound, 0, grad),
+        "native_dropout_backward": lambda grad, mask, scale: grad * mask * scale,
+    }
+)
+decompose(
+    """_prelu_kernel_backward elu_backward glu glu_backward hardshrink hardsigmoid_backward hardswish_backward
+    hardtanh hardtanh_backward leaky_relu_backward log_sigmoid_backward mish_backward rrelu_with_noise_backward
+    softplus_backward softshrink threshold"""
+)
+
+
+@promoted("gelu_backward")
+def _gelu_backward(grad: Tensor, x: Tensor, approximate: str = "none") -> Any:
+    if approximate == "none":
+        density = sf.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+        return grad * (sf.erfc(x * -math.sqrt(0.5)) * 0.5 + x * density)
+    # The forward function is x * sigmoid(u), where u = x * (linear + cubic * x^2).
+    linear = math.sqrt(8 / math.pi)
+    cubic = 0.044715 * linear
+    gate = sf.sigmoid(x * (x * x * cubic + linear))
+    return grad * gate * (1 + x * (1 - gate) * (x * x * (3 * cubic) + linear))
+
+
+@rule("log_sigmoid_forward")
+def _log_sigmoid(out: Type, x: Tensor) -> tuple[Tensor, Tensor]:
+    return sf.log_sigmoid(x), sf.exp(-abs(wide(x)))
+
+
+@rule("native_dropout", Kind.RANDOM, takes_values=True)
+def _dropout(out: Type, x: Tensor, p: Any, train: bool | None, *, seed: Tensor) -> tuple[Any, Any]:
+    if train is False:
+        return x, True
+    kept = sf.rand(out.shape, seed) >= p
+    return wide(x) * kept * (0.0 if p == 1 else 1 / (1 - p)), kept

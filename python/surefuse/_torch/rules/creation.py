@@ -1,0 +1,84 @@
+"""Tensors that come from no input: constants, ramps and random numbers."""
+
+from typing import Any
+
+from surefuse import _functions as sf
+from surefuse._torch.rules.registry import (
+    Kind,
+    Type,
+    Unsupported,
+    decompose,
+    is_constant,
+    is_float,
+    rule,
+    scaled,
+)
+from surefuse._tracing import Tensor
+
+decompose("eye linspace logspace")
+
+
+@rule(
+    """zeros zeros_like new_zeros zero _efficientzerotensor
+    empty empty_like empty_permuted empty_strided new_empty new_empty_strided""",
+    Kind.ELEMENTWISE,
+)
+def _zeros(out: Type, *layout: Any, **options: Any) -> int:
+    return 0
+
+
+@rule("ones ones_like new_ones", Kind.ELEMENTWISE)
+def _ones(out: Type, *layout: Any, **options: Any) -> int:
+    return 1
+
+
+@rule("full full_like new_full scalar_tensor", Kind.ELEMENTWISE, takes_values=True)
+def _full(out: Type, *arguments: Any, **options: Any) -> Any:
+    return arguments[-1]
+
+
+@rule("arange", Kind.ELEMENTWISE, takes_values=True)
+def _arange(out: Type, *bounds: Any, **options: Any) -> Any:
+    start = bounds[0] if len(bounds) > 1 else 0
+    step = bounds[2] if len(bounds) > 2 else 1
+    if is_float(out.dtype):
+        is_whole = not any(
+            isinstance(each, float) or is_float(getattr(each, "dtype", "")) for each in (start, step)
+        )
+        ramp = sf.iota(out.shape[0], "i64" if is_whole else "f64")
+    else:
+        ramp, start, step = sf.iota(out.shape[0]), _whole(start), _whole(step)
+    return scaled(ramp, step) if is_constant(start, 0) else scaled(ramp, step) + start
+
+
+def _whole(number: Any) -> Any:
+    return (
+        number.astype("i64")
+        if isinstance(number, Tensor)
+        else int(number)
+        if isinstance(number, float)
+        else number
+    )
+
+
+def _check_generator(options: dict[str, Any]) -> None:
+    if options.get("generator") is not None:
+        raise Unsupported("it draws from a generator of its own")
+
+
+@rule("rand rand_like", Kind.RANDOM)
+def _rand(out: Type, *layout: Any, seed: Tensor, **options: Any) -> Tensor:
+    _check_generator(options)
+    return sf.rand(out.shape, seed, dtype=out.dtype)
+
+
+@rule("randn randn_like", Kind.RANDOM)
+def _randn(out: Type, *layout: Any, seed: Tensor, **options: Any) -> Tensor:
+    _check_generator(options)
+    return sf.randn(out.shape, seed, dtype=out.dtype)
+
+
+@rule("bernoulli", Kind.RANDOM, takes_values=True)
+def _bernoulli(out: Type, x: Tensor, p: Any = None, *, seed: Tensor, **options: Any) -> Any:
+    _check_generator(options)
+    return sf.rand(out.shape, seed) < (x.astype("f32") if p is None else p)

@@ -1,0 +1,199 @@
+"""Layer, RMS, batch, group and weight normalization, and their gradients."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from surefuse import _functions as sf
+from surefuse._torch.rules.registry import Type, rule, wide
+from surefuse._tracing import Tensor
+
+Results = tuple[Any, ...]
+Affine = Tensor | None
+
+
+def _affine(x: Any, weight: Affine, bias: Affine = None) -> Any:
+    x = x if weight is None else x * weight.astype(x.dtype)
+    return x if bias is None else x + bias.astype(x.dtype)
+
+
+def _normalize(x: Tensor, axes: list[int], eps: Any) -> Results:
+    """The normalized values, the mean, the variance and its inverse root, in the very form of `layer_norm`."""
+    variance, mean = sf.var_mean(wide(x), axes, True, 0)
+    centered = wide(x) - mean
+    rstd = sf.rsqrt(variance + eps)
+    return centered * rstd, mean, variance, rstd
+
+
+def _input_gradient(grad: Any, normed: Any, rstd: Any, axes: list[int]) -> Any:
+    """`grad` is that of the normalized values."""
+    return rstd * (grad - sf.mean(grad, axes, True) - normed * sf.mean(grad * normed, axes, True))
+
+
+def _split_axes(x: Tensor, normalized_shape: Sequence[Any]) -> tuple[list[int], list[int]]:
+    leading = x.ndim - len(normalized_shape)
+    return list(range(leading)), list(range(leading, x.ndim))
+
+
+@rule("native_layer_norm")
+def _layer_norm(
+    out: Type, x: Tensor, shape: Sequence[Any], weight: Affine, bias: Affine, eps: Any
+) -> Results:
+    normed, mean, _, rstd = _normalize(x, _split_axes(x, shape)[1], eps)
+    return _affine(normed, weight, bias), mean, rstd
+
+
+@rule("native_layer_norm_backward")
+def _layer_norm_backward(
+    out: Type,
+    grad: Tensor,
+    x: Tensor,
+    shape: Sequence[Any],
+    mean: Tensor,
+    rstd: Tensor,
+    weight: Affine,
+    *rest: Any,
+) -> Results:
+    rows, columns = _split_axes(x, shape)
+    normed = (wide(x) - wide(mean)) * wide(rstd)
+    dx = _input_gradient(_affine(wide(grad), weight), normed, wide(rstd), columns)
+    return dx, sf.sum(wide(grad) * normed, rows), sf.sum(wide(grad), rows)
+
+
+@rule("_fused_rms_norm")
+def _rms_norm(out: Type, x: Tensor, shape: Sequence[Any], weight: Affine, eps: Any) -> Results:
+    x = wide(x)
+    if eps is None:
+        eps = torch.finfo(torch.float64 if x.dtype == "f64" else torch.float32).eps
+    rstd = sf.rsqrt(sf.mean(x * x, _split_axes(x, shape)[1], True) + eps)
+    return _affine(x * rstd, weight), rstd
+
+
+@rule("_fused_rms_norm_backward")
+def _rms_norm_backward(
+    out: Type, grad: Tensor, x: Tensor, shape: Sequence[Any], rstd: Tensor, weight: Affine, wanted: Any
+) -> Results:
+    rows, columns = _split_axes(x, shape)
+    rstd = wide(rstd).reshape([*x.shape[: len(rows)], *[1] * len(columns)])
+    normed, weighted = wide(x) * rstd, _affine(wide(grad), weight)
+    return rstd * (weighted - normed * sf.mean(weighted * normed, columns, True)), sf.sum(
+        wide(grad) * normed, rows
+    )
+
+
+def _by_channel(x: Tensor, *vectors: Affine) -> list[Any]:
+    shape = [1, x.shape[1], *[1] * (x.ndim - 2)]
+    return [None if vector is None else vector.reshape(shape).astype(wide(x).dtype) for vector in vectors]
+
+
+def _batch_axes(x: Tensor) -> list[int]:
+    return [0, *range(2, x.ndim)]
+
+
+@rule("_native_batch_norm_legit_functional")
+def _batch_norm(
+    out: Type,
+    x: Tensor,
+    weight: Affine,
+    bias: Affine,
+    running_mean: Affine,
+    running_variance: Affine,
+    training: bool,
+    momentum: Any,
+    eps: Any,
+) -> Results:
+    scale, shift, old_mean, old_variance = _by_channel(x, weight, bias, running_mean, running_variance)
+    if not training:
+        rstd = sf.rsqrt(old_variance + eps)
+        return _affine((wide(x) - old_mean) * rstd, scale, shift), old_mean, rstd, old_mean, old_variance
+    normed, mean, variance, rstd = _normalize(x, _batch_axes(x), eps)
+    results = _affine(normed, scale, shift), mean, rstd
+    if old_mean is None:
+        return results
+    count: Any = math.prod(x.shape[axis] for axis in _batch_axes(x))
+    unbiased = variance * count / (count - 1)
+    return (
+        *results,
+        mean * momentum + old_mean * (1 - momentum),
+        unbiased * momentum + old_variance * (1 - momentum),
+    )
+
+
+@rule("_native_batch_norm_legit")
+def _batch_norm_without_statistics(out: Type, x: Tensor, weight: Affine, bias: Affine, *rest: Any) -> Results:
+    return _batch_norm(out, x, weight, bias, None, None, *rest)
+
+
+@rule("_native_batch_norm_legit_no_training")
+def _batch_norm_for_inference(out: Type, *arguments: Any) -> Results:
+    x, weight, bias, mean, variance, momentum, eps = arguments
+    return _batch_norm(out, x, weight, bias, mean, variance, False, momentum, eps)[:3]
+
+
+@rule("native_batch_norm_backward")
+def _batch_norm_backward(out: Type, grad: Tensor, x: Tensor, weight: Affine, *rest: Any) -> Results:
+    running_mean, running_variance, saved_mean, saved_rstd, training, eps, _ = rest
+    if training:
+        scale, mean, rstd = _by_channel(x, weight, saved_mean, saved_rstd)
+    else:
+        scale, mean, variance = _by_channel(x, weight, running_mean, running_variance)
+        rstd = sf.rsqrt(variance + eps)
+    grad, axes = wide(grad), _batch_axes(x)
+    # The sums need no `rstd` for each element, and serve the input's gradient too.
+    centered = wide(x) - mean
+    bias_grad = sf.sum(grad, axes, True)
+    weight_grad = sf.sum(grad * centered, axes, True) * rstd
+    if training:
+        count: Any = math.prod(x.shape[axis] for axis in axes)
+        grad = grad - bias_grad / count - centered * (weight_grad * rstd / count)
+    return grad * _affine(rstd, scale), weight_grad, bias_grad
+
+
+def _by_group(x: Tensor, groups: int, *vectors: Affine) -> list[Any]:
+    """The tensor as [batch, group, channel, ...], and then vectors of its channels to go with it."""
+    batch, channels, *rest = x.shape
+    shape = [groups, channels // groups, *[1] * len(rest)]
+    grouped = wide(x).reshape([batch, groups, channels // groups, *rest])
+    return [grouped, *(None if vector is None else vector.reshape(shape) for vector in vectors)]
+
+
+@rule("native_group_norm")
+def _group_norm(out: Type, x: Tensor, weight: Affine, bias: Affine, *rest: Any) -> Results:
+    *_, groups, eps = rest
+    grouped, scale, shift = _by_group(x, groups, weight, bias)
+    normed, mean, _, rstd = _normalize(grouped, list(range(2, grouped.ndim)), eps)
+    return _affine(normed, scale, shift), mean, rstd
+
+
+@rule("native_group_norm_backward")
+def _group_norm_backward(
+    out: Type, grad: Tensor, x: Tensor, mean: Tensor, rstd: Tensor, weight: Affine, *rest: Any
+) -> Results:
+    *_, groups, _ = rest
+    grouped, scale = _by_group(x, groups, weight)
+    grad = _by_group(grad, groups)[0]
+    mean, rstd = (wide(each).reshape([*each.shape, *[1] * (grouped.ndim - 2)]) for each in (mean, rstd))
+    normed = (grouped - mean) * rstd
+    dx = _input_gradient(_affine(grad, scale), normed, rstd, list(range(2, grouped.ndim)))
+    # Each image's sums come with its other ones, which leaves little for the sum over the batch.
+    pixels = list(range(3, grouped.ndim))
+    return dx, sf.sum(grad * normed, pixels).sum(0), sf.sum(grad, pixels).sum(0)
+
+
+@rule("_weight_norm_interface")
+def _weight_norm(out: Type, direction: Tensor, length: Tensor, axis: int = 0) -> Results:
+    others = [each for each in range(direction.ndim) if each != axis]
+    norm = sf.sqrt(sf.sum(sf.square(wide(direction)), others, True))
+    return wide(direction) * (wide(length).reshape(norm.shape) / norm), norm
+
+
+@rule("_weight_norm_interface_backward")
+def _weight_norm_backward(
+    out: Type, grad: Tensor, direction: Tensor, length: Tensor, norm: Tensor, axis: int
+) -> Results:
+    others = [each for each in range(direction.ndim) if each != axis]
+    projection = sf.sum(wide(grad) * wide(direction), others, True)
+    length, norm = wide(length).reshape(projection.shape), wide(norm).reshape(projection.shape)
+    return length / norm * (wide(grad) - wide(direction) * (projection / (norm * norm))), projection / norm

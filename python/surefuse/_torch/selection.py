@@ -1,0 +1,131 @@
+"""Decides which nodes are ours, by lowering each on trial, and says why the others are not."""
+
+import re
+from typing import Any
+
+import torch
+from torch import fx
+from torch.utils._pytree import tree_leaves
+
+from surefuse import _native, _tracing
+from surefuse._report import Fallback
+from surefuse._torch import operations, sizes
+from surefuse._torch.lowering import Writer
+from surefuse._torch.operations import Operation, Slot, slots_in
+from surefuse._torch.rules import Kind, Unsupported
+
+aten = torch.ops.aten
+
+# Vendors' libraries do these best.
+_LIBRARY_OPERATORS = re.compile(
+    r"(add|addb|b|badd|_int_|_scaled_|_grouped_|_scaled_grouped_)?mm(_v2)?|(add)?mv|v?dot|_addmm_activation"
+    r"|_trilinear|.*conv(olution|_|\dd).*|.*attention.*"
+)
+_STORAGE_READERS = (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default)
+
+
+def select_operations(
+    graph: fx.Graph, sources: sizes.Sources
+) -> tuple[dict[fx.Node, Operation], list[Fallback]]:
+    selected: dict[fx.Node, Operation] = {}
+    fallbacks = []
+    with _tracing.tracing("trial") as builder:
+        writer = Writer(builder, {})
+        for node in graph.nodes:
+            if node.op != "call_function" or not _has_tensor(node):
+                continue
+            if operations.is_part(node):
+                if node.args[0] in selected:
+                    selected[node] = operations.describe_part(node, selected[node.args[0]])
+                continue
+            try:
+                selected[node] = _try(node, writer, sources)
+            except Exception as error:  # a decomposition may raise anything, and PyTorch can still run it
+                if not is_view(node) and not _LIBRARY_OPERATORS.fullmatch(_name(node).split(".")[1]):
+                    fallbacks.append(Fallback(_name(node), _reason(error)))
+    return selected, fallbacks
+
+
+def is_view(node: fx.Node) -> bool:
+    """Whether its result shares the memory of its first argument."""
+    if operations.is_part(node):
+        return is_view(node.args[0])
+    return node.target is aten._unsafe_view.default or bool(getattr(node.target, "is_view", False))
+
+
+def aliases_of(base: fx.Node) -> list[fx.Node]:
+    aliases = [base]
+    for alias in aliases:
+        aliases += [user for user in alias.users if is_view(user) and user.args[0] is alias]
+    return aliases
+
+
+def readers_of(base: fx.Node) -> list[fx.Node]:
+    return [user for alias in aliases_of(base) for user in alias.users]
+
+
+def _has_tensor(node: fx.Node) -> bool:
+    return any(isinstance(value, torch.Tensor) for value in tree_leaves(node.meta.get("val")))
+
+
+def _name(node: fx.Node) -> str:
+    if isinstance(node.target, torch._ops.OpOverload):
+        return str(node.target)
+    return f"{getattr(node.target, 'namespace', 'python')}.{getattr(node.target, '__name__', node.target)}"
+
+
+def _reason(error: Exception) -> str:
+    message = str(error).partition("\n")[0]
+    return (
+        message if isinstance(error, (Unsupported, _native.Error)) else f"{type(error).__name__}: {message}"
+    )
+
+
+def _try(node: fx.Node, writer: Writer, sources: sizes.Sources) -> Operation:
+    operation = operations.describe(node)
+    if is_view(node) and operation.kind is not Kind.VIEW:
+        raise Unsupported("a kernel reads this view best through its strides")
+    if operation.kind is not Kind.VIEW:
+        _check_devices(operation)
+        _check_layout(node, operation)
+    if operation.kind is Kind.MUTATION:
+        _check_mutation(node)
+    for slot in slots_in(operation.result):
+        operation.symbols.update(*(stride.free_symbols for stride in slot.strides))
+    if not all(symbol in sources and sources[symbol] < node for symbol in operation.symbols):
+        raise Unsupported("a size depends on data")
+
+    for operand, slot in operation.operands.items():
+        writer.values.pop(operand, None)  # a fresh input keeps the trial program shallow
+        writer.declare(operand, slot)
+    writer.write(node, operation)
+    return operation
+
+
+def _check_devices(operation: Operation) -> None:
+    slots: list[Slot] = list(operation.operands.values())
+    if any(slot.device != operation.device and not slot.is_host_scalar for slot in slots):
+        raise Unsupported("it moves data between devices")
+
+
+def _check_layout(node: fx.Node, operation: Operation) -> None:
+    """Our results have memory of their own, in which no two elements meet."""
+    for slot in slots_in(operation.result):
+        if 0 not in slot.shape and any(
+            a == 0 and b != 1 for a, b in zip(slot.strides, slot.shape, strict=True)
+        ):
+            raise Unsupported("its result overlaps itself")
+    value: Any = node.meta["val"]
+    if isinstance(value, torch.Tensor) and any(
+        reader.target in _STORAGE_READERS for reader in readers_of(node)
+    ):
+        storage = sizes.expression_of(value.untyped_storage().nbytes())
+        if storage != sizes.expression_of(value.numel()) * value.itemsize:
+            raise Unsupported("as_strided may read memory beside its result")
+
+
+def _check_mutation(node: fx.Node) -> None:
+    target = node.args[0]
+    is_last = all(reader <= node or reader.op == "output" for reader in readers_of(target))
+    if target.op != "placeholder" or not is_last or any(user.op != "output" for user in node.users):
+        raise Unsupported("the tensor that it overwrites is read afterwards")

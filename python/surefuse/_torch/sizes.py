@@ -1,0 +1,90 @@
+"""Where a running graph finds the values of its symbolic sizes."""
+
+import math
+from typing import Any
+
+import sympy
+import torch
+from torch import fx
+from torch.utils._sympy.interp import sympy_interp
+from torch.utils._sympy.reference import PythonReferenceAnalysis
+
+aten = torch.ops.aten
+
+# For each symbol, a node that gives its value.
+Sources = dict[sympy.Symbol, fx.Node]
+
+SYMBOLIC_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_QUERIES = (aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default, aten.sym_storage_offset.default)
+
+
+def expression_of(size: Any) -> sympy.Expr:
+    return size.node.expr if isinstance(size, SYMBOLIC_TYPES) else sympy.Integer(size)
+
+
+def evaluate(size: sympy.Expr, values: dict[sympy.Symbol, sympy.Integer]) -> int:
+    return int(size.xreplace(values))
+
+
+def typical_count(tensor: torch.Tensor) -> int:
+    """The number of elements in the traced call. An extent that depends on data counts as a large one."""
+    hints = (size.node.hint if isinstance(size, torch.SymInt) else size for size in tensor.shape)
+    return math.prod(1024 if hint is None else int(hint) for hint in hints)
+
+
+def is_arithmetic(node: fx.Node) -> bool:
+    """Whether it only makes a Python number from others."""
+    is_python = node.op == "call_function" and not isinstance(node.target, torch._ops.OperatorBase)
+    operands = (operand.meta.get("val", 0) for operand in node.all_input_nodes)
+    numbers = (*SYMBOLIC_TYPES, int, float)
+    return is_python and all(isinstance(value, numbers) for value in (node.meta.get("val", 0), *operands))
+
+
+def find_sources(graph: fx.Graph) -> Sources:
+    """Also answers each question about a tensor's size from these, so that the tensor need not exist."""
+    sources: Sources = {}
+    nodes = list(graph.nodes)
+    first_operation = next(node for node in nodes if node.op != "placeholder")
+    for node in sorted(graph.find_nodes(op="placeholder"), key=lambda each: _is_tensor(each)):
+        with graph.inserting_before(first_operation):
+            _bind(graph, node, sources)
+    for node in nodes:
+        if node.op == "call_function":
+            with graph.inserting_before(node.next):
+                if node.target not in _QUERIES or not _answer(graph, node, sources):
+                    _bind(graph, node, sources)
+    return sources
+
+
+def _is_tensor(node: fx.Node) -> bool:
+    return isinstance(node.meta.get("val"), torch.Tensor)
+
+
+def _bind(graph: fx.Graph, node: fx.Node, sources: Sources) -> None:
+    def is_new(size: Any) -> bool:
+        return isinstance(size, torch.SymInt) and size.node.expr.is_Symbol and size.node.expr not in sources
+
+    value: Any = node.meta.get("val")
+    if is_new(value):
+        sources[value.node.expr] = node
+    if not _is_tensor(node) or value.layout != torch.strided:
+        return
+    for query, sizes in ((aten.sym_size.int, value.shape), (aten.sym_stride.int, value.stride())):
+        for axis, size in enumerate(sizes):
+            if is_new(size):
+                sources[size.node.expr] = graph.call_function(query, (node, axis))
+                sources[size.node.expr].meta["val"] = size
+
+
+def _answer(graph: fx.Graph, query: fx.Node, sources: Sources) -> bool:
+    size = expression_of(query.meta["val"])
+    if not size.free_symbols <= sources.keys():
+        return False
+    tracer = fx.proxy.GraphAppendingTracer(graph)
+    symbols = {symbol: fx.Proxy(sources[symbol], tracer) for symbol in size.free_symbols}
+    answer = sympy_interp(PythonReferenceAnalysis, symbols, size)
+    node = answer.node if isinstance(answer, fx.Proxy) else graph.call_function(int, (answer,))
+    node.meta.setdefault("val", query.meta["val"])
+    query.replace_all_uses_with(node)
+    graph.erase_node(query)
+    return True

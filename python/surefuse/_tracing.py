@@ -1,0 +1,197 @@
+"""The values that a function sees while it is traced into a program."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, cast
+
+from surefuse import _dtypes, _native
+
+_builder: contextvars.ContextVar[_native.Builder] = contextvars.ContextVar("builder")
+
+
+class NotTracing(_native.Error):
+    """A function of the language was called with no program to add to."""
+
+
+class NeedsValue(TypeError):
+    """Python asked for the value of something that has none until the program runs."""
+
+
+@contextlib.contextmanager
+def tracing(name: str) -> Iterator[_native.Builder]:
+    """Starts a program, to which `call` adds."""
+    builder = _native.Builder(name)
+    token = _builder.set(builder)
+    try:
+        yield builder
+    finally:
+        _builder.reset(token)
+
+
+def is_tracing() -> bool:
+    return _builder.get(None) is not None
+
+
+def call(function: str, /, *arguments: object, **keywords: object) -> Any:
+    """Applies a function of the language."""
+    builder = _builder.get(None)
+    if builder is None:
+        raise NotTracing(f"surefuse.{function} works only inside a function that surefuse.jit traces")
+    named = {name: unwrap(value) for name, value in keywords.items()}
+    return wrap(builder.call(function, [unwrap(argument) for argument in arguments], named))
+
+
+def wrap(value: object) -> Any:
+    if isinstance(value, _native.Value):
+        return Size(value) if value.is_size else Tensor(value)
+    return tuple(wrap(item) for item in value) if isinstance(value, tuple) else value
+
+
+def unwrap(value: object) -> object:
+    if isinstance(value, Traced):
+        return value._value
+    if value is None or isinstance(value, (int, float, str)):
+        return value
+    if isinstance(value, (list, tuple)):
+        return [unwrap(item) for item in value]
+    if isinstance(value, slice):
+        return slice(unwrap(value.start), unwrap(value.stop), unwrap(value.step))
+    if isinstance(value, numbers.Real):  # NumPy's scalars
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    if hasattr(value, "__dlpack__") and not isinstance(value, type):
+        raise TypeError("a traced function can use only the tensors that are passed to it as arguments")
+    return _dtypes.name_of(value) or value
+
+
+def _operator(function: str, *, swapped: bool = False) -> Callable[..., Any]:
+    if swapped:
+        return lambda right, left: call(function, left, right)
+    return lambda *operands: call(function, *operands)
+
+
+def _method(function: str) -> Any:
+    def method(self: Tensor, /, *arguments: object, **keywords: object) -> Any:
+        return call_loosely(function, self, *arguments, **keywords)
+
+    return method
+
+
+_PARAMETERS = {
+    name: {parameter[0] for parameter in parameters} for name, parameters in _native.function_table().items()
+}
+_SYNONYMS = {"axis": ("axes",), "dim": ("axes", "axis"), "keepdim": ("keepdims",)}
+
+
+def call_loosely(function: str, /, *arguments: object, **keywords: object) -> Any:
+    """As `call`, but also takes NumPy's and PyTorch's words for axes."""
+    for synonym in _SYNONYMS.keys() & keywords.keys():
+        for name in _PARAMETERS[function].intersection(_SYNONYMS[synonym]) - keywords.keys():
+            keywords[name] = keywords.pop(synonym)
+    return call(function, *arguments, **keywords)
+
+
+class Traced:
+    """What tensors and sizes share: the operators."""
+
+    __slots__ = ("_value",)
+    __array_ufunc__ = None  # so that `numpy.float32(2) * x` comes to `__rmul__`
+
+    def __init__(self, value: _native.Value) -> None:
+        self._value = value
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._value})"
+
+    def _refuse_value(self) -> NoReturn:
+        raise NeedsValue(f"{self!r} has no value while it is traced; to choose by data, use surefuse.where")
+
+    __bool__ = __index__ = __int__ = __float__ = _refuse_value
+
+    __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", swapped=True)
+    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", swapped=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", swapped=True)
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", swapped=True)
+    __and__, __rand__ = _operator("and"), _operator("and", swapped=True)
+    __or__, __ror__ = _operator("or"), _operator("or", swapped=True)
+    __xor__, __rxor__ = _operator("xor"), _operator("xor", swapped=True)
+    __lshift__, __rlshift__ = _operator("shift_left"), _operator("shift_left", swapped=True)
+    __rshift__, __rrshift__ = _operator("shift_right"), _operator("shift_right", swapped=True)
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __neg__, __invert__, __abs__ = _operator("neg"), _operator("not"), _operator("abs")
+
+    def __pos__(self) -> Any:
+        return self
+
+
+class Size(Traced):
+    """An extent that may differ from call to call."""
+
+    __slots__ = ()
+
+
+class Tensor(Traced):
+    """A tensor of a program that is being traced. It has a dtype and a shape, but no elements."""
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> str:
+        """Its name in the language, such as "bf16"."""
+        return self._value.dtype
+
+    @property
+    def shape(self) -> tuple[Size | int, ...]:
+        return cast(tuple[Size | int, ...], wrap(self._value.shape))
+
+    @property
+    def ndim(self) -> int:
+        return len(self._value.shape)
+
+    @property
+    def T(self) -> Tensor:
+        return self.permute(*reversed(range(self.ndim)))
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("a 0-d tensor has no length")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[position] for position in range(len(self)))
+
+    def __getitem__(self, items: object) -> Tensor:
+        return cast(Tensor, call("index", self, items if isinstance(items, tuple) else [items]))
+
+    def astype(self, dtype: object) -> Tensor:
+        """`dtype` is a name such as "f32", or one of NumPy's or PyTorch's."""
+        return cast(Tensor, call("cast", self, dtype))
+
+    def reshape(self, *shape: Size | int | Sequence[Size | int]) -> Tensor:
+        return cast(Tensor, call("reshape", self, _one_list(shape)))
+
+    def expand(self, *shape: Size | int | Sequence[Size | int]) -> Tensor:
+        return cast(Tensor, call("expand", self, _one_list(shape)))
+
+    def permute(self, *axes: int | Sequence[int]) -> Tensor:
+        return cast(Tensor, call("permute", self, _one_list(axes)))
+
+    transpose, squeeze, unsqueeze = _method("transpose"), _method("squeeze"), _method("unsqueeze")
+    flatten, clamp, cumsum = _method("flatten"), _method("clamp"), _method("cumsum")
+    sum, prod, mean = _method("sum"), _method("prod"), _method("mean")
+    var, std, softmax = _method("var"), _method("std"), _method("softmax")
+    max, min, any, all = _method("max"), _method("min"), _method("any"), _method("all")
+    argmax, argmin = _method("argmax"), _method("argmin")
+
+
+def _one_list(items: tuple[object, ...]) -> object:
+    return items[0] if len(items) == 1 and isinstance(items[0], (list, tuple)) else items
