@@ -57,6 +57,7 @@ AxisSet axis_set(const std::vector<int>& axes) {
 
 std::vector<DType> state_dtypes(const Node& reduction) {
   if (reduction.op == graph::Op::Welford) return {reduction.dtype, reduction.dtype, reduction.dtype};
+  if (reduction.op == graph::Op::SumExp) return {reduction.dtype, reduction.dtype};
   // `number` is the width of a position in bytes.
   if (graph::has_several_results(reduction.op))
     return {reduction.dtype, reduction.number == 4 ? DType::I32 : DType::I64};
@@ -166,8 +167,8 @@ Group without_unused(const Group& group) {
 std::string describe(const Group& group) {
   std::string text = join(group.extents, ",", [&](const Expr& extent) { return group.spell(extent); }) + "\n";
   for (const Argument& argument : group.arguments) {
-    text += formatted("{}: {} {} {}\n", argument.name, name_of(argument.dtype), argument.aligned,
-                      argument.aliased);
+    text += formatted("{}: {} {} {} {}\n", argument.name, name_of(argument.dtype), argument.aligned,
+                      argument.aliased, static_cast<int>(argument.storage.kind));
   }
   for (const Node& node : group.nodes) text += describe(group, node);
   for (const Tensor& tensor : group.tensors) {

@@ -49,11 +49,23 @@ class BarrierInserter {
   void run() {
     Accesses pending;
     kernel_.body = with_barriers(kernel_.body, pending);
-    // A block's shared memory must outlive the other blocks' reads of it.
-    if (!pending.read_remotely.empty()) kernel_.body.push_back(barrier(Scope::Cluster));
+    if (!pending.read_remotely.empty()) outlive_remote_reads();
   }
 
  private:
+  /// A block must not end while another reads its memory. It says early that it is done reading, since a
+  /// barrier after its stores would wait for those too.
+  void outlive_remote_reads() {
+    const auto last = std::find_if(kernel_.body.rbegin(), kernel_.body.rend(),
+                                   [&](Value value) { return !accesses_of(value).read_remotely.empty(); });
+    kernel_.body.insert(last.base(), add_signal(kernel_, ir::Signal::LeaveCluster));
+    kernel_.body.push_back(add_signal(kernel_, ir::Signal::AwaitCluster));
+  }
+
+  void add_barrier(Scope scope, ir::Block& block) {
+    if (copies_) block.push_back(add_signal(kernel_, ir::Signal::AwaitCopies));
+    block.push_back(barrier(scope));
+  }
   Value barrier(Scope scope) {
     kernel_.instructions.push_back({.opcode = Opcode::Barrier, .scope = scope});
     return static_cast<Value>(kernel_.instructions.size()) - 1;
@@ -66,7 +78,7 @@ class BarrierInserter {
     for (const Value inner : instruction.otherwise) all.add(accesses_of(inner));
     if (instruction.buffer == ir::kNone || kernel_.buffers[instruction.buffer].space != ir::Space::Shared)
       return all;
-    if (instruction.opcode == Opcode::Store)
+    if (instruction.opcode == Opcode::Store || instruction.opcode == Opcode::Copy)
       return {.written = {instruction.buffer}, .written_for_cluster = {instruction.buffer}};
     (instruction.opcode == Opcode::LoadRemote ? all.read_remotely : all.read).insert(instruction.buffer);
     return all;
@@ -79,7 +91,7 @@ class BarrierInserter {
       if (kernel_[value].opcode == Opcode::Barrier) pending.pass_barrier(kernel_[value].scope);
       const Accesses next = accesses_of(value);
       if (const std::optional<Scope> scope = pending.barrier_before(next)) {
-        result.push_back(barrier(*scope));
+        add_barrier(*scope, result);
         pending.pass_barrier(*scope);
       }
       result.push_back(value);
@@ -101,6 +113,8 @@ class BarrierInserter {
   }
 
   ir::Kernel& kernel_;
+  const bool copies_ = std::any_of(kernel_.instructions.begin(), kernel_.instructions.end(),
+                                   [](const ir::Instruction& each) { return each.opcode == Opcode::Copy; });
 };
 
 }  // namespace

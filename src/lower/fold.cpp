@@ -127,8 +127,8 @@ class Folder {
     std::vector<State> states;
     for (std::int64_t first = 0; first < entries; first += values_of(helper_mask)) {
       const Expr entry = first + context_.thread_bits(helper_mask);
-      const Expr block = indexer_.simplified(graph::floor_div(entry, waves));
-      const Expr wave = entry - block * waves;
+      const Expr wave = indexer_.simplified(graph::floor_div(entry, entries / waves));
+      const Expr block = entry - wave * (entries / waves);
       states.push_back(
           read(buffers, wave * values_of(own_mask) + first_slot, block, exists(wave, wave_mask)));
     }

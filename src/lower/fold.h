@@ -17,8 +17,8 @@ struct Fold {
   };
 
   // From the most significant to the least, which is the order of folding by halving.
-  bool cluster = false;
   std::vector<Threads> threads;
+  bool cluster = false;
   bool vector = false;
 
   int kept_bits = 0;     // of a thread's number: they tell separate folds apart

@@ -63,6 +63,14 @@ void Indexer::sort_outermost_first(std::vector<Value>& values) const {
 }
 
 Value Indexer::floor_quotient(const Expr& numerator, const Expr& divisor) {
+  // Consecutive lanes pass at most one multiple of a long divisor, so they share one division.
+  const std::optional<AlongLanes> line = along_lanes(numerator);
+  if (line && line->step == 1 && range_of(divisor).low >= line->lanes) {
+    const Expr first = graph::floor_div(line->rest, divisor);
+    const Value passes =
+        builder_.apply(Op::LessEqual, {value((first + 1) * divisor - line->rest), value(lane(line->lanes))});
+    return builder_.where(passes, value(first + 1), value(first));
+  }
   const Value top = value(numerator);
   const Value bottom = value(divisor);
   if (range_of(numerator).low >= 0) return builder_.quotient(top, bottom);

@@ -114,8 +114,9 @@ class NestBuilder {
         });
   }
 
-  void do_work(const std::vector<NodeId>& stages, const Coordinates& at) {
+  void do_work(std::vector<NodeId> stages, const Coordinates& at) {
     Values values(context_, sources_, at);
+    std::erase_if(stages, [&](NodeId stage) { return values.copy_async(stage); });
     // Everything is read before anything is written, since an output may be an input too.
     std::vector<State> computed;
     for (const NodeId stage : stages) {

@@ -25,7 +25,7 @@ class ProgramLowering {
   }
 
   LoweredProgram run(const fuse::Call& call) {
-    const plan::Plan plan = plan::make_plan(source_, call.symbols, target_, math_);
+    const plan::Plan plan = plan::make_plan(source_, call.symbols, fastest_axes(call), target_, math_);
     fuse::Fusion fusion = fuse::fuse(plan, call);
     const std::vector<graph::ScheduleCommand>& commands = plan.program.schedule;
     for (fuse::Group& group : fusion.groups) {
@@ -50,6 +50,19 @@ class ProgramLowering {
   }
 
  private:
+  std::vector<int> fastest_axes(const fuse::Call& call) const {
+    std::vector<int> axes(call.inputs.size(), -1);
+    for (std::size_t input = 0; input < axes.size(); ++input) {
+      const graph::Shape& shape = source_[source_.inputs[input].value].shape;
+      const std::vector<std::int64_t>& strides = call.inputs[input].strides;
+      for (int axis = 0; axis < std::ssize(shape); ++axis) {
+        if (strides[axis] == 0 || graph::evaluate(shape[axis], call.symbols) <= 1) continue;
+        if (axes[input] < 0 || std::abs(strides[axis]) <= std::abs(strides[axes[input]])) axes[input] = axis;
+      }
+    }
+    return axes;
+  }
+
   static std::string identity_of(const Schedule& schedule) {
     return fuse::describe(schedule.group) + schedule::describe(schedule.group, schedule.sizes());
   }
@@ -62,6 +75,7 @@ class ProgramLowering {
     const Mapping mapping = map_to_hardware(schedule, *loops, target_);
 
     ir::Kernel kernel = insert_barriers(build_loop_nest(schedule, *loops, mapping, target_, math_));
+    if (target_.starts_early) kernel = overlap_launches(std::move(kernel), schedule.group);
     kernel.name = kernel_name(schedule.group, identity);
     kernel.comments = {formatted("Scheduled as: {}.", schedule.scheduler),
                        formatted("Sizes: {}.", schedule::describe(schedule.group, schedule.sizes()))};

@@ -15,8 +15,17 @@ std::vector<int> used_arguments(const fuse::Group& group);
 ir::Kernel build_loop_nest(const Schedule& schedule, const schedule::LoopTree& loops, const Mapping& mapping,
                            const plan::Target& target, const plan::MathOptions& math);
 
+/// Makes the instruction, for the caller to put in a block.
+inline ir::Value add_signal(ir::Kernel& kernel, ir::Signal signal) {
+  kernel.instructions.push_back({.opcode = ir::Opcode::Signal, .number = static_cast<int>(signal)});
+  return static_cast<ir::Value>(kernel.instructions.size()) - 1;
+}
+
 /// Separates each write to shared memory from the reads before and after it, as far outside loops as it can.
 ir::Kernel insert_barriers(ir::Kernel kernel);
+
+/// Lets a kernel that reads an earlier one's results start while that one ends, which hides its launch.
+ir::Kernel overlap_launches(ir::Kernel kernel, const fuse::Group& group);
 
 /// Throws an `InternalError` unless every instruction is as `ir::Opcode` describes it.
 void verify(const ir::Kernel& kernel);

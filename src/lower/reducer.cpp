@@ -1,6 +1,7 @@
 #include "lower/reducer.h"
 
 #include <limits>
+#include <numbers>
 
 #include "support/error.h"
 
@@ -46,6 +47,8 @@ State Reducer::identity(const fuse::Node& node) const {
     case Op::ArgMin:
       return {builder_.constant(extreme(node.dtype, node.op == Op::ArgMin)),
               builder_.constant(extreme(dtypes[1], true))};
+    case Op::SumExp:
+      return {builder_.real(node.dtype, std::numeric_limits<float>::lowest()), builder_.real(node.dtype, 0)};
     default: return State(dtypes.size(), builder_.real(node.dtype, 0));
   }
 }
@@ -109,7 +112,19 @@ State Reducer::step_moments(Part state, Value x) const {
   return {mean, multiply_add(distance, builder_.apply(Op::Sub, {x, mean}), state[1]), count};
 }
 
+/// Only the sum with the lower maximum is scaled, so one exponential serves.
+State Reducer::merge_exponentials(Part a, Part b) const {
+  const Value rise = builder_.apply(Op::Sub, {b[0], a[0]});
+  const Value exponent = builder_.apply(
+      Op::Mul, {builder_.apply(Op::Abs, {rise}), builder_.real(DType::F32, -std::numbers::log2e)});
+  const Value scale = builder_.apply(Op::Exp2, DType::F32, {exponent}, plan::Accuracy::Flushing);
+  const Value rises = builder_.apply(Op::Less, {a[0], b[0]});
+  return {builder_.apply(Op::Maximum, {a[0], b[0]}),
+          builder_.where(rises, multiply_add(a[1], scale, b[1]), multiply_add(b[1], scale, a[1]))};
+}
+
 State Reducer::merge(const fuse::Node& node, Part a, Part b) const {
+  if (node.op == Op::SumExp) return merge_exponentials(a, b);
   if (node.op == Op::Welford) return merge_moments(a, b);
   if (node.op == Op::ArgMax || node.op == Op::ArgMin) return merge_extremes(node.op, a, b);
   return {builder_.apply(pairwise(node.op), {a[0], b[0]})};
@@ -127,6 +142,8 @@ State Reducer::merge(const State& a, const State& b) const {
 
 State Reducer::step(const State& state, const State& operands) const {
   const fuse::Node& node = context_.group[reductions_.front()];
+  if (node.op == Op::SumExp && !node.merges)
+    return merge(node, state, State{operands[0], builder_.real(node.dtype, 1)});
   return node.op == Op::Welford && !node.merges ? step_moments(state, operands[0])
                                                 : merge(node, state, operands);
 }

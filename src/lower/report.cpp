@@ -96,7 +96,9 @@ std::int64_t reduction_depth(const schedule::Schedule& schedule, NodeId reductio
       (loop.takes_folded_results() ? totals : steps) *= extent;
     }
   }
-  return steps + totals - 1 + halvings;
+  // Each step of a running maximum may scale the sum: by an exponential within 2 ulp, and a product.
+  const std::int64_t roundings = schedule.group[reduction].op == graph::Op::SumExp ? 6 : 1;
+  return roundings * (steps + totals - 1 + halvings);
 }
 
 }  // namespace surefuse::lower

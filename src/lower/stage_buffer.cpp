@@ -9,6 +9,7 @@ namespace {
 
 // Within both a GPU thread's local memory and a small share of a CPU thread's stack.
 constexpr std::int64_t kMostPrivateBytes = 256 * 1024;
+constexpr int kLeastCopiedBytes = 4;
 
 }  // namespace
 
@@ -69,8 +70,7 @@ Expr StageBuffer::clamped(const Expr& index, std::int64_t count) const {
   return range.low >= 0 && range.high < count ? simple : graph::maximum(graph::minimum(simple, count - 1), 0);
 }
 
-void StageBuffer::write(const Coordinates& at, const State& state) const {
-  if (!is_shared_) return set(index(at), state);
+Address StageBuffer::shared_address(const Coordinates& at, int part) const {
   int own_bits = 0;
   Guards conditions;
   for (const Loop& loop : dimensions_) {
@@ -80,10 +80,35 @@ void StageBuffer::write(const Coordinates& at, const State& state) const {
   }
   conditions.push_back(context_.is_first_thread(own_bits));
   const Value mask = context_.indexer.mask(conditions);
-  for (std::size_t part = 0; part < state.size(); ++part) {
-    const int alignment = widest_alignment(context_.builder.type_of(state[part]).dtype);
-    context_.store(buffers_[part], context_.indexer.address(element(at), mask, alignment), state[part]);
-  }
+  const int alignment = widest_alignment(context_.builder.kernel().buffers[buffers_[part]].dtype);
+  return context_.indexer.address(element(at), mask, alignment);
+}
+
+void StageBuffer::write(const Coordinates& at, const State& state) const {
+  if (!is_shared_) return set(index(at), state);
+  for (int part = 0; part < std::ssize(state); ++part)
+    context_.store(buffers_[part], shared_address(at, part), state[part]);
+}
+
+bool StageBuffer::copy(const Coordinates& at, int source, const Address& from) const {
+  if (!is_shared_) return false;
+  Builder& builder = context_.builder;
+  const Address to = shared_address(at, 0);
+  const DType dtype = context_.group[stage_].dtype;
+  const auto is_whole_vector = [&](const Address& address) {
+    return address.lanes == lanes_ && address.alignment == lanes_ && builder.lanes_of(address.mask) == 1;
+  };
+  if (!is_whole_vector(from) || !is_whole_vector(to) || lanes_ * size_of(dtype) < kLeastCopiedBytes)
+    return false;
+  builder.branch(to.mask, [&] {
+    builder.effect({.opcode = ir::Opcode::Copy,
+                    .type = {dtype, lanes_},
+                    .operands = {to.offset, from.offset, from.mask},
+                    .number = source,
+                    .buffer = buffers_[0],
+                    .alignment = lanes_});
+  });
+  return true;
 }
 
 ir::Instruction StageBuffer::read_vector(int buffer, const Expr& index) const {

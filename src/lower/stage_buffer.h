@@ -20,6 +20,8 @@ class StageBuffer {
   Expr index(const Coordinates& at, int skipped = 0) const;
 
   void write(const Coordinates& at, const State& state) const;
+  /// Writes what a load from the global buffer `source` would give, if an asynchronous copy can.
+  bool copy(const Coordinates& at, int source, const Address& from) const;
   /// Only once every element is written. The point may be in any loops.
   Value read(const Coordinates& at, int part) const;
 
@@ -29,6 +31,7 @@ class StageBuffer {
 
  private:
   Expr element(const Coordinates& at) const;
+  Address shared_address(const Coordinates& at, int part) const;
   Expr clamped(const Expr& index, std::int64_t count) const;
   ir::Instruction read_vector(int buffer, const Expr& index) const;
 

@@ -16,7 +16,36 @@ Value Values::use(NodeId node) {
   return known_[node] = value;
 }
 
-Value Values::compute(NodeId id) { return builder_.named(evaluate(context_.group[id]), sources_.names[id]); }
+Value Values::compute(NodeId id) {
+  const Value value = builder_.named(evaluate(context_.group[id]), sources_.names[id]);
+  prefetch(id);
+  return value;
+}
+
+void Values::prefetch(NodeId load) {
+  const schedule::Lookahead ahead = context_.schedule.placements[load].lookahead;
+  if (ahead.distance == 0) return;
+  fuse::Node later = context_.group[load];
+  const Expr coordinate = Expr::axis(ahead.axis) + ahead.distance;
+  fuse::replace_variables(later, [&](graph::Variable variable) {
+    return Expr(variable) == Expr::axis(ahead.axis) ? coordinate : Expr(variable);
+  });
+  later.guards.push_back(context_.group.extents[ahead.axis] - 1 - coordinate);
+  const Address at = address(later, {});
+  if (builder_.lanes_of(at.offset) > 1 || builder_.lanes_of(at.mask) > 1) return;
+  builder_.pure({.opcode = ir::Opcode::Prefetch,
+                 .operands = {at.offset, at.mask},
+                 .buffer = sources_.arguments[later.number]},
+                at_.least_depth(later.axes));
+}
+
+bool Values::copy_async(NodeId load) {
+  const fuse::Node& node = context_.group[load];
+  if (!context_.target.copies_async || node.kind != Kind::Load || node.dtype == DType::Bool) return false;
+  const bool copied = sources_.stages.at(load).copy(at_, sources_.arguments[node.number], address(node, {}));
+  if (copied) prefetch(load);
+  return copied;
+}
 
 Expr Values::here(const Expr& expr) {
   return at_.evaluate(

@@ -75,7 +75,9 @@ class Verifier {
       case Opcode::Declare: declared_[instruction.buffer] = true; return;
       case Opcode::Read: return check_registers(instruction, instruction.type);
       case Opcode::Write: return check_registers(instruction, operand_type(instruction, 0));
+      case Opcode::Copy: return expect(instruction.alignment == instruction.type.lanes, "is aligned");
       case Opcode::Shuffle:
+      case Opcode::Signal:
       case Opcode::Barrier: return expect(!in_branch, "is reached by every thread");
       case Opcode::If:
         return expect(operand_type(instruction, 0) == ir::Type{DType::Bool}, "has one condition");

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "graph/ops.h"
 #include "plan/math.h"
 #include "plan/target.h"
 
@@ -20,13 +21,13 @@ struct Order {
 };
 
 /// The longest row that is reduced within one cluster, so that the same kernel can go on to use the result.
-constexpr std::int64_t kLongestRow = 131072;
+/// At 16 bits it takes 128 KB of each block's shared memory.
+constexpr std::int64_t kLongestRow = 524288;
 
 /// The top of the range of lengths that share an order, and so can share a kernel.
 std::int64_t length_class(std::int64_t length);
 
-/// The order for rows of this length. It depends on nothing else, which is what makes results batch
-/// invariant.
-Order row_order(std::int64_t length, const Target& target, const MathOptions& math);
+/// The order for rows of this length. It depends on nothing else, which makes results batch invariant.
+Order row_order(std::int64_t length, graph::Op op, const Target& target, const MathOptions& math);
 
 }  // namespace surefuse::plan

@@ -12,7 +12,15 @@ namespace surefuse::plan {
 
 /// Takes a variance in two passes where the row stays on chip, and drops reductions over fewer than two
 /// elements.
-Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols);
+Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols,
+                            std::span<const int> fastest_axes);
+
+/// Takes `max(x)` and `sum(exp(x - max(x)))` in one pass, where the row is long and the terms have no other
+/// use.
+Rewritten keep_running_maxima(const Rewritten& source, std::span<const std::int64_t> symbols);
+
+/// For each node, how many live nodes and outputs use it. A schedule that names it counts too.
+std::vector<int> count_uses(const graph::Program& program);
 
 /// Turns `a * b + c` into one operation where nothing else uses the product.
 Rewritten contract_products(const Rewritten& source);

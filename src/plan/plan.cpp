@@ -48,7 +48,8 @@ bool has_empty_tensor(const graph::Program& program, std::span<const std::int64_
 }
 
 bool order_changes_bits(const Node& node) {
-  return graph::is_float(node.dtype) && (node.op == Op::Sum || node.op == Op::Prod || node.op == Op::Welford);
+  return graph::is_float(node.dtype) &&
+         (node.op == Op::Sum || node.op == Op::Prod || node.op == Op::Welford || node.op == Op::SumExp);
 }
 
 }  // namespace
@@ -63,14 +64,16 @@ graph::Expr reduced_length(const graph::Program& program, const Node& reduction)
   return length;
 }
 
-Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols, const Target& target,
-               const MathOptions& math) {
+Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols,
+               std::span<const int> fastest_axes, const Target& target, const MathOptions& math) {
   Rewritten current{program, std::vector<ValueId>(program.nodes.size())};
   std::iota(current.origins.begin(), current.origins.end(), 0);
   // An empty tensor has no loops for a schedule to act on.
   if (!program.schedule.empty() && has_empty_tensor(program, symbols)) current.program.schedule.clear();
 
-  current = choose_algorithms(current, symbols);
+  // A CPU's cache makes a second pass over a row cheaper than the running maximum's extra arithmetic.
+  if (target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
+  current = choose_algorithms(current, symbols, fastest_axes);
   if (math.fma) current = contract_products(current);
   current = narrow_concatenations(current);
 
@@ -82,7 +85,8 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
     const bool fixed = order_changes_bits(node) && planned.schedule.empty() &&
                        (math.portable || is_row_reduction(planned, node));
     plan.orders.push_back(
-        fixed ? row_order(graph::evaluate(reduced_length(planned, node), symbols), target, math) : Order{});
+        fixed ? row_order(graph::evaluate(reduced_length(planned, node), symbols), node.op, target, math)
+              : Order{});
   }
   return plan;
 }

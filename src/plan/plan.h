@@ -22,8 +22,9 @@ struct Plan {
   std::vector<Order> orders;
 };
 
-Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols, const Target& target,
-               const MathOptions& math);
+/// `fastest_axes` has, for each input, its axis with the least stride, or -1.
+Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols,
+               std::span<const int> fastest_axes, const Target& target, const MathOptions& math);
 
 /// Whether a reduction's bits must not depend on the batch: it leaves the leading axis alone, or all of it is
 /// one row.

@@ -16,9 +16,11 @@ Rewriter::Rewriter(const Rewritten& source)
   }
 }
 
-ValueId Rewriter::add(graph::Node node) {
+ValueId Rewriter::add(graph::Node node) { return add_for(current_, std::move(node)); }
+
+ValueId Rewriter::add_for(ValueId old, graph::Node node) {
   result_.program.nodes.push_back(std::move(node));
-  result_.origins.push_back(source_.origins[current_]);
+  result_.origins.push_back(source_.origins[old]);
   return std::ssize(result_.origins) - 1;
 }
 

@@ -30,6 +30,8 @@ class Rewriter {
   }
 
   graph::ValueId add(graph::Node node);
+  /// As part of another node than the current one.
+  graph::ValueId add_for(graph::ValueId old, graph::Node node);
   graph::ValueId add(graph::Op op, DType dtype, graph::Shape shape, std::vector<graph::ValueId> operands);
   graph::ValueId constant(graph::Literal literal);
 

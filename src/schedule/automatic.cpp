@@ -63,18 +63,6 @@ AxisId vectorize(NestEditor& editor, AxisId axis, std::int64_t lanes) {
   return rest;
 }
 
-AxisId place_chunks(Schedule& schedule, NestEditor& editor, AxisId reduced, std::int64_t chunk, bool spread,
-                    const plan::Target& target) {
-  const auto [chunks, within] = editor.split(reduced, chunk);
-  editor.rfactor(chunks, Role::Chunk);
-  if (spread) {
-    editor.parallelize(chunks, Parallel::Block);
-  } else if (schedule.tree[chunks].limit <= target.max_cluster) {
-    editor.parallelize(chunks, Parallel::Cluster);
-  }
-  return within;
-}
-
 void blocks_first_vector_last(Nest& nest) {
   std::stable_partition(nest.begin(), nest.end(),
                         [](const Loop& loop) { return loop.parallel == Parallel::Block; });

@@ -42,11 +42,6 @@ std::int64_t gpu_vector(const Schedule& schedule, AxisId axis);
 /// Splits a vector of `lanes` off the axis, and returns what is left. With one lane it changes nothing.
 AxisId vectorize(NestEditor& editor, AxisId axis, std::int64_t lanes);
 
-/// Splits `chunk` iterations off a reduced loop, and runs the chunks on blocks if the result may come late,
-/// else on a cluster if there is one, else in turn. Returns the loop within a chunk.
-AxisId place_chunks(Schedule& schedule, NestEditor& editor, AxisId reduced, std::int64_t chunk, bool spread,
-                    const plan::Target& target);
-
 /// Sorts a nest so that block loops come first and the vector last, and otherwise keeps the order.
 void blocks_first_vector_last(Nest& nest);
 

@@ -35,6 +35,10 @@ std::pair<AxisId, AxisId> AxisTree::split_into(AxisId axis, std::int64_t parts) 
                    divided(axes_[axis].limit, parts));
 }
 
+std::pair<AxisId, AxisId> AxisTree::deal(AxisId axis, std::int64_t parts) {
+  return add_split(axis, graph::minimum(axes_[axis].extent, parts), divided(axes_[axis].limit, parts), parts);
+}
+
 std::pair<AxisId, AxisId> AxisTree::add_split(AxisId axis, const Expr& factor, std::int64_t outer_limit,
                                               std::int64_t inner_limit) {
   for (AxisId inner = 0; inner < size(); ++inner) {

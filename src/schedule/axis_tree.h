@@ -44,6 +44,8 @@ class AxisTree {
   std::pair<AxisId, AxisId> split(AxisId axis, std::int64_t factor);
   /// The same, with at most `parts` in the outer one.
   std::pair<AxisId, AxisId> split_into(AxisId axis, std::int64_t parts);
+  /// The same, with at most `parts` in the inner one.
+  std::pair<AxisId, AxisId> deal(AxisId axis, std::int64_t parts);
   AxisId merge(AxisId outer, AxisId inner);
   AxisId unit(int number);
 

@@ -89,7 +89,10 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
       editor.merge(order.is_fixed() ? reduction->reduced : axes_in(fuse::axis_set(reduction->reduced)));
   schedule.tree.bound(rows, length);
   if (order.chunk != 0) {
-    rows = place_chunks(schedule, editor, rows, order.chunk, reduction->spread, machine.target);
+    const auto [chunks, within] = editor.split(rows, order.chunk);
+    editor.rfactor(chunks, Role::Chunk);
+    if (reduction->spread) editor.parallelize(chunks, Parallel::Block);
+    rows = within;
   } else if (!order.is_fixed() && reduction->spread && tile.parts > 1) {
     const auto [parts, within] = editor.split_into(rows, tile.parts);
     editor.parallelize(parts, Parallel::Block);

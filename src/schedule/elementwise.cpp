@@ -12,6 +12,9 @@ constexpr std::int64_t kThreads = 128;
 // With an SM's 2,048 threads, this is twice the 32 KB in flight that hides the latency of memory.
 constexpr std::int64_t kBytesInFlightPerThread = 32;
 constexpr std::int64_t kMostUnrolled = 8;
+// L1 delivers 128 bytes a cycle, and DRAM an SM's share of about five 16-bit elements.
+constexpr std::int64_t kMostRepeatedBytes = 8;
+constexpr std::int64_t kRowsSharingLoads = 4;
 // Loading everything first holds it all in registers at once.
 constexpr std::size_t kMostLoadsFirst = 8;
 // 4,096 elements make the arithmetic that starts a block negligible, and still leave many blocks to share
@@ -48,6 +51,16 @@ std::int64_t bytes_loaded_per_element(const Group& group) {
   return std::max<std::int64_t>(bytes, narrowest_store_or_load(group));
 }
 
+/// Whether the loads that repeat from row to row are so large that the first-level cache would set the pace.
+bool repeats_much(const Group& group) {
+  std::int64_t bytes = 0;
+  for (const NodeId load : group.nodes_of(Kind::Load)) {
+    const AxisSet last_two = group[load].axes >> (group.rank() - 2);
+    if (last_two == 0b10) bytes += size_of(group[load].dtype);
+  }
+  return bytes >= kMostRepeatedBytes;
+}
+
 void arrange_for_gpu(Schedule& schedule, Nest& nest) {
   const Group& group = schedule.group;
   NestEditor editor(schedule.tree, nest);
@@ -60,9 +73,18 @@ void arrange_for_gpu(Schedule& schedule, Nest& nest) {
   }
   if (!axes.empty()) axes.back() = vectorize(editor, axes.back(), lanes);
 
+  const bool is_small = schedule.sizes().kept_limit <= kSmallKernel;
+  if (axes.size() >= 2 && !is_small && repeats_much(group)) {
+    const auto [outer, rows] = editor.split(axes.end()[-2], kRowsSharingLoads);
+    axes.end()[-2] = outer;
+    const auto [blocks, threads] = editor.split(editor.merge(axes), kThreads);
+    editor.parallelize(blocks, Parallel::Block);
+    editor.parallelize(threads, Parallel::Thread);
+    return editor.parallelize(rows, Parallel::Unroll);
+  }
+
   // A small kernel finishes soonest with its work spread over as many threads as it has vectors.
-  const std::int64_t in_flight =
-      kBytesInFlightPerThread / (schedule.sizes().kept_limit <= kSmallKernel ? 2 : 1);
+  const std::int64_t in_flight = kBytesInFlightPerThread / (is_small ? 2 : 1);
   const std::int64_t unrolled =
       std::clamp<std::int64_t>(in_flight / (lanes * bytes_loaded_per_element(group)), 1, kMostUnrolled);
   const auto [rest, threads] = editor.split(editor.merge(axes), kThreads);
@@ -96,12 +118,13 @@ Declined schedule_elementwise(Schedule& schedule, const Machine& machine) {
   schedule.follow(nest);
 
   // A thread issues all its loads before it waits for the first.
-  const bool is_unrolled = std::any_of(nest.begin(), nest.end(),
-                                       [](const Loop& loop) { return loop.parallel == Parallel::Unroll; });
+  const auto unrolled = std::find_if(nest.begin(), nest.end(),
+                                     [](const Loop& loop) { return loop.parallel == Parallel::Unroll; });
   const std::vector<NodeId> loads = group.nodes_of(Kind::Load);
+  if (unrolled == nest.end() || loads.size() > kMostLoadsFirst) return std::nullopt;
   for (const NodeId load : loads) {
-    const bool first = is_unrolled && loads.size() <= kMostLoadsFirst && group[load].axes != 0;
-    if (first) schedule.cache(load, nest, 1, Memory::Registers);
+    if ((group[load].axes & schedule.tree[unrolled->axis].roots) != 0)
+      schedule.cache(load, nest, static_cast<int>(unrolled - nest.begin()), Memory::Registers);
   }
   return std::nullopt;
 }

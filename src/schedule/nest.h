@@ -50,6 +50,10 @@ class NestEditor {
     return replace(axis, tree_.split_into(axis, parts));
   }
 
+  std::pair<AxisId, AxisId> deal(AxisId axis, std::int64_t parts) {
+    return replace(axis, tree_.deal(axis, parts));
+  }
+
   /// One loop for all of these, in the place of the first. For none, a new outermost loop of one iteration.
   AxisId merge(const std::vector<AxisId>& axes);
   /// Puts these loops in this order, in the places that they had between them.

@@ -1,10 +1,9 @@
-// Reductions along the axis that is fastest in memory, and the normalizations built on them. A row that is
-// used again after a reduction stays on chip. If there are sums down the columns as well, each block walks
-// over many rows.
+// Reductions along the axis that is fastest in memory, and the normalizations built on them. If there are
+// sums down the columns as well, each block walks over many rows.
 #include <algorithm>
-#include <bit>
 
 #include "schedule/automatic.h"
+#include "schedule/residence.h"
 #include "support/integers.h"
 
 namespace surefuse::schedule {
@@ -14,18 +13,26 @@ using Kind = fuse::Node::Kind;
 
 // Short rows share a block, since an SM holds at most 32 blocks and needs far more than 32 warps.
 constexpr std::int64_t kLeastThreads = 128;
+// Past 512 threads, an SM holds too few blocks to load for one while another waits at a barrier.
 constexpr std::int64_t kMostThreads = 512;
+// Once a row needs a cluster, smaller blocks overlap better.
+constexpr std::int64_t kThreadsInCluster = 256;
+constexpr std::int64_t kLanesPerThread = 8;
 // Beyond this, unrolling a row only adds code.
 constexpr std::int64_t kMostUnrolledElements = 64;
-constexpr int kLoadsInFlight = 4;
-// Three quarters of the 128 registers that each of 512 threads can have.
-constexpr std::int64_t kRegisterBudgetBytes = 384;
-// Two blocks for each of an H100's 132 SMs. It fixes the order of the column sums, so it is the same on every
-// GPU.
-constexpr std::int64_t kGpuRowWalkers = 264;
-constexpr std::int64_t kCpuRowWalkers = 64;
-// A row of f32 that stays in a core's second-level cache.
-constexpr std::int64_t kLongestCpuCachedRow = 32768;
+constexpr std::int64_t kElementsInFlight = 32;
+
+// The walkers fix the order of the column sums, so their number is the same on every GPU: an H100's 132 SMs,
+// each with as many threads as have registers for their sums.
+constexpr std::int64_t kMultiprocessors = 132;
+constexpr std::int64_t kWalkingThreads = 384;
+// Each walker leaves a row of partial sums, so few large blocks beat many small ones.
+constexpr std::int64_t kLeastWalkerThreads = 384;
+constexpr std::int64_t kCpuWalkers = 64;
+// So few threads cannot hide the latency of DRAM by themselves. They ask L2 for their next rows.
+constexpr std::int64_t kWalkerLookahead = 1;
+// The same for a long row, whose blocks load nothing while they compute: a few microseconds' traffic ahead.
+constexpr std::int64_t kLookaheadElements = 0;
 
 class RowScheduler {
  public:
@@ -37,11 +44,10 @@ class RowScheduler {
         row_axes_(fuse::axis_set(reduction.reduced)),
         length_(schedule.sizes().reduced_limit),
         order_(reduction.order.is_fixed() ? reduction.order
-                                          : plan::row_order(length_, target_, machine.math)),
+                                          : plan::row_order(length_, reduction.op, target_, machine.math)),
         nest_(loops_over(group_.all_axes())),
         editor_(schedule.tree, nest_) {
     order_.lanes = std::min(order_.lanes, ceil_power_of_two(length_));
-    if (!reduction.spread && length_ > plan::kLongestRow) order_.chunk = 0;
   }
 
   void run() {
@@ -51,11 +57,8 @@ class RowScheduler {
     place_rows(rows);
     blocks_first_vector_last(nest_);
     schedule_.follow(nest_);
-    if (target_.is_gpu()) {
-      keep_loads_in_registers();
-    } else {
-      keep_costly_values();
-    }
+    keep_rows_on_chip(schedule_, nest_, row_axes_, target_);
+    look_ahead();
   }
 
  private:
@@ -64,11 +67,13 @@ class RowScheduler {
     return reduction_.order.is_fixed() ? reduction_.reduced : axes_in(row_axes_);
   }
 
+  std::int64_t limit(AxisId axis) const { return schedule_.tree[axis].limit; }
+
   std::int64_t choose_vector(const std::vector<AxisId>& axes) const {
     if (!has_fastest_axis(group_, fuse::axis_bit(axes.back()))) return 1;
     if (target_.is_gpu()) return std::min(order_.lanes, gpu_vector(schedule_, axes.back()));
     // A vector that overhangs one of several axes would shift the later elements to other lanes.
-    const bool may_overhang = axes.size() == 1;
+    const bool may_overhang = axes.size() == 1 || !reduction_.order.is_fixed();
     const std::int64_t whole = schedule_.sizes().multiple_of(group_.extents[axes.back()]);
     return std::min({order_.lanes, kCpuVector, may_overhang ? kCpuVector : whole});
   }
@@ -76,35 +81,55 @@ class RowScheduler {
   /// Lays the planned order over chunks, steps, registers, threads and a vector.
   void place_row() {
     std::vector<AxisId> axes = reduced_axes();
-    lanes_ = choose_vector(axes);
-    axes.back() = vectorize(editor_, axes.back(), lanes_);
+    const std::int64_t lanes = choose_vector(axes);
+    const bool is_exact =
+        axes.size() == 1 || schedule_.sizes().multiple_of(group_.extents[axes.back()]) >= lanes;
+    axes.back() = vectorize(editor_, axes.back(), lanes);
     AxisId row = editor_.merge(axes);
-    schedule_.tree.bound(row, ceil_quotient(length_, lanes_));
-    if (order_.chunk != 0)
-      row = place_chunks(schedule_, editor_, row, order_.chunk / lanes_, reduction_.spread, target_);
+    if (is_exact) schedule_.tree.bound(row, ceil_quotient(length_, lanes));
 
-    const std::int64_t vectors = order_.lanes / lanes_;
-    auto [steps, side_by_side] = editor_.split(row, vectors);
-    if (target_.is_gpu()) {
-      // Narrow accesses leave a thread several lanes, so that it still has enough bytes in flight.
-      threads_ = std::min(
-          {vectors,
-           std::max<std::int64_t>(order_.lanes / std::max<std::int64_t>(lanes_, 4), target_.wave_size),
-           kMostThreads});
-      const auto [own_lanes, threads] = editor_.split(side_by_side, threads_);
-      editor_.parallelize(threads, Parallel::Thread);
-      side_by_side = own_lanes;
-    }
-    editor_.rfactor(side_by_side, Role::Lane);
-    if (target_.is_gpu() || vectors * lanes_ <= kMostUnrolledElements)
-      editor_.parallelize(side_by_side, Parallel::Unroll);
+    // Narrow accesses leave a thread several lanes, so that it still has enough bytes in flight.
+    const std::int64_t vectors = order_.lanes / lanes;
+    if (target_.is_gpu())
+      threads_ = std::min(vectors, std::max<std::int64_t>(order_.lanes / kLanesPerThread, target_.wave_size));
+    const std::int64_t lane_threads = threads_;
+    if (order_.chunk != 0 && (is_exact || reduction_.spread))
+      row = place_chunks_of(row, order_.chunk / lanes);
 
-    elements_per_thread_ = fuse::saturating_mul(schedule_.tree[steps].limit, order_.lanes / threads_);
-    if (target_.is_gpu() && elements_per_thread_ <= kMostUnrolledElements) {
+    const auto [steps, side_by_side] = editor_.split(row, vectors);
+    const auto [own_lanes, threads] = editor_.split(side_by_side, lane_threads);
+    editor_.rfactor(own_lanes, Role::Lane);
+    if (target_.is_gpu() || order_.lanes <= kMostUnrolledElements)
+      editor_.parallelize(own_lanes, Parallel::Unroll);
+    if (!target_.is_gpu()) return;
+
+    editor_.parallelize(threads, Parallel::Thread);
+    const std::int64_t elements_a_step = order_.lanes / lane_threads;
+    if (limit(steps) <= kMostUnrolledElements / elements_a_step) {
       editor_.parallelize(steps, Parallel::Unroll);
-    } else if (target_.is_gpu()) {
-      editor_[steps].unroll = kLoadsInFlight;
+    } else {
+      editor_[steps].unroll = static_cast<int>(kElementsInFlight / elements_a_step);
     }
+  }
+
+  /// Neighbouring chunks go to the blocks of a cluster, then to the warps of a block, and the rest in turn.
+  AxisId place_chunks_of(AxisId row, std::int64_t chunk) {
+    auto [chunks, within] = editor_.split(row, chunk);
+    editor_.rfactor(chunks, Role::Chunk);
+    if (reduction_.spread) editor_.parallelize(chunks, Parallel::Block);
+    if (reduction_.spread || !target_.is_gpu()) return within;
+
+    if (limit(chunks) * threads_ > kMostThreads && target_.max_cluster > 1) {
+      const std::int64_t blocks = ceil_power_of_two(limit(chunks)) * threads_ / kThreadsInCluster;
+      const auto [rest, cluster] = editor_.split(chunks, std::min<std::int64_t>(blocks, target_.max_cluster));
+      editor_.parallelize(cluster, Parallel::Cluster);
+      chunks = rest;
+    }
+    if (limit(chunks) * threads_ > kMostThreads)
+      chunks = editor_.split(chunks, kMostThreads / threads_).second;
+    editor_.parallelize(chunks, Parallel::Thread);
+    threads_ *= limit(chunks);
+    return within;
   }
 
   bool has_column_sums() const {
@@ -114,70 +139,35 @@ class RowScheduler {
   }
 
   void place_rows(AxisId rows) {
+    const bool walks = has_column_sums();
+    const std::int64_t room = (walks ? kLeastWalkerThreads : kLeastThreads) / ceil_power_of_two(threads_);
     const std::int64_t side_by_side =
-        target_.is_gpu() ? std::min(kLeastThreads / threads_, ceil_power_of_two(schedule_.tree[rows].limit))
-                         : 1;
+        target_.is_gpu() ? std::clamp<std::int64_t>(limit(rows), 1, std::max<std::int64_t>(room, 1)) : 1;
     if (side_by_side > 1) {
       const auto [rest, threads] = editor_.split(rows, side_by_side);
       editor_.parallelize(threads, Parallel::Thread);
       rows = rest;
     }
-    if (has_column_sums())
-      rows = editor_.split_into(rows, target_.is_gpu() ? kGpuRowWalkers : kCpuRowWalkers).first;
+    if (walks && target_.is_gpu()) {
+      const std::int64_t walkers =
+          kMultiprocessors * std::max<std::int64_t>(kWalkingThreads / (threads_ * side_by_side), 1);
+      rows = editor_.deal(rows, walkers).second;
+      rows_ahead_ = kWalkerLookahead * walkers * side_by_side;
+    } else if (walks) {
+      rows = editor_.split_into(rows, kCpuWalkers).first;
+    } else if (target_.is_gpu() && !reduction_.spread && threads_ >= kThreadsInCluster) {
+      rows_ahead_ = ceil_quotient(kLookaheadElements, length_);
+    }
     editor_.parallelize(rows, Parallel::Block);
   }
 
-  /// For each node, one bit for every pass over the row that needs it. A pass ends where a reduction's result
-  /// is used.
-  std::vector<std::uint64_t> passes() const {
-    std::vector<int> level(group_.nodes.size());
-    for (NodeId node = 0; node < std::ssize(level); ++node) {
-      for (const NodeId operand : group_[node].operands) {
-        level[node] = std::max(level[node], level[operand] + (group_[operand].kind == Kind::Reduce ? 1 : 0));
-      }
-    }
-    std::vector<std::uint64_t> needed_in(level.size());
-    const std::vector<std::vector<NodeId>> consumers = schedule_.consumers();
-    for (NodeId node = 0; node < std::ssize(level); ++node) {
-      if ((group_[node].axes & row_axes_) == 0) continue;
-      for (const NodeId stage : consumers[node])
-        needed_in[node] |= std::uint64_t{1} << std::min(level[stage], 63);
-    }
-    return needed_in;
-  }
-
-  /// How many loops lie outside a row, or nothing if a loop over its chunks makes it too long to keep.
-  std::optional<int> row_position() const {
-    const auto in_row = std::find_if(nest_.begin(), nest_.end(), [&](const Loop& loop) {
-      return loop.parallel != Parallel::Block && (schedule_.tree[loop.axis].roots & row_axes_) != 0;
-    });
-    if (target_.is_gpu() && in_row->role == Role::Chunk && in_row->is_sequential()) return std::nullopt;
-    return in_row - nest_.begin();
-  }
-
-  /// The narrow value is kept, and what follows from it computed again: registers are scarcer than
-  /// instructions.
-  void keep_loads_in_registers() {
-    const std::optional<int> position = row_position();
-    if (!position || elements_per_thread_ > kMostUnrolledElements) return;
-    const std::vector<std::uint64_t> needed_in = passes();
-    std::int64_t bytes = 0;
+  void look_ahead() {
+    const std::vector<AxisId> kept = axes_in(group_.all_axes() & ~row_axes_);
+    if (kept.empty() || target_.kind != plan::Target::Kind::Cuda) return;
     for (const NodeId load : group_.nodes_of(Kind::Load)) {
-      if (std::popcount(needed_in[load]) < 2) continue;
-      bytes +=
-          elements_per_thread_ / lanes_ * std::max<std::int64_t>(lanes_ * size_of(group_[load].dtype), 4);
-      if (bytes <= kRegisterBudgetBytes) schedule_.cache(load, nest_, *position, Memory::Registers);
-    }
-  }
-
-  /// The CPU's caches keep the loads by themselves. What is worth a buffer is an exponential or the like.
-  void keep_costly_values() {
-    if (length_ > kLongestCpuCachedRow) return;
-    const std::vector<std::uint64_t> needed_in = passes();
-    for (NodeId node = std::ssize(needed_in) - 1; node >= 0; --node) {
-      const bool costly = group_[node].kind == Kind::Apply && graph::is_elementary(group_[node].op);
-      if (costly && std::popcount(needed_in[node]) >= 2)
-        return schedule_.cache(node, nest_, *row_position(), Memory::Registers);
+      const bool moves_on = fuse::contains(group_[load].axes, fuse::axis_bit(kept.back()));
+      if (moves_on && group_[load].operands.empty())
+        schedule_.placements[load].lookahead = {kept.back(), rows_ahead_};
     }
   }
 
@@ -190,9 +180,8 @@ class RowScheduler {
   plan::Order order_;
   Nest nest_;
   NestEditor editor_;
-  std::int64_t lanes_ = 1;
-  std::int64_t threads_ = 1;
-  std::int64_t elements_per_thread_ = 1;
+  std::int64_t threads_ = 1;  // of one block, on one row
+  std::int64_t rows_ahead_ = 0;
 };
 
 }  // namespace

@@ -10,6 +10,12 @@
 
 namespace surefuse::schedule {
 
+/// While a load is done, the cache is asked for what it will need this much further along a logical axis.
+struct Lookahead {
+  AxisId axis = 0;
+  std::int64_t distance = 0;
+};
+
 struct Placement {
   /// A stage has loops of its own and a buffer for those past `position`. Stores and reductions are stages,
   /// and so are cached values. Any other value is computed where it is used, as far out as its operands
@@ -23,6 +29,8 @@ struct Placement {
   /// loops.
   std::optional<Expr> layout;
   std::int64_t layout_size = 0;
+
+  Lookahead lookahead;
 };
 
 struct Schedule {

@@ -66,7 +66,10 @@ class Classifier {
     const bool any_length = reduction->is_scan();
     sizes_.reduced_limit =
         limit(length, any_length ? kUnbounded : plan::length_class(group_.value_of(length)));
-    if (!any_length && !has_fastest_axis(group_, reduced) && group_.value_of(kept) <= kManyColumns) {
+    if (any_length) return;
+    if (has_fastest_axis(group_, reduced)) {
+      sizes_.kept_limit = limit_if_within(kept, kSmallKernel / sizes_.reduced_limit);
+    } else if (group_.value_of(kept) <= kManyColumns) {
       sizes_.kept_limit = limit(kept, ceil_power_of_two(group_.value_of(kept)));
     }
   }
