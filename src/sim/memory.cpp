@@ -51,11 +51,12 @@ bool is_seen_by_others(const Object& object) {
 Place admit(const Access& access, int lane, uint64_t address) {
   Warp& warp = access.warp;
   const Place place = locate(warp, lane, access.space, address);
-  const bool inside = check_bounds(access, lane, place, address);
+  const bool is_plain = is_plainly_valid(access, place, address);
+  const bool inside = is_plain || check_bounds(access, lane, place, address);
   if (!place.object) return {};
   const Label& label = *place.object->label;
-  const bool aligned = check_alignment(access, lane, place, address);
-  const bool allowed = !inside || check_writable(access, lane, place);
+  const bool aligned = is_plain || check_alignment(access, lane, place, address);
+  const bool allowed = is_plain || !inside || check_writable(access, lane, place);
   if (warp.grid.launch.log_accesses && label.buffer) {
     warp.block.log.add(*label.buffer, access.action,
                        {place.offset, place.offset + access.size, !(inside && aligned && allowed)});

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "sim/machine.h"
 #include "support/format.h"
 
 namespace surefuse::sim {
@@ -19,8 +18,7 @@ bool writes_gap(const Access& access, Place place) {
 
 bool check_bounds(const Access& access, int lane, Place place, uint64_t address) {
   const Object* object = place.object;
-  const bool inside =
-      object && place.offset >= 0 && static_cast<uint64_t>(place.offset) + access.size <= object->size;
+  const bool inside = is_inside(access, place);
   if (inside && !writes_gap(access, place)) return true;
   access.warp.grid.findings.report(fault_at(FindingKind::OutOfBounds, access, lane, place), [&] {
     if (inside) return formatted("{} falls between its elements", describe_access(access, place));

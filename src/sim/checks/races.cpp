@@ -117,35 +117,35 @@ class Visit {
     std::vector<uint32_t>& heads = shadow_.heads[kind_];
     if (heads.empty()) heads.resize((place_.object->size >> shadow_.cell_bits) + 1);
     const WarpId agent = warp_.id | (access_.async ? kAsyncTwin : 0);
-    const Record fresh{agent, bit(lane_), warp_.grid.now, access_.pc, 0, bytes_, access_.scope};
-    if (heads[cell_] != 0 && merge(fresh)) return;
+    if (heads[cell_] != 0 && merge(agent)) return;
     uint32_t index = shadow_.first_free;
     if (index != 0) {
       shadow_.first_free = shadow_.records[index].next;
     } else {
-      index = static_cast<uint32_t>(std::max<size_t>(shadow_.records.size(), 1));
-      shadow_.records.resize(index + 1);
+      if (shadow_.records.empty()) shadow_.records.emplace_back();
+      index = static_cast<uint32_t>(shadow_.records.size());
+      shadow_.records.emplace_back();
     }
-    shadow_.records[index] = fresh;
-    shadow_.records[index].next = std::exchange(heads[cell_], index);
+    const uint32_t next = std::exchange(heads[cell_], index);
+    shadow_.records[index] = {agent, bit(lane_), warp_.grid.now, access_.pc, next, bytes_, access_.scope};
   }
 
-  /// Drops the recent records that `fresh` makes needless. Returns whether one could take its lane.
-  bool merge(const Record& fresh) {
+  /// Drops the recent records that this access makes needless. Returns whether one could take its lane.
+  bool merge(WarpId agent) {
     // An update whose result is used comes after all the strong writes before it.
     const bool follows_all = access_.observes && kind_ == Shadow::StrongWrite;
     const bool crowded = shadow_.records.size() >= kManyRecords && !is_write(kind_);
     bool merged = false;
     edit_list(kind_, [&](Record& record) {
-      merged = record.warp == fresh.warp && record.time == fresh.time && record.pc == fresh.pc &&
-               record.bytes == fresh.bytes;
+      merged = record.warp == agent && record.time == warp_.grid.now && record.pc == access_.pc &&
+               record.bytes == bytes_;
       if (merged) {
-        record.lanes |= fresh.lanes;
+        record.lanes |= bit(lane_);
         return false;
       }
       const Mask racers = follows_all ? 0 : unordered(record, Shadow::WeakWrite);
       if ((record.bytes & ~bytes_) == 0) record.lanes = crowded ? 0 : racers;
-      return record.warp == fresh.warp || record.lanes == 0;
+      return record.warp == agent || record.lanes == 0;
     });
     return merged;
   }

@@ -9,7 +9,13 @@ namespace {
 enum Operation : uint8_t { Add, Min, Max, Exchange, CompareAndSwap, Increment, Decrement, And, Or, Xor };
 
 uint64_t updated_float(Mode mode, uint64_t old, uint64_t operand, bool in_global) {
-  if (mode.type == Type::F64) return to_bits(from_bits<double>(old) + from_bits<double>(operand));
+  if (mode.type == Type::F64) {
+    const auto a = from_bits<double>(old);
+    const auto b = from_bits<double>(operand);
+    // The adder of global memory passes a NaN on without making it quiet.
+    if (in_global && (std::isnan(a) || std::isnan(b))) return std::isnan(b) ? operand : old;
+    return to_bits(first_nan_or(a + b, b, a));
+  }
   if (mode.type == Type::F32) {
     mode.flush = in_global;
     return to_bits(

@@ -62,15 +62,31 @@ uint64_t float_to_integer(Mode mode, uint64_t bits) {
   return value < 0 ? static_cast<uint64_t>(static_cast<int64_t>(value)) : static_cast<uint64_t>(value);
 }
 
+/// To or from f64, a NaN keeps its sign and the top of its payload.
+uint64_t convert_nan(Mode mode, uint64_t bits) {
+  const FloatFormat from = format_of(mode.source_type);
+  const FloatFormat to = format_of(mode.type);
+  if (for_type(mode, mode.source_type).flush) bits = from.nan();
+  const uint64_t payload = bits << (64 - from.fraction_bits) >> (64 - to.fraction_bits);
+  return ((bits & from.sign()) != 0 ? to.sign() : 0) | (to.largest() + 1) | to.smallest_normal() / 2 |
+         payload;
+}
+
+/// A NaN is cut and limited like an infinity, and may become one.
+uint32_t tf32_rounded_away(Mode mode, uint32_t bits) {
+  constexpr int kCut = kF32.fraction_bits - kTF32.fraction_bits;
+  const auto value = from_bits<float>(bits);
+  const uint64_t kept = std::isnan(value) ? (bits >> kCut) - mode.finite
+                                          : encode_float(kTF32, value, mode.rounding, mode.finite);
+  return static_cast<uint32_t>(kept << kCut);
+}
+
 /// `Mode::variant` says whether to round to an integer.
 uint64_t float_to_float(Mode mode, uint64_t bits) {
   double value = source_float(mode, bits);
   if (mode.variant != 0) value = rounded_to_integer(mode.rounding, value);
-  const bool keeps_payload = std::isnan(value) && !mode.saturate && !mode.flush;
-  if (keeps_payload && mode.type == Type::F64 && mode.source_type == Type::F32)
-    return to_bits(double{from_bits<float>(bits)});
-  if (keeps_payload && mode.type == Type::F32 && mode.source_type == Type::F64)
-    return to_bits(static_cast<float>(value));
+  if (std::isnan(value) && !mode.saturate && (mode.type == Type::F64 || mode.source_type == Type::F64))
+    return convert_nan(mode, bits);
   const uint64_t result = encode_result(for_type(mode, mode.type), format_of(mode.type), value);
   return mode.type == Type::TF32 ? result << (kF32.fraction_bits - kTF32.fraction_bits) : result;
 }
@@ -107,6 +123,8 @@ Handler float_conversion(Mode mode) {
   if (is_plain && mode.source_type == Type::F32 && mode.type == Type::BF16x2) {
     return handler_of([](float high, float low) { return nearest_bf16(high) << 16 | nearest_bf16(low); });
   }
+  if (mode.type == Type::TF32 && mode.rounding == Rounding::NearestAway)
+    return handler_of([](Mode mode, uint32_t a) { return tf32_rounded_away(mode, a); });
   if (is_pair(mode.source_type)) {
     return handler_of(
         [](Mode mode, uint32_t a) { return two_to_pair(mode, a >> bits_of(mode.source_type) / 2, a); });
@@ -140,12 +158,12 @@ void take_modifiers(Decoder& d) {
   if (const std::optional<uint8_t> rounding = d.take_any({"rni", "rzi", "rmi", "rpi"})) {
     mode.rounding = static_cast<Rounding>(*rounding);
     mode.variant = 1;
-  } else if (d.take("rna")) {
+  } else if (mode.type == Type::TF32 && d.take("rna")) {
     mode.rounding = Rounding::NearestAway;
   } else {
     d.take_rounding();
   }
-  mode.flush = d.take("ftz");
+  mode.flush = d.take("ftz") && mode.type != Type::F16;  // a GPU ignores it there
   mode.saturate = d.take("sat");
   mode.finite = d.take("satfinite");
   mode.relu = d.take("relu");

@@ -17,13 +17,29 @@ void run_rounded(Warp& warp, const Instruction& instruction, Mask lanes) {
   std::fesetround(FE_TONEAREST);
 }
 
+/// Where several operands are NaN, a GPU gives a quotient's first, and otherwise the second before the third.
+template <class Operation, class T, class... Others>
+T evaluated(T a, Others... others) {
+  const T result = Operation{}(a, others...);
+  if constexpr (std::is_same_v<T, float>) return result;
+  return std::is_same_v<Operation, std::divides<>> ? first_nan_or(result, a, others...)
+                                                   : first_nan_or(result, others..., a);
+}
+
 /// `Operation` is the exact function; this adds the modifiers.
 template <class T, class Operation, class... Inputs>
 void arithmetic(Decoder& d) {
   const auto modified = [](Mode mode, Inputs... inputs) {
-    return finished<T>(mode, Operation{}(flushed(mode, inputs)...));
+    constexpr T kLeastNormal = std::numeric_limits<T>::min();
+    T result = evaluated<Operation>(flushed(mode, inputs)...);
+    // A result that became normal only by rounding as a subnormal is flushed too.
+    if (mode.flush && std::abs(result) == kLeastNormal &&
+        std::abs(static_cast<T>(2 * Operation{}(double{flushed(mode, inputs)}...))) < 2 * kLeastNormal) {
+      result = std::copysign(T{0}, result);
+    }
+    return finished<T>(mode, result);
   };
-  const auto plain = [](Inputs... inputs) { return finished<T>(Mode{}, Operation{}(inputs...)); };
+  const auto plain = [](Inputs... inputs) { return finished<T>(Mode{}, evaluated<Operation>(inputs...)); };
   const Mode mode = d.instruction.mode;
   lanewise(d, plain);
   if (mode.flush || mode.saturate) d.instruction.run = handler_of(modified);
@@ -116,7 +132,9 @@ void decode_min_or_max(Decoder& d) {
   d.instruction.mode.variant = take_extreme(d);
   with_float(d, take_type_and_flush(d), [&]<class T>(T) {
     lanewise(d, [](Mode mode, T a, T b) {
-      return finished(mode, extreme(mode.variant, flushed(mode, a), flushed(mode, b)));
+      const T chosen = extreme(mode.variant, flushed(mode, a), flushed(mode, b));
+      if constexpr (std::is_same_v<T, double>) return first_nan_or(chosen, b);
+      return finished(mode, chosen);
     });
   });
 }

@@ -30,8 +30,10 @@ constexpr bool is_pair(Type type) {
   return type == Type::F16x2 || type == Type::BF16x2 || type == Type::E4M3x2 || type == Type::E5M2x2;
 }
 
+// These few are in the loop over lanes, which is vectorized only if they are inlined.
+
 template <class T>
-T flushed(Mode mode, T value) {
+[[gnu::always_inline]] inline T flushed(Mode mode, T value) {
   return mode.flush && std::abs(value) < std::numeric_limits<T>::min() ? std::copysign(T{0}, value) : value;
 }
 
@@ -43,11 +45,23 @@ T clamped_to_unit(T value) {
 
 /// Applies `.ftz` and `.sat` to a result. A GPU has one f32 NaN, but keeps the payload of an f64 one.
 template <class T>
-T finished(Mode mode, T value) {
+[[gnu::always_inline]] inline T finished(Mode mode, T value) {
   value = flushed(mode, value);
   if (mode.saturate) return clamped_to_unit(value);
   if constexpr (std::is_same_v<T, float>) return std::isnan(value) ? from_bits<float>(kF32.nan()) : value;
   return value;
+}
+
+inline constexpr uint64_t kQuietBit = kF64.smallest_normal() / 2;
+
+/// The first NaN among the operands, made quiet; or else `result`.
+template <class... Operands>
+double first_nan_or(double result, Operands... operands) {
+  if (!std::isnan(result)) return result;
+  for (const double operand : {double{operands}...}) {
+    if (std::isnan(operand)) return from_bits<double>(to_bits(operand) | kQuietBit);
+  }
+  return result;
 }
 
 inline double decode_operand(Mode mode, FloatFormat format, uint64_t bits) {
@@ -58,7 +72,11 @@ inline uint64_t encode_result(Mode mode, FloatFormat format, double value) {
   if (mode.saturate) value = clamped_to_unit(value);
   if (mode.relu && value <= 0) value = 0;
   const uint64_t bits = encode_float(format, value, mode.rounding, mode.finite);
-  return mode.flush ? format.flushed(bits) : bits;
+  if (!mode.flush) return bits;
+  // A result is flushed if it is subnormal when it is rounded to the full precision, as twice it is.
+  const bool is_tiny =
+      (encode_float(format, 2 * value, mode.rounding) & format.nan()) < 2 * format.smallest_normal();
+  return is_tiny ? bits & format.sign() : bits;
 }
 
 /// Applies `operation` to the 16-bit element, or to both, of each operand.
@@ -83,14 +101,21 @@ inline uint8_t take_extreme(Decoder& d) {
 
 /// -0 counts as less than +0.
 template <class T>
-T extreme(uint8_t variant, T a, T b) {
+[[gnu::always_inline]] inline T extreme(uint8_t variant, T a, T b) {
+  const bool negates = (variant & XorsSigns) && std::signbit(a) != std::signbit(b);
   if (variant & XorsSigns) {
-    const T magnitude = extreme(static_cast<uint8_t>(variant & ~XorsSigns), std::abs(a), std::abs(b));
-    return std::signbit(a) != std::signbit(b) ? -magnitude : magnitude;
+    a = std::abs(a);
+    b = std::abs(b);
   }
-  if (std::isnan(a) || std::isnan(b)) return variant & KeepsNan ? a + b : std::isnan(a) ? b : a;
-  const bool a_is_less = a == b ? std::signbit(a) : a < b;
-  return a_is_less == ((variant & Maximum) != 0) ? b : a;
+  T chosen = a;
+  if (std::isnan(a) || std::isnan(b)) {
+    chosen = variant & KeepsNan ? a + b : std::isnan(a) ? b : a;
+  } else if (a == b) {
+    chosen = std::signbit(a) == ((variant & Maximum) != 0) ? b : a;
+  } else {
+    chosen = variant & Maximum ? std::max(a, b) : std::min(a, b);
+  }
+  return negates ? -chosen : chosen;
 }
 
 }  // namespace surefuse::sim
