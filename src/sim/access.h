@@ -24,7 +24,7 @@ struct Label {
   std::optional<size_t> buffer;
 };
 
-/// Names the read that made a value undefined; 0 for a defined value.
+/// Names the read that made a value undefined, and perhaps which of its bits are; 0 for a defined value.
 using Origin = uint32_t;
 
 enum class Action : uint8_t { Read, Write, Update };

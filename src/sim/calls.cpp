@@ -50,7 +50,7 @@ void enter(Warp& warp, int lane, Pc pc, uint32_t callee) {
   Frame& frame = warp.stacks[lane].emplace_back(Frame{pc, callee});
   if (warp.activations[callee][lane] > 0) {
     for (Row row : function.registers)
-      frame.saved.emplace_back(warp.registers[row][lane], origin_in(warp, row, lane));
+      frame.saved.emplace_back(warp.registers[row][lane], warp.origins.empty() ? 0 : warp.origins[row][lane]);
   }
   activate(warp, lane, callee);
   write_all(warp, lane, pc, function.signature.arguments, arguments);

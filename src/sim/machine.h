@@ -152,6 +152,7 @@ struct Grid {
   Time now = 1;
   std::vector<Suspect> suspects;
   std::map<Pc, Origin> latest_suspects;
+  Parts parts;
   // Counts by which progress is judged.
   uint64_t exits = 0;
   uint64_t changes = 0;

@@ -38,14 +38,14 @@ inline uint64_t read_bits(const Payload& payload, uint32_t offset, uint32_t size
 /// Moves `size` bytes, and whether they are defined, between a lane of a register and a payload.
 inline void pack(const Warp& warp, Row row, int lane, Payload& payload, uint32_t offset, uint32_t size) {
   std::memcpy(payload.bytes.data() + offset, &warp.registers[row][lane], size);
-  if (!warp.origins.empty()) payload.set_origin(offset, size, warp.origins[row][lane]);
+  if (!warp.origins.empty()) warp.grid.parts.split(warp.origins[row][lane], payload, offset, size);
 }
 
 inline void unpack(Warp& warp, Row row, int lane, const Payload& payload, uint32_t offset, uint32_t size,
                    bool with_sign = false) {
   warp.registers[row][lane] = extend(read_bits(payload, offset, size), 8 * size, with_sign);
   if (payload.any_undefined || !warp.origins.empty())
-    set_origin(warp, row, lane, payload.origin(offset, size));
+    set_origin(warp, row, lane, warp.grid.parts.join(payload, offset, size, with_sign));
 }
 
 }  // namespace surefuse::sim

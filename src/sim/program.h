@@ -40,8 +40,7 @@ inline constexpr int kScopes = 3;
 enum class Flow : uint8_t {
   Compute,  ///< The outputs are undefined.
   Select,   ///< Only the condition and the chosen input count.
-  And,      ///< A defined zero decides the result.
-  Or,       ///< A defined true predicate decides the result.
+  Bits,     ///< It moves or masks bits, and only those that come from undefined ones are undefined.
   Use,      ///< It is a finding.
   Memory,   ///< It is a finding in the address; the handler follows the data.
   Meeting,  ///< The collective follows it from lane to lane.
@@ -74,6 +73,9 @@ struct Instruction {
   Flow flow = Flow::Compute;
   uint8_t input_count = 0;
   uint8_t output_count = 0;
+  uint8_t moved_inputs =
+      0;  ///< For `Flow::Bits`: the first few inputs give the bits, and the rest steer them.
+  uint8_t result_bits = 0;  ///< For `Flow::Bits`.
   Mode mode;
   std::array<Row, kMaxOutputs> out{};
   std::array<Row, kMaxInputs> in{};

@@ -40,7 +40,8 @@ constexpr Twins kAccessFaults[] = {
       s[t] = x[i];
       cluster_sync();
       y[i] = in_block(s, FAULTY ? blockIdx.x + 1 : blockIdx.x ^ 1)[t];
-      cluster_sync();)", 2},
+      cluster_sync();)",
+     2},
 
     {"VectorLoadAtAnOddElement", "misaligned", 1, 32, R"(
       const float2 v = *(const float2*)(x + (FAULTY ? 1 : 2));
@@ -85,6 +86,22 @@ constexpr Twins kAccessFaults[] = {
       b[t] = 2 * a[31 - t];
       __syncthreads();
       y[t] = __shfl_sync(~0u, b[t ^ 1], FAULTY ? 15 : 16);)"},
+    {"FieldOfAStructureThatIsCopiedWhole", "uninitialized", 1, 32, R"(
+      struct __align__(8) Pair { short set, unset; float value; };
+      __shared__ Pair from[32], to[32];
+      from[t].set = t;
+      from[t].value = x[t];
+      __syncthreads();
+      *(long long*)&to[t] = *(long long*)&from[31 - t];
+      __syncthreads();
+      const Pair pair = to[t ^ 1];
+      y[t] = pair.value + (FAULTY ? pair.unset : pair.set);)"},
+    {"BitFieldBesideOneThatWasSet", "uninitialized", 1, 32, R"(
+      struct Bits { unsigned low : 3, middle : 6, high : 9; };
+      __shared__ Bits bits[32];
+      bits[t].middle = t;
+      __syncthreads();
+      y[t] = FAULTY ? bits[31 - t].low : bits[31 - t].middle;)"},
     {"MbarrierThatWasNotInitialized", "uninitialized", 1, 32, R"(
       __shared__ long long barrier;
       if (t == 0 && !FAULTY) mbarrier_init(&barrier, 32);

@@ -7,7 +7,8 @@
 
 namespace surefuse::sim {
 
-std::string compile_to_ptx(const std::string& source, std::vector<std::string> flags, const std::string& architecture) {
+std::string compile_to_ptx(const std::string& source, std::vector<std::string> flags,
+                           const std::string& architecture) {
   flags.insert(flags.end(), {"--gpu-architecture=" + architecture, "--std=c++17", "--generate-line-info"});
   return backend::Nvrtc().compile("kernel.cu", source, flags).ptx;
 }
@@ -39,7 +40,8 @@ std::string problems(const Outcome& outcome) {
   std::string text = outcome.trap ? formatted("trap: {}\n", outcome.trap->message) : "";
   for (const Finding& finding : outcome.findings) {
     const Site site = finding.site.value_or(Site{});
-    text += formatted("{} (line {}, PTX line {}): {}\n", name_of(finding.kind), site.source_line, site.ptx_line, finding.message);
+    text += formatted("{} (line {}, PTX line {}): {}\n", name_of(finding.kind), site.source_line,
+                      site.ptx_line, finding.message);
   }
   return text;
 }

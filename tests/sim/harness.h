@@ -17,7 +17,8 @@ std::string compile_to_ptx(const std::string& source, std::vector<std::string> f
                            const std::string& architecture = "compute_90");
 
 /// A kernel `k(parameters)` around `body`, with registers %p, %h (16 bits), %r (32) and %rd (64), 20 of each.
-std::string ptx_kernel(const std::string& parameters, const std::string& body, const std::string& before = "");
+std::string ptx_kernel(const std::string& parameters, const std::string& body,
+                       const std::string& before = "");
 
 /// One launch of a module's first kernel. Arguments are given in the order of its parameters.
 class Trial {
@@ -61,7 +62,8 @@ std::set<std::string> kinds(const Outcome& outcome);
 template <class T = float>
 std::vector<T> small_numbers(size_t count) {
   std::vector<T> values(count);
-  for (size_t i = 0; i < count; ++i) values[i] = static_cast<T>(static_cast<int>((i * i * 7 + i * 13) % 17) - 8);
+  for (size_t i = 0; i < count; ++i)
+    values[i] = static_cast<T>(static_cast<int>((i * i * 7 + i * 13) % 17) - 8);
   return values;
 }
 

@@ -191,6 +191,17 @@ constexpr Twins kRacesBetweenBlocks[] = {
         *flag = 0;
       }
       y[i] = *(volatile float*)scratch;)"},
+    {"LanesThatDoNotWaitForTheOneThatAcquires", "race", 2, 32, R"(
+      int ready = 0;
+      if (blockIdx.x == 0) {
+        scratch[t] = 1;
+        __syncwarp();
+        if (t == 0) asm volatile("st.release.gpu.s32 [%0], 1;" :: "l"(flags) : "memory");
+      } else {
+        while (t == 0 && !ready) asm volatile("ld.acquire.gpu.s32 %0, [%1];" : "=r"(ready) : "l"(flags) : "memory");
+        ready = FAULTY ? 1 : __shfl_sync(~0u, ready, 0);
+      }
+      y[i] = ready ? scratch[t] : 0;)"},
     {"RelaxedInPlaceOfRelease", "race", 6, 1, R"(
       int ready = i == 5;
       while (!ready) asm volatile("ld.acquire.gpu.s32 %0, [%1];" : "=r"(ready) : "l"(flags + i + 1) : "memory");
@@ -209,32 +220,37 @@ constexpr Twins kRacesBetweenBlocks[] = {
       s[t] = x[i];
       if (FAULTY) __syncthreads(); else cluster_sync();
       y[i] = in_block(s, blockIdx.x % 2 ^ 1)[t];
-      cluster_sync();)", 2},
+      cluster_sync();)",
+     2},
     {"RelaxedArrivalAtTheClusterBarrier", "race", 2, 32, R"(
       __shared__ float s[32];
       s[t] = x[i];
       if (!FAULTY) PTX("fence.acq_rel.cluster;");
       PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
       y[i] = in_block(s, blockIdx.x ^ 1)[t];
-      PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");)", 2},
+      PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");)",
+     2},
     {"BlockExitsAfterItsMemoryIsRead", "race", 2, 32, R"(
       __shared__ float s[32];
       s[t] = x[i];
       cluster_sync();
       y[i] = in_block(s, 0)[t];
-      if (!FAULTY) cluster_sync();)", 2},
+      if (!FAULTY) cluster_sync();)",
+     2},
     {"BlockExitsBeforeItsMemoryIsRead", "race", 2, 32, R"(
       __shared__ float s[32];
       s[t] = x[i];
       cluster_sync();
       y[i] = in_block(s, 1)[t];
-      if (!FAULTY) cluster_sync();)", 2},
+      if (!FAULTY) cluster_sync();)",
+     2},
     {"WriteToABlockThatMayNotHaveStarted", "race", 2, 32, R"(
       __shared__ float s[32];
       if (!FAULTY) cluster_sync();
       in_block(s, blockIdx.x ^ 1)[t] = x[i];
       cluster_sync();
-      y[i] = s[t];)", 2},
+      y[i] = s[t];)",
+     2},
     {"AsyncStoreReadBeforeItsMbarrier", "race", 2, 32, R"(
       __shared__ long long barrier;
       __shared__ float s[32];
@@ -247,7 +263,8 @@ constexpr Twins kRacesBetweenBlocks[] = {
                    :: "l"(in_block(s + t, blockIdx.x ^ 1)), "f"(x[i]), "l"(in_block(&barrier, blockIdx.x ^ 1)) : "memory");
       if (!FAULTY) mbarrier_wait(&barrier, 0);
       cluster_sync();
-      y[i] = s[31 - t];)", 2},
+      y[i] = s[31 - t];)",
+     2},
 };
 
 SUREFUSE_TWINS(InABlock, kRacesInABlock);

@@ -34,7 +34,8 @@ Outcome run_twin(const Twins& twins, bool faulty) {
   std::vector<float> y(count);
   std::vector<float> scratch(count);
   std::vector<int> flags(8);
-  Trial trial(compile_to_ptx(source, {formatted("-DFAULTY={}", int{faulty})}), {twins.blocks}, {twins.threads});
+  Trial trial(compile_to_ptx(source, {formatted("-DFAULTY={}", int{faulty})}), {twins.blocks},
+              {twins.threads});
   trial.input("x", x).output("y", y).buffer("scratch", Role::Scratch, scratch);
   trial.buffer("flags", Role::Scratch, flags, true).value(count);
   trial.launch.cluster = Dim3{twins.cluster};

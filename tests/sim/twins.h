@@ -7,8 +7,9 @@
 
 namespace surefuse::sim {
 
-/// The body sees `x` (an input of n floats), `y` (an output of n), `scratch` (n floats, unwritten), `flags` (8 zeroed
-/// ints), `n` (the number of threads), `t` (the thread's index in its block) and `i` (that in the grid).
+/// The body sees `x` (an input of n floats), `y` (an output of n), `scratch` (n floats, unwritten), `flags`
+/// (8 zeroed ints), `n` (the number of threads), `t` (the thread's index in its block) and `i` (that in the
+/// grid).
 struct Twins {
   const char* name;
   const char* kind;  ///< The only kind that the faulty one gets.

@@ -45,16 +45,17 @@ constexpr Twins kWaitingFaults[] = {
     {"ClusterWaitWithoutAnArrival", "barrier", 2, 32, R"(
       if (!FAULTY || blockIdx.x == 0) PTX("barrier.cluster.arrive;");
       PTX("barrier.cluster.wait;");
-      y[i] = 0;)", 2},
+      y[i] = 0;)",
+     2},
 
     {"FlagThatNobodySets", "no-progress", 2, 32, R"(
       if (!FAULTY && i == n - 1) atomicExch(flags, 1);
       while (atomicAdd(flags, 0) == 0) {}
       y[i] = 0;)"},
     {"LoopThatStepsOverItsEnd", "no-progress", 1, 32, R"(
-      float sum = 0;
-      for (long long j = FAULTY; j != n; j += 2) asm volatile("add.f32 %0, %0, 0f3f800000;" : "+f"(sum) : "l"(j));
-      y[t] = sum;)"},
+      long long j = FAULTY;
+      while (j != n) asm volatile("add.s64 %0, %0, 2;" : "+l"(j));
+      y[t] = j;)"},
     {"StrideThatNeverShrinks", "no-progress", 2, 64, R"(
       for (int stride = n; stride > 0; stride = (stride + FAULTY) / 2) __syncthreads();
       y[i] = 0;)"},

@@ -11,31 +11,45 @@ namespace {
 // Past this many, a suspect takes the name of an earlier one at the same instruction.
 constexpr size_t kManySuspects = size_t{1} << 20;
 
-Origin any_input(const Warp& warp, const Instruction& instruction, int lane) {
-  for (int i = 0; i < instruction.input_count; ++i) {
+Origin any_input(const Warp& warp, const Instruction& instruction, int lane, int first = 0) {
+  for (int i = first; i < instruction.input_count; ++i) {
     if (const Origin origin = origin_in(warp, instruction.in[i], lane)) return origin;
   }
   return 0;
 }
 
-bool has_defined_input(const Warp& warp, const Instruction& instruction, int lane, uint64_t value) {
-  const uint64_t width =
-      instruction.mode.type == Type::Pred ? 1 : low_bits(8 * bytes_of(instruction.mode.type));
-  return std::any_of(instruction.in.begin(), instruction.in.begin() + 2, [&](Row row) {
-    return origin_in(warp, row, lane) == 0 && ((warp.registers[row][lane] ^ value) & width) == 0;
-  });
+Origin origin_of_result(const Warp& warp, const Instruction& instruction, int lane) {
+  if (instruction.flow != Flow::Select) return any_input(warp, instruction, lane);
+  const auto& in = instruction.in;
+  const Origin condition = origin_in(warp, in[2], lane);
+  return condition != 0 ? condition
+                        : warp.origins[in[from_bits<bool>(warp.registers[in[2]][lane]) ? 0 : 1]][lane];
 }
 
-Origin origin_of_result(const Warp& warp, const Instruction& instruction, int lane) {
-  const auto& in = instruction.in;
-  if (instruction.flow == Flow::Select) {
-    const Origin condition = origin_in(warp, in[2], lane);
-    return condition != 0 ? condition
-                          : origin_in(warp, in[from_bits<bool>(warp.registers[in[2]][lane]) ? 0 : 1], lane);
-  }
-  if (instruction.flow == Flow::And && has_defined_input(warp, instruction, lane, 0)) return 0;
-  if (instruction.flow == Flow::Or && has_defined_input(warp, instruction, lane, ~uint64_t{0})) return 0;
-  return any_input(warp, instruction, lane);
+/// What the instruction would give one lane if all the undefined bits of its inputs were as in `fill`.
+std::array<uint64_t, Instruction::kMaxOutputs> try_with(Warp& warp, const Instruction& instruction, int lane,
+                                                        uint64_t fill) {
+  std::array<uint64_t, Instruction::kMaxInputs> inputs{};
+  std::array<uint64_t, Instruction::kMaxOutputs> outputs{};
+  const auto input = [&](int i) -> uint64_t& { return warp.registers[instruction.in[i]][lane]; };
+  const auto output = [&](int i) -> uint64_t& { return warp.registers[instruction.out[i]][lane]; };
+  for (int i = 0; i < instruction.output_count; ++i) outputs[i] = output(i);
+  for (int i = 0; i < instruction.moved_inputs; ++i) inputs[i] = input(i);
+  for (int i = 0; i < instruction.moved_inputs; ++i)
+    input(i) ^= (input(i) ^ fill) & warp.grid.parts.undefined_bits(warp.origins[instruction.in[i]][lane]);
+  instruction.run(warp, instruction, bit(lane));
+  for (int i = 0; i < instruction.output_count; ++i) std::swap(outputs[i], output(i));
+  for (int i = 0; i < instruction.moved_inputs; ++i) input(i) = inputs[i];
+  return outputs;
+}
+
+/// No input bit can turn a bit of the result the other way, so trying zeros and ones shows all that can vary.
+void follow_bits(Warp& warp, const Instruction& instruction, int lane, Origin cause) {
+  const auto with_zeros = try_with(warp, instruction, lane, 0);
+  const auto with_ones = try_with(warp, instruction, lane, ~uint64_t{0});
+  for (int i = 0; i < instruction.output_count; ++i)
+    set_origin(warp, instruction.out[i], lane,
+               warp.grid.parts.part(cause, with_zeros[i] ^ with_ones[i], instruction.result_bits));
 }
 
 }  // namespace
@@ -51,7 +65,7 @@ Origin add_suspect(Grid& grid, const Suspect& suspect) {
 
 void report_use(Warp& warp, Origin origin, Pc pc, std::string_view use) {
   if (origin == 0) return;
-  const Suspect& suspect = warp.grid.suspects[origin - 1];
+  const Suspect& suspect = warp.grid.suspects[warp.grid.parts.whole(origin) - 1];
   Findings& findings = warp.grid.findings;
   const FindingKind kind = suspect.label ? FindingKind::Uninitialized : FindingKind::Barrier;
   findings.report({kind, suspect.spot, suspect.label, suspect.offset, suspect.size}, [&] {
@@ -64,7 +78,7 @@ void report_use(Warp& warp, Origin origin, Pc pc, std::string_view use) {
 }
 
 Origin origin_in(const Warp& warp, Row row, int lane) {
-  return warp.origins.empty() ? 0 : warp.origins[row][lane];
+  return warp.origins.empty() ? 0 : warp.grid.parts.whole(warp.origins[row][lane]);
 }
 
 void set_origin(Warp& warp, Row row, int lane, Origin origin) {
@@ -84,7 +98,14 @@ void follow_undefined(Warp& warp, const Instruction& instruction, Mask active, M
       report_use(warp, origin_in(warp, instruction.in[0], lane), pc, "used as an address");
     if (instruction.flow == Flow::Use) report_use(warp, any_input(warp, instruction, lane), pc, "used");
     if (instruction.flow > Flow::Use) continue;
-    if (computes && result == 0) result = origin_of_result(warp, instruction, lane);
+    if (computes && result == 0) {
+      result = origin_of_result(warp, instruction, lane);
+      if (result != 0 && instruction.flow == Flow::Bits &&
+          any_input(warp, instruction, lane, instruction.moved_inputs) == 0) {
+        follow_bits(warp, instruction, lane, result);
+        continue;
+      }
+    }
     for (int i = 0; i < instruction.output_count; ++i) set_origin(warp, instruction.out[i], lane, result);
   }
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/access.h"
+#include "sim/checks/parts.h"
 
 namespace surefuse::sim {
 
@@ -25,6 +26,7 @@ Origin add_suspect(Grid& grid, const Suspect& suspect);
 /// `use` completes "the value is ...".
 void report_use(Warp& warp, Origin origin, Pc pc, std::string_view use);
 
+/// For a result that depends on every bit of the register.
 Origin origin_in(const Warp& warp, Row row, int lane);
 void set_origin(Warp& warp, Row row, int lane, Origin origin);
 /// Called before each instruction, once the warp holds any undefined value.

@@ -109,6 +109,13 @@ void order_lanes(Warp& warp, Mask lanes) {
   warp.order.views_changed = false;
 }
 
+void share_acquired(Warp& warp, Mask lanes) {
+  if (!warp.order.views_changed) return;
+  View acquired;
+  for_each_view(warp, lanes, [&](const View& view, Mask) { acquired.seen.join(view.seen); });
+  acquire(warp, lanes, acquired);
+}
+
 void order_block(Block& block) {
   block.order.synced_at = tick(block.cluster.grid);
   if (!block.order.views_changed) return;

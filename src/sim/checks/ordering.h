@@ -59,6 +59,8 @@ View publish_fenced(Warp& warp, Mask lanes, Scope scope);
 void acquire(Warp& warp, Mask lanes, const View& view);
 
 void order_lanes(Warp& warp, Mask lanes);
+/// In cooperative groups one lane acquires for its warp, and tells the others by a shuffle.
+void share_acquired(Warp& warp, Mask lanes);
 void order_block(Block& block);
 void fence(Warp& warp, Mask lanes, Order order, Scope scope);
 

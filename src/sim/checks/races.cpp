@@ -169,7 +169,7 @@ class Visit {
     if ((record.warp & kAsyncTwin) != 0) return "that asynchronous copy may not be complete";
     if (is_strong(kind) && is_strong(kind_)) return "the scope of one leaves the other out";
     if (record.warp == warp_.id)
-      return "the lanes of a warp need __syncwarp() or __syncthreads() between the two";
+      return "no barrier lies between the two, and even the lanes of one warp need one";
     if (block_of(record.warp) == warp_.block.id) return "no __syncthreads() lies between the two";
     return "nothing orders the two blocks";
   }

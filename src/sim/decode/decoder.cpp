@@ -254,6 +254,12 @@ void Decoder::extra_address(Space space) {
   add_input(offset == 0 ? row : emit_before(kAdd, row, symbols.constant(offset)));
 }
 
+void Decoder::moves_bits(uint32_t inputs, Type result) {
+  instruction.flow = Flow::Bits;
+  instruction.moved_inputs = static_cast<uint8_t>(inputs);
+  instruction.result_bits = static_cast<uint8_t>(result == Type::Pred ? 1 : 8 * bytes_of(result));
+}
+
 void Decoder::collective(Collective run, bool aligned) {
   instruction.members = peek_operand() ? read(next_operand(), Type::B32) : symbols.constant(kAllLanes);
   instruction.run = meet;

@@ -60,6 +60,8 @@ class Decoder {
   void address();
   /// A further address, as an input that already includes its offset.
   void extra_address(Space space);
+  /// Gives the instruction `Flow::Bits`.
+  void moves_bits(uint32_t inputs, Type result);
   /// The mask of lanes that take part in a collective; all of them, if the statement has no more operands.
   void collective(Collective run, bool aligned);
 

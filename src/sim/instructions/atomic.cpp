@@ -63,7 +63,8 @@ void update(Warp& warp, const Instruction& instruction, Mask lanes) {
               : updated_integer(mode, before, operand, warp.registers[instruction.in[2]][lane]);
       std::memcpy(&fresh.bytes[i * size], &after, size);
       fresh.set_origin(i * size, size, origin_in(warp, instruction.in[1 + i], lane));
-      if (mode.variant != Exchange) fresh.set_origin(i * size, size, old.origin(i * size, size));
+      if (mode.variant != Exchange)
+        fresh.set_origin(i * size, size, warp.grid.parts.whole(old.origin(i * size, size)));
     }
     finish_update(access, lane, place, fresh);
     for (uint32_t i = 0; i < count; ++i) unpack(warp, instruction.out[i], lane, old, i * size, size);

@@ -20,7 +20,7 @@ void decode_logic(Decoder& d) {
   take_bit_type(d);
   if (d.opcode() == "not") return lanewise(d, [](uint64_t a) { return ~a; });
   if (d.opcode() == "xor") return lanewise(d, [](uint64_t a, uint64_t b) { return a ^ b; });
-  d.instruction.flow = d.opcode() == "and" ? Flow::And : Flow::Or;
+  d.moves_bits(2, d.instruction.mode.type);
   if (d.opcode() == "and") return lanewise(d, [](uint64_t a, uint64_t b) { return a & b; });
   lanewise(d, [](uint64_t a, uint64_t b) { return a | b; });
 }
@@ -53,12 +53,14 @@ void decode_lop3(Decoder& d) {
 }
 
 void decode_shl(Decoder& d) {
-  d.take_type({Type::B16, Type::B32, Type::B64});
+  d.moves_bits(1, d.take_type({Type::B16, Type::B32, Type::B64}));
   lanewise(d, [](uint64_t a, uint32_t count) { return count < 64 ? a << count : 0; });
 }
 
 void decode_shr(Decoder& d) {
-  with_integer(d, d.take_type(), [&]<class T>(T) {
+  const Type type = d.take_type();
+  d.moves_bits(1, type);
+  with_integer(d, type, [&]<class T>(T) {
     lanewise(d, [](T a, uint32_t count) {
       constexpr uint32_t kLast = 8 * sizeof(T) - 1;
       return static_cast<T>(count > kLast && std::is_unsigned_v<T> ? 0 : a >> std::min(count, kLast));
@@ -120,7 +122,7 @@ void decode_fns(Decoder& d) {
 }
 
 void decode_bfe(Decoder& d) {
-  take_word_type(d);
+  d.moves_bits(1, take_word_type(d));
   lanewise(d, [](Mode mode, uint64_t a, uint8_t position, uint8_t length) -> uint64_t {
     if (length == 0) return 0;
     const uint32_t width = width_of(mode);
@@ -130,7 +132,7 @@ void decode_bfe(Decoder& d) {
 }
 
 void decode_bfi(Decoder& d) {
-  take_word_type(d);
+  d.moves_bits(2, take_word_type(d));
   lanewise(d, [](uint64_t field, uint64_t into, uint8_t position, uint8_t length) {
     if (position >= 64) return into;
     const uint64_t mask = low_bits(length) << position;
@@ -167,7 +169,7 @@ uint32_t permute(uint32_t low, uint32_t high, uint32_t selectors) {
 }
 
 void decode_prmt(Decoder& d) {
-  d.take_type({Type::B32});
+  d.moves_bits(2, d.take_type({Type::B32}));
   const std::optional<uint8_t> pattern = d.take_any({"f4e", "b4e", "rc8", "ecl", "ecr", "rc16"});
   if (!pattern)
     return lanewise(d, [](uint32_t a, uint32_t b, uint32_t selectors) { return permute(a, b, selectors); });

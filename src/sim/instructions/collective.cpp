@@ -12,6 +12,7 @@ Mode mode_of(const Warp& warp, Mask lanes) { return warp.at[first_lane(lanes)]->
 
 void note_convergence(Warp& warp, Mask lanes) {
   if (lanes == warp.live) warp.order.converged_at = tick(warp.grid);
+  share_acquired(warp, lanes);
 }
 
 /// Gives each lane `results(lane)` as its two outputs, which are undefined if any lane's input is.

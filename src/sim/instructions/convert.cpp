@@ -103,6 +103,7 @@ uint32_t nearest_bf16(float value) {
 void decode_integer_conversion(Decoder& d) {
   Mode& mode = d.instruction.mode;
   if (mode.saturate) return lanewise(d, [](Mode mode, uint64_t a) { return saturate_integer(mode, a); });
+  d.moves_bits(1, mode.type);
   // One extension does for both types, unless a signed value widens into an unsigned type below 64 bits.
   const bool narrows = bits_of(mode.type) <= bits_of(mode.source_type);
   if (!narrows && is_signed(mode.source_type) && is_unsigned(mode.type)) {

@@ -47,6 +47,8 @@ void decode_mov(Decoder& d) {
   d.require(inputs == 1 || outputs == 1);
   d.inputs(inputs == 1 ? type : Type::B32, inputs);
   d.instruction.mode.variant = bytes_of(type) / (inputs * outputs);
+  d.moves_bits(inputs, type);
+  d.instruction.result_bits /= outputs;
   d.instruction.run = inputs > 1    ? pack_elements
                       : outputs > 1 ? unpack_elements
                                     : handler_of([](uint64_t a) { return a; });

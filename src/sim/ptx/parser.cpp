@@ -20,6 +20,22 @@ constexpr uint64_t kLargestAlignment = uint64_t{1} << 16;
 // Looking a name up walks the enclosing scopes.
 constexpr size_t kDeepestNesting = 256;
 
+/// Compilers write a byte outside ASCII as three octal digits.
+std::string unescaped(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool is_escape = text[i] == '\\' && i + 1 < text.size();
+    const std::string_view digits = text.substr(i + 1, 3);
+    if (is_escape && digits.size() == 3 && digits.find_first_not_of("01234567") == std::string_view::npos) {
+      result += static_cast<char>(std::stoi(std::string(digits), nullptr, 8));
+      i += digits.size();
+    } else {
+      result += text[is_escape ? ++i : i];
+    }
+  }
+  return result;
+}
+
 class Parser {
  public:
   Parser(std::string_view text, std::string_view file_name) : lexer_(text, file_name) {
@@ -69,7 +85,7 @@ class Parser {
   void parse_source_file() {
     const int line = lexer_.next().line;
     const uint64_t index = parse_count(lexer_, INT_MAX);
-    file_.source_files[index] = lexer_.expect(Kind::String, "a file name");
+    file_.source_files[index] = unescaped(lexer_.expect(Kind::String, "a file name"));
     if (lexer_.at(',')) lexer_.skip_line(line);
   }
 
