@@ -118,11 +118,22 @@ void check_as_written(const Request& request, const Job& job, Report unrun, Repo
       "these faults are in the kernel as it is written; the optimizer happens to hide them");
 }
 
+/// A compiler makes the name of the source absolute. This puts back the one that the user gave.
+void restore_source_name(const Source& source, sim::Outcome& outcome) {
+  const std::string tail = source.name.substr(source.name.rfind('/') + 1);
+  const auto restore = [&](sim::Site& site) {
+    if (site.source_file.ends_with("/" + tail)) site.source_file = source.name;
+  };
+  for (sim::Finding& finding : outcome.findings) {
+    if (finding.site) restore(*finding.site);
+    if (finding.other) restore(*finding.other);
+  }
+  if (outcome.trap) restore(outcome.trap->site);
+}
+
 /// PTX can name any file, so only those that look like source are opened.
 std::string text_of_source_file(const Source& source, const std::string& path) {
-  // A compiler may have made the name absolute.
-  if (source.language == Source::Language::Cuda && (path == source.name || path.ends_with("/" + source.name)))
-    return source.text;
+  if (source.language == Source::Language::Cuda && path == source.name) return source.text;
   constexpr std::string_view kExtensions[] = {".cu", ".cuh", ".h", ".hpp", ".py"};
   const bool is_source = std::any_of(std::begin(kExtensions), std::end(kExtensions),
                                      [&](std::string_view extension) { return path.ends_with(extension); });
@@ -215,6 +226,7 @@ Report check_kernel(const Request& request, const graph::Program& spec, std::spa
     run_on_gpu(job, ptx, report);
   }
   if (report.stopped.empty()) compare_results(request, std::move(expected), spec.inputs.size(), report);
+  if (is_cuda) restore_source_name(source, report.outcome);
   quote_source_lines(source, report);
   return report;
 }

@@ -77,7 +77,10 @@ std::string in_quotes(std::string_view text) {
 std::string compile_with_nvcc(const std::string& nvcc, const Source& source,
                               std::vector<std::string> command) {
   const TemporaryFolder folder;
-  write_file(folder / "kernel.cu", formatted("#line 1 {}\n{}", in_quotes(source.name), source.text));
+  std::string name = source.name;  // nvcc writes it into the PTX without escapes
+  std::erase_if(name,
+                [](char character) { return character == '"' || character == '\\' || character == '\n'; });
+  write_file(folder / "kernel.cu", formatted("#line 1 \"{}\"\n{}", name, source.text));
   write_file(folder / "flags", join(preprocessor_flags(source), "\n", in_quotes));
   command.push_back("--compiler-options=@" + folder / "flags");
   command.insert(command.begin(), {nvcc, "--ptx", folder / "kernel.cu", "-o", folder / "kernel.ptx"});

@@ -1,0 +1,75 @@
+// Correct kernels that others' libraries synchronize must get no finding.
+#include "backend/cuda/nvrtc.h"
+#include "check/compile.h"
+#include "checking.h"
+
+namespace surefuse::check {
+namespace {
+
+constexpr const char* kSum = "input x: i32[M, N]\nz = i32(sum(x, axes=1))\noutput z\n";
+constexpr const char* kScan = "input x: i32[M, N]\nz = i32(cumsum(x, 1))\noutput z\n";
+
+class Libraries : public Checking, public ::testing::WithParamInterface<Build> {
+ protected:
+  void SetUp() override {
+    SUREFUSE_NEEDS_NVRTC();
+    if (!is_file(folder_of(backend::Nvrtc().path()) + "/../include/cooperative_groups.h"))
+      GTEST_SKIP() << "this NVRTC has no toolkit's headers beside it";
+  }
+
+  /// The headers are slow to compile, so that is done once for all the kernels.
+  void compile(const std::string& name) {
+    const std::string path = "tests/check/kernels/" + name;
+    ptx_ = compile_to_ptx({path, read_file(path)}, "sm_90", GetParam());
+  }
+
+  CommandResult run(const std::string& kernel, const char* spec, const std::string& options) const {
+    return check(ptx_, spec, "--kernel " + kernel + " " + options, "k.ptx");
+  }
+
+ private:
+  std::string ptx_;
+};
+
+TEST_P(Libraries, CubsBlockPrimitivesGetNoFinding) {
+  compile("cub.cu");
+  const std::string blocks = "--grid 2 --block 96";
+  for (const char* kernel : {"sum_by_warps", "sum_by_raking"})
+    EXPECT_THAT(run(kernel, kSum, blocks + " --dim M=2,N=301"), Passes());
+  for (const char* kernel : {"scan_by_warps", "scan_by_raking"})
+    EXPECT_THAT(run(kernel, kScan, blocks + " --dim M=2,N=301"), Passes());
+  EXPECT_THAT(
+      run("sum_of_few", "input x: f32[M, N]\nz = sum(x, axes=1)\noutput z\n", blocks + " --dim M=2,N=41"),
+      Passes());
+
+  // The element at place p is the least that more than p elements do not exceed.
+  constexpr const char* kSort = R"(input x: i32[2, 384]
+ranks = sum(x[:, None, :] <= x[:, :, None], axes=2)
+z = min(where(ranks[:, None, :] > iota(384)[:, None], x[:, None, :], 2147483647), axes=2)
+output z)";
+  EXPECT_THAT(run("sort", kSort, blocks), Passes());
+  constexpr const char* kHistogram = R"(input x: i32[2, 384]
+z = i32(sum(x[:, None, :] % 16 == iota(16)[:, None], axes=2))
+output z)";
+  EXPECT_THAT(run("histogram", kHistogram, blocks), Passes());
+}
+
+TEST_P(Libraries, CooperativeGroupsGetNoFinding) {
+  compile("groups.cu");
+  const std::string rows = "--dim M=6,N=300 --block 128 --grid 6";
+  for (const char* kernel : {"sum_by_narrow_tiles", "sum_by_wide_tiles", "sum_by_coalesced_threads",
+                             "sum_after_async_copies", "sum_in_a_cluster"})
+    EXPECT_THAT(run(kernel, kSum, rows), Passes());
+  EXPECT_THAT(run("scan", kScan, rows), Passes());
+  EXPECT_THAT(run("sum_over_the_grid", "input x: i32[M, N]\nz = i32(sum(x))\noutput z\n",
+                  rows + " --args x,z,scratch:24,M,N"),
+              Passes());
+}
+
+INSTANTIATE_TEST_SUITE_P(, Libraries, ::testing::Values(Build::Optimized, Build::AsWritten),
+                         [](const auto& build) {
+                           return build.param == Build::Optimized ? "Optimized" : "AsWritten";
+                         });
+
+}  // namespace
+}  // namespace surefuse::check

@@ -1,0 +1,135 @@
+// The files and options that `surefuse check` takes, and those that it refuses.
+#include "checking.h"
+#include "support/process.h"
+
+namespace surefuse::check {
+namespace {
+
+using ::testing::AllOf;
+
+constexpr const char* kCopy = "input x: f32[32]\nz = copy(x)\noutput z\n";
+const std::string kCopyInCuda =
+    "// Copies.\n__global__ void copy(const float* x, float* z) {\n  z[threadIdx.x] = x[threadIdx.x];\n}\n";
+const std::string kCopyInPtx = R"(.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry copy(.param .u64 x, .param .u64 z) {
+  .reg .b32 %r; .reg .b64 %from, %to;
+  mov.u32 %r, %tid.x;
+  ld.param.u64 %from, [x]; mad.wide.u32 %from, %r, 4, %from;
+  ld.param.u64 %to, [z]; mad.wide.u32 %to, %r, 4, %to;
+  ld.global.b32 %r, [%from];
+  st.global.b32 [%to], %r;
+  ret;
+}
+)";
+
+std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+    text.replace(at, from.size(), to);
+  return text;
+}
+
+using Requests = Checking;
+
+TEST_F(Requests, ArgumentsCanBeReorderedNumbersScratchAndZeroedOutputs) {
+  constexpr const char* kSource = R"(
+    __global__ void k(long long n, float* z, float half, const float* x, float a, int* count, char one) {
+      if (threadIdx.x < n) atomicAdd(z, a * half * one * x[threadIdx.x] + *count);
+    })";
+  constexpr const char* kSpec = "input x: f32[N]\nscalar a: f32\nz = sum(a * x) / 2\noutput z\n";
+  const std::string options = "--dim N=20 --input a=3 --args ";
+  EXPECT_THAT(check(kSource, kSpec, options + "N,z=0,0.5,x,a,scratch:4,1"), Passes());
+  EXPECT_THAT(check(kSource, kSpec, options + "N,z,0.5,x,a,scratch:4,1"), FailsWith("uninitialized"));
+  EXPECT_THAT(check(kSource, kSpec, options + "N,z,0.5,x,a,scratch:4,300"), IsRefusedWith("does not fit"));
+  EXPECT_THAT(check(kSource, kSpec, options + "N,z,x,x,a,scratch:4,1"), IsRefusedWith("needs a pointer"));
+  EXPECT_THAT(check(kSource, kSpec, options + "N,z,0.5,xx,a,scratch:4,1"), IsRefusedWith("neither a number"));
+  EXPECT_THAT(check(kSource, kSpec, "--dim N=20"), IsRefusedWith("k has 7 parameters, but the spec has 4"));
+}
+
+TEST_F(Requests, OneOfSeveralKernelsIsChosenByItsPlainName) {
+  const std::string source = kCopyInCuda + R"(
+    namespace n { template <int kScale> __global__ void scale(const float* x, float* z) { z[threadIdx.x] = kScale; } }
+    template __global__ void n::scale<2>(const float*, float*);)";
+  EXPECT_THAT(check(source, kCopy, ""), AllOf(IsRefusedWith("--kernel"), IsRefusedWith("n::scale<2>")));
+  EXPECT_THAT(check(source, kCopy, "--kernel copy"), Passes());
+  EXPECT_THAT(check(source, kCopy, "--kernel scale"), FailsWith("n::scale<2> of"));
+  EXPECT_THAT(check(source, kCopy, "--kernel paste"), IsRefusedWith("no kernel named 'paste'"));
+}
+
+TEST_F(Requests, HeadersMacrosAndDynamicSharedMemoryAreTaken) {
+  create_folders(folder_ / "headers");
+  save("beside.h", "extern __shared__ float staged[];\n");
+  save("headers/far.h", "#define MIRROR(i) (LAST - (i))\n");
+  constexpr const char* kSource = R"(#include <cstdint>
+    #include "beside.h"
+    #include <far.h>
+    __global__ void k(const float* x, float* z) {
+      const uint32_t t = threadIdx.x;
+      staged[MIRROR(t)] = x[MIRROR(t)];
+      __syncthreads();
+      z[t] = staged[t];
+    })";
+  const std::string options = "-DLAST=31 -I " + folder_ / "headers";
+  EXPECT_THAT(check(kSource, kCopy, options + " --shared 128"), Passes());
+  EXPECT_THAT(check(kSource, kCopy, options + " --shared 124"), FailsWith("offset 124 of staged"));
+}
+
+TEST_F(Requests, AFileWithHostCodeGoesToNvccAndItsPathToNoShell) {
+  if (!find_program("nvcc")) GTEST_SKIP() << "there is no nvcc";
+  const std::string place = "a \"b\" $HOME `c`, d";
+  create_folders(folder_ / place);
+  save(place + "/host.h", "#include <stdlib.h>\nint main() { copy<<<1, SIZE>>>(nullptr, nullptr); }\n");
+  const CommandResult result =
+      check(kCopyInCuda + "#include \"host.h\"\n", kCopy, "-DSIZE=(32) --block 33", place + "/k.cu");
+  EXPECT_THAT(result, FailsWith("k.cu:3\n    | z[threadIdx.x] = x[threadIdx.x];"));
+}
+
+TEST_F(Requests, PtxIsQuotedByItsOwnLines) {
+  EXPECT_THAT(check(kCopyInPtx, kCopy, "", "k.ptx"), Passes());
+  EXPECT_THAT(check(kCopyInPtx, kCopy, "--block 33", "k.ptx"),
+              FailsWith("PTX line 9\n    | ld.global.b32 %r, [%from];"));
+}
+
+TEST_F(Requests, AnInstructionThatTheSimulatorLacksIsNamedEvenIfItNeverRuns) {
+  EXPECT_THAT(
+      check(replaced(kCopyInPtx, "ret;", "ret; wgmma.fence.sync.aligned;"), kCopy, "", "k.ptx"),
+      IsRefusedWith("k.ptx:11: the simulator does not support the instruction wgmma.fence.sync.aligned"));
+}
+
+TEST_F(Requests, FilesAreReadAsEditorsSaveThem) {
+  for (const auto& [name, text] :
+       {std::pair("größe 1.cu", kCopyInCuda), std::pair("größe 1.ptx", kCopyInPtx)}) {
+    const CommandResult clean = check(text, kCopy, "--block 33", name);
+    ASSERT_THAT(clean, AllOf(FailsWith("out-of-bounds"), FailsWith("\n    | ")));
+    for (const std::string& variant : {"\xEF\xBB\xBF" + text, replaced(text, "\n", "\r\n"),
+                                       replaced(text, "  ", "\t"), text + "\n\n// größer 大"})
+      EXPECT_EQ(check(variant, kCopy, "--block 33", name).out, clean.out) << variant;
+
+    std::string wide = "\xFF\xFE";
+    for (const char character : text) wide += {character, '\0'};
+    EXPECT_THAT(check(wide, kCopy, "", name), IsRefusedWith("UTF-16"));
+  }
+}
+
+TEST_F(Requests, WhatCannotBeLaunchedIsRefusedWithItsReason) {
+  const std::pair<const char*, const char*> refusals[] = {
+      {"--block 2000", "a block has 1 to 1024 threads"},
+      {"--grid 1,70000", "at most 65535 along y and z"},
+      {"--grid 0", "--grid"},
+      {"--grid 1,1,1,1", "at most three axes"},
+      {"--tile N", "none named 'N'"},
+      {"--shared 300000", "bytes of shared memory"},
+      {"--rtol -1", "--rtol needs a number of at least 0"},
+      {"--device cpu", "on device sim or cuda"},
+      {"-DA", "-I and -D are for CUDA source"},
+  };
+  for (const auto& [options, reason] : refusals)
+    EXPECT_THAT(check(kCopyInPtx, kCopy, options, "k.ptx"), IsRefusedWith(reason)) << options;
+  EXPECT_THAT(check("", kCopy, "", "k.txt"), IsRefusedWith("a .cu or a .ptx file"));
+  EXPECT_THAT(check("", kCopy, ""), IsRefusedWith("has no kernel"));
+  EXPECT_THAT(check(replaced(kCopyInCuda, "= x", "= y"), kCopy, ""), IsRefusedWith("k.cu(3): error"));
+}
+
+}  // namespace
+}  // namespace surefuse::check
