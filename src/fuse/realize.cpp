@@ -115,7 +115,8 @@ class Realizer {
           std::min(context_.elements(read), context_.elements(value)) * size_of(context_[read].dtype);
     }
     // For two users in other kernels: reading the operands once more, against a store and two loads.
-    return tree.cost > kCheapToRecompute || (computes && bytes_read > 3 * context_.bytes(value));
+    return tree.cost > kCheapToRecompute ||
+           (computes && tree.reads.size() > 2 && bytes_read > 3 * context_.bytes(value));
   }
 
   void realize(ValueId value) {

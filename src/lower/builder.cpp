@@ -34,6 +34,8 @@ Value Builder::pure(ir::Instruction instruction, int least_depth) {
   for (const Value operand : instruction.operands) {
     if (operand != kNone) depth = std::max(depth, depths_[operand]);
   }
+  // Leaving a branch pays only on the way out of a loop.
+  while (!instruction.operands.empty() && depth < this->depth() && scopes_[depth + 1].is_branch) ++depth;
   // An open loop joins its parent's block only when it closes, so this lands in front of it.
   const Value value = create(std::move(instruction), depth);
   scopes_[depth].block.push_back(value);
@@ -132,7 +134,7 @@ void Builder::branch(Value condition, const std::function<void()>& then,
                      const std::function<void()>& otherwise) {
   if (condition == kNone) return then();
   const auto block_of = [&](const std::function<void()>& build) {
-    scopes_.emplace_back();
+    scopes_.emplace_back().is_branch = true;
     if (build) build();
     return close_scope();
   };

@@ -70,6 +70,7 @@ class Builder {
   struct Scope {
     ir::Block block;
     std::vector<Key> keys;
+    bool is_branch = false;
   };
 
   Value create(ir::Instruction instruction, int depth);
