@@ -85,6 +85,10 @@ class Device {
   virtual std::int64_t cache_bytes() const = 0;
   virtual bool checks_regions() const { return false; }
 
+  /// Masks of what the processor can run, where the target's name leaves that open. Code that was compiled
+  /// for one device runs on another that has every bit too.
+  virtual std::vector<std::uint64_t> features() const { return {}; }
+
   /// What `load` takes.
   virtual Format format() const = 0;
   virtual std::unique_ptr<Kernel> load(const Entry& entry, const std::string& code) = 0;

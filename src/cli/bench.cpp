@@ -36,7 +36,8 @@ Problem load_case(Options options, const std::string& word, const Console& conso
 
 Measurement measure(Problem& problem, const std::shared_ptr<backend::Device>& device, plan::MathOptions math,
                     int repeats) {
-  runtime::Executable executable(problem.program, device, math);
+  // The time to compile is part of the report.
+  runtime::Executable executable(problem.program, std::make_shared<runtime::KernelStore>(device, runtime::Caching::Never), math);
   Measurement result{executable.lower(runtime::default_call(problem.program, problem.symbols))};
   if (result.lowered.launches.empty()) fail("every output is empty, so there is nothing to time");
   DeviceCall call(executable, problem.symbols, problem.take_inputs());

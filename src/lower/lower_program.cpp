@@ -92,12 +92,12 @@ class ProgramLowering {
   static Launch launch_of(ir::Kernel kernel, const Schedule& schedule, const Mapping& mapping) {
     const fuse::Group& group = schedule.group;
     Launch launch{.kernel = std::move(kernel),
-                  .blocks = mapping.cluster,
+                  .grid = mapping.cluster,
                   .scheduler = schedule.scheduler,
                   .declined = schedule.declined,
                   .cut_reason = group.cut_reason};
-    for (const AxisId axis : mapping.block_axes)
-      launch.blocks = checked_mul(launch.blocks, group.value_of(schedule.tree[axis].extent));
+    for (const AxisId axis : mapping.block_axes) launch.grid = launch.grid * schedule.tree[axis].extent;
+    launch.blocks = group.value_of(launch.grid);
     for (const int number : used_arguments(group)) {
       const fuse::Argument& argument = group.arguments[number];
       launch.arguments.push_back({kind_of(argument.storage), argument.storage.index});

@@ -57,11 +57,12 @@ struct Executable::State {
     needed.reserve(lowered.launches.size());
     for (const lower::Launch& launch : lowered.launches) needed.push_back(&launch.kernel);
     const KernelStore::Loaded loaded = kernels->load(needed);
-    auto plan = std::make_shared<const LaunchPlan>(program, lowered, loaded.kernels, kernels->device());
+    auto plan = std::make_shared<const LaunchPlan>(program, lowered, loaded.kernels, loaded.need_regions);
 
     const std::lock_guard lock(statistics_mutex);
     statistics.plans += 1;
-    statistics.kernels_compiled += loaded.compiled;
+    statistics.kernels_compiled += loaded.made;
+    statistics.kernels_from_cache += loaded.from_cache;
     statistics.lower_seconds += lower_seconds;
     statistics.compile_seconds += stopwatch.seconds() - lower_seconds;
     return plan;

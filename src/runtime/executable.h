@@ -33,7 +33,8 @@ struct RunOptions {
 /// Totals since an `Executable` was made. The times are by the wall clock.
 struct Statistics {
   int plans = 0;
-  int kernels_compiled = 0;
+  int kernels_compiled = 0;  // now or, for those in the disk cache, by an earlier run
+  int kernels_from_cache = 0;
   double lower_seconds = 0;
   double compile_seconds = 0;  // emitting, the downstream compiler and loading
 };

@@ -1,89 +1,128 @@
 #include "runtime/kernel_store.h"
 
-#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
 
 #include "emit/emit.h"
+#include "runtime/code_maker.h"
+#include "runtime/native/native_folder.h"
+#include "runtime/native/replacement.h"
+#include "runtime/observe/observed_kernel.h"
 #include "support/environment.h"
 #include "support/files.h"
 #include "support/format.h"
+#include "support/messages.h"
 #include "support/parallel.h"
 
 namespace surefuse::runtime {
+namespace {
+
+/// What decides which code runs under a kernel's name, and who watches it.
+struct Identity {
+  std::string name;
+  std::optional<std::string> native_folder = environment_variable("SUREFUSE_NATIVE_DIR");
+  Observers observers = Observers::from_environment();
+
+  auto operator<=>(const Identity&) const = default;
+};
+
+/// Whoever holds the mutex and finds no kernel makes it. After a failure the next caller tries again.
+struct Slot {
+  std::mutex mutex;
+  GeneratedKernel generated;
+  std::unique_ptr<backend::Kernel> kernel;
+  std::optional<std::string> recorded_in;
+};
+
+struct Job {
+  const ir::Kernel* kernel;
+  const Identity* identity;
+  Slot* slot;
+};
+
+}  // namespace
 
 struct KernelStore::State {
-  /// Whoever holds the mutex and finds no kernel makes it. After a failure the next caller tries again.
-  struct Slot {
-    std::mutex mutex;
+  enum class Origin : std::uint8_t { Store, Cache, Compiler };
+
+  Job job_for(const ir::Kernel& kernel) {
+    const std::lock_guard lock(mutex);
+    auto& [identity, slot] = *slots.try_emplace({kernel.name}).first;
+    return {&kernel, &identity, &slot};
+  }
+
+  Origin finish(const Job& job, const std::optional<std::string>& kernel_folder) {
+    Slot& slot = *job.slot;
+    const std::lock_guard lock(slot.mutex);
+    if (!slot.kernel) slot.generated = generate(*job.kernel, device->target());
+    // First, so that a source which fails to compile can be read.
+    if (kernel_folder && kernel_folder != slot.recorded_in) record(slot.generated, *kernel_folder);
+    slot.recorded_in = kernel_folder;
+    return slot.kernel ? Origin::Store : make(*job.identity, slot);
+  }
+
+  void record(const GeneratedKernel& kernel, const std::string& folder) const {
+    create_folders(folder);
+    write_file(formatted("{}/{}{}", folder, kernel.entry.name, emit::file_extension(device->target())), kernel.source);
+  }
+
+  Origin make(const Identity& identity, Slot& slot) {
+    const GeneratedKernel& generated = slot.generated;
+    const std::optional<std::string> replacement =
+        identity.native_folder ? find_replacement(*identity.native_folder, identity.name, *device) : std::nullopt;
     std::unique_ptr<backend::Kernel> kernel;
-  };
-
-  Slot& slot(const std::string& name) {
-    const std::lock_guard lock(mutex);
-    return slots[name];
-  }
-
-  const backend::Kernel* find(const std::string& name) {
-    Slot& found = slot(name);
-    const std::lock_guard lock(found.mutex);
-    return found.kernel.get();
-  }
-
-  /// False if another thread made it first.
-  bool make(const ir::Kernel& kernel) {
-    Slot& found = slot(kernel.name);
-    const std::lock_guard lock(found.mutex);
-    if (found.kernel) return false;
-    const std::string source = emit::source(kernel, device->target());
-    record(kernel.name, source);  // first, so that a source which fails to compile can be read
-    const backend::Compiled compiled = open_compiler().compile(kernel.name, source, device->format());
-    found.kernel = device->load({kernel.name, kernel.threads, kernel.shared_bytes}, compiled.code);
-    return true;
-  }
-
-  void record(const std::string& name, const std::string& source) const {
-    if (!kernel_folder) return;
-    create_folders(*kernel_folder);
-    write_file(formatted("{}/{}{}", *kernel_folder, name, emit::file_extension(device->target())), source);
-  }
-
-  const backend::Compiler& open_compiler() {
-    const std::lock_guard lock(mutex);
-    if (!compiler) compiler = backend::open_compiler(device->target());
-    return *compiler;
+    CodeMaker::Made made;
+    if (replacement) {
+      kernel = load_replacement(*replacement, generated, *device, maker);
+      note_once(formatted("kernel {} is replaced by {}", identity.name, *replacement));
+    } else {
+      made = caching == Caching::Never ? CodeMaker::Made{maker.compile(identity.name, generated.source)}
+                                       : maker.find_or_compile(identity.name, generated.source);
+      kernel = device->load(generated.entry, made.code);
+    }
+    slot.kernel = observe(std::move(kernel), identity.observers, generated, replacement, *device);
+    return made.from_cache ? Origin::Cache : Origin::Compiler;
   }
 
   std::shared_ptr<backend::Device> device;
-  std::optional<std::string> kernel_folder = environment_variable("SUREFUSE_KERNEL_DIR");
-
-  std::mutex mutex;  // for the two below
-  std::unique_ptr<backend::Compiler> compiler;
-  std::map<std::string, Slot> slots;
+  Caching caching;
+  CodeMaker maker{*device};
+  std::mutex mutex;  // for the map, and not what it holds
+  std::map<Identity, Slot> slots;
 };
 
-KernelStore::KernelStore(std::shared_ptr<backend::Device> device) : state_(std::make_unique<State>()) {
-  state_->device = std::move(device);
-}
+KernelStore::KernelStore(std::shared_ptr<backend::Device> device, Caching caching)
+    : state_(new State{std::move(device), caching}) {}
 
 KernelStore::~KernelStore() = default;
 
 backend::Device& KernelStore::device() const { return *state_->device; }
 
 KernelStore::Loaded KernelStore::load(std::span<const ir::Kernel* const> kernels) {
-  std::map<std::string_view, const ir::Kernel*> by_name;
-  for (const ir::Kernel* kernel : kernels) by_name.emplace(kernel->name, kernel);
-  std::vector<const ir::Kernel*> missing;
-  for (const auto& named : by_name) {
-    if (state_->find(named.second->name) == nullptr) missing.push_back(named.second);
+  const std::optional<std::string> kernel_folder = environment_variable("SUREFUSE_KERNEL_DIR");
+  std::map<std::string_view, Job> jobs;
+  std::vector<Job> unfinished;
+  for (const ir::Kernel* kernel : kernels) {
+    if (jobs.contains(kernel->name)) continue;
+    const Job& job = jobs[kernel->name] = state_->job_for(*kernel);
+    const std::lock_guard lock(job.slot->mutex);
+    if (!job.slot->kernel || job.slot->recorded_in != kernel_folder) unfinished.push_back(job);
   }
 
-  std::atomic<int> compiled = 0;
-  run_in_parallel(missing.size(), [&](std::size_t i) { compiled += state_->make(*missing[i]) ? 1 : 0; });
+  std::vector<State::Origin> origins(unfinished.size());
+  run_in_parallel(unfinished.size(), [&](std::size_t i) { origins[i] = state_->finish(unfinished[i], kernel_folder); });
 
-  Loaded loaded{.compiled = compiled};
-  for (const ir::Kernel* kernel : kernels) loaded.kernels.push_back(state_->find(kernel->name));
+  Loaded loaded{.need_regions = state_->device->checks_regions()};
+  for (const State::Origin origin : origins) {
+    loaded.made += origin != State::Origin::Store ? 1 : 0;
+    loaded.from_cache += origin == State::Origin::Cache ? 1 : 0;
+  }
+  for (const ir::Kernel* kernel : kernels) {
+    const Job& job = jobs.at(kernel->name);
+    loaded.kernels.push_back(job.slot->kernel.get());
+    loaded.need_regions |= job.identity->observers.any();
+  }
   return loaded;
 }
 

@@ -8,6 +8,7 @@
 
 #include "backend/parameters.h"
 #include "runtime/arguments.h"
+#include "runtime/overlap.h"
 #include "support/error.h"
 #include "support/layout.h"
 
@@ -16,9 +17,9 @@ namespace surefuse::runtime {
 using Role = backend::Region::Role;
 
 LaunchPlan::LaunchPlan(const graph::Program& program, const lower::LoweredProgram& lowered,
-                       std::span<const backend::Kernel* const> kernels, const backend::Device& device)
+                       std::span<const backend::Kernel* const> kernels, bool gives_regions)
     : program_(program),
-      gives_regions_(device.checks_regions()),
+      gives_regions_(gives_regions),
       workspace_bytes_(lowered.workspace_bytes),
       temporaries_(lowered.temporaries) {
   for (std::size_t input = 0; input < program.inputs.size(); ++input) {
@@ -125,8 +126,14 @@ backend::Region LaunchPlan::region(const Patch& patch, const Bindings& bindings)
   }
   const Buffer& tensor = buffer(patch, bindings);
   const auto& declared = patch.source == Patch::Source::Output ? program_.outputs : program_.inputs;
+  const auto shares_memory = [&](const Argument& input) {
+    return std::holds_alternative<Buffer>(input) && may_overlap(std::get<Buffer>(input), tensor);
+  };
+  // The part of an output that this launch leaves alone may hold an input that a later one reads.
+  const bool holds_values =
+      patch.role == Role::Scratch && std::any_of(bindings.inputs.begin(), bindings.inputs.end(), shares_memory);
   return {declared[patch.index].name,
-          patch.role,
+          holds_values ? Role::InOut : patch.role,
           data,
           size_of(tensor.dtype()),
           {tensor.shape().begin(), tensor.shape().end()},

@@ -24,13 +24,13 @@ struct Bindings {
 
 class LaunchPlan {
  public:
-  /// There is one kernel for each launch. The program, the kernels and the device must outlive the plan.
+  /// There is one kernel for each launch. The program and the kernels must outlive the plan.
   LaunchPlan(const graph::Program& program, const lower::LoweredProgram& lowered,
-             std::span<const backend::Kernel* const> kernels, const backend::Device& device);
+             std::span<const backend::Kernel* const> kernels, bool gives_regions);
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
-  /// For arguments with the signature that the plan was made for. Only a simulated launch allocates.
+  /// For arguments with the signature that the plan was made for. Only regions are allocated.
   void run(const Bindings& bindings) const;
 
  private:

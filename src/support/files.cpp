@@ -1,6 +1,7 @@
 #include "support/files.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,9 +9,12 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <mutex>
+#include <set>
 #include <system_error>
 
 #include "support/descriptor.h"
+#include "support/encoding.h"
 #include "support/environment.h"
 #include "support/error.h"
 
@@ -26,11 +30,41 @@ void write_and_close(Descriptor& file, const std::string& path, std::span<const 
   if (!file.close()) fail_to("write", path, errno);
 }
 
-/// Unlike `mkstemp`, this leaves the permissions to the umask.
-Descriptor create_draft(const std::string& folder, std::string& draft) {
+constexpr std::string_view kDraftPrefix = ".surefuse-";
+constexpr std::string_view kDraftSuffix = ".part";
+
+/// The drafts and temporary folders of this process.
+struct Unfinished {
+  std::mutex mutex;
+  std::set<std::string> paths;
+};
+
+Unfinished& unfinished() {
+  static Unfinished& all = []() -> Unfinished& {
+    // A child would otherwise inherit a mutex that another thread holds, and paths that are not its own.
+    pthread_atfork([] { unfinished().mutex.lock(); }, [] { unfinished().mutex.unlock(); },
+                   [] {
+                     unfinished().paths.clear();
+                     unfinished().mutex.unlock();
+                   });
+    return *new Unfinished;
+  }();
+  return all;
+}
+
+void forget(const std::string& path) {
+  const std::lock_guard lock(unfinished().mutex);
+  unfinished().paths.erase(path);
+}
+
+/// Unlike `mkstemp`, this leaves the permissions to `mode` and the umask.
+Descriptor create_draft(const std::string& folder, mode_t mode, std::string& draft) {
+  const std::lock_guard lock(unfinished().mutex);
   for (int attempt = 0;; ++attempt) {
-    draft = formatted("{}/.surefuse-{}-{}.part", folder, getpid(), attempt);
-    const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    draft = formatted("{}/{}{}-{}{}", folder, kDraftPrefix, getpid(), attempt, kDraftSuffix);
+    if (unfinished().paths.contains(draft)) continue;
+    const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (file >= 0) unfinished().paths.insert(draft);
     if (file >= 0 || errno != EEXIST) return Descriptor(file);
   }
 }
@@ -48,9 +82,12 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
-void write_pieces(const std::string& path, std::span<const std::string_view> pieces) {
+std::string read_text_file(const std::string& path) { return as_utf8(read_file(path)); }
+
+void write_pieces(const std::string& path, std::span<const std::string_view> pieces, Writing writing) {
   struct stat old {};
-  const bool exists = stat(path.c_str(), &old) == 0;
+  const bool exists = writing != Writing::Private && stat(path.c_str(), &old) == 0;
+  if (exists && writing == Writing::New) fail_to("write", path, EEXIST);
   if (exists && !S_ISREG(old.st_mode)) {  // a pipe or a terminal must not be replaced by a file
     Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     if (!file.is_open()) fail_to("write", path, errno);
@@ -59,10 +96,10 @@ void write_pieces(const std::string& path, std::span<const std::string_view> pie
   }
 
   std::error_code unresolved;
-  const std::string linked = fs::canonical(path, unresolved);
+  const std::string linked = exists ? fs::canonical(path, unresolved).string() : path;
   const std::string& destination = unresolved ? path : linked;
   std::string draft;
-  Descriptor file = create_draft(folder_of(destination), draft);
+  Descriptor file = create_draft(folder_of(destination), writing == Writing::Private ? 0600 : 0666, draft);
   if (!file.is_open()) fail_to("write", path, errno);
   try {
     if (exists) fchmod(file.get(), old.st_mode & 0777);
@@ -70,8 +107,18 @@ void write_pieces(const std::string& path, std::span<const std::string_view> pie
     if (rename(draft.c_str(), destination.c_str()) != 0) fail_to("write", path, errno);
   } catch (...) {
     unlink(draft.c_str());
+    forget(draft);
     throw;
   }
+  forget(draft);
+}
+
+bool is_draft_name(std::string_view name) { return name.starts_with(kDraftPrefix) && name.ends_with(kDraftSuffix); }
+
+void abandon_unfinished_files() {
+  unfinished().mutex.lock();
+  std::error_code ignored;
+  for (const std::string& path : unfinished().paths) fs::remove_all(path, ignored);
 }
 
 void create_folders(const std::string& path) {
@@ -111,12 +158,15 @@ std::string stem_of(const std::string& path) { return fs::path(path).stem(); }
 TemporaryFolder::TemporaryFolder() {
   const std::string parent = environment_variable("TMPDIR").value_or("/tmp");
   path_ = parent + "/surefuse-XXXXXX";
+  const std::lock_guard lock(unfinished().mutex);
   if (mkdtemp(path_.data()) == nullptr) fail_to("create a temporary folder in", parent, errno);
+  unfinished().paths.insert(path_);
 }
 
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
+  forget(path_);
 }
 
 }  // namespace surefuse

@@ -1,6 +1,7 @@
 // Files and folders. A failure is an `Error` that names the path and the system's reason.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,9 +12,28 @@ namespace surefuse {
 /// Reads pipes too.
 std::string read_file(const std::string& path);
 
+/// As UTF-8, without a byte-order mark.
+std::string read_text_file(const std::string& path);
+
+enum class Writing : std::uint8_t {
+  Replace,  // an old file's permissions, and links to it, are kept
+  New,      // an old file is an error
+  Private,  // only this user can read or change it, and a link is replaced and not followed
+};
+
 /// The file holds all the pieces, or on failure is left as it was. Its folder must exist.
-void write_pieces(const std::string& path, std::span<const std::string_view> pieces);
-inline void write_file(const std::string& path, std::string_view bytes) { write_pieces(path, {&bytes, 1}); }
+void write_pieces(const std::string& path, std::span<const std::string_view> pieces,
+                  Writing writing = Writing::Replace);
+inline void write_file(const std::string& path, std::string_view bytes, Writing writing = Writing::Replace) {
+  write_pieces(path, {&bytes, 1}, writing);
+}
+
+/// Whether this is the name that a file has while it is being written.
+bool is_draft_name(std::string_view name);
+
+/// For a process that is about to die of a signal: removes its drafts and temporary folders, and from then on
+/// blocks every thread that would make another.
+void abandon_unfinished_files();
 
 /// "cannot `action` 'path': the reason for the `errno` of this value"
 [[noreturn]] void fail_to(const char* action, const std::string& path, int code);

@@ -5,8 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
+#include <cstring>
 #include <sstream>
 #include <system_error>
 
@@ -22,11 +25,36 @@ namespace {
   fail("cannot run '{}': {}", program, std::generic_category().message(code));
 }
 
-pid_t start(const std::vector<std::string>& command, const Descriptor& output) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
-  arguments.push_back(nullptr);
+std::vector<char*> pointers_to(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> environment_with(const std::vector<std::string>& variables) {
+  std::vector<std::string> environment = variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "=") + 1);
+    const auto replaces = [&](const std::string& variable) { return variable.starts_with(name); };
+    if (std::none_of(variables.begin(), variables.end(), replaces)) environment.emplace_back(*entry);
+  }
+  return environment;
+}
+
+pid_t start(const std::vector<std::string>& command, const std::vector<std::string>& environment,
+            const Descriptor& output) {
+  const std::vector<char*> arguments = pointers_to(command);
+  const std::vector<char*> variables = pointers_to(environment);
+
+  // The child must hear Ctrl-C, even if this thread leaves signals to another.
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -34,7 +62,8 @@ pid_t start(const std::vector<std::string>& command, const Descriptor& output) {
   posix_spawn_file_actions_adddup2(&actions, output.get(), STDERR_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   pid_t child = 0;
-  const int code = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int code = posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), variables.data());
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (code != 0) fail_to_run(command[0], code);
   return child;
@@ -44,12 +73,12 @@ bool is_program(const std::string& path) { return is_file(path) && access(path.c
 
 }  // namespace
 
-ProcessResult run_process(const std::vector<std::string>& command) {
+ProcessResult run_process(const std::vector<std::string>& command, const std::vector<std::string>& variables) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_run(command[0], errno);
   const Descriptor reader(ends[0]);
   Descriptor writer(ends[1]);
-  const pid_t child = start(command, writer);
+  const pid_t child = start(command, environment_with(variables), writer);
   writer.close();
 
   ProcessResult result;
@@ -61,6 +90,10 @@ ProcessResult run_process(const std::vector<std::string>& command) {
   result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   result.status = WIFSIGNALED(status) ? 128 + result.signal : WEXITSTATUS(status);
   return result;
+}
+
+std::string describe_ending(const ProcessResult& result) {
+  return result.signal != 0 ? formatted("signal {}", result.signal) : formatted("status {}", result.status);
 }
 
 std::vector<std::string> path_folders() {

@@ -14,7 +14,11 @@ struct ProcessResult {
 };
 
 /// Runs `command[0]`, looked for on `PATH`, with no input. Throws an `Error` if it cannot be started.
-ProcessResult run_process(const std::vector<std::string>& command);
+/// Each of `variables`, as "NAME=value", is added to its environment, or replaces what this process has.
+ProcessResult run_process(const std::vector<std::string>& command, const std::vector<std::string>& variables = {});
+
+/// "status 3" or "signal 9"
+std::string describe_ending(const ProcessResult& result);
 
 /// The absolute folders of `PATH`, in order.
 std::vector<std::string> path_folders();

@@ -1,12 +1,14 @@
 #include "backend/cpu/cpu_device.h"
 
 #include <omp.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
 
+#include "backend/cpu/processor.h"
 #include "backend/host_device.h"
 #include "backend/library.h"
 #include "support/files.h"
@@ -17,11 +19,16 @@ namespace {
 // Waking the threads takes a few microseconds, in which one core moves about this much.
 constexpr std::int64_t kLeastBytesForAThread = 128 * 1024;
 
+// GCC's OpenMP would wait for ever, in a forked child, for the threads that its parent had. Any library may
+// have started them, so the handler is there from the start.
+bool is_forked_child = false;
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+
 /// Calls `work(begin, end)` on ranges that cover [0, count) once.
 template <class Work>
 void share_out(std::int64_t count, std::int64_t bytes_moved, const Work& work) {
   const std::int64_t useful = std::min(count, bytes_moved / kLeastBytesForAThread);
-  if (useful < 2) {
+  if (useful < 2 || is_forked_child) {
     work(0, count);
     return;
   }
@@ -92,14 +99,6 @@ class CpuKernel final : public Kernel {
   int (*function_)(const void* parameters, long long first_block, long long end_block) = nullptr;
 };
 
-std::string processor_model() {
-  const std::string path = "/proc/cpuinfo";
-  const std::string text = is_file(path) ? read_file(path) : "";
-  const std::size_t colon = text.find(": ", text.find("model name"));
-  if (colon == std::string::npos) return "CPU";
-  return text.substr(colon + 2, text.find('\n', colon) - colon - 2);
-}
-
 class CpuDevice final : public HostDevice {
  public:
   CpuDevice() : HostDevice(plan::find_target("cpu")) {}
@@ -107,13 +106,14 @@ class CpuDevice final : public HostDevice {
   std::string name() const override { return "cpu"; }
 
   std::string description() const override {
-    const int threads = omp_get_max_threads();
-    return formatted("{}, {} thread{}", processor_model(), threads, threads == 1 ? "" : "s");
+    return formatted("{}, {}", processor_model(), counted(is_forked_child ? 1 : omp_get_max_threads(), "thread"));
   }
 
   std::int64_t cache_bytes() const override {
     return std::max({sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE), 0L});
   }
+
+  std::vector<std::uint64_t> features() const override { return processor_features(); }
 
   Format format() const override { return Format::Binary; }
 

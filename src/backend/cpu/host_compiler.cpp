@@ -66,9 +66,7 @@ class HostCompiler final : public Compiler {
     command.insert(command.end(), arguments.begin(), arguments.end());
     const ProcessResult result = run_process(command);
     if (result.status == 0) return result.output;
-    const std::string ending =
-        result.signal != 0 ? formatted("signal {}", result.signal) : formatted("status {}", result.status);
-    fail("'{}' failed {} ({}){}{}", join(command_, " "), job, ending, result.output.empty() ? "" : ":\n",
+    fail("'{}' failed {} ({}){}{}", join(command_, " "), job, describe_ending(result), result.output.empty() ? "" : ":\n",
          result.output);
   }
 

@@ -1,0 +1,231 @@
+#include "files/dump.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "files/json.h"
+#include "files/verdict_json.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/integers.h"
+#include "support/layout.h"
+#include "support/numbers.h"
+
+namespace surefuse::files {
+namespace {
+
+constexpr std::string_view kFormat = "surefuse dump";
+constexpr int kVersion = 1;
+constexpr std::size_t kMostAxes = 64;
+constexpr std::size_t kLongestShapeText = 80;  // a file's name has 255 bytes at most
+
+/// In the order of `DumpedArgument::Role`.
+constexpr std::array<std::string_view, 5> kRoles{"value", "input", "output", "in-out", "scratch"};
+
+bool take(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+bool take_digits(std::string_view& text, std::uint64_t& number) {
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
+  const auto parsed = parse_number<std::uint64_t>(digits);
+  number = parsed.value_or(0);
+  return parsed && take(text, digits);
+}
+
+/// `NNN-<kind>-<shape>`
+bool read_argument_part(std::string_view text, DumpName& name) {
+  if (!take_digits(text, name.offset) || !take(text, "-")) return false;
+  name.kind = text.substr(0, text.find('-'));
+  if (name.kind != "buffer" && name.kind != "surface" && name.kind != "texture") return false;
+  if (!take(text, name.kind + "-")) return false;
+  name.shape = text;
+  return true;
+}
+
+Json argument_json(const DumpedLaunch& launch, const DumpedArgument& argument) {
+  Json json = Json::object({{"name", argument.name},
+                            {"offset", argument.offset},
+                            {"role", kRoles[static_cast<int>(argument.role)]},
+                            {"dtype", name_of(argument.dtype)}});
+  if (!argument.is_buffer()) {
+    json.add("value", to_json(graph::Literal{argument.dtype, argument.bits}));
+    json.add("bits", argument.bits);
+    return json;
+  }
+  json.add("shape", Json::list(argument.shape));
+  json.add("strides", Json::list(argument.strides));
+  json.add("memory", argument.memory);
+  json.add("memory_offset", argument.memory_offset);
+  json.add("file", launch.name_of(argument).file_name());
+  if (argument.updated_in_place) json.add("before", launch.earlier_file_name(argument));
+  return json;
+}
+
+std::int64_t read_count(const Json& json, std::int64_t most = std::numeric_limits<int>::max()) {
+  if (json.integer() < 0 || json.integer() > most) fail("{} is out of range", json.integer());
+  return json.integer();
+}
+
+/// It becomes part of a path.
+const std::string& read_identifier(const Json& json) {
+  const std::string& text = json.string();
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  if (text.empty() || !std::all_of(text.begin(), text.end(), is_plain)) fail("'{:.40}' is not a name", text);
+  return text;
+}
+
+void read_layout(const Json& json, DumpedArgument& buffer) {
+  constexpr std::int64_t kMost = std::numeric_limits<std::int64_t>::max();
+  for (const Json& extent : json["shape"].items()) buffer.shape.push_back(read_count(extent, kMost));
+  for (const Json& stride : json["strides"].items()) buffer.strides.push_back(stride.integer());
+  if (buffer.shape.size() != buffer.strides.size() || buffer.shape.size() > kMostAxes) {
+    fail("the shape and the strides of '{}' do not fit", buffer.name);
+  }
+  buffer.memory = static_cast<int>(read_count(json["memory"]));
+  buffer.memory_offset = read_count(json["memory_offset"], kMost);
+  buffer.updated_in_place = json.find("before") != nullptr;
+
+  const int size = size_of(buffer.dtype);
+  const Reach reach = reach_of(buffer.shape, buffer.strides);
+  checked_add(buffer.memory_offset, std::max(buffer.bytes(), checked_mul(reach.end, size)));
+  if (buffer.memory_offset + checked_mul(reach.begin, size) < 0 || buffer.memory_offset % size != 0) {
+    fail("'{}' does not lie in its memory", buffer.name);
+  }
+}
+
+DumpedArgument read_argument(const Json& json) {
+  DumpedArgument argument{json["name"].string(), read_count(json["offset"])};
+  const auto* const role = std::find(kRoles.begin(), kRoles.end(), json["role"].string());
+  const std::optional<DType> dtype = graph::find_dtype(json["dtype"].string());
+  if (role == kRoles.end() || !dtype) fail("'{}' has an unknown role or dtype", argument.name);
+  argument.role = static_cast<DumpedArgument::Role>(role - kRoles.begin());
+  argument.dtype = *dtype;
+  if (argument.is_buffer()) {
+    read_layout(json, argument);
+  } else {
+    argument.bits = json["bits"].integer();
+  }
+  return argument;
+}
+
+const Json& along_x(const Json& axes) {
+  if (axes.items().size() != 3) fail("a grid or a block has three axes");
+  return axes.items()[0];
+}
+
+DumpedLaunch read_launch(const Json& json) {
+  DumpedLaunch launch{read_count(json["launch"], std::numeric_limits<std::int64_t>::max()),
+                      read_identifier(json["kernel"]),
+                      read_identifier(json["target"]),
+                      read_count(along_x(json["grid"]), std::numeric_limits<std::int64_t>::max()),
+                      static_cast<int>(read_count(along_x(json["block"]))),
+                      read_count(json["shared_bytes"])};
+  std::int64_t end = 0;
+  for (const Json& item : json["arguments"].items()) {
+    const DumpedArgument& argument = launch.arguments.emplace_back(read_argument(item));
+    const int size = argument.is_buffer() ? static_cast<int>(sizeof(void*)) : size_of(argument.dtype);
+    if (argument.offset != round_up(end, size)) fail("'{}' has the wrong offset", argument.name);
+    end = argument.offset + size;
+    if (argument.is_buffer() && item["file"].string() != launch.name_of(argument).file_name()) {
+      fail("the file of '{}' does not fit its description", argument.name);
+    }
+  }
+  return launch;
+}
+
+void check_heading(const Json& json) {
+  if (json["format"].string() != kFormat) fail("it is not the manifest of a dump");
+  if (json["version"].integer() != kVersion) {
+    fail("it has version {} of the format, and this release knows {}", json["version"].integer(), kVersion);
+  }
+}
+
+}  // namespace
+
+std::optional<DumpName> DumpName::parse(std::string_view text) {
+  DumpName name;
+  if (!take(text, "launch-") || !take_digits(text, name.launch) || !take(text, "-")) return std::nullopt;
+  const std::size_t last = text.rfind("-fmt");
+  if (last == std::string_view::npos || !text.ends_with(".bin")) return std::nullopt;
+  const auto format = parse_number<std::int64_t>(text.substr(last + 4, text.size() - last - 8));
+  if (!format) return std::nullopt;
+  name.format = *format;
+  text = text.substr(0, last);
+  // A kernel's name may hold hyphens, and even "-arg".
+  for (std::size_t at = text.find("-arg", 1); at != std::string_view::npos; at = text.find("-arg", at + 1)) {
+    name.kernel = text.substr(0, at);
+    if (read_argument_part(text.substr(at + 4), name)) return name;
+  }
+  return std::nullopt;
+}
+
+std::string DumpName::file_name() const {
+  return formatted("launch-{:03}-{}-arg{:03}-{}-{}-fmt{}.bin", launch, kernel, offset, kind, shape, format);
+}
+
+std::int64_t DumpedArgument::bytes() const { return checked_mul(element_count(shape), size_of(dtype)); }
+
+DumpName DumpedLaunch::name_of(const DumpedArgument& buffer) const {
+  return {.launch = static_cast<std::uint64_t>(number),
+          .kernel = kernel,
+          .offset = static_cast<std::uint64_t>(buffer.offset),
+          .shape = buffer.shape.empty() ? "scalar" : join(buffer.shape, "x").substr(0, kLongestShapeText),
+          .format = static_cast<int>(buffer.dtype)};
+}
+
+std::string DumpedLaunch::earlier_file_name(const DumpedArgument& buffer) const {
+  return stem_of(name_of(buffer).file_name()) + ".before";
+}
+
+std::string manifest_heading() { return Json::object({{"format", kFormat}, {"version", kVersion}}).compact() + "\n"; }
+
+std::string manifest_line(const DumpedLaunch& launch) {
+  const Json arguments =
+      Json::list(launch.arguments, [&](const DumpedArgument& argument) { return argument_json(launch, argument); });
+  return Json::object({{"launch", launch.number},
+                       {"kernel", launch.kernel},
+                       {"target", launch.target},
+                       {"grid", Json::list(std::array<std::int64_t, 3>{launch.blocks, 1, 1})},
+                       {"block", Json::list(std::array{launch.threads, 1, 1})},
+                       {"shared_bytes", launch.shared_bytes},
+                       {"arguments", arguments}})
+             .compact() +
+         "\n";
+}
+
+std::vector<DumpedLaunch> parse_manifest(std::string_view text) {
+  std::vector<DumpedLaunch> launches;
+  for (int line = 1; line == 1 || !text.empty(); ++line) {
+    const std::string_view first = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(first.size() + 1, text.size()));
+    try {
+      if (line == 1) {
+        check_heading(Json::parse(first));
+      } else if (first.find_first_not_of(" \t\r") != std::string_view::npos) {
+        launches.push_back(read_launch(Json::parse(first)));
+      }
+    } catch (const Error& error) {
+      fail("line {}: {}", line, error.what());
+    }
+  }
+  std::stable_sort(launches.begin(), launches.end(),
+                   [](const DumpedLaunch& a, const DumpedLaunch& b) { return a.number < b.number; });
+  return launches;
+}
+
+std::optional<std::vector<DumpedLaunch>> read_manifest(const std::string& folder) {
+  const std::string path = formatted("{}/{}", folder, kManifestName);
+  if (!is_file(path)) return std::nullopt;
+  const std::string text = read_text_file(path);
+  try {
+    return parse_manifest(text);
+  } catch (const Error& error) {
+    fail("cannot read the manifest {}: {}", path, error.what());
+  }
+}
+
+}  // namespace surefuse::files

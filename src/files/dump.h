@@ -1,0 +1,88 @@
+// A folder of dumped launches: a file for each buffer, named as the d4r project names them, and a manifest
+// with a line of JSON for each launch.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/dtype.h"
+
+namespace surefuse::files {
+
+constexpr std::string_view kManifestName = "manifest.jsonl";
+
+/// `launch-NNN-<kernel>-argNNN-<kind>-<shape>-fmtN.bin`
+struct DumpName {
+  std::uint64_t launch = 0;
+  std::string kernel;
+  std::uint64_t offset = 0;  // of the argument among the packed parameters
+  std::string kind = "buffer";
+  std::string shape;
+  std::int64_t format = 0;
+
+  /// Nothing if the name has another form.
+  static std::optional<DumpName> parse(std::string_view file_name);
+  std::string file_name() const;
+};
+
+struct DumpedArgument {
+  enum class Role : std::uint8_t {
+    Value,    // a number
+    Input,    // only read
+    Output,   // held nothing, and was written whole
+    InOut,    // held values, and was written
+    Scratch,  // held nothing, and was written, perhaps in part
+  };
+
+  std::string name;
+  std::int64_t offset = 0;
+  Role role = Role::Value;
+  DType dtype = DType::F32;
+  std::uint64_t bits = 0;  // of a number
+
+  // A buffer's file holds its elements in row-major order, whatever its strides were.
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides;
+  int memory = 0;                  // buffers whose addresses interleave or overlap have the same
+  std::int64_t memory_offset = 0;  // of the first element, in bytes from a multiple of 16
+  bool updated_in_place = false;   // its earlier contents are kept too
+
+  bool is_buffer() const { return role != Role::Value; }
+  bool is_written() const { return role > Role::Input; }
+  std::int64_t bytes() const;
+
+  bool operator==(const DumpedArgument&) const = default;
+};
+
+/// The geometry is that of the generated kernel, whose source the dump holds, even if another replaced it.
+struct DumpedLaunch {
+  std::int64_t number = 0;
+  std::string kernel;
+  std::string target;
+  std::int64_t blocks = 1;
+  int threads = 1;
+  std::int64_t shared_bytes = 0;
+  std::vector<DumpedArgument> arguments;
+
+  DumpName name_of(const DumpedArgument& buffer) const;
+  /// The file with the contents from before the launch, where it changed them.
+  std::string earlier_file_name(const DumpedArgument& buffer) const;
+  /// Without its extension.
+  std::string source_stem() const { return kernel + "." + target; }
+
+  bool operator==(const DumpedLaunch&) const = default;
+};
+
+// A manifest is the heading, and then the launches' lines.
+std::string manifest_heading();
+std::string manifest_line(const DumpedLaunch& launch);
+
+/// Sorted by number. Throws an `Error` that names the line which is damaged.
+std::vector<DumpedLaunch> parse_manifest(std::string_view text);
+/// Nothing if the folder has no manifest.
+std::optional<std::vector<DumpedLaunch>> read_manifest(const std::string& folder);
+
+}  // namespace surefuse::files

@@ -1,0 +1,99 @@
+#include "runtime/observe/dump_writer.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <map>
+
+#include "support/error.h"
+#include "support/files.h"
+
+namespace surefuse::runtime {
+namespace {
+
+std::string manifest_in(const std::string& folder) { return formatted("{}/{}", folder, files::kManifestName); }
+
+[[noreturn]] void refuse(const std::string& folder) {
+  fail("'{}' already holds the dump of another run; remove it, or set SUREFUSE_DUMP_DIR to another folder", folder);
+}
+
+/// Of several processes, only one can create the manifest.
+Descriptor claim(const std::string& folder) {
+  for (const std::string& name : list_folder(folder)) {
+    if (files::DumpName::parse(name)) refuse(folder);
+  }
+  const int file = ::open(manifest_in(folder).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
+  if (file < 0 && errno == EEXIST) refuse(folder);
+  if (file < 0) fail_to("write", manifest_in(folder), errno);
+  return Descriptor(file);
+}
+
+}  // namespace
+
+std::shared_ptr<DumpWriter> DumpWriter::open(const std::string& folder) {
+  static std::mutex mutex;
+  static std::map<std::string, std::shared_ptr<DumpWriter>> writers;
+  create_folders(folder);
+  std::error_code error;
+  const std::string path = std::filesystem::canonical(folder, error);  // the process may change its directory
+  if (error) fail_to("write to", folder, error.value());
+
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<DumpWriter>& writer = writers[path];
+  if (!writer || !writer->is_current()) writer.reset(new DumpWriter(path));
+  return writer;
+}
+
+DumpWriter::DumpWriter(const std::string& folder) : folder_(folder), manifest_(claim(folder)), process_(getpid()) {
+  try {
+    append_to_manifest(files::manifest_heading());
+  } catch (const Error&) {
+    unlink(manifest_in(folder).c_str());
+    throw;
+  }
+}
+
+bool DumpWriter::is_current() const {
+  struct stat status {};
+  return process_ == getpid() && fstat(manifest_.get(), &status) == 0 && status.st_nlink > 0;
+}
+
+void DumpWriter::append_to_manifest(const std::string& line) {
+  if (!manifest_.write_all(line)) {
+    const int reason = errno;
+    [[maybe_unused]] const int shortened = ftruncate(manifest_.get(), manifest_bytes_);
+    fail_to("write", manifest_in(folder_), reason);
+  }
+  manifest_bytes_ += static_cast<off_t>(line.size());
+}
+
+void DumpWriter::write(const CapturedLaunch& launch, const std::string& source_name, const std::string& source) {
+  const files::DumpedLaunch& description = launch.description;
+  if (process_ != getpid()) refuse(folder_);
+  std::vector<std::string> written;
+  const auto write = [&](const std::string& name, const std::string& bytes) {
+    std::string path = formatted("{}/{}", folder_, name);
+    write_file(path, bytes, Writing::New);
+    written.push_back(std::move(path));
+  };
+
+  const std::lock_guard lock(mutex_);
+  try {
+    if (!sources_.contains(source_name)) write(source_name, source);
+    for (std::size_t i = 0; i < description.arguments.size(); ++i) {
+      const files::DumpedArgument& argument = description.arguments[i];
+      if (argument.is_buffer()) write(description.name_of(argument).file_name(), launch.contents[i]);
+      if (argument.updated_in_place) write(description.earlier_file_name(argument), launch.earlier_contents[i]);
+    }
+    append_to_manifest(files::manifest_line(description));
+  } catch (const Error& error) {
+    for (const std::string& path : written) unlink(path.c_str());
+    fail("cannot dump launch {}, of {}: {}", description.number, description.kernel, error.what());
+  }
+  sources_.insert(source_name);
+}
+
+}  // namespace surefuse::runtime

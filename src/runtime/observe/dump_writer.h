@@ -1,0 +1,44 @@
+// Writes the launches of this process into the folder that `SUREFUSE_DUMP_DIR` names.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "runtime/observe/capture.h"
+#include "support/descriptor.h"
+
+namespace surefuse::runtime {
+
+/// Any number of threads may use one at once. It never overwrites a file.
+class DumpWriter {
+ public:
+  /// The one writer that this process has for the folder. Throws an `Error` if that holds another run.
+  static std::shared_ptr<DumpWriter> open(const std::string& folder);
+
+  /// Launches that are not dumped take a number too, so that a filter changes no name.
+  std::int64_t take_number() { return next_number_++; }
+
+  /// Writes all of the launch, or throws an `Error` and leaves none of it.
+  void write(const CapturedLaunch& launch, const std::string& source_name, const std::string& source);
+
+ private:
+  explicit DumpWriter(const std::string& folder);
+  bool is_current() const;
+  void append_to_manifest(const std::string& line);
+
+  std::string folder_;
+  Descriptor manifest_;
+  pid_t process_;
+  std::atomic<std::int64_t> next_number_ = 0;
+
+  std::mutex mutex_;  // for the manifest and the two below
+  off_t manifest_bytes_ = 0;
+  std::set<std::string> sources_;
+};
+
+}  // namespace surefuse::runtime
