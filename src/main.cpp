@@ -5,9 +5,11 @@
 #include <cstring>
 
 #include "cli/command.h"
+#include "cli/interrupt.h"
 #include "support/error.h"
 
 int main(int count, char** arguments) {
+  surefuse::cli::clean_up_when_interrupted();
   const surefuse::cli::Console console{
       .out =
           [](std::string_view text) {
@@ -16,6 +18,7 @@ int main(int count, char** arguments) {
             }
           },
       .err = [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); },
-      .out_is_terminal = isatty(STDOUT_FILENO) != 0};
+      .out_is_terminal = isatty(STDOUT_FILENO) != 0,
+      .err_is_terminal = isatty(STDERR_FILENO) != 0};
   return static_cast<int>(surefuse::cli::run_command({arguments + 1, arguments + count}, console));
 }

@@ -4,6 +4,7 @@
 
 #include "check/check.h"
 #include "support/format.h"
+#include "support/html.h"
 #include "support/integers.h"
 
 namespace surefuse::check {
@@ -42,20 +43,6 @@ svg .written { mix-blend-mode: multiply; }
 svg .invalid { stroke: #e0242f; stroke-width: 1; vector-effect: non-scaling-stroke; }
 .rules { stroke: #fff; stroke-width: 1; vector-effect: non-scaling-stroke; }
 )";
-
-std::string escaped(std::string_view text) {
-  std::string result;
-  for (const char character : text) {
-    switch (character) {
-      case '&': result += "&amp;"; break;
-      case '<': result += "&lt;"; break;
-      case '>': result += "&gt;"; break;
-      case '"': result += "&quot;"; break;
-      default: result += character;
-    }
-  }
-  return result;
-}
 
 /// A tensor as rows of cells. What lies before or after it continues the rows, as memory does.
 class Picture {

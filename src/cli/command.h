@@ -15,6 +15,7 @@ struct Console {
   std::function<void(std::string_view)> out;  // results
   std::function<void(std::string_view)> err;  // messages
   bool out_is_terminal = false;
+  bool err_is_terminal = false;
 
   void note(std::string_view message) const { err("surefuse: note: " + std::string(message) + "\n"); }
 };

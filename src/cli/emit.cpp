@@ -8,6 +8,7 @@
 #include "cli/values.h"
 #include "graph/binding.h"
 #include "runtime/arguments.h"
+#include "runtime/native/launch_file.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -23,7 +24,7 @@ struct Emitted {
 };
 
 Json parameter_json(const Problem& problem, const lower::LoweredProgram& lowered,
-                    const ir::Parameter& parameter, const lower::Argument& argument) {
+                    const runtime::KernelParameter& parameter, const lower::Argument& argument) {
   using Kind = lower::Argument::Kind;
   Json json = Json::object({{"name", parameter.name}, {"dtype", name_of(parameter.dtype)}});
   if (argument.kind == Kind::Size) {
@@ -38,7 +39,7 @@ Json parameter_json(const Problem& problem, const lower::LoweredProgram& lowered
     const bool is_input = argument.kind == Kind::Input;
     const graph::NamedValue& tensor =
         (is_input ? problem.program.inputs : problem.program.outputs)[argument.value];
-    json.add("kind", parameter.buffer == ir::kNone ? "scalar" : is_input ? "input" : "output");
+    json.add("kind", !parameter.is_pointer ? "scalar" : is_input ? "input" : "output");
     json.add("tensor", tensor.name);
     json.add("shape",
              Json::list(graph::concrete_shape(problem.program[tensor.value].shape, problem.symbols)));
@@ -46,16 +47,31 @@ Json parameter_json(const Problem& problem, const lower::LoweredProgram& lowered
   return json;
 }
 
+/// A kernel serves a whole class of sizes, so the number is a formula of its parameters if it depends on
+/// them.
+Json blocks_for_any_sizes(const lower::Launch& launch,
+                          const std::vector<runtime::KernelParameter>& parameters) {
+  if (launch.grid.constant()) return launch.blocks;
+  std::vector<std::string> sizes;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (launch.arguments[i].kind == lower::Argument::Kind::Size) sizes.push_back(parameters[i].name);
+  }
+  return graph::to_string(launch.grid, [&](graph::Variable size) { return sizes[size.id]; });
+}
+
+static_assert(runtime::kLaunchFileVersion == kReportVersion, "KERNEL.json is a report and a launch file");
+
 /// What `KERNEL.json` holds: all that it takes to launch the kernel.
 Json manifest(const Problem& problem, const plan::Target& target, const lower::LoweredProgram& lowered,
               const Emitted& emitted) {
   const lower::Launch& launch = *emitted.launch;
   Json json = start_report(problem);
   json.add("target", target.name);
-  add_geometry(json, launch);
+  const std::vector<runtime::KernelParameter> declared = runtime::parameters_of(launch.kernel);
+  add_geometry(json, launch, blocks_for_any_sizes(launch, declared));
   Json parameters = Json::list();
   for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
-    parameters.push(parameter_json(problem, lowered, launch.kernel.parameters[i], launch.arguments[i]));
+    parameters.push(parameter_json(problem, lowered, declared[i], launch.arguments[i]));
   }
   json.add("parameters", parameters);
   if (emitted.compiled.registers) json.add("registers", *emitted.compiled.registers);

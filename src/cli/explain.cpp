@@ -82,7 +82,7 @@ Json json_report(const Problem& problem, const plan::Target& target, const lower
   report.add("flags", Json::list(toolchain.flags));
   report.add("kernels", Json::list(lowered.launches, [](const lower::Launch& launch) {
                Json kernel = Json::object();
-               add_geometry(kernel, launch);
+               add_geometry(kernel, launch, launch.blocks);
                kernel.add("scheduler", launch.scheduler);
                kernel.add("declined", Json::list(launch.declined));
                kernel.add("cut_reason", launch.cut_reason.empty() ? Json() : launch.cut_reason);

@@ -10,6 +10,6 @@ namespace surefuse::cli {
 files::Json kernel_names(const lower::LoweredProgram& lowered);
 
 /// Adds `name`, `grid`, `block`, `cluster` and `shared_bytes` to an object.
-void add_geometry(files::Json& object, const lower::Launch& launch);
+void add_geometry(files::Json& object, const lower::Launch& launch, const files::Json& blocks);
 
 }  // namespace surefuse::cli

@@ -17,6 +17,8 @@ Examples:
   surefuse bench softmax.fuse --dim M=32768 --dim N=4096
   surefuse emit softmax.fuse --target sm_90
   surefuse check add.cu --spec add.fuse --dim N=200 --tile N=32 --block 32
+  surefuse determinism -- python train.py
+  surefuse diff-dumps before after --quiet
 
 Exit status: 0 for success, 1 for a difference or a failed check, 2 if the job could not be done.
 'surefuse COMMAND --help' lists a command's options.)";
@@ -33,6 +35,11 @@ class CommandLine {
     add_explain();
     add_emit();
     add_check();
+    add_diff_code();
+    add_determinism();
+    add_diff_dumps();
+    add_replay();
+    add_cache();
     add_subcommand("doctor", doctor, "Say which back ends work here, and how to get the others");
     app_.footer(kExamples);  // last, or the subcommands would inherit it
   }
@@ -48,8 +55,12 @@ class CommandLine {
       fail("'{}' is not a command{}\nThe commands are {}.", first, suggestion(first, names_),
            join(names_, ", "));
     }
+    // Another command's arguments must stay as they are, and CLI11 would split one such as "[a,b]".
+    const auto end =
+        first == "determinism" ? std::find(arguments.begin(), arguments.end(), "--") : arguments.end();
     try {
-      app_.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+      app_.parse(std::vector<std::string>(std::make_reverse_iterator(end), arguments.rend()));
+      if (end != arguments.end()) options_.words.insert(options_.words.end(), end + 1, arguments.end());
     } catch (const CLI::CallForHelp&) {
       console.out(app_.help());
       return nullptr;
@@ -177,6 +188,48 @@ class CommandLine {
     add_repeatable(command, "-D", "NAME[=VALUE]", own.definitions, "Define a macro");
     command.add_flag("--log", own.log, "Show values and accesses even if the kernel passes");
     add(command, "--html", "FILE", own.html, "Draw each block's accesses in a page");
+  }
+
+  CLI::App& add_comparing(const char* name, Subcommand subcommand, const char* description) {
+    CLI::App& command = add_subcommand(name, subcommand, description);
+    add(command, "A", "DIR", options_.folders[0], "The first folder")->required();
+    add(command, "B", "DIR", options_.folders[1], "The second")->required();
+    return command;
+  }
+
+  void add_diff_code() {
+    CLI::App& command = add_comparing("diff-code", diff_code, "Compare two folders of generated kernels");
+    add(command, "--html", "FILE", options_.html, "Write the differences as a page too");
+  }
+
+  void add_determinism() {
+    CLI::App& command = add_subcommand(
+        "determinism", determinism, "Run a command several times, and compare its kernels and their results");
+    add(command, "-n", "N", options_.runs,
+        "How many runs; the cache is off, cold and warm in turn (default 5)");
+    add_positionals(command, "command", "-- COMMAND", "The command and its arguments");
+  }
+
+  void add_diff_dumps() {
+    CLI::App& command = add_comparing("diff-dumps", diff_dumps, "Compare two folders of dumped launches");
+    add(command, "--kernel", "SUBSTRING", options_.kernel, "Only the kernels whose names contain it");
+    command.add_flag("--quiet", options_.quiet, "Leave out equal pairs");
+  }
+
+  void add_replay() {
+    CLI::App& command =
+        add_subcommand("replay", replay, "Run one dumped launch again, and compare its results");
+    add(command, "dump", "DIR", options_.folders[0], "What SUREFUSE_DUMP_DIR wrote")->required();
+    add(command, "--kernel", "NAME", options_.kernel, "The kernel, or a part of its name that no other has");
+    add(command, "--launch", "N", options_.launch, "The launch's number (default: the kernel's first)");
+    add(command, "--with", "FILE", options_.with, "Run this source, PTX or compiled object in its place");
+    add(command, "--device", "DEVICE", options_.device,
+        "Default: where it was dumped, or sim without that GPU");
+  }
+
+  void add_cache() {
+    CLI::App& command = add_subcommand("cache", manage_cache, "Manage compiled kernels");
+    add_positionals(command, "action", "ACTION", "info, clear, export FILE or import FILE")->required();
   }
 
   Options& options_;

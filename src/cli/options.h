@@ -1,6 +1,7 @@
 // What the command line asked for, and the subcommands that act on it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -28,6 +29,14 @@ struct Options {
   std::string repeats = "10";      // bench
   std::vector<std::string> words;  // the positional arguments of a command that takes several
 
+  std::array<std::string, 2> folders;  // diff-code, diff-dumps, replay
+  std::string html;                    // diff-code
+  std::string kernel;                  // diff-dumps, replay
+  bool quiet = false;                  // diff-dumps
+  std::string launch;                  // replay
+  std::string with;                    // replay
+  std::string runs = "5";              // determinism
+
   struct Check {
     std::string file;
     std::string kernel;
@@ -52,6 +61,11 @@ Status bench(const Options& options, const Console& console);
 Status explain(const Options& options, const Console& console);
 Status emit_code(const Options& options, const Console& console);
 Status check(const Options& options, const Console& console);
+Status diff_code(const Options& options, const Console& console);
+Status determinism(const Options& options, const Console& console);
+Status diff_dumps(const Options& options, const Console& console);
+Status replay(const Options& options, const Console& console);
+Status manage_cache(const Options& options, const Console& console);
 Status doctor(const Options& options, const Console& console);
 
 /// Fills `options`. Returns null if it has printed the help or the version; throws an `Error` for bad usage.

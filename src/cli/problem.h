@@ -8,7 +8,7 @@
 
 #include "backend/backend.h"
 #include "cli/options.h"
-#include "files/json.h"
+#include "cli/report.h"
 #include "graph/program.h"
 #include "plan/math.h"
 #include "reference/random_inputs.h"
@@ -43,8 +43,5 @@ std::string describe(const Problem& problem);
 
 /// The members that every JSON report about a program starts with.
 files::Json start_report(const Problem& problem);
-
-/// The version of every JSON report. It rises only if a member goes or changes its meaning.
-constexpr int kReportVersion = 1;
 
 }  // namespace surefuse::cli

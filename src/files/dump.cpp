@@ -61,7 +61,7 @@ Json argument_json(const DumpedLaunch& launch, const DumpedArgument& argument) {
   json.add("memory", argument.memory);
   json.add("memory_offset", argument.memory_offset);
   json.add("file", launch.name_of(argument).file_name());
-  if (argument.updated_in_place) json.add("before", launch.earlier_file_name(argument));
+  if (argument.updated_in_place) json.add("before", launch.file_name_before(argument));
   return json;
 }
 
@@ -177,15 +177,18 @@ DumpName DumpedLaunch::name_of(const DumpedArgument& buffer) const {
           .format = static_cast<int>(buffer.dtype)};
 }
 
-std::string DumpedLaunch::earlier_file_name(const DumpedArgument& buffer) const {
-  return stem_of(name_of(buffer).file_name()) + ".before";
+std::string DumpedLaunch::file_name_before(const DumpedArgument& buffer) const {
+  const std::string name = name_of(buffer).file_name();
+  return buffer.updated_in_place ? stem_of(name) + ".before" : name;
 }
 
-std::string manifest_heading() { return Json::object({{"format", kFormat}, {"version", kVersion}}).compact() + "\n"; }
+std::string manifest_heading() {
+  return Json::object({{"format", kFormat}, {"version", kVersion}}).compact() + "\n";
+}
 
 std::string manifest_line(const DumpedLaunch& launch) {
-  const Json arguments =
-      Json::list(launch.arguments, [&](const DumpedArgument& argument) { return argument_json(launch, argument); });
+  const Json arguments = Json::list(
+      launch.arguments, [&](const DumpedArgument& argument) { return argument_json(launch, argument); });
   return Json::object({{"launch", launch.number},
                        {"kernel", launch.kernel},
                        {"target", launch.target},

@@ -68,8 +68,8 @@ struct DumpedLaunch {
   std::vector<DumpedArgument> arguments;
 
   DumpName name_of(const DumpedArgument& buffer) const;
-  /// The file with the contents from before the launch, where it changed them.
-  std::string earlier_file_name(const DumpedArgument& buffer) const;
+  /// The file with what the launch read, which is another only if the buffer was updated in place.
+  std::string file_name_before(const DumpedArgument& buffer) const;
   /// Without its extension.
   std::string source_stem() const { return kernel + "." + target; }
 

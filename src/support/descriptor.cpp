@@ -14,16 +14,26 @@ bool Descriptor::read_all(std::string& bytes) const {
   if (fstat(descriptor_, &status) != 0) return false;
   // With one byte to spare, the end of a file is found without growing the string.
   bytes.resize(std::max<size_t>(S_ISREG(status.st_mode) ? status.st_size + 1 : 0, 4096));
-  size_t filled = 0;
-  while (true) {
-    if (filled == bytes.size()) bytes.resize(2 * filled);
-    const ssize_t count = read(descriptor_, bytes.data() + filled, bytes.size() - filled);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) return false;
-    if (count > 0) filled += count;
+  for (size_t filled = 0;; bytes.resize(2 * filled)) {
+    const std::optional<size_t> count = read_up_to(bytes.data() + filled, bytes.size() - filled);
+    if (!count) return false;
+    filled += *count;
+    if (filled < bytes.size()) {
+      bytes.resize(filled);
+      return true;
+    }
   }
-  bytes.resize(filled);
-  return true;
+}
+
+std::optional<size_t> Descriptor::read_up_to(char* bytes, size_t count) const {
+  size_t filled = 0;
+  while (filled < count) {
+    const ssize_t more = read(descriptor_, bytes + filled, count - filled);
+    if (more == 0) break;
+    if (more < 0 && errno != EINTR) return std::nullopt;
+    if (more > 0) filled += more;
+  }
+  return filled;
 }
 
 bool Descriptor::write_all(std::string_view bytes) const {

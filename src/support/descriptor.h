@@ -1,12 +1,13 @@
 // A file descriptor that closes itself, with reads and writes that go on after a signal.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 namespace surefuse {
 
-/// A method that returns false leaves the reason in `errno`.
+/// A method that returns false, or nothing, leaves the reason in `errno`.
 class Descriptor {
  public:
   explicit Descriptor(int descriptor) : descriptor_(descriptor) {}
@@ -18,6 +19,8 @@ class Descriptor {
   bool is_open() const { return descriptor_ >= 0; }
 
   bool read_all(std::string& bytes) const;
+  /// How many it read: fewer than `count` only at the end of the file.
+  std::optional<std::size_t> read_up_to(char* bytes, std::size_t count) const;
   bool write_all(std::string_view bytes) const;
   bool close();
 

@@ -14,10 +14,13 @@
 namespace surefuse::runtime {
 namespace {
 
-std::string manifest_in(const std::string& folder) { return formatted("{}/{}", folder, files::kManifestName); }
+std::string manifest_in(const std::string& folder) {
+  return formatted("{}/{}", folder, files::kManifestName);
+}
 
 [[noreturn]] void refuse(const std::string& folder) {
-  fail("'{}' already holds the dump of another run; remove it, or set SUREFUSE_DUMP_DIR to another folder", folder);
+  fail("'{}' already holds the dump of another run; remove it, or set SUREFUSE_DUMP_DIR to another folder",
+       folder);
 }
 
 /// Of several processes, only one can create the manifest.
@@ -25,7 +28,8 @@ Descriptor claim(const std::string& folder) {
   for (const std::string& name : list_folder(folder)) {
     if (files::DumpName::parse(name)) refuse(folder);
   }
-  const int file = ::open(manifest_in(folder).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
+  const int file =
+      ::open(manifest_in(folder).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
   if (file < 0 && errno == EEXIST) refuse(folder);
   if (file < 0) fail_to("write", manifest_in(folder), errno);
   return Descriptor(file);
@@ -47,7 +51,8 @@ std::shared_ptr<DumpWriter> DumpWriter::open(const std::string& folder) {
   return writer;
 }
 
-DumpWriter::DumpWriter(const std::string& folder) : folder_(folder), manifest_(claim(folder)), process_(getpid()) {
+DumpWriter::DumpWriter(const std::string& folder)
+    : folder_(folder), manifest_(claim(folder)), process_(getpid()) {
   try {
     append_to_manifest(files::manifest_heading());
   } catch (const Error&) {
@@ -70,7 +75,8 @@ void DumpWriter::append_to_manifest(const std::string& line) {
   manifest_bytes_ += static_cast<off_t>(line.size());
 }
 
-void DumpWriter::write(const CapturedLaunch& launch, const std::string& source_name, const std::string& source) {
+void DumpWriter::write(const CapturedLaunch& launch, const std::string& source_name,
+                       const std::string& source) {
   const files::DumpedLaunch& description = launch.description;
   if (process_ != getpid()) refuse(folder_);
   std::vector<std::string> written;
@@ -86,7 +92,8 @@ void DumpWriter::write(const CapturedLaunch& launch, const std::string& source_n
     for (std::size_t i = 0; i < description.arguments.size(); ++i) {
       const files::DumpedArgument& argument = description.arguments[i];
       if (argument.is_buffer()) write(description.name_of(argument).file_name(), launch.contents[i]);
-      if (argument.updated_in_place) write(description.earlier_file_name(argument), launch.earlier_contents[i]);
+      if (argument.updated_in_place)
+        write(description.file_name_before(argument), launch.earlier_contents[i]);
     }
     append_to_manifest(files::manifest_line(description));
   } catch (const Error& error) {
