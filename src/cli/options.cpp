@@ -21,7 +21,8 @@ Examples:
   surefuse diff-dumps before after --quiet
 
 Exit status: 0 for success, 1 for a difference or a failed check, 2 if the job could not be done.
-'surefuse COMMAND --help' lists a command's options.)";
+'surefuse COMMAND --help' lists a command's options.
+)";
 
 class CommandLine {
  public:

@@ -57,7 +57,7 @@ struct Executable::State {
     needed.reserve(lowered.launches.size());
     for (const lower::Launch& launch : lowered.launches) needed.push_back(&launch.kernel);
     const KernelStore::Loaded loaded = kernels->load(needed);
-    auto plan = std::make_shared<const LaunchPlan>(program, lowered, loaded.kernels, loaded.need_regions);
+    auto plan = std::make_shared<const LaunchPlan>(program, lowered, loaded);
 
     const std::lock_guard lock(statistics_mutex);
     statistics.plans += 1;

@@ -32,6 +32,7 @@ struct Slot {
   std::mutex mutex;
   GeneratedKernel generated;
   std::unique_ptr<backend::Kernel> kernel;
+  bool is_replaced = false;
   std::optional<std::string> recorded_in;
 };
 
@@ -64,13 +65,15 @@ struct KernelStore::State {
 
   void record(const GeneratedKernel& kernel, const std::string& folder) const {
     create_folders(folder);
-    write_file(formatted("{}/{}{}", folder, kernel.entry.name, emit::file_extension(device->target())), kernel.source);
+    write_file(formatted("{}/{}{}", folder, kernel.entry.name, emit::file_extension(device->target())),
+               kernel.source);
   }
 
   Origin make(const Identity& identity, Slot& slot) {
     const GeneratedKernel& generated = slot.generated;
     const std::optional<std::string> replacement =
-        identity.native_folder ? find_replacement(*identity.native_folder, identity.name, *device) : std::nullopt;
+        identity.native_folder ? find_replacement(*identity.native_folder, identity.name, *device)
+                               : std::nullopt;
     std::unique_ptr<backend::Kernel> kernel;
     CodeMaker::Made made;
     if (replacement) {
@@ -81,6 +84,7 @@ struct KernelStore::State {
                                        : maker.find_or_compile(identity.name, generated.source);
       kernel = device->load(generated.entry, made.code);
     }
+    slot.is_replaced = replacement.has_value();
     slot.kernel = observe(std::move(kernel), identity.observers, generated, replacement, *device);
     return made.from_cache ? Origin::Cache : Origin::Compiler;
   }
@@ -111,7 +115,8 @@ KernelStore::Loaded KernelStore::load(std::span<const ir::Kernel* const> kernels
   }
 
   std::vector<State::Origin> origins(unfinished.size());
-  run_in_parallel(unfinished.size(), [&](std::size_t i) { origins[i] = state_->finish(unfinished[i], kernel_folder); });
+  run_in_parallel(unfinished.size(),
+                  [&](std::size_t i) { origins[i] = state_->finish(unfinished[i], kernel_folder); });
 
   Loaded loaded{.need_regions = state_->device->checks_regions()};
   for (const State::Origin origin : origins) {
@@ -122,6 +127,7 @@ KernelStore::Loaded KernelStore::load(std::span<const ir::Kernel* const> kernels
     const Job& job = jobs.at(kernel->name);
     loaded.kernels.push_back(job.slot->kernel.get());
     loaded.need_regions |= job.identity->observers.any();
+    loaded.may_overlap &= !job.identity->observers.any() && !job.slot->is_replaced;
   }
   return loaded;
 }

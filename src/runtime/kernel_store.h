@@ -15,16 +15,18 @@ enum class Caching : std::uint8_t { AsTheEnvironmentSays, Never };
 /// Any number of threads may use one at once.
 class KernelStore {
  public:
-  explicit KernelStore(std::shared_ptr<backend::Device> device, Caching caching = Caching::AsTheEnvironmentSays);
+  explicit KernelStore(std::shared_ptr<backend::Device> device,
+                       Caching caching = Caching::AsTheEnvironmentSays);
   ~KernelStore();
 
   backend::Device& device() const;
 
   struct Loaded {
     std::vector<const backend::Kernel*> kernels;  // they live as long as the store
-    bool need_regions = false;  // whether their launches must have `Launch::regions`
-    int made = 0;  // how many of them were new to the store
-    int from_cache = 0;  // how many of those the disk cache had
+    bool need_regions = false;                    // whether their launches must have `Launch::regions`
+    bool may_overlap = true;                      // not if one is hand-written or observed
+    int made = 0;                                 // how many of them were new to the store
+    int from_cache = 0;                           // how many of those the disk cache had
   };
 
   /// Emits, compiles and loads, in parallel, those whose names are new. It reads the variables that record,

@@ -17,17 +17,20 @@ namespace surefuse::runtime {
 using Role = backend::Region::Role;
 
 LaunchPlan::LaunchPlan(const graph::Program& program, const lower::LoweredProgram& lowered,
-                       std::span<const backend::Kernel* const> kernels, bool gives_regions)
+                       const KernelStore::Loaded& loaded)
     : program_(program),
-      gives_regions_(gives_regions),
+      gives_regions_(loaded.need_regions),
       workspace_bytes_(lowered.workspace_bytes),
       temporaries_(lowered.temporaries) {
   for (std::size_t input = 0; input < program.inputs.size(); ++input) {
     const graph::Node& node = program[program.inputs[input].value];
     if (node.op == graph::Op::Scalar && !graph::is_float(node.dtype)) integer_scalars_.push_back(input);
   }
-  for (std::size_t i = 0; i < kernels.size(); ++i)
-    steps_.push_back(make_step(lowered.launches[i], kernels[i]));
+  for (std::size_t i = 0; i < loaded.kernels.size(); ++i) {
+    steps_.push_back(make_step(lowered.launches[i], loaded.kernels[i]));
+    // Only the kernels of one call overlap: what comes before it on the stream is the caller's.
+    steps_.back().starts_early = i > 0 && loaded.may_overlap && lowered.launches[i].kernel.starts_early;
+  }
   if (gives_regions_) refine_roles();
 }
 
@@ -98,7 +101,12 @@ void LaunchPlan::launch(const Step& step, const Bindings& bindings) const {
       if (gives_regions_) regions.push_back(region(patch, bindings));
     }
   }
-  step.kernel->launch({step.blocks, step.bytes_moved, {parameters, bytes}, regions, bindings.stream});
+  step.kernel->launch({.blocks = step.blocks,
+                       .bytes_moved = step.bytes_moved,
+                       .parameters = {parameters, bytes},
+                       .regions = regions,
+                       .stream = bindings.stream,
+                       .starts_early = step.starts_early});
 }
 
 graph::Literal LaunchPlan::scalar(std::size_t input, const Bindings& bindings) const {
@@ -130,8 +138,8 @@ backend::Region LaunchPlan::region(const Patch& patch, const Bindings& bindings)
     return std::holds_alternative<Buffer>(input) && may_overlap(std::get<Buffer>(input), tensor);
   };
   // The part of an output that this launch leaves alone may hold an input that a later one reads.
-  const bool holds_values =
-      patch.role == Role::Scratch && std::any_of(bindings.inputs.begin(), bindings.inputs.end(), shares_memory);
+  const bool holds_values = patch.role == Role::Scratch &&
+                            std::any_of(bindings.inputs.begin(), bindings.inputs.end(), shares_memory);
   return {declared[patch.index].name,
           holds_values ? Role::InOut : patch.role,
           data,

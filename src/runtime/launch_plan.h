@@ -10,6 +10,7 @@
 #include "backend/backend.h"
 #include "graph/program.h"
 #include "lower/lower_program.h"
+#include "runtime/kernel_store.h"
 #include "surefuse/runtime.h"
 
 namespace surefuse::runtime {
@@ -26,7 +27,7 @@ class LaunchPlan {
  public:
   /// There is one kernel for each launch. The program and the kernels must outlive the plan.
   LaunchPlan(const graph::Program& program, const lower::LoweredProgram& lowered,
-             std::span<const backend::Kernel* const> kernels, bool gives_regions);
+             const KernelStore::Loaded& loaded);
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
@@ -49,6 +50,7 @@ class LaunchPlan {
     std::int64_t bytes_moved = 0;
     std::vector<std::byte> parameters;
     std::vector<Patch> patches;
+    bool starts_early = false;
   };
 
   Step make_step(const lower::Launch& launch, const backend::Kernel* kernel) const;

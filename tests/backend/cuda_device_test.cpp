@@ -127,6 +127,14 @@ TEST_F(StandInDriver, LaunchesWithTheEntrysGeometryOnTheCallersStream) {
   EXPECT_THAT(record.calls, Not(Contains("cuFuncSetAttribute")));
 }
 
+TEST_F(StandInDriver, LetsOnlyALaunchThatAsksForItStartEarly) {
+  const auto kernel = open()->load({"f"}, "code");
+  record.calls.clear();
+  kernel->launch({.parameters = std::as_bytes(std::span("abc", 3))});
+  kernel->launch({.parameters = std::as_bytes(std::span("abc", 3)), .starts_early = true});
+  EXPECT_THAT(record.calls, ElementsAre("cuLaunchKernel", "cuLaunchKernelEx"));
+}
+
 TEST_F(StandInDriver, AsksForSharedMemoryPastTheDefaultLimit) {
   open()->load({"f", 1, 48 * 1024 + 1}, "code");
   EXPECT_THAT(record.calls, Contains("cuFuncSetAttribute"));

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cstring>
 #include <type_traits>
 
 #include "backend/compiler.h"
@@ -56,6 +57,10 @@ template <>
 struct Ours<const CUmemPoolProps> {
   using Type = const PoolProperties;
 };
+template <>
+struct Ours<const CUlaunchConfig> {
+  using Type = const LaunchConfiguration;
+};
 template <class... Parameters>
 struct Ours<CUresult(Parameters...)> {
   using Type = Result(typename Ours<Parameters>::Type...);
@@ -99,6 +104,22 @@ TEST(Driver, LaysOutAPoolsPropertiesAsTheToolkitDoes) {
   const PoolProperties ours{.device = 3};
   EXPECT_EQ(std::string_view(reinterpret_cast<const char*>(&ours), sizeof(ours)),
             std::string_view(reinterpret_cast<const char*>(&theirs), sizeof(theirs)));
+}
+
+TEST(Driver, LaysOutAnEarlyLaunchAsTheToolkitDoes) {
+  CUlaunchAttribute attribute;
+  std::memset(&attribute, 0, sizeof(attribute));
+  attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  attribute.value.programmaticStreamSerializationAllowed = 1;
+  const EarlyStart early;
+  EXPECT_EQ(std::string_view(reinterpret_cast<const char*>(&early), sizeof(early)),
+            std::string_view(reinterpret_cast<const char*>(&attribute), sizeof(attribute)));
+  EXPECT_EQ(sizeof(LaunchConfiguration), sizeof(CUlaunchConfig));
+  EXPECT_EQ(offsetof(LaunchConfiguration, block), offsetof(CUlaunchConfig, blockDimX));
+  EXPECT_EQ(offsetof(LaunchConfiguration, shared_bytes), offsetof(CUlaunchConfig, sharedMemBytes));
+  EXPECT_EQ(offsetof(LaunchConfiguration, stream), offsetof(CUlaunchConfig, hStream));
+  EXPECT_EQ(offsetof(LaunchConfiguration, attributes), offsetof(CUlaunchConfig, attrs));
+  EXPECT_EQ(offsetof(LaunchConfiguration, attribute_count), offsetof(CUlaunchConfig, numAttrs));
 }
 
 #else

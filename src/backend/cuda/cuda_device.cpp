@@ -52,11 +52,21 @@ class CudaKernel final : public Kernel {
     std::array<void*, 5> packed{
         reinterpret_cast<void*>(kLaunchParameters), const_cast<std::byte*>(launch.parameters.data()),
         reinterpret_cast<void*>(kLaunchParameterBytes), &bytes, reinterpret_cast<void*>(kLaunchEnd)};
+    void** parameters = bytes > 0 ? packed.data() : nullptr;
+    const auto narrow = [](std::int64_t number) { return static_cast<unsigned>(number); };
+    EarlyStart early;
+    const LaunchConfiguration at{{narrow(launch.blocks), narrow(launch.blocks_y), narrow(launch.blocks_z)},
+                                 {narrow(entry_.threads), narrow(entry_.threads_y), narrow(entry_.threads_z)},
+                                 narrow(entry_.shared_bytes),
+                                 handle_of(launch.stream),
+                                 &early,
+                                 1};
+    const Driver& driver = context_->driver;
     const CurrentContext current(*context_);
-    check(context_->driver.cuLaunchKernel(function_, launch.blocks, launch.blocks_y, launch.blocks_z,
-                                          entry_.threads, entry_.threads_y, entry_.threads_z,
-                                          entry_.shared_bytes, handle_of(launch.stream), nullptr,
-                                          bytes > 0 ? packed.data() : nullptr),
+    check(launch.starts_early
+              ? driver.cuLaunchKernelEx(&at, function_, nullptr, parameters)
+              : driver.cuLaunchKernel(function_, at.grid[0], at.grid[1], at.grid[2], at.block[0], at.block[1],
+                                      at.block[2], at.shared_bytes, at.stream, nullptr, parameters),
           "launch");
   }
 

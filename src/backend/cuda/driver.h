@@ -48,6 +48,23 @@ struct PoolProperties {
   unsigned char rest[64] = {};
 };
 
+/// `CUlaunchAttribute`, as the one that lets a kernel start early.
+struct EarlyStart {
+  int id = 6;  // programmatic stream serialization
+  int padding = 0;
+  alignas(8) int value[16] = {1};
+};
+
+/// `CUlaunchConfig`
+struct LaunchConfiguration {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  CUstream_st* stream;
+  EarlyStart* attributes;
+  unsigned attribute_count;
+};
+
 // X(name, exported symbol, parameters...). An enumeration is passed as an `int`.
 #define SUREFUSE_CUDA_FUNCTIONS(X)                                                                          \
   X(cuInit, cuInit, unsigned)                                                                               \
@@ -68,6 +85,7 @@ struct PoolProperties {
   X(cuFuncSetAttribute, cuFuncSetAttribute, CUfunc_st*, int, int)                                           \
   X(cuLaunchKernel, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, CUstream_st*, void**, void**)                                                                 \
+  X(cuLaunchKernelEx, cuLaunchKernelEx, const LaunchConfiguration*, CUfunc_st*, void**, void**)             \
   X(cuMemPoolCreate, cuMemPoolCreate, CUmemPoolHandle_st**, const PoolProperties*)                          \
   X(cuMemPoolDestroy, cuMemPoolDestroy, CUmemPoolHandle_st*)                                                \
   X(cuMemPoolSetAttribute, cuMemPoolSetAttribute, CUmemPoolHandle_st*, int, void*)                          \
@@ -83,7 +101,7 @@ struct PoolProperties {
   X(cuStreamDestroy, cuStreamDestroy_v2, CUstream_st*)                                                      \
   X(cuStreamSynchronize, cuStreamSynchronize, CUstream_st*)                                                 \
   X(cuStreamBeginCapture, cuStreamBeginCapture_v2, CUstream_st*, int)                                       \
-  X(cuStreamIsCapturing, cuStreamIsCapturing, CUstream_st*, int*) \
+  X(cuStreamIsCapturing, cuStreamIsCapturing, CUstream_st*, int*)                                           \
   X(cuStreamEndCapture, cuStreamEndCapture, CUstream_st*, CUgraph_st**)                                     \
   X(cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, int*)                             \
   X(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, CUgraphExec_st**, CUgraph_st*,                \
