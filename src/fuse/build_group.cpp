@@ -36,7 +36,7 @@ class GroupBuilder {
       if (task.is_reduction) {
         add_reduction(member, index, axes);
       } else {
-        computed_[task.value] = inliner_.compute(task.value, index);
+        computed_[task.value] = inliner_.compute(task.value, task.unsplit(index));
       }
       for (const ValueId result : task.results) {
         for (const Residence& home : stored_to(result)) {

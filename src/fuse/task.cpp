@@ -17,6 +17,8 @@ constexpr std::int64_t kEnoughColumns = 1 << 15;
 constexpr std::int64_t kShortColumn = 256;
 constexpr std::int64_t kSmallReduction = 1 << 17;
 
+constexpr int kMostSplitRank = 16;
+
 bool has(const std::vector<int>& list, int item) {
   return std::find(list.begin(), list.end(), item) != list.end();
 }
@@ -85,21 +87,60 @@ class TaskFinder {
     const graph::Node& node = context_[value];
     Task task{.value = value, .is_reduction = graph::is_reduction(node.op), .is_scan = node.op == Op::Cumsum};
     task.space = task.is_reduction ? context_[node.operands[0]].shape : node.shape;
+    task.owners.resize(task.space.size());
+    std::iota(task.owners.begin(), task.owners.end(), 0);
+    Index index;
+    Expr leading_offset;
+    do {
+      index = task.unsplit(number_dimensions(task));
+      leading_offset = find_reads(task, index);
+    } while (split_for_reads(task));
+    if (!task.is_reduction && !context_.outputs_of(value).empty()) {
+      leading_offset = context_.output(context_.outputs_of(value).front()).offset(index);
+    }
+    task.memory_order = order_in_memory(context_, std::ssize(task.space), leading_offset);
+    if (task.is_reduction) classify_reduction(task);
+    return task;
+  }
+
+  Index number_dimensions(Task& task) const {
     Index index(task.space.size());
+    task.dimensions.clear();
     for (int dimension = 0; dimension < std::ssize(index); ++dimension) {
       if (context_.equal(task.space[dimension], 1)) continue;
       index[dimension] = Expr::axis(dimension);
       task.dimensions.push_back(dimension);
-      if (task.is_reduction && has(node.axes, dimension)) task.reduced.push_back(dimension);
+      if (task.is_reduction && has(context_[task.value].axes, dimension)) task.reduced.push_back(dimension);
     }
+    return index;
+  }
 
-    Expr leading_offset = find_reads(task, index);
-    if (!task.is_reduction && !context_.outputs_of(value).empty()) {
-      leading_offset = context_.output(context_.outputs_of(value).front()).offset(index);
+  /// After a group norm, channel c reads the mean of group c / G. With c split in two that is one for one,
+  /// and the task can join the kernel that computes the mean.
+  bool split_for_reads(Task& task) const {
+    if (task.is_reduction || context_.hand_scheduled() || std::ssize(task.space) >= kMostSplitRank)
+      return false;
+    for (const Expr& position : irregular_positions_) {
+      for (const graph::Term& term : position.terms()) {
+        for (const graph::Atom& atom : term.factors) {
+          if (atom.compound && atom.compound->kind == graph::Compound::Kind::FloorDiv &&
+              split(task, *atom.compound))
+            return true;
+        }
+      }
     }
-    task.memory_order = order_in_memory(context_, std::ssize(index), leading_offset);
-    if (task.is_reduction) classify_reduction(task);
-    return task;
+    return false;
+  }
+
+  bool split(Task& task, const graph::Compound& quotient) const {
+    const std::optional<Variable> axis = quotient.left.variable();
+    if (!axis || axis->kind != Variable::Kind::Axis || !is_size(quotient.right)) return false;
+    const std::optional<Expr> outer = context_.quotient(task.space[axis->id], quotient.right);
+    if (!outer || context_.equal(*outer, 1) || context_.equal(quotient.right, 1)) return false;
+    task.space[axis->id] = quotient.right;
+    task.space.insert(task.space.begin() + axis->id, *outer);
+    task.owners.insert(task.owners.begin() + axis->id, int{task.owners[axis->id]});
+    return true;
   }
 
   /// Builds the task alone, to see what it reads. Returns the offset of the read that moves the most bytes.
@@ -107,12 +148,15 @@ class TaskFinder {
     Group scratch{context_.symbols(), task.space};
     Expr leading_offset;
     std::int64_t leading_bytes = 0;
+    task.reads.clear();
+    irregular_positions_.clear();
     Inliner inliner(context_, scratch, [&](ValueId value, const Index& at, const Guards& guards) {
       if (!realized_[value] && context_[value].op != Op::Input) return std::optional<NodeId>();
       const graph::Shape& shape = context_[value].shape;
       const Expr flat = flatten(at, shape);
       task.reads.push_back({value, guards.empty() ? as_dimensions(context_, task, flat, graph::product(shape))
                                                   : std::nullopt});
+      if (realized_[value] && !task.reads.back().dimensions) irregular_positions_.push_back(flat);
       const Residence residence = likely_residence(value);
       const NodeId load = inliner.load(residence, at, guards);
       const std::int64_t bytes =
@@ -161,9 +205,10 @@ class TaskFinder {
   const Context& context_;
   const std::vector<bool>& realized_;
   Tasks tasks_;
+  std::vector<Expr> irregular_positions_;  // where the latest task reads computed values, if not one for one
 };
 
-/// For each dimension of a task's result, the dimension of its space.
+/// For each dimension of a reduction's result, the dimension of its space.
 std::vector<int> result_to_space(const Context& context, const Task& task) {
   const graph::Node& node = context[task.value];
   std::vector<int> dimensions(task.space.size());
@@ -181,7 +226,14 @@ std::vector<int> Task::result_dimensions() const {
   return kept;
 }
 
+Index Task::unsplit(const Index& index) const {
+  Index whole(owners.empty() ? 0 : owners.back() + 1);
+  for (std::size_t i = 0; i < index.size(); ++i) whole[owners[i]] = whole[owners[i]] * space[i] + index[i];
+  return whole;
+}
+
 Index Task::result_index(const Context& context, const Index& index) const {
+  if (!is_reduction) return unsplit(index);
   Index result;
   for (const int dimension : result_to_space(context, *this)) {
     result.push_back(!is_scan && has(reduced, dimension) ? 0 : index[dimension]);
@@ -190,8 +242,12 @@ Index Task::result_index(const Context& context, const Index& index) const {
 }
 
 std::vector<int> Task::result_order(const Context& context) const {
-  const std::vector<int> in_space = result_to_space(context, *this);
   std::vector<int> order;
+  for (const int dimension : memory_order) {
+    if (!is_reduction && !has(order, owners[dimension])) order.push_back(owners[dimension]);
+  }
+  if (!is_reduction) return order;
+  const std::vector<int> in_space = result_to_space(context, *this);
   for (const int dimension : memory_order) {
     const auto place = std::find(in_space.begin(), in_space.end(), dimension);
     if (place != in_space.end()) order.push_back(place - in_space.begin());

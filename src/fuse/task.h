@@ -21,7 +21,8 @@ struct Task {
   ValueId value = 0;
   std::vector<ValueId> results;  // the values that others can read: `value`, or its `Result` nodes
 
-  graph::Shape space;             // what it loops over: for a reduction, the operand's shape
+  graph::Shape space;             // the value's shape, or a reduction's operand's, with some dimensions split
+  std::vector<int> owners;        // for each of `space`, the dimension of that shape which it is part of
   std::vector<int> dimensions;    // those of `space` that are not 1
   std::vector<int> reduced;       // those of `dimensions` that are reduced
   std::vector<int> memory_order;  // all of `space`, from the slowest in memory to the fastest
@@ -38,6 +39,8 @@ struct Task {
   std::vector<int> result_dimensions() const;
   /// The coordinates of a result, from those in `space`.
   Index result_index(const Context& context, const Index& index) const;
+  /// Coordinates in `space`, with the split dimensions put together again.
+  Index unsplit(const Index& index) const;
   /// The order in which a result's dimensions are best laid out in memory.
   std::vector<int> result_order(const Context& context) const;
 };

@@ -12,6 +12,8 @@ using ir::Opcode;
 
 // Reading this many states costs each thread less than sharing them out and shuffling does.
 constexpr std::int64_t kMostStatesReadByAll = 4;
+// More would take registers that the loop before the fold does not need.
+constexpr std::int64_t kMostNumbersReadAtOnce = 32;
 
 class Folder {
  public:
@@ -99,38 +101,61 @@ class Folder {
     unfolded_ &= ~wave_bits();
   }
 
-  /// Each wave leaves its states in shared memory, and reads those of all.
+  /// The threads that hold different states, apart from the waves that are being folded.
+  int own_mask() const { return fold_.kept_bits | (unfolded_ & wave_bits()); }
+  Expr slot_of(const Expr& wave) { return wave * values_of(own_mask()) + context_.thread_bits(own_mask()); }
+
+  /// Leaves each wave's states in shared memory, which the first call sets aside.
+  void publish(int wave_mask) {
+    const Value writes = indexer_.mask({context_.is_first_thread(own_mask() | wave_mask)});
+    for (std::size_t part = 0; part < state_.size(); ++part) {
+      const ir::Type type = builder_.type_of(state_[part]);
+      if (part == buffers_.size()) {
+        buffers_.push_back(builder_.add_buffer({.name = "partial",
+                                                .space = ir::Space::Shared,
+                                                .dtype = type.dtype,
+                                                .count = values_of(wave_mask | own_mask()) * type.lanes}));
+      }
+      context_.store(buffers_[part], address(slot_of(context_.thread_bits(wave_mask)), type, writes),
+                     state_[part]);
+    }
+  }
+
+  /// A barrier for each step, but only one other state in a thread's registers at a time.
+  void fold_waves_in_pairs(int wave_mask) {
+    const Expr wave = context_.thread_bits(wave_mask);
+    std::int64_t distance = values_of(wave_mask);
+    for (const int bit : highest_first(wave_mask)) {
+      publish(wave_mask);
+      distance /= 2;
+      const Expr partner = wave + distance * (1 - 2 * context_.thread_bits(bit));
+      state_ = reducer_.merge(state_, read(slot_of(partner), 0, 0));
+    }
+  }
+
   void fold_across_waves() {
     const int wave_mask = unfolded_ & ~wave_bits();
-    const int own_mask = fold_.kept_bits | (unfolded_ & wave_bits());
     const std::int64_t waves = values_of(wave_mask);
     const std::int64_t entries = waves * (fold_.cluster ? ceil_power_of_two(context_.mapping.cluster) : 1);
     if (entries == 1) return;
     unfolded_ &= wave_bits();
 
-    const Expr first_slot = context_.thread_bits(own_mask);
-    const Value writes = indexer_.mask({context_.is_first_thread(own_mask | wave_mask)});
-    std::vector<int> buffers;
-    for (const Value part : state_) {
-      const ir::Type type = builder_.type_of(part);
-      buffers.push_back(builder_.add_buffer({.name = "partial",
-                                             .space = ir::Space::Shared,
-                                             .dtype = type.dtype,
-                                             .count = waves * values_of(own_mask) * type.lanes}));
-      const Expr slot = context_.thread_bits(wave_mask) * values_of(own_mask) + first_slot;
-      context_.store(buffers.back(), address(slot, type, writes), part);
-    }
-
     // Threads of a wave that would all do the same share out the reading.
-    int helper_mask = entries > kMostStatesReadByAll ? wave_bits() & ~own_mask : 0;
+    int helper_mask = entries > kMostStatesReadByAll ? wave_bits() & ~own_mask() : 0;
     while (values_of(helper_mask) > entries) helper_mask -= highest_first(helper_mask).front();
+    std::int64_t numbers = 0;
+    for (const Value part : state_) numbers += entries / values_of(helper_mask) * builder_.lanes_of(part);
+    const bool all_waves_exist = exists(waves - 1, wave_mask).constant() >= 0;
+    if (numbers > kMostNumbersReadAtOnce && !fold_.cluster && all_waves_exist)
+      return fold_waves_in_pairs(wave_mask);
+
+    publish(wave_mask);
     std::vector<State> states;
     for (std::int64_t first = 0; first < entries; first += values_of(helper_mask)) {
       const Expr entry = first + context_.thread_bits(helper_mask);
       const Expr wave = indexer_.simplified(graph::floor_div(entry, entries / waves));
       const Expr block = entry - wave * (entries / waves);
-      states.push_back(
-          read(buffers, wave * values_of(own_mask) + first_slot, block, exists(wave, wave_mask)));
+      states.push_back(read(slot_of(wave), block, exists(wave, wave_mask)));
     }
     for (std::size_t half = states.size() / 2; half > 0; half /= 2) {
       for (std::size_t i = 0; i < half; ++i) states[i] = reducer_.merge(states[i], states[i + half]);
@@ -157,8 +182,7 @@ class Folder {
                             widest_alignment(type.dtype));
   }
 
-  State read(const std::vector<int>& buffers, const Expr& slot, const Expr& block,
-             const Expr& wave_exists) const {
+  State read(const Expr& slot, const Expr& block, const Expr& wave_exists) const {
     const std::int64_t last_block = fold_.cluster ? context_.mapping.cluster - 1 : 0;
     const Guards conditions{wave_exists, last_block - block};
     const auto never_met = [&](const Expr& condition) {
@@ -167,7 +191,7 @@ class Folder {
     if (std::any_of(conditions.begin(), conditions.end(), never_met)) return reducer_.identity();
 
     State state;
-    for (std::size_t part = 0; part < buffers.size(); ++part) {
+    for (std::size_t part = 0; part < buffers_.size(); ++part) {
       const ir::Type type = builder_.type_of(state_[part]);
       const Address at = address(slot, type, kNone);
       const bool in_range = indexer_.range_of(block).high <= last_block;
@@ -178,7 +202,7 @@ class Folder {
       state.push_back(builder_.effect({.opcode = fold_.cluster ? Opcode::LoadRemote : Opcode::Load,
                                        .type = type,
                                        .operands = {at.offset, rank},
-                                       .buffer = buffers[part],
+                                       .buffer = buffers_[part],
                                        .alignment = at.alignment}));
     }
     return select(indexer_.mask(conditions), state, reducer_.identity());
@@ -190,7 +214,8 @@ class Folder {
   const Reducer& reducer_;
   const Fold& fold_;
   State state_;
-  int unfolded_ = 0;  // bits of a thread's number
+  std::vector<int> buffers_;  // shared, one for each part of the state
+  int unfolded_ = 0;          // bits of a thread's number
 };
 
 }  // namespace

@@ -67,6 +67,12 @@ Value Reducer::multiply_add(Value a, Value b, Value c) const {
   return builder_.apply(Op::Add, {builder_.apply(Op::Mul, {a, b}), c});
 }
 
+/// The quotient weighs a correction, so its last bit hardly counts.
+Value Reducer::share_of(Value part, Value count) const {
+  const plan::Accuracy accuracy = context_.math.portable ? plan::Accuracy::Portable : plan::Accuracy::Full;
+  return builder_.apply(Op::Div, builder_.type_of(count).dtype, {part, count}, accuracy);
+}
+
 /// A NaN beats any number, and of equals the earlier wins.
 State Reducer::merge_extremes(Op op, Part a, Part b) const {
   Value beats = builder_.apply(Op::Less, op == Op::ArgMax ? State{b[0], a[0]} : State{a[0], b[0]});
@@ -94,8 +100,7 @@ State Reducer::merge_moments(Part a, Part b) const {
   const Value more = builder_.where(b_has_more, b[2], a[2]);
 
   const Value count = builder_.apply(Op::Add, {a[2], b[2]});
-  const Value share =
-      builder_.apply(Op::Div, {fewer, builder_.apply(Op::Maximum, {count, builder_.real(dtype, 1)})});
+  const Value share = share_of(fewer, builder_.apply(Op::Maximum, {count, builder_.real(dtype, 1)}));
   const Value distance = builder_.where(builder_.apply(Op::Equal, {fewer, zero}), zero,
                                         builder_.apply(Op::Sub, {builder_.where(from_b, a[0], b[0]), start}));
   const Value weighted = builder_.apply(Op::Mul, {distance, builder_.apply(Op::Mul, {more, share})});
@@ -108,7 +113,7 @@ State Reducer::step_moments(Part state, Value x) const {
   const Value one = builder_.real(builder_.type_of(x).dtype, 1);
   const Value count = builder_.apply(Op::Add, {state[2], one});
   const Value distance = builder_.apply(Op::Sub, {x, state[0]});
-  const Value mean = multiply_add(distance, builder_.apply(Op::Div, {one, count}), state[0]);
+  const Value mean = multiply_add(distance, share_of(one, count), state[0]);
   return {mean, multiply_add(distance, builder_.apply(Op::Sub, {x, mean}), state[1]), count};
 }
 

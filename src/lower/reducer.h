@@ -28,6 +28,7 @@ class Reducer {
   State merge_exponentials(Part a, Part b) const;
   State merge_moments(Part a, Part b) const;
   State step_moments(Part state, Value x) const;
+  Value share_of(Value part, Value count) const;
   Value multiply_add(Value a, Value b, Value c) const;
 
   Context& context_;

@@ -11,13 +11,18 @@ namespace {
 constexpr std::int64_t kThreads = 256;
 // Eight 16-byte vectors are one 128-byte line.
 constexpr std::int64_t kLeastThreadsAcross = 8;
+// A small kernel's time is its chain of loads, so more threads go down, and two vectors still fill a sector.
+constexpr std::int64_t kLeastThreadsAcrossIfSmall = 2;
+constexpr std::int64_t kLoadsInFlightIfSmall = 8;
 // Four blocks for each of an H100's 132 SMs. It fixes the order of the sums, so it is the same on every GPU.
 constexpr std::int64_t kBlocksToFillGpu = 528;
 // Fewer rows than this do not repay a thread's share of the fold.
 constexpr std::int64_t kLeastRowsPerThread = 4;
-constexpr int kLoadsInFlight = 4;
+constexpr std::int64_t kLoadsInFlight = 4;
 constexpr std::int64_t kMostAccumulators = 32;
 constexpr std::int64_t kMostThreadsDown = 64;
+// Each divides the partial results that the next kernel has to read.
+constexpr std::int64_t kThreadsDownIfSpread = 8;
 
 // The accumulators of 1,024 columns stay in the first-level cache, and rows that long suit the prefetcher.
 constexpr std::int64_t kCpuVectorsAcross = 64;
@@ -32,6 +37,10 @@ struct Tile {
   std::int64_t parts = 1;   // blocks on one column, where the order is free
 };
 
+bool is_small(const SizeClass& sizes) {
+  return fuse::saturating_mul(sizes.kept_limit, sizes.reduced_limit) <= kSmallKernel;
+}
+
 Tile gpu_tile(const Schedule& schedule, const fuse::Node& reduction, std::int64_t planned_lanes) {
   const SizeClass& sizes = schedule.sizes();
   Tile tile{gpu_vector(schedule, schedule.group.rank() - 1)};
@@ -44,10 +53,11 @@ Tile gpu_tile(const Schedule& schedule, const fuse::Node& reduction, std::int64_
   if (planned_lanes == 0) {
     // Threads go down the columns as far as it takes to fill the GPU, unless blocks can do that.
     const std::int64_t wanted =
-        reduction.spread ? kLeastThreadsAcross : kBlocksToFillGpu * kThreads / vectors;
+        reduction.spread ? kThreadsDownIfSpread : kBlocksToFillGpu * kThreads / vectors;
+    const std::int64_t least_across = is_small(sizes) ? kLeastThreadsAcrossIfSmall : kLeastThreadsAcross;
     const std::int64_t spare = kThreads / std::min(vectors, kThreads);
-    tile.down = std::min(std::max(std::min(ceil_power_of_two(wanted), kThreads / kLeastThreadsAcross), spare),
-                         most_down);
+    tile.down =
+        std::min(std::max(std::min(ceil_power_of_two(wanted), kThreads / least_across), spare), most_down);
   }
   tile.across =
       std::min(std::max(kThreads / tile.down, planned_lanes != 0 ? kLeastThreadsAcross : 1), vectors);
@@ -102,7 +112,9 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
   const auto [own_lanes, down] = editor.split(side_by_side, tile.down);
   editor.rfactor(own_lanes, Role::Lane);
   if (on_gpu) {
-    editor[steps].unroll = order.is_fixed() ? 1 : kLoadsInFlight;
+    if (!order.is_fixed())
+      editor[steps].unroll =
+          static_cast<int>(is_small(schedule.sizes()) ? kLoadsInFlightIfSmall : kLoadsInFlight);
     editor.parallelize(own_lanes, Parallel::Unroll);
     editor.parallelize(down, Parallel::Thread);
   }
