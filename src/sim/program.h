@@ -64,7 +64,7 @@ struct Mode {
 };
 
 struct Instruction {
-  static constexpr int kMaxInputs = 16;
+  static constexpr int kMaxInputs = 18;
   static constexpr int kMaxOutputs = 8;
 
   Handler run = nullptr;

@@ -1,7 +1,8 @@
-// Correct kernels that others' libraries synchronize must get no finding.
+// Correct kernels that are built on CUDA's libraries must pass.
 #include "backend/cuda/nvrtc.h"
 #include "check/compile.h"
 #include "checking.h"
+#include "support/format.h"
 
 namespace surefuse::check {
 namespace {
@@ -23,7 +24,7 @@ class Libraries : public Checking, public ::testing::WithParamInterface<Build> {
     ptx_ = compile_to_ptx({path, read_file(path)}, "sm_90", GetParam());
   }
 
-  CommandResult run(const std::string& kernel, const char* spec, const std::string& options) const {
+  CommandResult run(const std::string& kernel, const std::string& spec, const std::string& options) const {
     return check(ptx_, spec, "--kernel " + kernel + " " + options, "k.ptx");
   }
 
@@ -64,6 +65,24 @@ TEST_P(Libraries, CooperativeGroupsGetNoFinding) {
   EXPECT_THAT(run("sum_over_the_grid", "input x: i32[M, N]\nz = i32(sum(x))\noutput z\n",
                   rows + " --args x,z,scratch:24,M,N"),
               Passes());
+}
+
+TEST_P(Libraries, WarpMatrixFunctionsMultiplyInEachShapeAndType) {
+  compile("fragments.cu");
+  const auto spec = [](const char* factor, const char* sum) {
+    return formatted(
+        "input a: {0}[32, 32]\ninput b: {0}[32, 32]\ninput c: {1}[32, 32]\n"
+        "z = {1}(matmul(f64(a), transpose(f64(b))) + c)\noutput z\n",
+        factor, sum);
+  };
+  for (const char* kernel : {"square", "tall", "wide"})
+    EXPECT_THAT(run(kernel, spec("f16", "f32"), ""), Passes());
+  EXPECT_THAT(run("all_f16", spec("f16", "f16"), ""), Passes());
+  EXPECT_THAT(run("of_bf16", spec("bf16", "f32"), ""), Passes());
+  EXPECT_THAT(run("of_tf32", spec("f32", "f32"), ""), Passes());
+  EXPECT_THAT(run("of_f64", spec("f64", "f64"), ""), Passes());
+  EXPECT_THAT(run("of_i8", spec("i8", "i32"), ""), Passes());
+  EXPECT_THAT(run("square", spec("f16", "f32"), "--block 16"), FailsWith("needs all 32 lanes"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Libraries, ::testing::Values(Build::Optimized, Build::AsWritten),

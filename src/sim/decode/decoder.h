@@ -65,6 +65,7 @@ class Decoder {
   /// The mask of lanes that take part in a collective; all of them, if the statement has no more operands.
   void collective(Collective run, bool aligned);
 
+  const std::vector<ptx::Operand>& next_list(uint32_t count);
   Row read(const ptx::Operand& operand, Type type);
   void add_input(Row row);
   void add_output(Row row);
@@ -72,7 +73,6 @@ class Decoder {
  private:
   Row written(const ptx::Operand& operand);
   std::pair<Row, uint64_t> next_address(Space space);
-  const std::vector<ptx::Operand>& next_list(uint32_t count);
   /// Adds an instruction before this one, and returns the row of its result.
   Row emit_before(Handler run, Row a, Row b);
   void emit(const Instruction& finished);
