@@ -145,8 +145,10 @@ std::string text_of_source_file(const Source& source, const std::string& path) {
 }
 
 std::string line_of(std::string_view text, int number) {
-  for (int line = 1; line < number && !text.empty(); ++line)
-    text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
+  for (int line = 1; line < number && !text.empty(); ++line) {
+    text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size() - 1));
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
+  }
   text = text.substr(0, text.find_first_of("\r\n"));
   return std::string(text.substr(std::min(text.find_first_not_of(" \t"), text.size())));
 }

@@ -1,6 +1,7 @@
 // `surefuse check`
 #include "check/check.h"
 
+#include <cctype>
 #include <cmath>
 #include <limits>
 
@@ -45,8 +46,11 @@ std::optional<double> tolerance_from(std::string_view option, const std::string&
 }
 
 Source source_from(const Options::Check& own) {
-  const bool is_ptx = own.file.ends_with(".ptx");
-  if (!is_ptx && !own.file.ends_with(".cu")) fail("a kernel is a .cu or a .ptx file, but got {}", own.file);
+  std::string name = own.file;
+  for (char& character : name)
+    character = static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
+  const bool is_ptx = name.ends_with(".ptx");
+  if (!is_ptx && !name.ends_with(".cu")) fail("a kernel is a .cu or a .ptx file, but got {}", own.file);
   if (is_ptx && !(own.include_folders.empty() && own.definitions.empty()))
     fail("-I and -D are for CUDA source, and {} is PTX", own.file);
   return {own.file, read_file(own.file), is_ptx ? Source::Language::Ptx : Source::Language::Cuda,

@@ -99,11 +99,12 @@ TEST_F(Requests, AnInstructionThatTheSimulatorLacksIsNamedEvenIfItNeverRuns) {
 
 TEST_F(Requests, FilesAreReadAsEditorsSaveThem) {
   for (const auto& [name, text] :
-       {std::pair("größe 1.cu", kCopyInCuda), std::pair("größe 1.ptx", kCopyInPtx)}) {
+       {std::pair("größe 1.cu", kCopyInCuda), std::pair("größe 1.PTX", kCopyInPtx)}) {
     const CommandResult clean = check(text, kCopy, "--block 33", name);
     ASSERT_THAT(clean, AllOf(FailsWith("out-of-bounds"), FailsWith("\n    | ")));
-    for (const std::string& variant : {"\xEF\xBB\xBF" + text, replaced(text, "\n", "\r\n"),
-                                       replaced(text, "  ", "\t"), text + "\n\n// größer 大"})
+    for (const std::string& variant :
+         {"\xEF\xBB\xBF" + text, replaced(text, "\n", "\r\n"), replaced(text, "\n", "\r"),
+          replaced(text, "  ", "\t"), text + "\n\n// größer 大"})
       EXPECT_EQ(check(variant, kCopy, "--block 33", name).out, clean.out) << variant;
 
     std::string wide = "\xFF\xFE";

@@ -67,7 +67,7 @@ void Lexer::skip_blanks() {
     const char c = character();
     size_t end = position_ + 1;
     if (c == '/' && character(1) == '/') {
-      end = std::min(text_.find('\n', position_), text_.size());
+      end = std::min(text_.find_first_of("\r\n", position_), text_.size());
     } else if (c == '/' && character(1) == '*') {
       end = text_.find("*/", position_ + 2);
       if (end == std::string_view::npos) fail("{}:{}: this comment never ends", file_name_, line_);
@@ -75,7 +75,8 @@ void Lexer::skip_blanks() {
     } else if (c != ' ' && c != '\t' && c != '\r' && c != '\n') {
       return;
     }
-    for (; position_ < end; ++position_) line_ += text_[position_] == '\n';
+    for (; position_ < end; ++position_)
+      line_ += character() == '\n' || (character() == '\r' && character(1) != '\n');
   }
 }
 
