@@ -94,6 +94,10 @@ std::string compile_with_nvcc(const std::string& nvcc, const Source& source,
 std::string compile_to_ptx(Source source, const std::string& architecture, Build build) {
   if (looks_like_utf16(source.text)) fail("{}:1: this file is UTF-16; save it as UTF-8", source.name);
   if (source.text.starts_with(kByteOrderMark)) source.text.erase(0, kByteOrderMark.size());
+  for (std::size_t i = 0; i < source.text.size(); ++i) {
+    if (source.text[i] == '\r' && source.text[i + 1] != '\n')
+      source.text[i] = '\n';  // NVRTC knows no lone CR
+  }
   const std::vector<std::string> flags = code_flags(architecture, build);
   try {
     return compile_with_nvrtc(source, flags);
