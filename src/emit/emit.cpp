@@ -5,6 +5,7 @@
 #include "emit/body.h"
 #include "emit/dialect.h"
 #include "emit/names.h"
+#include "emit/packing.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -72,7 +73,7 @@ std::string source(const ir::Kernel& kernel, const plan::Target& target) {
   invariant(!kernel.name.empty() && std::all_of(kernel.name.begin(), kernel.name.end(), is_word_character),
             "a kernel's name is an identifier");
   const Dialect& dialect = dialect_of(target);
-  const Body body = print_body(kernel, dialect);
+  const Body body = print_body(target.packs_halves ? pack_narrow_arithmetic(kernel) : kernel, dialect);
   const std::string code =
       lines(body.extensions) + (target.is_gpu() ? gpu_entry(kernel, body) : cpu_entry(kernel, body));
 

@@ -31,6 +31,18 @@ std::string_view operator_for(Op op, DType dtype, bool is_logic) {
   }
 }
 
+/// The helpers that may stand in for an f32 function, by the prefix of their names, the cheapest first.
+std::vector<std::string> approximations(plan::Accuracy accuracy) {
+  switch (accuracy) {
+    case plan::Accuracy::Portable: break;
+    case plan::Accuracy::Full: return {"fast_"};
+    case plan::Accuracy::Coarse: return {"coarse_", "fast_"};
+    case plan::Accuracy::Flushing: return {"normal_", "fast_"};
+    case plan::Accuracy::CoarseBesideOne: return {"coarse_normal_", "normal_", "coarse_", "fast_"};
+  }
+  return {};
+}
+
 /// The operands as a lanewise helper takes them: one at least is a real vector, and of three the first.
 std::vector<Expression> mixed(std::vector<Operand> operands) {
   const bool is_fma = operands.size() == 3;
@@ -81,6 +93,10 @@ Expression Operations::apply(const ir::Instruction& instruction, std::vector<Ope
     case Op::Philox: return plain_cast(lanewise("philox", std::move(operands)), type);
     default: break;
   }
+  if (graph::is_narrow_float(type.dtype)) {
+    return call(formatted("{}_{}", graph::name_of(instruction.op), name_of(type.dtype)),
+                {operands[0].whole(), operands[1].whole()});
+  }
   for (Operand& operand : operands) operand = promoted(operand);
   const Expression result = compute(instruction, std::move(operands), may_overflow);
   return is_small_integer(type.dtype) ? plain_cast(result, type) : result;
@@ -91,6 +107,10 @@ Expression Operations::compute(const ir::Instruction& instruction, std::vector<O
   const ir::Type type = operands[0].type;
   const std::string helper = helper_for(instruction, type.dtype, may_overflow);
   if (!helper.empty()) return lanewise(helper, std::move(operands));
+  const bool repeats_divisor = instruction.op == Op::Div && !operands[0].is_scalar() && operands[1].is_splat;
+  if (repeats_divisor && type.dtype == DType::F32 && dialect_.helpers.defines("divide_all")) {
+    return call("divide_all", {operands[0].expression, operands[1].expression});
+  }
   const bool is_logic = type == ir::Type{DType::Bool, 1};
   return lanewise_operator(operator_for(instruction.op, type.dtype, is_logic), std::move(operands));
 }
@@ -102,12 +122,10 @@ std::string Operations::helper_for(const ir::Instruction& instruction, DType dty
   if (graph::is_integer(dtype)) {
     if (op == Op::Div || op == Op::Fmod || op == Op::Pow) return "integer_" + name;
     if (may_overflow && dialect_.helpers.defines("wrapping_" + name)) return "wrapping_" + name;
-  } else if (dtype == DType::F32 && instruction.accuracy != plan::Accuracy::Portable) {
-    const bool is_coarse = instruction.accuracy == plan::Accuracy::Coarse;
-    if (is_coarse && dialect_.helpers.defines("coarse_" + name)) return "coarse_" + name;
-    const bool flushes = instruction.accuracy == plan::Accuracy::Flushing;
-    if (flushes && dialect_.helpers.defines("normal_" + name)) return "normal_" + name;
-    if (dialect_.helpers.defines("fast_" + name)) return "fast_" + name;
+  } else if (dtype == DType::F32) {
+    for (const std::string& prefix : approximations(instruction.accuracy)) {
+      if (dialect_.helpers.defines(prefix + name)) return prefix + name;
+    }
   }
   if (op == Op::Mul && graph::is_float(dtype) && instruction.type.lanes == 1 &&
       dialect_.contracts_by_default) {

@@ -37,6 +37,33 @@ std::vector<bool> find_never_negative(const Program& program) {
   return never_negative;
 }
 
+/// Whether the node is a constant of 1 or more, plus something that is never negative.
+bool is_one_and_more(const Program& program, const Node& node, const std::vector<bool>& never_negative) {
+  const auto holds = [&](ValueId constant, ValueId rest) {
+    return program[constant].op == Op::Constant && program[constant].literal.real() >= 1 &&
+           never_negative[rest];
+  };
+  return node.op == Op::Add && graph::is_float(node.dtype) &&
+         (holds(node.operands[0], node.operands[1]) || holds(node.operands[1], node.operands[0]));
+}
+
+/// The two halves of a sigmoid need no care for subnormals.
+void relax_beside_one(const Program& program, const std::vector<bool>& never_negative,
+                      std::vector<Accuracy>& accuracies) {
+  const std::vector<int> uses = count_uses(program);
+  const auto relax = [&](ValueId id) {
+    if (accuracies[id] == Accuracy::Coarse) accuracies[id] = Accuracy::CoarseBesideOne;
+  };
+  for (ValueId id = 0; id < std::ssize(program.nodes); ++id) {
+    const Node& node = program[id];
+    if (node.op == Op::Div && is_one_and_more(program, program[node.operands[1]], never_negative)) relax(id);
+    if (!is_one_and_more(program, node, never_negative)) continue;
+    for (const ValueId term : node.operands) {
+      if (uses[term] == 1 && (program[term].op == Op::Exp || program[term].op == Op::Exp2)) relax(term);
+    }
+  }
+}
+
 /// Whether the last bit of an operand can change the result by a whole step.
 bool is_discontinuous(const Node& node) {
   const bool rounds =
@@ -88,6 +115,7 @@ std::vector<Accuracy> choose_accuracies(const Program& program) {
     }
     accuracies[id] = node.dtype == DType::F32 && only_feeds_16_bits[id] ? Accuracy::Coarse : Accuracy::Full;
   }
+  relax_beside_one(program, never_negative, accuracies);
   return accuracies;
 }
 

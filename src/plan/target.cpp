@@ -41,7 +41,7 @@ Target find_target(std::string_view name) {
     if (known.name != name) continue;
     const int generation = known.kind == Kind::Cuda ? std::stoi(std::string(name.substr(3))) : 0;
     return {known.kind,       std::string(name), known.wave_size, known.max_cluster, known.shared_kib * 1024,
-            generation >= 80, generation >= 90};
+            generation >= 80, generation >= 90,  generation >= 80};
   }
   fail("unknown target '{}'; the targets are {}", name,
        join(kKnown, ", ", [](const Known& known) { return std::string(known.name); }));

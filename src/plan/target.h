@@ -17,6 +17,7 @@ struct Target {
   std::int64_t shared_bytes = 0;  // the most that one block can have
   bool copies_async = false;      // from global to shared memory, past the registers
   bool starts_early = false;      // a kernel can begin before the one ahead of it has ended
+  bool packs_halves = false;      // one instruction adds or multiplies two 16-bit floats
   bool simulated = false;         // a HIP target whose kernels go to the simulator, and so to PTX
 
   bool is_gpu() const { return kind != Kind::Cpu; }

@@ -72,8 +72,11 @@ std::vector<Column> apply_all(backend::Device& device, int lanes, const std::vec
       const bool is_splat = (application.splats >> operands.size() & 1) != 0;
       operands.push_back(is_splat ? b.splat(b.load(input, 1, {offset}), lanes)
                                   : b.load(input, lanes, {offset}, lanes));
+      if (application.widened) operands.back() = b.apply(graph::Op::Cast, DType::F32, {operands.back()});
     }
-    const ir::Value result = b.apply(application.op, application.result, operands, application.accuracy);
+    ir::Value result = b.apply(application.op, application.widened ? DType::F32 : application.result,
+                               operands, application.accuracy);
+    if (application.widened) result = b.apply(graph::Op::Cast, application.result, {result});
     b.store(b.output("y", application.result), result, {offset}, lanes);
     arguments.push_back(out(results.emplace_back(application.result, inputs[0].size()).bytes()));
   }

@@ -42,7 +42,8 @@ struct Application {
   DType result;
   std::vector<int> inputs;
   plan::Accuracy accuracy = plan::Accuracy::Portable;
-  unsigned splats = 0;  // a bit for each operand that is its vector's first element, in every lane
+  unsigned splats = 0;   // a bit for each operand that is its vector's first element, in every lane
+  bool widened = false;  // the operands are cast to f32 first, and the result from it
 };
 
 /// A column for each application.

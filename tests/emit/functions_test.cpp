@@ -150,6 +150,28 @@ TEST_P(Functions, PortableF64IsWithin2UlpAndTheSameEverywhere) { check(DType::F6
 TEST_P(Functions, FullF32IsWithin4UlpAtAnyWidth) { check(DType::F32, Accuracy::Full); }
 TEST_P(Functions, CoarseF32KeepsSixteenBitsAtAnyWidth) { check(DType::F32, Accuracy::Coarse); }
 
+TEST_P(Functions, TheHalvesOfASigmoidKeepSixteenBits) {
+  Sampler sampler(DType::F32);
+  std::vector<Column> inputs{sampler.arguments(), Column(DType::F32, kSamples)};
+  for (std::size_t i = 0; i < kSamples; ++i) {
+    inputs[1].set(i, Literal::of_real(DType::F32, 1 + std::fabs(inputs[0][i * 7 % kSamples].real())));
+  }
+  const std::vector<Application> applications{{Op::Exp, DType::F32, {0}, Accuracy::CoarseBesideOne},
+                                              {Op::Exp2, DType::F32, {0}, Accuracy::CoarseBesideOne},
+                                              {Op::Div, DType::F32, {0, 1}, Accuracy::CoarseBesideOne}};
+  const std::vector<Column> results = apply_all(device(), 8, inputs, applications);
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    const Op op = applications[k].op;
+    for (std::size_t i = 0; i < kSamples; ++i) {
+      const auto got = static_cast<float>(results[k][i].real());
+      const long double exact = exact_value(op, inputs[0][i], inputs[1][i]);
+      if (op != Op::Div && exact < 0x1p-120 && got >= 0 && got < 0x1p-119) continue;  // lost beside 1
+      ASSERT_LE(function_error(got, exact, Accuracy::Coarse), 1)
+          << graph::name_of(op) << " of " << inputs[0][i].real() << " and " << inputs[1][i].real();
+    }
+  }
+}
+
 TEST(FunctionErrors, CountLastPlacesAndRejectWrongSpecialValues) {
   EXPECT_EQ(function_error(1.0F + 0x1p-22F, 1.0, Accuracy::Full), 2);
   EXPECT_EQ(function_error(0x3p-149F, 0x1p-150, Accuracy::Full), 2.5);

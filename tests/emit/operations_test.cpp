@@ -88,7 +88,7 @@ Literal expected(Op op, DType result, const std::vector<Literal>& operands) {
         result, op == Op::Cast ? a.integer() : integer_result(op, width, a.integer(), b.integer()));
   }
   if (op == Op::Cast) return Literal::of_real(result, a.real());
-  return Literal::of_real(result, a.dtype == DType::F32
+  return Literal::of_real(result, a.dtype != DType::F64
                                       ? float_result<float>(op, a.real(), b.real(), c.real())
                                       : float_result(op, a.real(), b.real(), c.real()));
 }
@@ -219,6 +219,43 @@ TEST_P(Operations, NarrowFloatsDecodeExactlyAndRoundToNearestEven) {
     inputs.insert(inputs.end(), {codes, near_ties});
   }
   for (const int lanes : {1, widths().back()}) check(lanes, inputs, applications);
+}
+
+TEST_P(Operations, ArithmeticOn16BitFloatsRoundsAsThroughF32) {
+  std::vector<Column> inputs;
+  std::vector<Application> applications;
+  std::mt19937 random(1);
+  for (const DType dtype : {DType::F16, DType::BF16}) {
+    const std::vector<Literal> edges = edge_values(dtype);
+    const int a = static_cast<int>(inputs.size());
+    inputs.insert(inputs.end(), {cycle(edges, 8 * kPairs), cycle(edges, 8 * kPairs, edges.size())});
+    for (std::size_t i = kPairs; i < 8 * kPairs; ++i) {
+      inputs[a].set(i, {dtype, random() % 0x10000});
+      inputs[a + 1].set(i, {dtype, inputs[a][i].bits ^ random() % (i % 2 == 0 ? 0x10000 : 0x800)});
+    }
+    applications.push_back({.op = Op::Neg, .result = dtype, .inputs = {a}, .widened = true});
+    for (const Op op : {Op::Add, Op::Sub, Op::Mul, Op::Maximum, Op::Minimum}) {
+      applications.push_back({.op = op, .result = dtype, .inputs = {a, a + 1}, .widened = true});
+    }
+  }
+  check(4, inputs, applications);
+}
+
+TEST_P(Operations, QuotientsByOneDivisorAreCorrectlyRounded) {
+  constexpr std::size_t kSize = 1 << 15;
+  constexpr int kLanes = 4;
+  const std::vector<Literal> edges = edge_values(DType::F32);
+  std::vector<Column> inputs{cycle(edges, kSize), cycle(edges, kSize, kLanes * edges.size())};
+  std::mt19937 random(1);
+  for (std::size_t i = kLanes * edges.size() * edges.size(); i < kSize; ++i) {
+    // A divisor of all ones is the hardest to invert, and a quotient near a tie the hardest to round.
+    const std::uint64_t exponent = 87 + random() % 80;
+    inputs[1].set(i, {DType::F32, (random() & 0x807fffff) | exponent << 23 | (i % 32 == 0 ? 0x7fffff : 0)});
+    const double tie = std::ldexp(random() % (1 << 25) | 1, static_cast<int>(random() % 200) - 125);
+    inputs[0].set(i,
+                  Literal::of_real(DType::F32, i % 23 == 0 ? -0.0 : tie * inputs[1][i - i % kLanes].real()));
+  }
+  check(kLanes, inputs, {{.op = Op::Div, .result = DType::F32, .inputs = {0, 1}, .splats = 2}});
 }
 
 TEST_P(Operations, AnyOperandMayBeASplat) {

@@ -15,6 +15,7 @@ extern "C" __device__ unsigned __wave_exchange(unsigned value, unsigned lane);
 #define __builtin_trap() __trap()
 __device__ inline float amd_rcp(float x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 __device__ inline float amd_exp2(float x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+#define __builtin_amdgcn_rsqf rsqrtf
 #define __builtin_amdgcn_rcpf amd_rcp
 #define __builtin_amdgcn_exp2f amd_exp2
 struct AmdHalf {

@@ -11,9 +11,9 @@ template <class V> SF_INLINE V exp2_range(V x) {
   return at_most(at_least(x, by_precision<V>(-151, -1076)), by_precision<V>(129, 1025));
 }
 
-//: doublings
-// The whole k nearest to x / ln 2. Then fma(k, -kLn2, x) is exact.
-template <class V> SF_INLINE V doublings(V x) { return fma(x, kLog2E<V>, kRounder<V>) - kRounder<V>; }
+//: biased_doublings
+// `kBiasedRounder` plus the whole k nearest to x / ln 2. Then fma(k, -kLn2, x) is exact.
+template <class V> SF_INLINE V biased_doublings(V x) { return fma(x, kLog2E<V>, kBiasedRounder<V>); }
 
 //: exp_near_zero
 template <class V> SF_INLINE V exp_near_zero(V r) {
@@ -23,29 +23,30 @@ template <class V> SF_INLINE V exp_near_zero(V r) {
 //: exp
 template <class V> SF_INLINE V exp(V x) {
   x = exp_range(x);
-  const V k = doublings(x);
-  return scaled(exp_near_zero(fma(k, -kLn2Low<V>, fma(k, -kLn2<V>, x))), k);
+  const V biased = biased_doublings(x), k = biased - kBiasedRounder<V>;
+  return scaled_by_biased(exp_near_zero(fma(k, -kLn2Low<V>, fma(k, -kLn2<V>, x))), k, biased);
 }
 
 //: exp2
 template <class V> SF_INLINE V exp2(V x) {
   x = exp2_range(x);
-  const V k = (x + kRounder<V>)-kRounder<V>;
-  return scaled(exp_near_zero((x - k) * kLn2<V>), k);
+  const V biased = x + kBiasedRounder<V>, k = biased - kBiasedRounder<V>;
+  return scaled_by_biased(exp_near_zero((x - k) * kLn2<V>), k, biased);
 }
 
 //: coarse_exp
 template <class V> SF_INLINE V coarse_exp(V x) {
   x = exp_range(x);
-  const V k = doublings(x), r = fma(k, -kLn2<V>, x);
-  return scaled(fma(coarse_exp_series(r, f32()), r, 1), k);
+  const V biased = biased_doublings(x), k = biased - kBiasedRounder<V>, r = fma(k, -kLn2<V>, x);
+  return scaled_by_biased(fma(coarse_exp_series(r, f32()), r, 1), k, biased);
 }
 
 //: ExpParts exp_parts
 // exp(x) = 2^k (1 + head + tail), where `head` is exact.
 template <class V> struct ExpParts { V k, head, tail; };
 template <class V> SF_INLINE ExpParts<V> exp_parts(Pair<V> x) {
-  const V k = doublings(x.high), head = fma(k, -kLn2<V>, x.high), low = fma(k, -kLn2Low<V>, x.low);
+  const V k = biased_doublings(x.high) - kBiasedRounder<V>;
+  const V head = fma(k, -kLn2<V>, x.high), low = fma(k, -kLn2Low<V>, x.low);
   const V r = head + low;
   return {k, head, fma(r * r, exp_series(r, Element<V>()), low)};
 }

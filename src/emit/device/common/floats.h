@@ -49,18 +49,27 @@ template <class V, class T, class... Rest> SF_INLINE V polynomial(V x, T first, 
   return sum;
 }
 
+//: kBiasedRounder
+// As `kRounder`, and the sum holds two exponent biases more.
+template <class V> constexpr Element<V> kBiasedRounder = kRounder<V> + (kIsWide<V> ? 2046 : 254);
+
 //: generic_scaled
 // In two steps, since the power alone may be out of range. Only the second rounds.
-template <class V> SF_INLINE V generic_scaled(V x, V exponent) {
-  constexpr int kTwoBiases = kIsWide<V> ? 2046 : 254;
-  const auto both = Unsigned<V>(bits_of(exponent + (kRounder<V> + kTwoBiases))) & 0xfff;
-  return x * reinterpret<V>(both >> 1 << kFractionBits<V>) *
-         reinterpret<V>((both - (both >> 1)) << kFractionBits<V>);
+template <class V> SF_INLINE V generic_scaled(V x, V biased) {
+  using U = Unsigned<V>;
+  const U both = reinterpret<U>(biased), first = both >> 1 << kFractionBits<V>;
+  return x * reinterpret<V>(first) * reinterpret<V>((both << kFractionBits<V>)-first);
 }
+
+//: scaled_by_biased
+// x 2^exponent, for a whole exponent that is also given plus `kBiasedRounder`.
+template <class V> SF_INLINE V scaled_by_biased(V x, V, V biased) { return generic_scaled(x, biased); }
 
 //: scaled
 // x 2^exponent, for a whole exponent.
-template <class V> SF_INLINE V scaled(V x, V exponent) { return generic_scaled(x, exponent); }
+template <class V> SF_INLINE V scaled(V x, V exponent) {
+  return scaled_by_biased(x, exponent, exponent + kBiasedRounder<V>);
+}
 
 //: Pair
 // A number of twice the precision, as a sum.

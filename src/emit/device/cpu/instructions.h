@@ -68,9 +68,9 @@ template <class V> SF_INLINE V fmod(V a, V b) {
   else return build<V>([&](int j) { return fmod(a[j], b[j]); });
 }
 
-//: scaled
-// x 2^exponent, for a whole exponent.
-template <class V> SF_INLINE V scaled(V x, V exponent) {
+//: scaled_by_biased
+// x 2^exponent, for a whole exponent that is also given plus `kBiasedRounder`.
+template <class V> SF_INLINE V scaled_by_biased(V x, [[maybe_unused]] V exponent, V biased) {
 #if defined(__AVX512F__)
   if constexpr (sizeof(V) == 64) {
     if constexpr (kIsWide<V>) asm("vscalefpd %2, %1, %0" : "=v"(x) : "v"(x), "v"(exponent));
@@ -78,7 +78,7 @@ template <class V> SF_INLINE V scaled(V x, V exponent) {
     return x;
   }
 #endif
-  return generic_scaled(x, exponent);
+  return generic_scaled(x, biased);
 }
 
 //: extend

@@ -188,6 +188,21 @@ template <class V> SF_INLINE auto to_f8e5m2(V v) {
 #endif
 }
 
+//: divide_all
+// Correctly rounded quotients from one reciprocal and an exact remainder each (Markstein). The ranges keep
+// every step from overflowing, and from underflowing inexactly.
+template <int... I> SF_INLINE Parts<f32, I...> divide_all(Parts<f32, I...> a, f32 b) {
+  const auto within = [](f32 x, f32 limit) { return (magnitude(x) >= 1 / limit) & (magnitude(x) <= limit); };
+  const bool ordinary = (within(b, 0x1p32f) & ... & (within(a.part[I], 0x1p92f) | (a.part[I] == 0)));
+  if (__builtin_expect(!ordinary, 0)) return {{a.part[I] / b...}};
+  const f32 estimate = normal_reciprocal(b), reciprocal = fma(estimate, fma(-b, estimate, 1), estimate);
+  const auto divide = [&](f32 x) {
+    const f32 near = times(x, reciprocal);
+    return x == 0 ? near : fma(fma(-b, near, x), reciprocal, near);
+  };
+  return {{divide(a.part[I])...}};
+}
+
 //: SF_APPROXIMATION
 #define SF_APPROXIMATION(name, instruction)         \
   SF_INLINE f32 name(f32 x) {                       \
@@ -197,6 +212,8 @@ template <class V> SF_INLINE auto to_f8e5m2(V v) {
 
 //: normal_reciprocal
 SF_APPROXIMATION(normal_reciprocal, "rcp.approx.ftz.f32")
+//: normal_rsqrt
+SF_APPROXIMATION(normal_rsqrt, "rsqrt.approx.ftz.f32")
 //: normal_exp2
 SF_APPROXIMATION(normal_exp2, "ex2.approx.ftz.f32")
 //: rough_log2

@@ -25,6 +25,16 @@ SF_INLINE f32 coarse_exp(f32 x) {
   return times(root, root);
 }
 
+//: coarse_normal_exp
+SF_INLINE f32 coarse_normal_exp(f32 x) { return normal_exp2(x * kLog2E<f32>); }
+
+//: coarse_normal_div
+// The reciprocal of a huge divisor would be flushed, but not its root.
+SF_INLINE f32 coarse_normal_div(f32 a, f32 b) {
+  const f32 root = normal_rsqrt(b);
+  return times(a, root * root);
+}
+
 //: rough_log
 // log(x), where x = 1 + f. Near 1 the instruction's error is absolute, so a series takes over.
 SF_INLINE f32 rough_log(f32 x, f32 f) {

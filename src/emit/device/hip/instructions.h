@@ -38,6 +38,8 @@ SF_UNARY(encode_f16)
 
 //: normal_reciprocal
 SF_INLINE f32 normal_reciprocal(f32 x) { return __builtin_amdgcn_rcpf(x); }
+//: normal_rsqrt
+SF_INLINE f32 normal_rsqrt(f32 x) { return __builtin_amdgcn_rsqf(x); }
 //: normal_exp2
 SF_INLINE f32 normal_exp2(f32 x) { return __builtin_amdgcn_exp2f(x); }
 //: rough_log2
