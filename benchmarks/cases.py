@@ -1,0 +1,119 @@
+"""The suite: each workload's inputs, and the shapes at which it is measured."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import functions
+import torch
+from torch import Tensor
+
+MEGABYTE = 2**20
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An input is a letter for each axis, and may add a kind after a colon. "1" is an extent of 1."""
+
+    axes: str
+    inputs: str
+    gpu_shapes: str  # a large one, then awkward or small ones
+    cpu_shape: str  # but for the first extent, which is fitted to the host's cache
+    function: str = ""
+
+
+WORKLOADS = {
+    "bias_gelu": Workload("mn", "mn n", "16384x8192 4099x3071", "3072"),
+    "swiglu": Workload("mn", "mn", "8192x28672 16x28672", "8192"),
+    "rope": Workload("bshd", "bshd sd sd", "8x4096x32x128 1x512x32x128", "128x8x128"),
+    "adamw": Workload("n", "n:f32 n:f32 n:f32 n:positive", "50000000 1000003", ""),
+    "transpose_add": Workload("mn", "mn nm", "8192x8192 4099x3071", "2048"),
+    "add_rms_norm": Workload("mn", "mn mn n", "16384x4096 4096x16384 16x4096", "4096"),
+    "layer_norm": Workload("mn", "mn n n", "32768x4096 8192x768 4096x32768", "1024"),
+    "layer_norm_backward": Workload(
+        "mn", "mn mn n m1:f32 m1:positive", "16384x4096 8192x768 4096x12288", "1024"
+    ),
+    "softmax": Workload("mn", "mn", "32768x4096 2048x131072 2048x50257 8x131072", "4096"),
+    "masked_softmax": Workload("bhs", "bhss b11s:f32", "8x16x1024 64x12x197", "4x197"),
+    "cross_entropy": Workload("mn", "mn m:class", "4096x128256 4096x50257", "50257"),
+    "quantize_rows": Workload("mn", "mn", "16384x8192 32x8192", "4096"),
+    "var_mean": Workload("abcd", "abcd:f64", "64x128x64x128 7x513x33x65", "32x16x128"),
+    "relu_backward_bias_grad": Workload("mn", "mn mn", "16384x4096 262144x64", "1024"),
+    "global_norm": Workload("n", "n", "200000000 4000000", ""),
+    "batch_norm_relu": Workload("nchw", "nchw c:f32 c:f32", "128x256x56x56 64x1024x14x14", "64x28x28"),
+    "batch_norm_relu_nhwc": Workload(
+        "nchw", "nchw:channels_last c:f32 c:f32", "128x256x56x56 64x1024x14x14", "64x28x28", "batch_norm_relu"
+    ),
+    "group_norm_silu": Workload("nchw", "nchw c c", "16x512x128x128 2x320x64x64", "128x32x32"),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: str
+    shape: tuple[int, ...]
+    dtype: torch.dtype = torch.bfloat16  # of the inputs that name no other
+    label: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload}/{'x'.join(map(str, self.shape))}{self.label}"
+
+    @property
+    def function(self) -> Any:
+        return getattr(functions, WORKLOADS[self.workload].function or self.workload)
+
+    def make_inputs(self, device: str) -> list[Tensor]:
+        workload = WORKLOADS[self.workload]
+        extents = {"1": 1, **dict(zip(workload.axes, self.shape, strict=True))}
+        makers: dict[str, Callable[[list[int]], Tensor]] = {
+            "": lambda shape: torch.randn(shape, dtype=self.dtype),
+            "f32": lambda shape: torch.randn(shape, dtype=torch.float32),
+            "f64": lambda shape: torch.randn(shape, dtype=torch.float64),
+            "positive": lambda shape: torch.rand(shape, dtype=torch.float32).add_(0.5),
+            "class": lambda shape: torch.randint(self.shape[-1], shape),
+            "channels_last": lambda shape: makers[""](shape).contiguous(memory_format=torch.channels_last),
+        }
+        described = (text.partition(":") for text in workload.inputs.split())
+        with torch.device(device):
+            return [makers[kind]([extents[axis] for axis in axes]) for axes, _, kind in described]
+
+
+def as_list(results: Any) -> list[Tensor]:
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+def bytes_of(tensors: list[Tensor]) -> int:
+    return sum(tensor.nbytes for tensor in tensors)
+
+
+def _parse(shape: str) -> tuple[int, ...]:
+    return tuple(int(extent) for extent in shape.split("x") if extent)
+
+
+def gpu_cases() -> list[Case]:
+    return [
+        Case(name, _parse(shape)) for name, each in WORKLOADS.items() for shape in each.gpu_shapes.split()
+    ]
+
+
+def last_level_cache_bytes() -> int:
+    files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    return max((1024 * int(file.read_text().strip().rstrip("K")) for file in files), default=32 * MEGABYTE)
+
+
+def cpu_cases() -> list[Case]:
+    """In f32 and bf16, with inputs that the last-level cache holds together with the results, and does not."""
+    cache = last_level_cache_bytes()
+    sizes = {"in": min(cache // 8, 4 * MEGABYTE), "out": min(max(2 * cache, 64 * MEGABYTE), 1024 * MEGABYTE)}
+    cases = []
+    for name, workload in WORKLOADS.items():
+        rest = _parse(workload.cpu_shape)
+        has_own_dtype = all(text.endswith((":f32", ":f64", ":positive")) for text in workload.inputs.split())
+        dtypes = {"": torch.float32} if has_own_dtype else {"/f32": torch.float32, "/bf16": torch.bfloat16}
+        for label, dtype in dtypes.items():
+            one, two = (bytes_of(Case(name, (rows, *rest), dtype).make_inputs("meta")) for rows in (1, 2))
+            for place, size in sizes.items():
+                cases.append(Case(name, (max(size // (two - one), 2), *rest), dtype, f"{label}/{place}"))
+    return cases

@@ -1,0 +1,147 @@
+"""Runs the suite through torch.compile, beside a copy of the same bytes and the peers, and checks each result.
+
+It writes table.md, results.json and plot.png; the first two after every case. The status is 1 if a case failed.
+"""
+
+import argparse
+import functools
+import multiprocessing
+import os
+import queue
+import re
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import cases
+import hardware
+from cases import Case
+from measure import Measurer
+from results import OURS, PEERS, Result, Run
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default=hardware.default_device())
+    parser.add_argument("--cases", default="", metavar="REGEX", help="only those whose name matches")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, help="none, if it is given no names")
+    parser.add_argument("--portable", action="store_true", help="also with portable math")
+    parser.add_argument("--dynamic", action="store_true", help="also with dynamic=True")
+    parser.add_argument(
+        "--jobs", type=int, default=max(len(os.sched_getaffinity(0)) - 2, 1), help="processes"
+    )
+    parser.add_argument("--timeout", type=float, default=300, help="seconds for one case")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), metavar="DIR")
+    return parser.parse_args()
+
+
+def serve(connection: Connection, make_measurer: Callable[[], Measurer], job: str) -> None:
+    measurer = make_measurer()
+    while case := connection.recv():
+        try:
+            connection.send(getattr(measurer, job)(case))
+        except Exception:
+            connection.send(Result(case.name, errors={"run": traceback.format_exc(limit=-4)}))
+
+
+class Worker:
+    """A process that takes one case after another. After a failure, which may have spoilt it, a new one starts."""
+
+    def __init__(self, make_measurer: Callable[[], Measurer], job: str) -> None:
+        self._arguments = make_measurer, job
+        self._process: Any = None
+
+    def run(self, case: Case, timeout: float) -> Result | None:
+        if self._process is None:
+            self._connection, theirs = multiprocessing.Pipe()
+            context = multiprocessing.get_context("spawn")
+            self._process = context.Process(target=serve, args=(theirs, *self._arguments), daemon=True)
+            self._process.start()
+            theirs.close()
+        result: Result | None = Result(case.name, errors={"run": f"no result within {timeout:g} s"})
+        try:
+            self._connection.send(case)
+            if self._connection.poll(timeout):
+                result = self._connection.recv()
+        except (EOFError, OSError):
+            result = Result(case.name, errors={"run": "the process died"})
+        if result and ("run" in result.errors or not result.microseconds):
+            self.stop()
+        return result
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self._process = None
+
+
+def share_out(todo: list[Case], workers: list[Worker], timeout: float, finish: Callable[[Any], None]) -> None:
+    pending = queue.SimpleQueue[Case | None]()
+    for case in [*todo, *[None] * len(workers)]:
+        pending.put(case)
+    lock = threading.Lock()
+
+    def drive(worker: Worker) -> None:
+        while case := pending.get():
+            result = worker.run(case, timeout)
+            with lock:
+                finish(result)
+        worker.stop()
+
+    with ThreadPoolExecutor(len(workers)) as threads:
+        list(threads.map(drive, workers))
+
+
+def check_that_inductor_vectorizes() -> None:
+    from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+    if not pick_vec_isa():
+        sys.exit("Inductor's probe for SIMD failed, so it would emit scalar code; try preloading libsleef.so")
+
+
+def main() -> int:
+    options = parse_arguments()
+    on_gpu = options.device == "cuda"
+    everything = cases.gpu_cases() if on_gpu else cases.cpu_cases()
+    todo = [case for case in everything if re.search(options.cases, case.name)]
+    if not todo:
+        sys.exit(f"no case matches '{options.cases}'")
+    peers = options.peers if options.peers is not None else PEERS if on_gpu else ("eager", "inductor")
+    names = [*(name for name in OURS if getattr(options, name, True)), *peers]
+    command = " ".join(["python benchmarks/suite.py", *sys.argv[1:]])
+    run = Run(command, options.device, hardware.describe(options.device), names, [])
+    order = [case.name for case in todo]
+    options.out.mkdir(parents=True, exist_ok=True)
+
+    def finish(result: Result) -> None:
+        run.results = sorted([*run.results, result], key=lambda each: order.index(each.case))
+        run.save(options.out)
+        print(run.row(result), "FAILED" if result.errors else "", flush=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(SUREFUSE_CACHE="off", TORCHINDUCTOR_COMPILE_THREADS="1")
+        make_measurer = functools.partial(Measurer, options.device, names, Path(folder, "lock"))
+        jobs = min(options.jobs, len(todo))
+        if not on_gpu and set(peers) - {"eager"}:
+            check_that_inductor_vectorizes()
+            if jobs > 1:  # the cores cannot both compile and be timed, so compiling comes first
+                workers = [Worker(make_measurer, "warm_caches") for _ in range(jobs)]
+                share_out(todo, workers, options.timeout, lambda _: None)
+        print(run.hardware, run.heading(), sep="\n", flush=True)
+        workers = [Worker(make_measurer, "measure") for _ in range(jobs if on_gpu else 1)]
+        share_out(todo, workers, options.timeout, finish)
+
+    print(f"\n{run.summary()}", end="", flush=True)
+    run.plot(options.out / "plot.png")
+    return int(any(set(result.errors) - set(PEERS) for result in run.results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

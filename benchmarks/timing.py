@@ -1,0 +1,78 @@
+"""Times several contenders in turns, so that a drifting clock or a busy neighbour affects all alike."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+import torch
+
+# A contender's call on its nth set of inputs.
+Calls = Mapping[str, Callable[[int], object]]
+
+_ROUNDS = 11
+_BYTES_IN_ROTATION = 400 * 2**20
+_MOST_SETS = 64
+_LEAST_CALLS_IN_GRAPH = 8  # so that the graph's own start is a small part
+_SECONDS_IN_TURN = 0.005
+
+
+def sets_for(device: str, bytes_moved: int) -> int:
+    """How many sets of inputs and outputs to go through, so that a GPU's L2 never holds the next."""
+    return 1 if device == "cpu" else min(max(math.ceil(_BYTES_IN_ROTATION / bytes_moved), 2), _MOST_SETS)
+
+
+def time_on_gpu(calls: Calls, sets: int) -> dict[str, float]:
+    """Median microseconds a call, in a CUDA graph that is replayed after L2 has been emptied."""
+    count = sets * math.ceil(_LEAST_CALLS_IN_GRAPH / sets)
+    graphs = {name: _capture(call, sets, count) for name, call in calls.items()}
+    cache_bytes = torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size
+    evictor = torch.zeros(cache_bytes, dtype=torch.float32, device="cuda")  # four times the cache
+    events: dict[str, list[list[torch.cuda.Event]]] = {name: [] for name in calls}
+    for _ in range(_ROUNDS + 1):
+        for name, (graph, _) in graphs.items():
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            evictor.sum()  # reads, so that it leaves nothing to be written back
+            start.record()
+            graph.replay()
+            end.record()
+            events[name].append([start, end])
+    torch.cuda.synchronize()
+    return {
+        name: statistics.median(start.elapsed_time(end) for start, end in pairs[1:]) * 1e3 / count
+        for name, pairs in events.items()
+    }
+
+
+def _capture(
+    call: Callable[[int], object], sets: int, count: int
+) -> tuple[torch.cuda.CUDAGraph, list[object]]:
+    """Results are kept, so that each set has outputs of its own."""
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    results: list[object] = [None] * sets
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):  # `torch.cuda.graph` would collect garbage, which takes longer than we do
+        graph.capture_begin()
+        try:
+            for position in range(count):
+                results[position % sets] = call(position % sets)
+        finally:
+            graph.capture_end()
+    return graph, results
+
+
+def time_on_cpu(calls: Calls) -> dict[str, float]:
+    """Median microseconds a call, by the wall clock."""
+
+    def seconds_each(call: Callable[[int], object], count: int) -> float:
+        call(0)  # brings this contender's memory back into the cache
+        start = time.perf_counter()
+        for _ in range(count):
+            call(0)
+        return (time.perf_counter() - start) / count
+
+    counts = {name: math.ceil(_SECONDS_IN_TURN / seconds_each(call, 1)) for name, call in calls.items()}
+    rounds = [
+        {name: seconds_each(call, counts[name]) for name, call in calls.items()} for _ in range(_ROUNDS)
+    ]
+    return {name: statistics.median(each[name] for each in rounds) * 1e6 for name in calls}
