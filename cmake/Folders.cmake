@@ -76,6 +76,7 @@ function(surefuse_tests name)
   # Tests spend their time in the library and in compilers; optimizing them only slows the build.
   target_compile_options(${name}_tests PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT SUREFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel_cache)
 endfunction()
 
 # surefuse_project_tests(): the installation, and the scripts behind `make lint`.

@@ -1,7 +1,6 @@
 #include "backend/compiler.h"
 
 #include <gmock/gmock.h>
-#include <sys/stat.h>
 
 #include "backend/cuda/nvrtc.h"
 #include "backend/flags.h"
@@ -9,12 +8,14 @@
 #include "testing/devices.h"
 #include "testing/environment.h"
 #include "testing/errors.h"
+#include "testing/files.h"
 
 namespace surefuse::backend {
 namespace {
 
 using test::error_of;
 using test::ScopedVariable;
+using test::write_script;
 using ::testing::AllOf;
 using ::testing::Contains;
 using ::testing::HasSubstr;
@@ -31,12 +32,6 @@ std::unique_ptr<Compiler> compiler_for(const char* target) {
 
 Compiled compile_for_host(const char* source = kHostSource) {
   return compiler_for("cpu")->compile("f", source, Format::Binary);
-}
-
-std::string write_script(const std::string& path, const std::string& body) {
-  write_file(path, "#!/bin/sh\n" + body + "\n");
-  chmod(path.c_str(), 0700);
-  return path;
 }
 
 TEST(Flags, EachCompilerIsToldNotToContractInItsOwnSpelling) {

@@ -1,4 +1,6 @@
 #include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <new>
@@ -80,6 +82,22 @@ TEST(CompiledProgram, ContractsUnlessAnOptionOrTheEnvironmentForbidsIt) {
   EXPECT_EQ(square_less_rounded_square({}), 0);
   const test::ScopedVariable unclear("SUREFUSE_DISABLE_FMA", "maybe");
   EXPECT_THAT(error_of([&] { square_less_rounded_square({}); }), HasSubstr("must be 0 or 1"));
+}
+
+TEST(CompiledProgram, AForkedChildGoesOnAfterItsParentUsedThreads) {
+  const CompiledProgram compiled(Program::parse(kScaledAdd));
+  std::vector<float> x(1 << 20, 1);
+  const Buffer all(x.data(), DType::F32, {1 << 20});
+  compiled.run({all, all, 2}, {all});
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);  // the fault would be a wait without end
+    compiled.run({all, all, 2}, {all});
+    _exit(std::count(x.begin(), x.end(), 9) == 1 << 20 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST(CompiledProgram, ARepeatedCallAllocatesNothing) {

@@ -129,6 +129,7 @@ TEST_P(RunningOnCpu, TriesAgainAfterTheCompilerFailed) {
   Executable executable = make(kAffine);
   {
     const ScopedVariable missing("SUREFUSE_CXX", "no-such-compiler");
+    const ScopedVariable off("SUREFUSE_CACHE", "off");
     EXPECT_THAT(error_of([&] { test::run_program(executable, shape(2, 2)); }), HasSubstr("no-such-compiler"));
   }
   EXPECT_TRUE(verifies(executable, shape(2, 2)));
