@@ -20,7 +20,7 @@ using ir::Value;
 constexpr std::size_t kLongestFolded = 48;
 
 /// In the order of `ir::Signal`.
-constexpr std::string_view kSignalHelpers[] = {"await_copies", "leave_cluster", "await_cluster",
+constexpr std::string_view kSignalHelpers[] = {"await_copies", "announce_inboxes", "await_inboxes",
                                                "admit_next_kernel", "await_earlier_kernels"};
 
 /// Memory holds a bool as a byte.
@@ -115,6 +115,10 @@ class BodyPrinter {
                               operand(instruction, 0).whole().text));
       case Opcode::Barrier: return print_barrier(instruction.scope);
       case Opcode::Copy: return print_copy(instruction);
+      case Opcode::OpenInbox:
+        return line(formatted("open_inbox({}, {});", buffers_[instruction.buffer], instruction.number));
+      case Opcode::Send: return print_send(instruction);
+      case Opcode::Receive: return line(formatted("receive({});", buffers_[instruction.buffer]));
       case Opcode::Prefetch: return print_prefetch(instruction);
       case Opcode::Signal: return line(formatted("{}();", kSignalHelpers[instruction.number]));
       case Opcode::Fault: return print_fault(operand(instruction, 0));
@@ -159,7 +163,9 @@ class BodyPrinter {
       case Opcode::ThreadIndex: return call(type_name(type), {{"threadIdx.x"}});
       case Opcode::LaneIndex: return lane_index(type);
       case Opcode::Apply: return apply(value);
-      case Opcode::Quotient: return operations_.lanewise("quotient", operands(instruction));
+      case Opcode::Quotient:
+        return operations_.lanewise(instruction.operands.size() == 2 ? "quotient" : "quotient_by_inverse",
+                                    operands(instruction));
       case Opcode::Half: return half(instruction);
       case Opcode::Load:
       case Opcode::LoadRemote: return load(instruction);
@@ -302,10 +308,19 @@ class BodyPrinter {
          ";");
   }
 
+  void line_if(const std::optional<Operand>& mask, const Expression& statement) {
+    line(mask ? formatted("if ({}) {};", mask->expression.text, statement.text) : statement.text + ";");
+  }
+
   void print_prefetch(const Instruction& prefetch) {
-    const std::optional<Operand> mask = mask_of(prefetch, 1);
-    const Expression request = call("prefetch", {address(pointer(prefetch), operand(prefetch, 0))});
-    line(mask ? formatted("if ({}) {};", mask->expression.text, request.text) : request.text + ";");
+    line_if(mask_of(prefetch, 1), call("prefetch", {address(pointer(prefetch), operand(prefetch, 0))}));
+  }
+
+  void print_send(const Instruction& send) {
+    line_if(mask_of(send, 3), call("send", {operand(send, 0).expression,
+                                            address(pointer(send), operand(send, 1)),
+                                            operand(send, 2).expression,
+                                            {buffers_[send.number]}}));
   }
 
   void print_barrier(ir::Scope scope) {

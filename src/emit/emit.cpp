@@ -32,8 +32,11 @@ std::string listed(const std::vector<std::string>& items, int indent) {
 std::string gpu_entry(const ir::Kernel& kernel, const Body& body) {
   const std::string cluster =
       kernel.cluster > 1 ? formatted("__cluster_dims__({}, 1, 1) ", kernel.cluster) : "";
-  return formatted("extern \"C\" __global__ void __launch_bounds__({}) {}{}{} {{\n{}}}\n", kernel.threads,
-                   cluster, kernel.name, listed(declarations(body), 4), body.statements);
+  const std::string bounds = kernel.resident_blocks > 0
+                                 ? formatted("{}, {}", kernel.threads, kernel.resident_blocks)
+                                 : formatted("{}", kernel.threads);
+  return formatted("extern \"C\" __global__ void __launch_bounds__({}) {}{}{} {{\n{}}}\n", bounds, cluster,
+                   kernel.name, listed(declarations(body), 4), body.statements);
 }
 
 /// A block has a function of its own, since compilers heed `__restrict__` only on parameters.

@@ -38,13 +38,19 @@ std::vector<bool> needed_nodes(const Group& group) {
   return needed;
 }
 
+/// Without what depends on the target, or follows from the class of the length.
+std::string describe(const plan::Order& order) {
+  if (order.kind == plan::Order::Kind::Columns) return formatted("{}/{}", order.lanes, order.chunk);
+  return formatted("{}{}", order.is_fixed(), static_cast<int>(order.kind));
+}
+
 std::string describe(const Group& group, const Node& node) {
   return formatted("{} {} {} {} {} {} ({}) [{}] if [{}] axes {} over [{}] {} {} {}\n",
                    static_cast<int>(node.kind), name_of(node.dtype), graph::name_of(node.op),
                    static_cast<int>(node.accuracy), node.literal, node.number, join(node.operands, ","),
                    group.spell(node.index),
                    join(node.guards, ",", [&](const Expr& guard) { return group.spell(guard); }), node.axes,
-                   join(node.reduced, ","), node.order.is_fixed(), node.merges, node.spread);
+                   join(node.reduced, ","), describe(node.order), node.merges, node.spread);
 }
 
 }  // namespace

@@ -75,8 +75,8 @@ class Partitioner {
   }
 
   Sweep sweep_of(const Task& task, const Fit& fit) const {
-    return {fit.space.leaves(fit.embedding, task.reduced), context_.plan().orders[task.value].is_fixed(),
-            task.is_inner, task.is_scan, task.spread};
+    return {fit.space.leaves(fit.embedding, task.reduced), context_.plan().orders[task.value], task.is_inner,
+            task.is_scan, task.spread};
   }
 
   Fit try_fit(const Task& task, int number) const {
@@ -171,9 +171,16 @@ class Partitioner {
     }
     for (Sweep& sweep : fit.sweeps) {
       if (!fit.space.same_set(sweep.axes, added.axes)) continue;
-      if (added.fixed && sweep.fixed && fit.space.leaves(sweep.axes) != added.axes) break;
-      if (added.fixed && (fit.sweeps.size() > 1 && sweep.spread)) break;
-      if (added.fixed) std::tie(sweep.axes, sweep.fixed) = std::pair(added.axes, true);
+      if (added.order.is_fixed()) {
+        const bool differs = sweep.order.is_fixed()
+                                 ? sweep.order != added.order || fit.space.leaves(sweep.axes) != added.axes
+                                 : sweep.spread != added.spread;
+        if (differs || (fit.sweeps.size() > 1 && sweep.spread)) {
+          fit.obstacle = "must add up its elements in another order than the earlier kernel does";
+          return;
+        }
+        std::tie(sweep.axes, sweep.order) = std::pair(added.axes, added.order);
+      }
       fit.late = sweep.spread;
       return;
     }
@@ -193,7 +200,7 @@ class Partitioner {
     Expr length = 1;
     for (const int axis : rows.axes) length = length * space.extent(axis);
     return rows.is_inner && !rows.spread && context_.value_of(length) <= kLongestRowWithColumns &&
-           !columns.is_inner && columns.spread && !columns.fixed &&
+           !columns.is_inner && columns.spread && !columns.order.is_fixed() &&
            space.same_set(columns.axes, space.other_leaves(rows.axes));
   }
 

@@ -15,7 +15,7 @@ namespace surefuse::fuse {
 /// The reductions of a kernel that run over the same axes.
 struct Sweep {
   Axes axes;
-  bool fixed = false;  // some reduction depends on the order of `axes`
+  plan::Order order;  // if it is fixed, so is the order of `axes`
   bool is_inner = false;
   bool is_scan = false;
   bool spread = false;

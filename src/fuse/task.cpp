@@ -194,8 +194,10 @@ class TaskFinder {
     const graph::Node& node = context_[task.value];
     const std::int64_t results = context_.elements(task.value);
     const std::int64_t length = context_.elements(node.operands[0]) / results;
-    if (task.is_inner || plan::is_row_reduction(context_.program(), node) ||
-        context_.plan().orders[task.value].is_fixed()) {
+    const plan::Order& order = context_.plan().orders[task.value];
+    if (order.kind == plan::Order::Kind::Columns) {
+      task.spread = order.chunk != 0;
+    } else if (task.is_inner || plan::is_row_reduction(context_.program(), node) || order.is_fixed()) {
       task.spread = length > plan::kLongestRow;
     } else {
       task.spread = length > kShortColumn && results < kEnoughColumns && length * results >= kSmallReduction;

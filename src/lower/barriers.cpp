@@ -49,17 +49,28 @@ class BarrierInserter {
   void run() {
     Accesses pending;
     kernel_.body = with_barriers(kernel_.body, pending);
-    if (!pending.read_remotely.empty()) outlive_remote_reads();
+    // A block's shared memory must outlive the other blocks' reads of it.
+    if (!pending.read_remotely.empty()) kernel_.body.push_back(barrier(Scope::Cluster));
+    open_inboxes();
   }
 
  private:
-  /// A block must not end while another reads its memory. It says early that it is done reading, since a
-  /// barrier after its stores would wait for those too.
-  void outlive_remote_reads() {
-    const auto last = std::find_if(kernel_.body.rbegin(), kernel_.body.rend(),
-                                   [&](Value value) { return !accesses_of(value).read_remotely.empty(); });
-    kernel_.body.insert(last.base(), add_signal(kernel_, ir::Signal::LeaveCluster));
-    kernel_.body.push_back(add_signal(kernel_, ir::Signal::AwaitCluster));
+  /// They open at once, so that by the first `Send` nobody has to wait for that.
+  void open_inboxes() {
+    ir::Block& body = kernel_.body;
+    const auto first = std::find_if(body.begin(), body.end(),
+                                    [&](Value value) { return kernel_[value].opcode == Opcode::Send; });
+    if (first == body.end()) return;
+    body.insert(first, add_signal(kernel_, ir::Signal::AwaitInboxes));
+    ir::Block opening;
+    for (const Value value : body) {
+      if (kernel_[value].opcode != Opcode::Receive) continue;
+      opening.push_back(static_cast<Value>(kernel_.instructions.size()));
+      kernel_.instructions.push_back(
+          {.opcode = Opcode::OpenInbox, .number = kernel_[value].number, .buffer = kernel_[value].buffer});
+    }
+    opening.push_back(add_signal(kernel_, ir::Signal::AnnounceInboxes));
+    body.insert(body.begin(), opening.begin(), opening.end());
   }
 
   void add_barrier(Scope scope, ir::Block& block) {

@@ -103,6 +103,13 @@ Value Builder::where(Value mask, Value then, Value otherwise) {
   return mask == kNone || then == otherwise ? then : apply(Op::Where, {mask, then, otherwise});
 }
 
+Value Builder::add_parameter(const std::string& name, DType dtype) {
+  kernel_.parameters.push_back({name, dtype});
+  return pure({.opcode = Opcode::Parameter,
+               .type = {dtype},
+               .number = static_cast<int>(kernel_.parameters.size()) - 1});
+}
+
 int Builder::add_buffer(ir::Buffer buffer) {
   constexpr std::int64_t kWidestAccess = 16;
   const int number = static_cast<int>(kernel_.buffers.size());

@@ -54,6 +54,8 @@ class Builder {
   Value both(Value mask, Value other);
   Value where(Value mask, Value then, Value otherwise);
 
+  /// Adds one that is passed by value.
+  Value add_parameter(const std::string& name, DType dtype);
   /// Places shared memory, and declares registers in the open block.
   int add_buffer(ir::Buffer buffer);
 

@@ -16,7 +16,7 @@ Context::Context(const Schedule& schedule, const Mapping& mapping, const plan::T
       mapping(mapping),
       target(target),
       math(math),
-      indexer(builder, schedule.sizes()) {}
+      indexer(builder, schedule.sizes(), target.is_gpu()) {}
 
 int Context::lanes_of(const Nest& loops) const {
   if (loops.empty() || loops.back().parallel != Parallel::Vectorize) return 1;

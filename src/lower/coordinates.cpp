@@ -23,6 +23,12 @@ void Coordinates::bind(AxisId id, const Expr& coordinate, bool may_overshoot) {
     const Expr outer = indexer_.simplified(graph::floor_div(coordinate, length));
     bind(axis.source, outer, false);
     bind(axis.partner, indexer_.simplified(coordinate - outer * length), false);
+  } else if (axis.kind == Axis::Kind::Shifted) {
+    // The source's own guards are the tighter ones.
+    std::erase_if(guards_, [&](const Guard& guard) { return guard.axis == id && guard.assumed_at == 0; });
+    const Expr unshifted = indexer_.simplified(coordinate - evaluate(axis.shift));
+    guards_.push_back({unshifted, id});
+    bind(axis.source, unshifted, true);
   } else if (axis.kind == Axis::Kind::Outer || axis.kind == Axis::Kind::Inner) {
     const AxisId outer = axis.kind == Axis::Kind::Outer ? id : id - 1;
     if (!known_[outer] || !known_[outer + 1]) return;
@@ -43,6 +49,7 @@ Expr Coordinates::operator[](AxisId id) const {
     case Axis::Kind::Outer: return graph::floor_div((*this)[axis.source], tree_[id + 1].extent);
     case Axis::Kind::Inner: return graph::floor_mod((*this)[axis.source], axis.extent);
     case Axis::Kind::Merged: return (*this)[axis.source] * tree_[axis.partner].extent + (*this)[axis.partner];
+    case Axis::Kind::Shifted: return (*this)[axis.source] + evaluate(axis.shift);
     case Axis::Kind::Logical: break;
   }
   internal_error("no loop runs over axis {}", id);

@@ -121,6 +121,44 @@ class Folder {
     }
   }
 
+  /// An inbox serves once, and must know how many bytes will come.
+  bool can_send() const {
+    const auto is_word = [&](Value part) {
+      return builder_.lanes_of(part) == 1 && size_of(builder_.type_of(part).dtype) >= 4;
+    };
+    return fold_.cluster && builder_.depth() == 0 && own_mask() == 0 &&
+           std::all_of(state_.begin(), state_.end(), is_word);
+  }
+
+  /// Each wave sends its state to every block, one from each of its first threads. That spares the cluster a
+  /// barrier, whose fences cost more than all the rest of a row.
+  void send_to_cluster(int wave_mask) {
+    const std::int64_t blocks = context_.mapping.cluster;
+    const Expr wave = context_.thread_bits(wave_mask);
+    const Expr receiver = context_.thread_bits(wave_bits());
+    const Value sends = indexer_.mask(
+        {context_.is_first_thread(wave_mask | wave_bits()), blocks - 1 - receiver, exists(wave, wave_mask)});
+    const Value slot = indexer_.value(wave * ceil_power_of_two(blocks) + context_.rank());
+    const Value rank = builder_.cast(indexer_.value(receiver), DType::I32);
+    const int inbox =
+        builder_.add_buffer({.name = "inbox", .space = ir::Space::Shared, .dtype = DType::I64, .count = 1});
+    std::int64_t bytes = 0;
+    for (const Value part : state_) {
+      const DType dtype = builder_.type_of(part).dtype;
+      buffers_.push_back(builder_.add_buffer({.name = "partial",
+                                              .space = ir::Space::Shared,
+                                              .dtype = dtype,
+                                              .count = values_of(wave_mask) * ceil_power_of_two(blocks)}));
+      builder_.effect({.opcode = Opcode::Send,
+                       .operands = {part, slot, rank, sends},
+                       .number = inbox,
+                       .buffer = buffers_.back()});
+      bytes += size_of(dtype) * blocks * (*exists(0, wave_mask).constant() + 1);
+    }
+    builder_.effect({.opcode = Opcode::Receive, .number = static_cast<int>(bytes), .buffer = inbox});
+    was_sent_ = true;
+  }
+
   /// A barrier for each step, but only one other state in a thread's registers at a time.
   void fold_waves_in_pairs(int wave_mask) {
     const Expr wave = context_.thread_bits(wave_mask);
@@ -149,13 +187,17 @@ class Folder {
     if (numbers > kMostNumbersReadAtOnce && !fold_.cluster && all_waves_exist)
       return fold_waves_in_pairs(wave_mask);
 
-    publish(wave_mask);
+    if (can_send()) {
+      send_to_cluster(wave_mask);
+    } else {
+      publish(wave_mask);
+    }
     std::vector<State> states;
     for (std::int64_t first = 0; first < entries; first += values_of(helper_mask)) {
       const Expr entry = first + context_.thread_bits(helper_mask);
       const Expr wave = indexer_.simplified(graph::floor_div(entry, entries / waves));
       const Expr block = entry - wave * (entries / waves);
-      states.push_back(read(slot_of(wave), block, exists(wave, wave_mask)));
+      states.push_back(read(was_sent_ ? entry : slot_of(wave), block, exists(wave, wave_mask)));
     }
     for (std::size_t half = states.size() / 2; half > 0; half /= 2) {
       for (std::size_t i = 0; i < half; ++i) states[i] = reducer_.merge(states[i], states[i + half]);
@@ -195,11 +237,12 @@ class Folder {
       const ir::Type type = builder_.type_of(state_[part]);
       const Address at = address(slot, type, kNone);
       const bool in_range = indexer_.range_of(block).high <= last_block;
+      const bool is_remote = fold_.cluster && !was_sent_;
       const Value rank =
-          fold_.cluster ? builder_.cast(indexer_.value(in_range ? block : graph::minimum(block, last_block)),
-                                        DType::I32)
-                        : kNone;
-      state.push_back(builder_.effect({.opcode = fold_.cluster ? Opcode::LoadRemote : Opcode::Load,
+          is_remote ? builder_.cast(indexer_.value(in_range ? block : graph::minimum(block, last_block)),
+                                    DType::I32)
+                    : kNone;
+      state.push_back(builder_.effect({.opcode = is_remote ? Opcode::LoadRemote : Opcode::Load,
                                        .type = type,
                                        .operands = {at.offset, rank},
                                        .buffer = buffers_[part],
@@ -215,7 +258,8 @@ class Folder {
   const Fold& fold_;
   State state_;
   std::vector<int> buffers_;  // shared, one for each part of the state
-  int unfolded_ = 0;          // bits of a thread's number
+  bool was_sent_ = false;
+  int unfolded_ = 0;  // bits of a thread's number
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "lower/indexer.h"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 namespace surefuse::lower {
@@ -9,8 +10,11 @@ using graph::Compound;
 using graph::Term;
 using graph::Variable;
 
-Indexer::Indexer(Builder& builder, const schedule::SizeClass& sizes)
-    : builder_(builder), sizes_(sizes), dtype_(sizes.wide_index ? DType::I64 : DType::I32) {
+Indexer::Indexer(Builder& builder, const schedule::SizeClass& sizes, bool division_is_slow)
+    : builder_(builder),
+      sizes_(sizes),
+      dtype_(sizes.wide_index ? DType::I64 : DType::I32),
+      inverts_(division_is_slow && !sizes.wide_index) {
   ranges_ = [this](Variable variable) {
     const std::int64_t count =
         variable.kind == Variable::Kind::Symbol ? fuse::kUnbounded : counts_.at(variable.id);
@@ -62,6 +66,21 @@ void Indexer::sort_outermost_first(std::vector<Value>& values) const {
   std::stable_sort(values.begin(), values.end(), [&](Value a, Value b) { return place(a) < place(b); });
 }
 
+std::pair<Value, Value> Indexer::inverse_of(const Expr& divisor) {
+  const auto known = std::find(divisors_.begin(), divisors_.end(), divisor);
+  if (known != divisors_.end()) return inverses_[known - divisors_.begin()];
+  const std::string name = "divisor" + std::to_string(divisors_.size());
+  divisors_.push_back(divisor);
+  const Value inverse = builder_.add_parameter(name + "_inverse", dtype_);
+  return inverses_.emplace_back(inverse, builder_.add_parameter(name + "_shift", dtype_));
+}
+
+Inverse invert(std::int64_t divisor) {
+  const auto d = static_cast<std::uint64_t>(std::max<std::int64_t>(divisor, 1));
+  const int shift = static_cast<int>(std::bit_width(d - 1));
+  return {static_cast<std::int32_t>((((std::uint64_t{1} << shift) - d) << 32) / d + 1), shift};
+}
+
 Value Indexer::floor_quotient(const Expr& numerator, const Expr& divisor) {
   // Consecutive lanes pass at most one multiple of a long divisor, so they share one division.
   const std::optional<AlongLanes> line = along_lanes(numerator);
@@ -72,11 +91,17 @@ Value Indexer::floor_quotient(const Expr& numerator, const Expr& divisor) {
     return builder_.where(passes, value(first + 1), value(first));
   }
   const Value top = value(numerator);
-  const Value bottom = value(divisor);
-  if (range_of(numerator).low >= 0) return builder_.quotient(top, bottom);
+  const auto divided = [&](Value dividend) {
+    const bool is_known = fuse::is_size(divisor) && !divisor.constant() && !fuse::is_size(numerator);
+    if (!inverts_ || !is_known || builder_.lanes_of(dividend) > 1)
+      return builder_.quotient(dividend, value(divisor));
+    const auto [inverse, shift] = inverse_of(divisor);
+    return builder_.pure({ir::Opcode::Quotient, {dtype_}, {dividend, inverse, shift}});
+  };
+  if (range_of(numerator).low >= 0) return divided(top);
   // Below zero, floor(a / b) is ~(~a / b).
   const Value sign = builder_.apply(Op::ShiftRight, {top, builder_.integer(dtype_, 8 * size_of(dtype_) - 1)});
-  return builder_.apply(Op::Xor, {builder_.quotient(builder_.apply(Op::Xor, {top, sign}), bottom), sign});
+  return builder_.apply(Op::Xor, {divided(builder_.apply(Op::Xor, {top, sign})), sign});
 }
 
 Value Indexer::value(const graph::Atom& atom) {

@@ -22,12 +22,22 @@ struct Address {
   int alignment = 1;
 };
 
+/// The operands with which `ir::Opcode::Quotient` divides by multiplying.
+struct Inverse {
+  std::int32_t multiplier = 0;
+  std::int32_t shift = 0;
+};
+Inverse invert(std::int64_t divisor);
+
 class Indexer {
  public:
-  Indexer(Builder& builder, const schedule::SizeClass& sizes);
+  Indexer(Builder& builder, const schedule::SizeClass& sizes, bool division_is_slow);
 
   DType dtype() const { return dtype_; }
   void define_symbol(Value parameter) { symbols_.push_back(parameter); }
+
+  /// The sizes whose `Inverse` the kernel takes as its last parameters.
+  const std::vector<Expr>& divisors() const { return divisors_; }
 
   /// A value that is in [0, `count`).
   Expr variable(Value value, std::int64_t count = fuse::kUnbounded);
@@ -64,13 +74,17 @@ class Indexer {
 
   Value value(const graph::Atom& atom);
   Value product(graph::Term term);
+  std::pair<Value, Value> inverse_of(const Expr& divisor);
   Value floor_quotient(const Expr& numerator, const Expr& divisor);
   void sort_outermost_first(std::vector<Value>& values) const;
 
   Builder& builder_;
   const schedule::SizeClass& sizes_;
   DType dtype_;
+  bool inverts_;
   std::vector<Value> symbols_;
+  std::vector<Expr> divisors_;
+  std::vector<std::pair<Value, Value>> inverses_;
   std::map<Value, std::int64_t> counts_;
   std::map<int, std::int64_t> symbol_multiples_;
   fuse::Ranges ranges_;

@@ -53,9 +53,9 @@ struct Parameter {
 enum class Scope : std::uint8_t { Wave, Block, Cluster };
 
 enum class Signal : std::uint8_t {
-  AwaitCopies,   // until this thread's `Copy` instructions have landed
-  LeaveCluster,  // the first half of a cluster barrier: we read no other block's memory after it
-  AwaitCluster,  // the second half
+  AwaitCopies,      // until this thread's `Copy` instructions have landed
+  AnnounceInboxes,  // the first half of a cluster barrier that orders only `OpenInbox`
+  AwaitInboxes,     // the second half
   AdmitNextKernel,
   AwaitEarlierKernels,
 };
@@ -67,11 +67,13 @@ enum class Opcode : std::uint8_t {
   ThreadIndex,  // GPU only
   LaneIndex,    // the vector 0, 1, 2, ...
 
-  Apply,     // the elementwise `op` at `accuracy`, with `graph::Op`'s meaning; all operands have the result's
-             // lanes
-  Quotient,  // (a, b): integers, with a >= 0 and b > 0 wherever the result matters
-  Splat,     // (scalar)
-  Half,      // (vector): its lower half if `number` is 0, else its upper; half of two lanes is a scalar
+  Apply,  // the elementwise `op` at `accuracy`, with `graph::Op`'s meaning; all operands have the result's
+          // lanes
+  // (a, b): integers, with a >= 0 and b > 0 wherever the result matters. Or three i32 scalars (a, m, s), for
+  // (a * m / 2^32 + a) / 2^s, all unsigned.
+  Quotient,
+  Splat,  // (scalar)
+  Half,   // (vector): its lower half if `number` is 0, else its upper; half of two lanes is a scalar
 
   // Global and shared memory, in elements. A scalar offset means consecutive elements, the first of them at
   // an address that is a multiple of `alignment` elements (1 to lanes); a vector offset gives one for each
@@ -91,8 +93,13 @@ enum class Opcode : std::uint8_t {
   Shuffle,  // (value, i32 bits): the value of the thread whose index is ours xor bits; whole waves take part
   LoadRemote,  // (offset, i32 rank): as an unmasked `Load` from the shared `buffer` of that block of the
                // cluster
-  Barrier,     // waits for the threads of `scope`, and orders their accesses to shared memory
-  Signal,      // `number` is a `Signal`
+  // An exchange within a cluster that needs no barrier. An inbox is a shared buffer that counts bytes, once.
+  OpenInbox,  // `buffer` is to count `number` bytes
+  Send,       // (scalar value, offset, i32 rank, mask) to the shared `buffer` of that block, and its inbox
+              // `number`
+  Receive,    // waits until the inbox `buffer` has counted its `number` bytes
+  Barrier,    // waits for the threads of `scope`, and orders their accesses to shared memory
+  Signal,     // `number` is a `Signal`
   Fault,  // (condition): if any lane is true an index was out of range; a GPU traps, a CPU kernel returns 1
 
   For,  // (begin, end): runs `body` with this instruction's own value at begin, begin + 1, ..., end - 1
@@ -126,8 +133,9 @@ struct Kernel {
   std::vector<Instruction> instructions;  // only those reached from `body` count
   Block body;
 
-  int threads = 1;  // in a block
-  int cluster = 1;  // blocks in a cluster
+  int threads = 1;          // in a block
+  int cluster = 1;          // blocks in a cluster
+  int resident_blocks = 0;  // how many an SM should have registers for; 0 leaves that to the compiler
   std::int64_t shared_bytes = 0;
   bool starts_early = false;  // it signals `AwaitEarlierKernels` before it touches what they may
   /// Whether an f32 or f64 NaN takes one encoding wherever its bits show: in a global buffer, a `Bitcast`,

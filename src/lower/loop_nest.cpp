@@ -13,6 +13,9 @@ namespace {
 using Kind = fuse::Node::Kind;
 using schedule::LoopTree;
 
+// The least that any NVIDIA GPU allows on an SM.
+constexpr int kMostResidentBlocks = 16;
+
 class NestBuilder {
  public:
   explicit NestBuilder(Context& context)
@@ -30,20 +33,12 @@ class NestBuilder {
   }
 
  private:
-  Value by_value(const std::string& name, DType dtype) {
-    std::vector<ir::Parameter>& parameters = builder_.kernel().parameters;
-    parameters.push_back({name, dtype});
-    return builder_.pure({.opcode = ir::Opcode::Parameter,
-                          .type = {dtype},
-                          .number = static_cast<int>(parameters.size()) - 1});
-  }
-
   void declare_parameters() {
     sources_.arguments.resize(group_.arguments.size());
     for (const int number : used_arguments(group_)) {
       const fuse::Argument& argument = group_.arguments[number];
       if (argument.by_value) {
-        sources_.arguments[number] = by_value(argument.name, argument.dtype);
+        sources_.arguments[number] = builder_.add_parameter(argument.name, argument.dtype);
         continue;
       }
       sources_.arguments[number] =
@@ -54,7 +49,7 @@ class NestBuilder {
       builder_.kernel().buffers[sources_.arguments[group_[store].number]].written = true;
     }
     for (const fuse::Symbol& symbol : group_.symbols)
-      context_.indexer.define_symbol(by_value(symbol.name, context_.indexer.dtype()));
+      context_.indexer.define_symbol(builder_.add_parameter(symbol.name, context_.indexer.dtype()));
   }
 
   void declare_buffer(NodeId stage) {
@@ -169,14 +164,17 @@ std::vector<int> used_arguments(const fuse::Group& group) {
   return {used.begin(), used.end()};
 }
 
-ir::Kernel build_loop_nest(const Schedule& schedule, const LoopTree& loops, const Mapping& mapping,
-                           const plan::Target& target, const plan::MathOptions& math) {
+LoopNest build_loop_nest(const Schedule& schedule, const LoopTree& loops, const Mapping& mapping,
+                         const plan::Target& target, const plan::MathOptions& math) {
   Context context(schedule, mapping, target, math);
   context.builder.kernel().threads = mapping.threads;
   context.builder.kernel().cluster = mapping.cluster;
   context.builder.kernel().one_nan = math.portable;
+  if (schedule.resident_threads > 0 && target.kind == plan::Target::Kind::Cuda)
+    context.builder.kernel().resident_blocks =
+        std::clamp(schedule.resident_threads / mapping.threads, 1, kMostResidentBlocks);
   NestBuilder(context).run(loops);
-  return std::move(context.builder).finish();
+  return {std::move(context.builder).finish(), context.indexer.divisors()};
 }
 
 }  // namespace surefuse::lower

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "fuse/fuse.h"
+#include "lower/indexer.h"
 #include "lower/passes.h"
 #include "lower/report.h"
 #include "lower/workspace.h"
@@ -74,7 +75,8 @@ class ProgramLowering {
     invariant(loops.has_value(), "a schedule's stages can be put in order");
     const Mapping mapping = map_to_hardware(schedule, *loops, target_);
 
-    ir::Kernel kernel = insert_barriers(build_loop_nest(schedule, *loops, mapping, target_, math_));
+    LoopNest nest = build_loop_nest(schedule, *loops, mapping, target_, math_);
+    ir::Kernel kernel = insert_barriers(std::move(nest.kernel));
     if (target_.starts_early) kernel = overlap_launches(std::move(kernel), schedule.group);
     kernel.name = kernel_name(schedule.group, identity);
     kernel.comments = {formatted("Scheduled as: {}.", schedule.scheduler),
@@ -86,7 +88,12 @@ class ProgramLowering {
     }
 
     record(given, mapping);
-    lowered_.launches.push_back(launch_of(std::move(kernel), schedule, mapping));
+    Launch& launch = lowered_.launches.emplace_back(launch_of(std::move(kernel), schedule, mapping));
+    for (const graph::Expr& divisor : nest.divisors) {
+      const Inverse inverse = invert(schedule.group.value_of(divisor));
+      launch.arguments.push_back({Argument::Kind::Size, inverse.multiplier});
+      launch.arguments.push_back({Argument::Kind::Size, inverse.shift});
+    }
   }
 
   static Launch launch_of(ir::Kernel kernel, const Schedule& schedule, const Mapping& mapping) {

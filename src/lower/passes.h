@@ -8,12 +8,17 @@
 
 namespace surefuse::lower {
 
-/// The arguments that a group still uses. They are its kernel's first parameters, and its symbols the rest.
+/// The arguments that a group still uses. They are its kernel's first parameters, and its symbols the next.
 std::vector<int> used_arguments(const fuse::Group& group);
 
+struct LoopNest {
+  ir::Kernel kernel;
+  std::vector<graph::Expr> divisors;  // see `Indexer::divisors`
+};
+
 /// Loops, indices, masks, buffers and folds: all but the barriers.
-ir::Kernel build_loop_nest(const Schedule& schedule, const schedule::LoopTree& loops, const Mapping& mapping,
-                           const plan::Target& target, const plan::MathOptions& math);
+LoopNest build_loop_nest(const Schedule& schedule, const schedule::LoopTree& loops, const Mapping& mapping,
+                         const plan::Target& target, const plan::MathOptions& math);
 
 /// Makes the instruction, for the caller to put in a block.
 inline ir::Value add_signal(ir::Kernel& kernel, ir::Signal signal) {

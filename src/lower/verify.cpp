@@ -78,6 +78,7 @@ class Verifier {
       case Opcode::Copy: return expect(instruction.alignment == instruction.type.lanes, "is aligned");
       case Opcode::Shuffle:
       case Opcode::Signal:
+      case Opcode::Receive:
       case Opcode::Barrier: return expect(!in_branch, "is reached by every thread");
       case Opcode::If:
         return expect(operand_type(instruction, 0) == ir::Type{DType::Bool}, "has one condition");

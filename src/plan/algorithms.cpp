@@ -15,26 +15,6 @@ using graph::Op;
 using graph::ValueId;
 using Results = std::vector<ValueId>;
 
-/// For each node, the axis that is fastest in the memory that it is computed from, where that is plain; else
-/// -1.
-std::vector<int> follow_fastest_axes(const graph::Program& program, std::span<const int> of_inputs) {
-  std::vector<int> fastest(program.nodes.size(), -1);
-  for (std::size_t i = 0; i < of_inputs.size(); ++i) fastest[program.inputs[i].value] = of_inputs[i];
-  for (ValueId id = 0; id < std::ssize(fastest); ++id) {
-    const Node& node = program[id];
-    for (const ValueId operand : node.operands) {
-      if (fastest[id] >= 0 || fastest[operand] < 0) continue;
-      if (graph::is_elementwise(node.op) && program[operand].shape == node.shape)
-        fastest[id] = fastest[operand];
-      if (node.op == Op::Permute)
-        fastest[id] = std::find(node.axes.begin(), node.axes.end(), fastest[operand]) - node.axes.begin();
-      if (node.op == Op::Reshape && fastest[operand] + 1 == std::ssize(program[operand].shape))
-        fastest[id] = std::ssize(node.shape) - 1;
-    }
-  }
-  return fastest;
-}
-
 class AlgorithmChooser {
  public:
   AlgorithmChooser(const Rewritten& source, std::span<const std::int64_t> symbols,
@@ -65,10 +45,7 @@ class AlgorithmChooser {
     if (elements == 0) return over_nothing(node);
     if (!source_.schedule.empty()) return {};
     if (elements == 1) return over_one_element(node);
-    const bool follows_memory =
-        std::binary_search(node.axes.begin(), node.axes.end(), fastest_axes_[source_[id].operands[0]]);
-    const bool on_chip =
-        elements <= kLongestRow && (follows_memory || is_row_reduction(source_, source_[id]));
+    const bool on_chip = elements <= kLongestRow && !runs_down_columns(source_, source_[id], fastest_axes_);
     return node.op == Op::Welford && on_chip ? variance_in_two_passes(node, length) : Results{};
   }
 

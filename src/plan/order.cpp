@@ -18,13 +18,27 @@ constexpr std::int64_t kLongestRowInRegisters = 16384;
 constexpr std::int64_t kShortRowChunk = 1024;
 // A row that waits in shared memory, or is not kept at all, needs no registers, and longer chunks fold less.
 constexpr std::int64_t kLongRowChunk = 2048;
-constexpr std::int64_t kRunningMaximumChunk = 4096;
-// Sixteen warps in each of a cluster's eight blocks.
-constexpr std::int64_t kMostChunksInRow = 128;
+constexpr std::int64_t kRunningMaximumChunk = 8192;
+// Eight warps in each of a cluster's blocks.
+constexpr std::int64_t kMostChunksInRow = 64;
+constexpr std::int64_t kBlocksInCluster = 8;
+
+// Aligned vectors over a ragged row rotate its lanes, which halving does not notice. But they also cross the
+// ends of chunks, at the cost of a masked step, so there a chunk is the work of a whole block.
+constexpr std::int64_t kShortestRaggedRow = 2048;
+constexpr std::int64_t kRaggedStepsPerLane = 8;
+constexpr std::int64_t kMostRaggedLanes = 4096;
+constexpr std::int64_t kLongestRaggedChunk = 65536;
+constexpr std::int64_t kLeastRaggedChunk = 16384;
+
+// Down columns, each lane is a row of a block's threads.
+constexpr std::int64_t kLeastColumnLanes = 8;
+constexpr std::int64_t kMostColumnLanes = 64;
+constexpr std::int64_t kLeastColumnSteps = 8;
 
 // Past the longest row, a chunk is the work of a block of 256 threads.
 constexpr std::int64_t kBlockLanes = 2048;
-constexpr std::int64_t kLeastBlockChunk = 8192;
+constexpr std::int64_t kLeastBlockChunk = 16384;
 constexpr std::int64_t kMostBlockChunk = 65536;
 // Several blocks for each SM, and few enough partial results for one block to add up.
 constexpr std::int64_t kBlockChunks = 512;
@@ -33,12 +47,21 @@ constexpr std::int64_t kBlockChunks = 512;
 constexpr std::int64_t kCpuLanes = 64;
 constexpr std::int64_t kCpuChunk = 16384;
 
-Order gpu_order(std::int64_t padded, graph::Op op) {
+Order ragged_order(std::int64_t padded) {
+  const std::int64_t lanes = std::min(padded / kRaggedStepsPerLane, kMostRaggedLanes);
+  if (padded <= kLongestRaggedChunk) return {lanes, 0, Order::Kind::RaggedRows};
+  return {kBlockLanes, std::max(kLeastRaggedChunk, padded / kBlocksInCluster), Order::Kind::RaggedRows};
+}
+
+Order gpu_order(const Row& row) {
+  const std::int64_t padded = ceil_power_of_two(row.length);
   if (padded > kLongestRow)
     return {kBlockLanes, std::clamp(padded / kBlockChunks, kLeastBlockChunk, kMostBlockChunk)};
+  if (row.is_ragged && padded >= kShortestRaggedRow) return ragged_order(padded);
   const std::int64_t lanes = std::clamp(padded / kStepsPerLane, std::min(padded, kLeastLanes), kWarpLanes);
-  std::int64_t chunk = padded <= kLongestRowInRegisters ? kShortRowChunk : kLongRowChunk;
-  if (op == graph::Op::SumExp) chunk = kRunningMaximumChunk;
+  std::int64_t chunk =
+      padded <= kLongestRowInRegisters || row.dtype == DType::F64 ? kShortRowChunk : kLongRowChunk;
+  if (row.op == graph::Op::SumExp) chunk = kRunningMaximumChunk;
   return {lanes, padded <= chunk ? 0 : std::max(chunk, padded / kMostChunksInRow)};
 }
 
@@ -51,10 +74,20 @@ std::int64_t length_class(std::int64_t length) {
   return padded >= kWarpLanes * kStepsPerLane && length <= three_quarters ? three_quarters : padded;
 }
 
-Order row_order(std::int64_t length, graph::Op op, const Target& target, const MathOptions& math) {
-  const std::int64_t padded = ceil_power_of_two(length);
-  if (target.is_gpu() || math.portable) return gpu_order(padded, op);
-  return {std::min(padded, kCpuLanes), padded > kCpuChunk ? kCpuChunk : 0};
+Order row_order(const Row& row, const Target& target, const MathOptions& math) {
+  const Order order = gpu_order(row);
+  if (target.is_gpu() || math.portable) return order;
+  const std::int64_t padded = ceil_power_of_two(row.length);
+  return {std::min(padded, kCpuLanes), padded > kCpuChunk ? kCpuChunk : 0, order.kind};
+}
+
+Order column_order(std::int64_t length, std::int64_t columns) {
+  const std::int64_t width = std::min(ceil_power_of_two(columns), kBlockLanes / kLeastColumnLanes);
+  const std::int64_t lanes = std::min(kBlockLanes / width, kMostColumnLanes);
+  const std::int64_t parts =
+      std::max<std::int64_t>(kBlockChunks / ceil_power_of_two(ceil_quotient(columns, width)), 1);
+  const std::int64_t chunk = std::max(ceil_power_of_two(length) / parts, lanes * kLeastColumnSteps);
+  return {lanes, length > chunk ? chunk : 0, Order::Kind::Columns};
 }
 
 }  // namespace surefuse::plan

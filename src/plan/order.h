@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "graph/dtype.h"
 #include "graph/ops.h"
 #include "plan/math.h"
 #include "plan/target.h"
@@ -16,6 +17,10 @@ struct Order {
   std::int64_t lanes = 0;  // a power of two; 0 leaves the order to the schedule
   std::int64_t chunk = 0;  // a multiple of `lanes`; 0 for a single chunk
 
+  /// What else than the class of the length it was chosen by.
+  enum class Kind : std::uint8_t { Rows, RaggedRows, Columns };
+  Kind kind = Kind::Rows;
+
   bool is_fixed() const { return lanes != 0; }
   auto operator<=>(const Order&) const = default;
 };
@@ -24,10 +29,24 @@ struct Order {
 /// At 16 bits it takes 128 KB of each block's shared memory.
 constexpr std::int64_t kLongestRow = 524288;
 
+/// Eight 16-bit elements fill a GPU's widest access, 16 bytes.
+constexpr std::int64_t kWidestVector = 8;
+
 /// The top of the range of lengths that share an order, and so can share a kernel.
 std::int64_t length_class(std::int64_t length);
 
-/// The order for rows of this length. It depends on nothing else, which makes results batch invariant.
-Order row_order(std::int64_t length, graph::Op op, const Target& target, const MathOptions& math);
+/// All that the order of a row may depend on, which makes results batch invariant.
+struct Row {
+  std::int64_t length = 0;
+  bool is_ragged = false;  // it is one axis, and vectors do not divide it
+  graph::Op op = graph::Op::Sum;
+  DType dtype = DType::F32;
+};
+
+Order row_order(const Row& row, const Target& target, const MathOptions& math);
+
+/// The order for a reduction that keeps the axis that is fastest in memory, where that must suit every
+/// target.
+Order column_order(std::int64_t length, std::int64_t columns);
 
 }  // namespace surefuse::plan

@@ -19,6 +19,15 @@ Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_
 /// use.
 Rewritten keep_running_maxima(const Rewritten& source, std::span<const std::int64_t> symbols);
 
+/// For each node, the axis that is fastest in the memory that it is computed from, where that is plain; else
+/// -1.
+std::vector<int> follow_fastest_axes(const graph::Program& program, std::span<const int> of_inputs);
+
+/// Whether a reduction is over the leading axes and keeps the fastest one, by what `follow_fastest_axes`
+/// gave.
+bool runs_down_columns(const graph::Program& program, const graph::Node& reduction,
+                       std::span<const int> fastest_axes);
+
 /// For each node, how many live nodes and outputs use it. A schedule that names it counts too.
 std::vector<int> count_uses(const graph::Program& program);
 

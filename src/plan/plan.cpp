@@ -81,12 +81,16 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   const graph::Program& planned = plan.program;
   plan.accuracies =
       math.portable ? std::vector(planned.nodes.size(), Accuracy::Portable) : choose_accuracies(planned);
+  const std::vector<int> fastest = follow_fastest_axes(planned, fastest_axes);
   for (const Node& node : planned.nodes) {
-    const bool fixed = order_changes_bits(node) && planned.schedule.empty() &&
-                       (math.portable || is_row_reduction(planned, node));
-    plan.orders.push_back(
-        fixed ? row_order(graph::evaluate(reduced_length(planned, node), symbols), node.op, target, math)
-              : Order{});
+    Order& order = plan.orders.emplace_back();
+    if (!order_changes_bits(node) || !planned.schedule.empty()) continue;
+    if (!math.portable && !is_row_reduction(planned, node)) continue;
+    const std::int64_t length = graph::evaluate(reduced_length(planned, node), symbols);
+    const bool is_ragged = node.axes.size() == 1 && length % kWidestVector != 0;
+    order = runs_down_columns(planned, node, fastest)
+                ? column_order(length, graph::evaluate(graph::product(node.shape), symbols))
+                : row_order({length, is_ragged, node.op, node.dtype}, target, math);
   }
   return plan;
 }

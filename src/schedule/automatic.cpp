@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
 
+#include "schedule/loop_tree.h"
 #include "support/error.h"
 
 namespace surefuse::schedule {
@@ -12,6 +14,9 @@ namespace {
 constexpr std::int64_t kWidestAccessBytes = 16;
 // Sixteen bytes of 8-bit elements would take too many registers once widened.
 constexpr std::int64_t kMostGpuLanes = 8;
+
+constexpr std::int64_t kMostBatchBytes = 256;
+constexpr std::int64_t kMostNodesInFewRegisters = 48;
 
 struct Scheduler {
   const char* name;
@@ -38,6 +43,8 @@ Schedule schedule_automatically(Group group, const plan::Target& target, const p
   internal_error("no scheduler took a group: {}", join(schedule.declined, "; "));
 }
 
+std::int64_t full_vector(DType dtype) { return std::min(kWidestAccessBytes / size_of(dtype), kMostGpuLanes); }
+
 std::int64_t widest_access(const Schedule& schedule, AxisId axis) {
   // Only the accesses that span the most axes count: the others are mostly served by the cache.
   std::pair<int, std::int64_t> best{0, 1};
@@ -46,7 +53,7 @@ std::int64_t widest_access(const Schedule& schedule, AxisId axis) {
     const std::int64_t alignment = schedule.group.arguments[node.number].aligned
                                        ? schedule.sizes().multiple_of(node.index - Expr::axis(axis))
                                        : 1;
-    const std::int64_t lanes = std::min({alignment, kWidestAccessBytes / size_of(node.dtype), kMostGpuLanes});
+    const std::int64_t lanes = std::min(alignment, full_vector(node.dtype));
     best = std::max(best, std::pair(std::popcount(node.axes), lanes));
   }
   return best.second;
@@ -61,6 +68,40 @@ AxisId vectorize(NestEditor& editor, AxisId axis, std::int64_t lanes) {
   const auto [rest, vector] = editor.split(axis, lanes);
   editor.parallelize(vector, Parallel::Vectorize);
   return rest;
+}
+
+void load_in_batches(Schedule& schedule, Nest nest, AxisId loop, std::int64_t batch) {
+  NestEditor editor(schedule.tree, nest);
+  const AxisId unrolled = editor.split(loop, batch).second;
+  editor.parallelize(unrolled, Parallel::Unroll);
+  schedule.follow(nest);
+  const Group& group = schedule.group;
+  const int position = static_cast<int>(&editor[unrolled] - nest.data());
+  std::int64_t elements = 1;
+  for (const Loop& inner : std::span(nest).subspan(position)) {
+    if (inner.parallel != Parallel::Thread) elements *= schedule.tree[inner.axis].limit;
+  }
+
+  std::int64_t bytes = 0;
+  for (const NodeId load : group.nodes_of(fuse::Node::Kind::Load)) {
+    Placement& placement = schedule.placements[load];
+    const std::int64_t more = elements * size_of(group[load].dtype);
+    if (placement.is_stage || (group[load].axes & schedule.tree[loop].roots) == 0 ||
+        bytes + more > kMostBatchBytes)
+      continue;
+    const bool follows_vector =
+        nest.back().parallel != Parallel::Vectorize || fuse::unit_stride_axis(group[load]) >= 0;
+    if (!follows_vector || !group[load].operands.empty()) continue;
+    schedule.cache(load, nest, position, Memory::Registers);
+    // A load that two passes need cannot be inside the loop of one.
+    if (build_loop_tree(schedule)) {
+      bytes += more;
+    } else {
+      placement = {};
+    }
+  }
+  const bool is_simple = std::ssize(group.nodes) <= kMostNodesInFewRegisters && bytes <= kMostBatchBytes / 2;
+  if (schedule.resident_threads != 0 && is_simple) schedule.resident_threads = kStreamingThreads;
 }
 
 void blocks_first_vector_last(Nest& nest) {

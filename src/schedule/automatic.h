@@ -33,6 +33,12 @@ Declined schedule_plain(Schedule& schedule, const Machine& machine);
 // 16 f32 lanes fill an AVX-512 register. Narrower machines use two or four registers for one vector.
 constexpr std::int64_t kCpuVector = 16;
 
+// Of an SM's 65,536 registers these have 128 each, and the others 64.
+constexpr int kThreadsWithAmpleRegisters = 512;
+constexpr int kStreamingThreads = 1024;
+
+/// How many elements of this dtype a GPU thread moves at once, at best.
+std::int64_t full_vector(DType dtype);
 /// The most elements along `axis` that a GPU thread can move in one aligned access, whatever the axis's
 /// extent.
 std::int64_t widest_access(const Schedule& schedule, AxisId axis);
@@ -41,6 +47,10 @@ std::int64_t gpu_vector(const Schedule& schedule, AxisId axis);
 
 /// Splits a vector of `lanes` off the axis, and returns what is left. With one lane it changes nothing.
 AxisId vectorize(NestEditor& editor, AxisId axis, std::int64_t lanes);
+
+/// Unrolls `batch` iterations of a serial loop in `nest`, and has a thread issue all their loads before it
+/// waits for the first. The stores and reductions already follow `nest`.
+void load_in_batches(Schedule& schedule, Nest nest, AxisId loop, std::int64_t batch);
 
 /// Sorts a nest so that block loops come first and the vector last, and otherwise keeps the order.
 void blocks_first_vector_last(Nest& nest);

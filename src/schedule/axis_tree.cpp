@@ -72,6 +72,16 @@ AxisId AxisTree::unit(int number) {
   return add({.kind = Axis::Kind::Unit, .extent = 1, .partner = number});
 }
 
+AxisId AxisTree::shift(AxisId axis, const Expr& amount, std::int64_t most) {
+  const Axis& source = axes_[axis];
+  return add({.kind = Axis::Kind::Shifted,
+              .extent = source.extent + most,
+              .limit = std::min(source.limit + most, kUnbounded),
+              .roots = source.roots,
+              .source = axis,
+              .shift = amount});
+}
+
 void AxisTree::bound(AxisId axis, std::int64_t limit) {
   axes_[axis].limit = std::min(axes_[axis].limit, limit);
 }

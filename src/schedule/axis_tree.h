@@ -20,7 +20,8 @@ struct Axis {
     Unit,   // of extent 1, for a dimension that the group has no axis for
     Outer,  // of a split of `source`; the next axis is the inner one
     Inner,
-    Merged,  // of `source` and, inside it, `partner`
+    Merged,   // of `source` and, inside it, `partner`
+    Shifted,  // `source` plus `shift`
   };
 
   Kind kind = Kind::Logical;
@@ -30,6 +31,7 @@ struct Axis {
   AxisId source = -1;
   AxisId partner = -1;
   bool divides = true;  // a split leaves no remainder
+  Expr shift;           // over the logical axes of outer loops
 };
 
 class AxisTree {
@@ -48,6 +50,8 @@ class AxisTree {
   std::pair<AxisId, AxisId> deal(AxisId axis, std::int64_t parts);
   AxisId merge(AxisId outer, AxisId inner);
   AxisId unit(int number);
+  /// Starts the axis `amount` early, from 0 to `most`, so that vectors over it can be aligned in memory.
+  AxisId shift(AxisId axis, const Expr& amount, std::int64_t most);
 
   /// Records what the size class says about a product, which is more than it says about its factors.
   void bound(AxisId axis, std::int64_t limit);

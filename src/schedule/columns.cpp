@@ -45,7 +45,8 @@ Tile gpu_tile(const Schedule& schedule, const fuse::Node& reduction, std::int64_
   const SizeClass& sizes = schedule.sizes();
   Tile tile{gpu_vector(schedule, schedule.group.rank() - 1)};
   if (planned_lanes != 0) {
-    tile.down = std::clamp<std::int64_t>(planned_lanes / 8, 1, kMostThreadsDown);
+    tile.down = std::clamp<std::int64_t>(
+        planned_lanes / (reduction.order.kind == plan::Order::Kind::Columns ? 1 : 8), 1, kMostThreadsDown);
     tile.lanes = std::clamp<std::int64_t>(kMostAccumulators / (planned_lanes / tile.down), 1, tile.lanes);
   }
   const std::int64_t vectors = ceil_power_of_two(ceil_quotient(sizes.kept_limit, tile.lanes));
@@ -62,13 +63,15 @@ Tile gpu_tile(const Schedule& schedule, const fuse::Node& reduction, std::int64_
   tile.across =
       std::min(std::max(kThreads / tile.down, planned_lanes != 0 ? kLeastThreadsAcross : 1), vectors);
   const std::int64_t blocks_across = ceil_quotient(vectors, tile.across);
-  tile.parts = std::min(ceil_quotient(kBlocksToFillGpu, blocks_across), ceil_quotient(most_down, tile.down));
+  tile.parts = std::min(std::max<std::int64_t>(kBlocksToFillGpu / blocks_across, 1),
+                        ceil_quotient(most_down, tile.down));
   return tile;
 }
 
 Tile cpu_tile(const SizeClass& sizes, std::int64_t planned_lanes) {
   const std::int64_t vectors = ceil_quotient(sizes.kept_limit, kCpuVector);
-  Tile tile{kCpuVector, planned_lanes != 0 ? 1 : std::min(vectors, kCpuVectorsAcross)};
+  Tile tile{kCpuVector, std::clamp<std::int64_t>(
+                            kCpuVectorsAcross * 4 / std::max<std::int64_t>(planned_lanes, 4), 1, vectors)};
   tile.parts = std::min(ceil_quotient(kBlocksToFillCpu, ceil_quotient(vectors, tile.across)),
                         ceil_quotient(sizes.reduced_limit, kLeastCpuRowsPerBlock));
   return tile;
@@ -112,9 +115,6 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
   const auto [own_lanes, down] = editor.split(side_by_side, tile.down);
   editor.rfactor(own_lanes, Role::Lane);
   if (on_gpu) {
-    if (!order.is_fixed())
-      editor[steps].unroll =
-          static_cast<int>(is_small(schedule.sizes()) ? kLoadsInFlightIfSmall : kLoadsInFlight);
     editor.parallelize(own_lanes, Parallel::Unroll);
     editor.parallelize(down, Parallel::Thread);
   }
@@ -123,6 +123,11 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
   std::stable_partition(nest.begin(), nest.end(), [&](const Loop& loop) { return loop.axis != innermost; });
   blocks_first_vector_last(nest);
   schedule.follow(nest);
+  if (!on_gpu) return std::nullopt;
+  schedule.resident_threads = kThreadsWithAmpleRegisters;
+  const std::int64_t in_flight = is_small(schedule.sizes()) ? kLoadsInFlightIfSmall : kLoadsInFlight;
+  const std::int64_t batch = std::min(in_flight / schedule.tree[own_lanes].limit, schedule.tree[steps].limit);
+  if (batch > 1) load_in_batches(schedule, nest, steps, batch);
   return std::nullopt;
 }
 

@@ -112,6 +112,7 @@ Declined schedule_elementwise(Schedule& schedule, const Machine& machine) {
   Nest nest = loops_over(group.all_axes());
   if (machine.target.is_gpu()) {
     arrange_for_gpu(schedule, nest);
+    schedule.resident_threads = kThreadsWithAmpleRegisters;
   } else {
     arrange_for_cpu(schedule, nest);
   }

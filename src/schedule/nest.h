@@ -54,6 +54,11 @@ class NestEditor {
     return replace(axis, tree_.deal(axis, parts));
   }
 
+  AxisId shift(AxisId axis, const Expr& amount, std::int64_t most) {
+    Loop& loop = (*this)[axis];
+    return loop.axis = tree_.shift(axis, amount, most);
+  }
+
   /// One loop for all of these, in the place of the first. For none, a new outermost loop of one iteration.
   AxisId merge(const std::vector<AxisId>& axes);
   /// Puts these loops in this order, in the places that they had between them.

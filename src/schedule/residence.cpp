@@ -13,22 +13,45 @@ constexpr std::int64_t kRegisterBytes = 4;
 constexpr std::int64_t kRegisterBudgetBytes = 256;
 // A compiler keeps the widened values too, so more elements than this take too many registers.
 constexpr std::int64_t kMostElementsInRegisters = 32;
+constexpr int kCopiesInFlight = 4;
 // For the folds between warps.
-constexpr std::int64_t kSharedReserveBytes = 16 * 1024;
+constexpr std::int64_t kSharedReserveBytes = 48 * 1024;
 // A row of f32 that stays in a core's second-level cache.
 constexpr std::int64_t kLongestCpuCachedRow = 32768;
+
+/// For each node, a bit for every pass over the row that needs it. A pass ends where a reduction is used.
+std::vector<std::uint64_t> passes(const Group& group, AxisSet row_axes) {
+  std::vector<int> level(group.nodes.size());
+  for (NodeId node = 0; node < std::ssize(level); ++node) {
+    for (const NodeId operand : group[node].operands)
+      level[node] = std::max(level[node], level[operand] + (group[operand].kind == Kind::Reduce ? 1 : 0));
+  }
+  std::vector<std::uint64_t> needed_in(level.size());
+  for (NodeId node = std::ssize(level) - 1; node >= 0; --node) {
+    const bool has_loops = group[node].kind == Kind::Reduce || group[node].kind == Kind::Store;
+    const std::uint64_t wanted = has_loops ? std::uint64_t{1} << std::min(level[node], 63) : needed_in[node];
+    for (const NodeId operand : group[node].operands) {
+      if ((group[operand].axes & row_axes) != 0) needed_in[operand] |= wanted;
+    }
+  }
+  return needed_in;
+}
 
 class Residence {
  public:
   Residence(Schedule& schedule, const Nest& nest, AxisSet row_axes)
-      : schedule_(schedule), group_(schedule.group), nest_(nest), row_axes_(row_axes), needed_in_(passes()) {
+      : schedule_(schedule),
+        group_(schedule.group),
+        nest_(nest),
+        row_axes_(row_axes),
+        needed_in_(passes(group_, row_axes)) {
     const auto in_row =
         std::find_if(nest.begin(), nest.end(), [&](const Loop& loop) { return is_in_row(loop); });
     position_ = static_cast<int>(in_row - nest.begin());
   }
 
   /// The narrow value is kept, and what follows from it computed again: room is scarcer than instructions.
-  void keep_loads(const plan::Target& target) {
+  bool keep_loads(const plan::Target& target) {
     std::int64_t registers = kRegisterBudgetBytes;
     std::int64_t shared = target.shared_bytes - kSharedReserveBytes;
     const std::int64_t vectors = iterations([](const Loop& loop) { return loop.is_sequential(); });
@@ -39,10 +62,11 @@ class Residence {
       threads *= loop.parallel == Parallel::Thread ? schedule_.tree[loop.axis].limit : 1;
     const bool is_unrolled =
         iterations([](const Loop& loop) { return loop.parallel == Parallel::Serial; }) == 1;
-    const bool fits_registers = is_unrolled && vectors * lanes <= kMostElementsInRegisters;
     // A small kernel's time is its chain of loads, so it starts them all at once.
     const bool is_small =
         fuse::saturating_mul(schedule_.sizes().kept_limit, schedule_.sizes().reduced_limit) <= kSmallKernel;
+    const bool fits_registers =
+        is_unrolled && vectors * lanes <= kMostElementsInRegisters * (is_small ? 2 : 1);
 
     for (const NodeId load : loads_by_size()) {
       const bool is_reused = std::popcount(needed_in_[load]) >= 2;
@@ -55,8 +79,10 @@ class Residence {
       } else if (is_reused && group_[load].axes == group_.all_axes() && in_shared <= shared) {
         shared -= in_shared;
         schedule_.cache(load, nest_, position_, Memory::Shared);
+        for (Loop& loop : schedule_.placements[load].loops) loop.unroll = kCopiesInFlight;
       }
     }
+    return shared < target.shared_bytes - kSharedReserveBytes;
   }
 
   /// The CPU's caches keep the loads by themselves. What is worth a buffer is an exponential or the like.
@@ -93,24 +119,6 @@ class Residence {
     return loads;
   }
 
-  /// For each node, a bit for every pass over the row that needs it. A pass ends where a reduction is used.
-  std::vector<std::uint64_t> passes() const {
-    std::vector<int> level(group_.nodes.size());
-    for (NodeId node = 0; node < std::ssize(level); ++node) {
-      for (const NodeId operand : group_[node].operands) {
-        level[node] = std::max(level[node], level[operand] + (group_[operand].kind == Kind::Reduce ? 1 : 0));
-      }
-    }
-    std::vector<std::uint64_t> needed_in(level.size());
-    const std::vector<std::vector<NodeId>> consumers = schedule_.consumers();
-    for (NodeId node = 0; node < std::ssize(level); ++node) {
-      if ((group_[node].axes & row_axes_) == 0) continue;
-      for (const NodeId stage : consumers[node])
-        needed_in[node] |= std::uint64_t{1} << std::min(level[stage], 63);
-    }
-    return needed_in;
-  }
-
   Schedule& schedule_;
   const Group& group_;
   const Nest& nest_;
@@ -121,13 +129,21 @@ class Residence {
 
 }  // namespace
 
-void keep_rows_on_chip(Schedule& schedule, const Nest& nest, AxisSet row_axes, const plan::Target& target) {
-  Residence residence(schedule, nest, row_axes);
-  if (target.is_gpu()) {
-    residence.keep_loads(target);
-  } else {
-    residence.keep_costly_value();
+std::int64_t reused_bytes_per_element(const Group& group, AxisSet row_axes) {
+  const std::vector<std::uint64_t> needed_in = passes(group, row_axes);
+  std::int64_t bytes = 0;
+  for (const NodeId load : group.nodes_of(Kind::Load)) {
+    if (group[load].axes == group.all_axes() && std::popcount(needed_in[load]) >= 2)
+      bytes += size_of(group[load].dtype);
   }
+  return bytes;
+}
+
+bool keep_rows_on_chip(Schedule& schedule, const Nest& nest, AxisSet row_axes, const plan::Target& target) {
+  Residence residence(schedule, nest, row_axes);
+  if (target.is_gpu()) return residence.keep_loads(target);
+  residence.keep_costly_value();
+  return false;
 }
 
 }  // namespace surefuse::schedule

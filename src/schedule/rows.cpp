@@ -17,7 +17,12 @@ constexpr std::int64_t kLeastThreads = 128;
 constexpr std::int64_t kMostThreads = 512;
 // Once a row needs a cluster, smaller blocks overlap better.
 constexpr std::int64_t kThreadsInCluster = 256;
+// Three such blocks fit in an SM's shared memory.
+constexpr std::int64_t kMostBytesWithoutCluster = 65536;
 constexpr std::int64_t kLanesPerThread = 8;
+// With narrow accesses, half a warp on a short row has more bytes in flight, and still fills a sector.
+constexpr std::int64_t kLeastLanesForWave = 128;
+constexpr std::int64_t kLeastThreadsOnRow = 16;
 // Beyond this, unrolling a row only adds code.
 constexpr std::int64_t kMostUnrolledElements = 64;
 constexpr std::int64_t kElementsInFlight = 32;
@@ -25,9 +30,7 @@ constexpr std::int64_t kElementsInFlight = 32;
 // The walkers fix the order of the column sums, so their number is the same on every GPU: an H100's 132 SMs,
 // each with as many threads as have registers for their sums.
 constexpr std::int64_t kMultiprocessors = 132;
-constexpr std::int64_t kWalkingThreads = 384;
-// Each walker leaves a row of partial sums, so few large blocks beat many small ones.
-constexpr std::int64_t kLeastWalkerThreads = 384;
+constexpr std::int64_t kWalkingThreads = 256;
 constexpr std::int64_t kCpuWalkers = 64;
 // So few threads cannot hide the latency of DRAM by themselves. They ask L2 for their next rows.
 constexpr std::int64_t kWalkerLookahead = 1;
@@ -43,8 +46,10 @@ class RowScheduler {
         reduction_(reduction),
         row_axes_(fuse::axis_set(reduction.reduced)),
         length_(schedule.sizes().reduced_limit),
-        order_(reduction.order.is_fixed() ? reduction.order
-                                          : plan::row_order(length_, reduction.op, target_, machine.math)),
+        order_(reduction.order.is_fixed()
+                   ? reduction.order
+                   : plan::row_order({length_, is_ragged(), reduction.op, reduction.dtype}, target_,
+                                     machine.math)),
         nest_(loops_over(group_.all_axes())),
         editor_(schedule.tree, nest_) {
     order_.lanes = std::min(order_.lanes, ceil_power_of_two(length_));
@@ -57,7 +62,10 @@ class RowScheduler {
     place_rows(rows);
     blocks_first_vector_last(nest_);
     schedule_.follow(nest_);
-    keep_rows_on_chip(schedule_, nest_, row_axes_, target_);
+    const bool waits_in_shared = keep_rows_on_chip(schedule_, nest_, row_axes_, target_);
+    if (target_.is_gpu()) schedule_.resident_threads = waits_in_shared ? 0 : kThreadsWithAmpleRegisters;
+    if (has_column_sums()) schedule_.resident_threads = kWalkingThreads;
+    if (streamed_ >= 0) load_in_batches(schedule_, nest_, streamed_, batch_);
     look_ahead();
   }
 
@@ -78,23 +86,39 @@ class RowScheduler {
     return std::min({order_.lanes, kCpuVector, may_overhang ? kCpuVector : whole});
   }
 
+  bool is_ragged() const {
+    return reduction_.reduced.size() == 1 &&
+           schedule_.sizes().multiple_of(group_.extents[reduction_.reduced[0]]) < plan::kWidestVector;
+  }
+
+  /// The load whose rows are worth starting early for, so that it can use aligned vectors; or null.
+  const fuse::Node* load_to_align(std::int64_t lanes) const {
+    const bool chunks_are_long = order_.kind == plan::Order::Kind::RaggedRows || reduction_.spread;
+    if (!target_.is_gpu() || !chunks_are_long || reduction_.reduced.size() > 1 ||
+        order_.lanes < plan::kWidestVector)
+      return nullptr;
+    const auto load = std::find_if(group_.nodes.begin(), group_.nodes.end(), [&](const fuse::Node& node) {
+      return node.kind == Kind::Load && node.axes == group_.all_axes() && node.operands.empty() &&
+             fuse::unit_stride_axis(node) == reduction_.reduced[0] && group_.arguments[node.number].aligned;
+    });
+    return load != group_.nodes.end() && lanes < full_vector(load->dtype) ? &*load : nullptr;
+  }
+
   /// Lays the planned order over chunks, steps, registers, threads and a vector.
   void place_row() {
     std::vector<AxisId> axes = reduced_axes();
-    const std::int64_t lanes = choose_vector(axes);
-    const bool is_exact =
-        axes.size() == 1 || schedule_.sizes().multiple_of(group_.extents[axes.back()]) >= lanes;
-    axes.back() = vectorize(editor_, axes.back(), lanes);
-    AxisId row = editor_.merge(axes);
-    if (is_exact) schedule_.tree.bound(row, ceil_quotient(length_, lanes));
+    std::int64_t lanes = choose_vector(axes);
+    const fuse::Node* to_align = load_to_align(lanes);
+    if (to_align != nullptr) lanes = full_vector(to_align->dtype);
 
     // Narrow accesses leave a thread several lanes, so that it still has enough bytes in flight.
     const std::int64_t vectors = order_.lanes / lanes;
-    if (target_.is_gpu())
-      threads_ = std::min(vectors, std::max<std::int64_t>(order_.lanes / kLanesPerThread, target_.wave_size));
+    if (target_.is_gpu()) {
+      const std::int64_t least = order_.lanes < kLeastLanesForWave ? kLeastThreadsOnRow : target_.wave_size;
+      threads_ = std::min(vectors, std::max(order_.lanes / kLanesPerThread, least));
+    }
     const std::int64_t lane_threads = threads_;
-    if (order_.chunk != 0 && (is_exact || reduction_.spread))
-      row = place_chunks_of(row, order_.chunk / lanes);
+    const AxisId row = to_align != nullptr ? aligned_vectors(*to_align, lanes) : whole_vectors(axes, lanes);
 
     const auto [steps, side_by_side] = editor_.split(row, vectors);
     const auto [own_lanes, threads] = editor_.split(side_by_side, lane_threads);
@@ -105,22 +129,49 @@ class RowScheduler {
 
     editor_.parallelize(threads, Parallel::Thread);
     const std::int64_t elements_a_step = order_.lanes / lane_threads;
-    if (limit(steps) <= kMostUnrolledElements / elements_a_step) {
-      editor_.parallelize(steps, Parallel::Unroll);
-    } else {
-      editor_[steps].unroll = static_cast<int>(kElementsInFlight / elements_a_step);
-    }
+    if (limit(steps) <= kMostUnrolledElements / elements_a_step)
+      return editor_.parallelize(steps, Parallel::Unroll);
+    streamed_ = steps;
+    batch_ = std::max<std::int64_t>(kElementsInFlight / elements_a_step, 1);
+  }
+
+  /// Returns the loop over the vectors of a chunk.
+  AxisId whole_vectors(std::vector<AxisId> axes, std::int64_t lanes) {
+    const bool is_exact =
+        axes.size() == 1 || schedule_.sizes().multiple_of(group_.extents[axes.back()]) >= lanes;
+    axes.back() = vectorize(editor_, axes.back(), lanes);
+    const AxisId row = editor_.merge(axes);
+    if (is_exact) schedule_.tree.bound(row, ceil_quotient(length_, lanes));
+    return order_.chunk != 0 && (is_exact || reduction_.spread) ? place_chunks(row, order_.chunk / lanes)
+                                                                : row;
+  }
+
+  /// The same, with each chunk starting at the last aligned address before it.
+  AxisId aligned_vectors(const fuse::Node& load, std::int64_t lanes) {
+    AxisId row = reduction_.reduced[0];
+    const Expr start = load.index - Expr::axis(row);
+    schedule_.tree.bound(row, length_);
+    if (order_.chunk != 0) row = place_chunks(row, order_.chunk);
+    if (schedule_.sizes().multiple_of(start) < lanes)
+      row = editor_.shift(row, graph::floor_mod(start, lanes), lanes - 1);
+    return vectorize(editor_, row, lanes);
   }
 
   /// Neighbouring chunks go to the blocks of a cluster, then to the warps of a block, and the rest in turn.
-  AxisId place_chunks_of(AxisId row, std::int64_t chunk) {
+  AxisId place_chunks(AxisId row, std::int64_t chunk) {
     auto [chunks, within] = editor_.split(row, chunk);
     editor_.rfactor(chunks, Role::Chunk);
     if (reduction_.spread) editor_.parallelize(chunks, Parallel::Block);
     if (reduction_.spread || !target_.is_gpu()) return within;
 
-    if (limit(chunks) * threads_ > kMostThreads && target_.max_cluster > 1) {
-      const std::int64_t blocks = ceil_power_of_two(limit(chunks)) * threads_ / kThreadsInCluster;
+    const std::int64_t resident_bytes = length_ * reused_bytes_per_element(group_, row_axes_);
+    const bool is_too_large =
+        limit(chunks) * threads_ > kMostThreads || resident_bytes > kMostBytesWithoutCluster;
+    if (is_too_large && target_.max_cluster > 1 && threads_ >= target_.wave_size && !has_column_sums()) {
+      const std::int64_t blocks =
+          std::min(ceil_power_of_two(limit(chunks)),
+                   std::max(ceil_power_of_two(limit(chunks)) * threads_ / kThreadsInCluster,
+                            ceil_power_of_two(resident_bytes) / kMostBytesWithoutCluster));
       const auto [rest, cluster] = editor_.split(chunks, std::min<std::int64_t>(blocks, target_.max_cluster));
       editor_.parallelize(cluster, Parallel::Cluster);
       chunks = rest;
@@ -140,7 +191,7 @@ class RowScheduler {
 
   void place_rows(AxisId rows) {
     const bool walks = has_column_sums();
-    const std::int64_t room = (walks ? kLeastWalkerThreads : kLeastThreads) / ceil_power_of_two(threads_);
+    const std::int64_t room = kLeastThreads / ceil_power_of_two(threads_);
     const std::int64_t side_by_side =
         target_.is_gpu() ? std::clamp<std::int64_t>(limit(rows), 1, std::max<std::int64_t>(room, 1)) : 1;
     if (side_by_side > 1) {
@@ -182,6 +233,8 @@ class RowScheduler {
   NestEditor editor_;
   std::int64_t threads_ = 1;  // of one block, on one row
   std::int64_t rows_ahead_ = 0;
+  AxisId streamed_ = -1;  // a loop over steps that is too long to unroll
+  std::int64_t batch_ = 1;
 };
 
 }  // namespace

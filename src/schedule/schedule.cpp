@@ -18,6 +18,7 @@ std::string spell_extent(const Schedule& schedule, AxisId id) {
     const std::string text = spell_extent(schedule, part);
     return text.find(' ') == std::string::npos ? text : "(" + text + ")";
   };
+  if (axis.kind == Axis::Kind::Shifted) return operand(axis.source) + " shifted";
   if (axis.kind == Axis::Kind::Merged) return operand(axis.source) + "*" + operand(axis.partner);
   if (axis.kind != Axis::Kind::Outer) return schedule.group.spell(axis.extent);
   if (!schedule.tree[id + 1].extent.constant()) return formatted("up to {}", axis.limit);

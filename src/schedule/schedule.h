@@ -40,6 +40,10 @@ struct Schedule {
   AxisTree tree;
   std::vector<Placement> placements;  // by node
 
+  /// How many threads an SM is meant to hold, which tells the GPU's compiler how many registers each may use.
+  /// Left to itself it saves registers by issuing one load at a time.
+  int resident_threads = 0;
+
   std::string scheduler;
   std::vector<std::string> declined;
 

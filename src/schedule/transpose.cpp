@@ -11,7 +11,7 @@ using Kind = fuse::Node::Kind;
 
 // A row of a tile of 16-bit elements is one 128-byte line.
 constexpr std::int64_t kTile = 64;
-constexpr std::int64_t kThreads = 256;
+constexpr std::int64_t kThreads = 512;
 // Enough for several blocks on an SM, on every GPU.
 constexpr std::int64_t kSharedBudget = 48 * 1024;
 constexpr std::int64_t kBankBytes = 4;

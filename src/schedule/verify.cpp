@@ -54,6 +54,25 @@ class StageVerifier {
     }
   }
 
+  /// The elements in one chunk, from a loop over chunks: all that the splits on the way to it left inside.
+  std::int64_t chunk_length(AxisId chunks) const {
+    const AxisTree& tree = schedule_.tree;
+    while (is_part_of_chunks(tree[chunks].source)) chunks = tree[chunks].source;
+    const Loop& last = own_.loops.back();
+    const bool counts_vectors =
+        last.parallel == Parallel::Vectorize && schedule_.reduces(stage_, last) && last.axis < chunks;
+    return tree[chunks + 1].limit * (counts_vectors ? tree[last.axis].limit : 1);
+  }
+
+  /// Whether every loop that comes from this axis is one over chunks.
+  bool is_part_of_chunks(AxisId axis) const {
+    return std::all_of(own_.loops.begin(), own_.loops.end(), [&](const Loop& loop) {
+      AxisId ancestor = loop.axis;
+      while (ancestor > axis) ancestor = schedule_.tree[ancestor].source;
+      return ancestor != axis || loop.role == Role::Chunk;
+    });
+  }
+
   /// From the outside in: chunks, steps and lanes, as many of each as the order says or the length allows.
   void check_order() const {
     std::int64_t lanes = 1;
@@ -64,6 +83,7 @@ class StageVerifier {
       if ((axis.roots & fuse::axis_set(node_.reduced)) == 0 || axis.limit == 1) continue;
       if (loop.role == Role::Chunk) {
         expect(lanes == 1 && steps == 1, "has its chunks outermost");
+        expect(chunk_length(loop.axis) == node_.order.chunk, "has its planned chunks");
         has_chunks = true;
       } else if (loop.keeps_iterations_apart()) {
         lanes *= axis.limit;
@@ -74,7 +94,6 @@ class StageVerifier {
     }
     const bool fits_in_lanes = steps == 1 && !has_chunks && lanes <= node_.order.lanes;
     expect(is_power_of_two(lanes) && (lanes == node_.order.lanes || fits_in_lanes), "has its planned lanes");
-    if (has_chunks) expect(lanes * steps == node_.order.chunk, "has its planned chunks");
   }
 
   const Schedule& schedule_;

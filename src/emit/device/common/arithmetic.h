@@ -61,6 +61,11 @@ template <class V> SF_INLINE V quotient(V a, V b) {
   return V(Unsigned<V>(a) / Unsigned<V>(b == 0 ? b + 1 : b));
 }
 
+//: quotient_by_inverse
+SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
+  return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
+}
+
 //: integer_div
 template <class V> SF_INLINE V integer_div(V a, V b) {
   const auto traps = (b == 0) | (b == -1);

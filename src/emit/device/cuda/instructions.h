@@ -10,11 +10,52 @@ SF_INLINE void sync_wave() { __syncwarp(); }
 //: sync_cluster
 SF_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
-//: leave_cluster
-SF_INLINE void leave_cluster() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+//: shared_address
+SF_INLINE u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
-//: await_cluster
-SF_INLINE void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+//: open_inbox
+SF_INLINE void open_inbox(i64* inbox, i32 bytes) {
+  if (threadIdx.x != 0) return;
+  asm volatile(
+      "mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+      "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(inbox)),
+      "r"(bytes)
+      : "memory");
+}
+
+//: announce_inboxes
+// A full release would make every warp wait for a fence across the GPU.
+SF_INLINE void announce_inboxes() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+
+//: await_inboxes
+SF_INLINE void await_inboxes() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+//: send
+#define SF_SEND(type)                                                                                   \
+  "{ .reg .b32 to, inbox; mapa.shared::cluster.u32 to, %1, %3; mapa.shared::cluster.u32 inbox, %2, %3;" \
+  "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." type " [to], %0, [inbox]; }"
+template <class T> SF_INLINE void send(T value, T* to, i32 rank, i64* inbox) {
+  const u32 place = shared_address(to), counter = shared_address(inbox);
+  if constexpr (sizeof(T) == 4) {
+    asm volatile(SF_SEND("b32")::"r"(reinterpret<u32>(value)), "r"(place), "r"(counter), "r"(rank)
+                 : "memory");
+  } else {
+    asm volatile(SF_SEND("b64")::"l"(reinterpret<u64>(value)), "r"(place), "r"(counter), "r"(rank)
+                 : "memory");
+  }
+}
+
+//: receive
+SF_INLINE void receive(i64* inbox) {
+  for (u32 done = 0; !done;) {
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%1], 0;"
+        "selp.b32 %0, 1, 0, p; }"
+        : "=r"(done)
+        : "r"(shared_address(inbox))
+        : "memory");
+  }
+}
 
 //: admit_next_kernel
 SF_INLINE void admit_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
@@ -29,7 +70,7 @@ SF_INLINE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];
 // Without the mask it reads nothing, and writes zeros.
 template <int N, class T> SF_INLINE void copy_async(T* to, const T* from, bool mask) {
   constexpr int kBytes = N * sizeof(T);
-  const u32 place = __cvta_generic_to_shared(to);
+  const u32 place = shared_address(to);
   if constexpr (kBytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(from), "r"(mask ? 16 : 0)
                  : "memory");
