@@ -79,12 +79,14 @@ function(surefuse_tests name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT SUREFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel_cache)
 endfunction()
 
-# surefuse_project_tests(): the installation, and the scripts behind `make lint`.
+# surefuse_project_tests(): the installation, the scripts behind `make lint`, and the kept generated code.
 function(surefuse_project_tests)
   add_test(NAME install WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
             -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -P tests/install/install_test.cmake)
   add_test(NAME scripts WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND python3 tests/scripts/scripts_test.py)
+  add_test(NAME generated_code WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND python3 scripts/generated_code.py $<TARGET_FILE:surefuse>)
 
   # The install test builds the example; this only gives clang-tidy its flags.
   add_library(surefuse_example OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/rms_norm.cpp)

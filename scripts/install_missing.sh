@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Installs what a Makefile target needs and this machine lacks: Debian packages with apt, and PyPI's into VENV.
 #
-#   install_missing.sh VENV [build] [test] [format] [lint] [nvrtc]
+#   install_missing.sh VENV [build] [test] [python] [format] [lint] [fuzz] [nvrtc]
 set -euo pipefail
 
 venv=$1
 shift
 debian=()
 pypi=()
+requirements=
 
 need_program() { command -v "$1" >/dev/null || debian+=("$2"); }
 
@@ -48,7 +49,7 @@ install_debian() {
 install_pypi() {
   echo "Installing into $venv: $*" >&2
   [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@"
 }
 
 for purpose in "$@"; do
@@ -65,6 +66,19 @@ for purpose in "$@"; do
       need_program python3 python3
       need_header gtest/gtest.h libgtest-dev
       need_header gmock/gmock.h libgmock-dev
+      ;;
+    python)
+      python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+        debian+=(python3-dev)
+      if ! cmp -s tests/python/requirements.txt "$venv/requirements.txt"; then
+        requirements=tests/python/requirements.txt
+        pypi+=(--requirement "$requirements")
+      fi
+      ;;
+    fuzz)
+      need_program clang++ clang
+      need_package libclang-rt-dev
+      need_package libomp-dev
       ;;
     format)
       need_program clang-format clang-format
@@ -86,3 +100,4 @@ done
 if ((${#pypi[@]})) && ! python3 -c 'import ensurepip' 2>/dev/null; then debian+=(python3-venv ca-certificates); fi
 if ((${#debian[@]})); then install_debian "${debian[@]}"; fi
 if ((${#pypi[@]})); then install_pypi "${pypi[@]}"; fi
+if [[ -n $requirements ]]; then cp "$requirements" "$venv/requirements.txt"; fi

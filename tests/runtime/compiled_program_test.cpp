@@ -50,7 +50,7 @@ TEST(CompiledProgram, GivesOutputTypesWithoutPointers) {
 }
 
 TEST(CompiledProgram, TakesValuesForSymbolsThatNoInputBinds) {
-  const CompiledProgram compiled(Program::parse("y = iota(N) * 2\noutput y"));
+  const CompiledProgram compiled(Program::parse("symbol N\ny = iota(N) * 2\noutput y"));
   std::vector<std::int64_t> y(3);
   const Buffer output(y.data(), DType::I64, {3});
   EXPECT_THAT(error_of([&] { compiled.run({}, {output}); }), HasSubstr("N"));

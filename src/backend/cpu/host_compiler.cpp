@@ -1,6 +1,8 @@
 #include "backend/cpu/host_compiler.h"
 
 #include <iterator>
+#include <map>
+#include <mutex>
 #include <sstream>
 
 #include "backend/flags.h"
@@ -39,9 +41,18 @@ Command find_compiler() {
 
 class HostCompiler final : public Compiler {
  public:
+  /// A process asks each compiler once, since that takes longer than loading a kernel from the cache.
   std::string version() const override {
-    const std::string output = run({"--version"}, "to give its version");
-    return output.substr(0, output.find('\n'));
+    static std::mutex mutex;
+    static std::map<std::pair<Command, std::vector<std::string>>, std::string> versions;
+    const std::pair key(command_, path_folders());
+    const std::lock_guard lock(mutex);
+    std::string& version = versions[key];
+    if (version.empty()) {
+      const std::string output = run({"--version"}, "to give its version");
+      version = output.substr(0, output.find('\n'));
+    }
+    return version;
   }
 
   std::vector<std::string> flags(Format format) const override { return flags_for(Toolchain::Host, format); }
@@ -66,8 +77,8 @@ class HostCompiler final : public Compiler {
     command.insert(command.end(), arguments.begin(), arguments.end());
     const ProcessResult result = run_process(command);
     if (result.status == 0) return result.output;
-    fail("'{}' failed {} ({}){}{}", join(command_, " "), job, describe_ending(result), result.output.empty() ? "" : ":\n",
-         result.output);
+    fail("'{}' failed {} ({}){}{}", join(command_, " "), job, describe_ending(result),
+         result.output.empty() ? "" : ":\n", result.output);
   }
 
   Command command_ = find_compiler();

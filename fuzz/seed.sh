@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Starts a fuzzer's corpus from the project's own files.
+#
+#   seed.sh files|fuse|ptx SUREFUSE CORPUS
+set -euo pipefail
+
+surefuse=$2
+corpus=$3
+mkdir -p "$corpus"
+
+case $1 in
+  files)
+    stored=tests/formats/1
+    cp "$stored/dump/manifest.jsonl" "$stored/native/kernel.json" "$stored/cache.export" "$corpus"
+    printf launch-001-k-arg008-buffer-base0x10+0x8-fmt-1.bin >"$corpus/name"
+    for out in "$corpus" "$corpus/out.safetensors"; do
+      "$surefuse" run "$stored/program.fuse" --dim N=2 --device cpu --out "$out" >/dev/null
+    done
+    ;;
+  fuse) cp examples/programs/*.fuse benchmarks/workloads/*.fuse "$corpus" ;;
+  ptx)
+    for program in examples/programs/*.fuse; do
+      "$surefuse" emit "$program" --target sm_90 --format ptx --out "$corpus" >/dev/null 2>&1
+    done
+    ;;
+esac
