@@ -30,10 +30,11 @@ class Folder {
   State run() {
     if (!fold_.ordered) {
       fold_vector();
-      fold_within_wave();
+      fold_in_pairs(wave_bits());
     }
+    if (is_too_large_to_gather()) fold_in_pairs(unfolded_);
     fold_across_waves();
-    fold_within_wave();
+    fold_in_pairs(wave_bits());
     fold_vector();
     return std::move(state_);
   }
@@ -60,7 +61,25 @@ class Folder {
     return otherwise;
   }
 
-  State from_partner(const State& sent, int bit) const {
+  /// Between waves, the states pass through shared memory. Later steps send no more than the first.
+  State from_other_wave(const State& sent, int bit) {
+    const Expr thread = context_.thread_bits(~0);
+    State received;
+    for (std::size_t part = 0; part < sent.size(); ++part) {
+      const ir::Type type = builder_.type_of(sent[part]);
+      if (part == pair_buffers_.size())
+        pair_buffers_.push_back(add_buffer(type.dtype, context_.mapping.threads * type.lanes));
+      context_.store(pair_buffers_[part], address(thread, type, kNone), sent[part]);
+    }
+    for (std::size_t part = 0; part < sent.size(); ++part) {
+      const Expr partner = thread + bit * (1 - 2 * context_.thread_bits(bit));
+      received.push_back(load(pair_buffers_[part], builder_.type_of(sent[part]), partner, kNone));
+    }
+    return received;
+  }
+
+  State from_partner(const State& sent, int bit) {
+    if (bit > wave_bits()) return from_other_wave(sent, bit);
     const Value distance = builder_.integer(DType::I32, bit);
     return changed(sent, [&](Value part) {
       return builder_.effect({Opcode::Shuffle, builder_.type_of(part), {part, distance}});
@@ -82,11 +101,11 @@ class Folder {
     for (const int bit : bits) state_ = reducer_.merge(state_, from_partner(state_, bit));
   }
 
-  /// Two partners each take one half of their vectors. That halves the shuffles at every step, and leaves the
-  /// bit to stand for the vector's halves, whose turn comes after the threads'.
-  void fold_within_wave() {
-    std::vector<int> halves;
-    for (const int bit : highest_first(unfolded_ & wave_bits())) {
+  /// Two partners each take one half of their vectors. That halves what is exchanged at every step, and
+  /// leaves the bit to stand for the vector's halves, whose turn comes after the threads'.
+  void fold_in_pairs(int mask) {
+    int halves = 0;
+    for (const int bit : highest_first(unfolded_ & mask)) {
       if (!has_lanes_to_fold()) {
         fold_bits({bit});
         continue;
@@ -95,27 +114,57 @@ class Folder {
       const State sent = select(takes_lower, half(1), half(0));
       const State kept = select(takes_lower, half(0), half(1));
       state_ = reducer_.merge(kept, from_partner(sent, bit));
-      halves.push_back(bit);
+      halves |= bit;
     }
-    fold_bits(halves);
-    unfolded_ &= ~wave_bits();
+    unfolded_ = (unfolded_ & ~mask) | halves;
+    if (halves > wave_bits()) return;
+    fold_bits(highest_first(halves));
+    unfolded_ &= ~halves;
+  }
+
+  /// Whether the waves had better fold in pairs than each read the states of all, and can.
+  bool is_too_large_to_gather() const {
+    const int wave_mask = unfolded_ & ~wave_bits();
+    if (wave_mask == 0 || fold_.cluster || exists(values_of(wave_mask) - 1, wave_mask).constant() < 0)
+      return false;
+    if (context_.mapping.threads % (2 * highest_first(wave_mask).front()) != 0) return false;
+    std::int64_t numbers = 0;
+    for (const Value part : state_) numbers += builder_.lanes_of(part);
+    return numbers * values_of(wave_mask) / values_of(helpers(values_of(wave_mask))) > kMostNumbersReadAtOnce;
+  }
+
+  /// Threads of a wave that would all do the same share out the reading. Returns the bits that tell them
+  /// apart.
+  int helpers(std::int64_t entries) const {
+    int mask = entries > kMostStatesReadByAll ? wave_bits() & ~own_mask() : 0;
+    while (values_of(mask) > entries) mask -= highest_first(mask).front();
+    return mask;
+  }
+
+  int add_buffer(DType dtype, std::int64_t count) const {
+    return builder_.add_buffer(
+        {.name = "partial", .space = ir::Space::Shared, .dtype = dtype, .count = count});
+  }
+
+  Value load(int buffer, ir::Type type, const Expr& slot, Value rank) const {
+    const Address at = address(slot, type, kNone);
+    return builder_.effect({.opcode = rank == kNone ? Opcode::Load : Opcode::LoadRemote,
+                            .type = type,
+                            .operands = {at.offset, rank},
+                            .buffer = buffer,
+                            .alignment = at.alignment});
   }
 
   /// The threads that hold different states, apart from the waves that are being folded.
   int own_mask() const { return fold_.kept_bits | (unfolded_ & wave_bits()); }
   Expr slot_of(const Expr& wave) { return wave * values_of(own_mask()) + context_.thread_bits(own_mask()); }
 
-  /// Leaves each wave's states in shared memory, which the first call sets aside.
+  /// Leaves each wave's states in shared memory.
   void publish(int wave_mask) {
     const Value writes = indexer_.mask({context_.is_first_thread(own_mask() | wave_mask)});
     for (std::size_t part = 0; part < state_.size(); ++part) {
       const ir::Type type = builder_.type_of(state_[part]);
-      if (part == buffers_.size()) {
-        buffers_.push_back(builder_.add_buffer({.name = "partial",
-                                                .space = ir::Space::Shared,
-                                                .dtype = type.dtype,
-                                                .count = values_of(wave_mask | own_mask()) * type.lanes}));
-      }
+      buffers_.push_back(add_buffer(type.dtype, values_of(wave_mask | own_mask()) * type.lanes));
       context_.store(buffers_[part], address(slot_of(context_.thread_bits(wave_mask)), type, writes),
                      state_[part]);
     }
@@ -145,10 +194,7 @@ class Folder {
     std::int64_t bytes = 0;
     for (const Value part : state_) {
       const DType dtype = builder_.type_of(part).dtype;
-      buffers_.push_back(builder_.add_buffer({.name = "partial",
-                                              .space = ir::Space::Shared,
-                                              .dtype = dtype,
-                                              .count = values_of(wave_mask) * ceil_power_of_two(blocks)}));
+      buffers_.push_back(add_buffer(dtype, values_of(wave_mask) * ceil_power_of_two(blocks)));
       builder_.effect({.opcode = Opcode::Send,
                        .operands = {part, slot, rank, sends},
                        .number = inbox,
@@ -159,18 +205,6 @@ class Folder {
     was_sent_ = true;
   }
 
-  /// A barrier for each step, but only one other state in a thread's registers at a time.
-  void fold_waves_in_pairs(int wave_mask) {
-    const Expr wave = context_.thread_bits(wave_mask);
-    std::int64_t distance = values_of(wave_mask);
-    for (const int bit : highest_first(wave_mask)) {
-      publish(wave_mask);
-      distance /= 2;
-      const Expr partner = wave + distance * (1 - 2 * context_.thread_bits(bit));
-      state_ = reducer_.merge(state_, read(slot_of(partner), 0, 0));
-    }
-  }
-
   void fold_across_waves() {
     const int wave_mask = unfolded_ & ~wave_bits();
     const std::int64_t waves = values_of(wave_mask);
@@ -178,15 +212,7 @@ class Folder {
     if (entries == 1) return;
     unfolded_ &= wave_bits();
 
-    // Threads of a wave that would all do the same share out the reading.
-    int helper_mask = entries > kMostStatesReadByAll ? wave_bits() & ~own_mask() : 0;
-    while (values_of(helper_mask) > entries) helper_mask -= highest_first(helper_mask).front();
-    std::int64_t numbers = 0;
-    for (const Value part : state_) numbers += entries / values_of(helper_mask) * builder_.lanes_of(part);
-    const bool all_waves_exist = exists(waves - 1, wave_mask).constant() >= 0;
-    if (numbers > kMostNumbersReadAtOnce && !fold_.cluster && all_waves_exist)
-      return fold_waves_in_pairs(wave_mask);
-
+    const int helper_mask = helpers(entries);
     if (can_send()) {
       send_to_cluster(wave_mask);
     } else {
@@ -234,19 +260,13 @@ class Folder {
 
     State state;
     for (std::size_t part = 0; part < buffers_.size(); ++part) {
-      const ir::Type type = builder_.type_of(state_[part]);
-      const Address at = address(slot, type, kNone);
       const bool in_range = indexer_.range_of(block).high <= last_block;
       const bool is_remote = fold_.cluster && !was_sent_;
       const Value rank =
           is_remote ? builder_.cast(indexer_.value(in_range ? block : graph::minimum(block, last_block)),
                                     DType::I32)
                     : kNone;
-      state.push_back(builder_.effect({.opcode = is_remote ? Opcode::LoadRemote : Opcode::Load,
-                                       .type = type,
-                                       .operands = {at.offset, rank},
-                                       .buffer = buffers_[part],
-                                       .alignment = at.alignment}));
+      state.push_back(load(buffers_[part], builder_.type_of(state_[part]), slot, rank));
     }
     return select(indexer_.mask(conditions), state, reducer_.identity());
   }
@@ -258,6 +278,7 @@ class Folder {
   const Fold& fold_;
   State state_;
   std::vector<int> buffers_;  // shared, one for each part of the state
+  std::vector<int> pair_buffers_;
   bool was_sent_ = false;
   int unfolded_ = 0;  // bits of a thread's number
 };

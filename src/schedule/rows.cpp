@@ -19,6 +19,7 @@ constexpr std::int64_t kMostThreads = 512;
 constexpr std::int64_t kThreadsInCluster = 256;
 // Three such blocks fit in an SM's shared memory.
 constexpr std::int64_t kMostBytesWithoutCluster = 65536;
+constexpr std::int64_t kThreadsIfInShared = 0;
 constexpr std::int64_t kLanesPerThread = 8;
 // With narrow accesses, half a warp on a short row has more bytes in flight, and still fills a sector.
 constexpr std::int64_t kLeastLanesForWave = 128;
@@ -63,7 +64,8 @@ class RowScheduler {
     blocks_first_vector_last(nest_);
     schedule_.follow(nest_);
     const bool waits_in_shared = keep_rows_on_chip(schedule_, nest_, row_axes_, target_);
-    if (target_.is_gpu()) schedule_.resident_threads = waits_in_shared ? 0 : kThreadsWithAmpleRegisters;
+    if (target_.is_gpu())
+      schedule_.resident_threads = waits_in_shared ? kThreadsIfInShared : kThreadsWithAmpleRegisters;
     if (has_column_sums()) schedule_.resident_threads = kWalkingThreads;
     if (streamed_ >= 0) load_in_batches(schedule_, nest_, streamed_, batch_);
     look_ahead();
