@@ -18,9 +18,9 @@ B ?= HEAD
 FUZZER ?= files
 FUZZ_SECONDS ?= 1200
 
-# What comes from PyPI goes here. Surefuse looks for NVRTC in every environment on PATH.
+# What comes from PyPI goes here. Surefuse looks for NVRTC and hipRTC in every environment on PATH.
 VENV ?= $(CURDIR)/.venv
-export PATH := $(PATH):$(VENV)/bin
+export PATH := $(PATH):$(VENV)/bin:$(VENV)/gpu-tools/bin
 
 EXAMPLE := examples/programs/layer_norm.fuse --dim M=512 --dim N=1024
 CXX_FILES = $(shell find benchmarks examples fuzz include python src tests -name '*.cpp' -o -name '*.h' | sort)

@@ -79,6 +79,22 @@ function(surefuse_tests name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT SUREFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel_cache)
 endfunction()
 
+# surefuse_hip_tests(): tests/hip, with a stand-in for the runtime and, if there is one, HIP's header to compare with.
+function(surefuse_hip_tests)
+  surefuse_tests(hip cli)
+  add_library(hip_stand_in MODULE ${PROJECT_SOURCE_DIR}/tests/hip_stand_in/stand_in.cpp)
+  target_include_directories(hip_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(hip_stand_in PRIVATE surefuse_options)
+  add_dependencies(hip_tests hip_stand_in)
+  target_compile_definitions(hip_tests PRIVATE SUREFUSE_HIP_STAND_IN="$<TARGET_FILE:hip_stand_in>")
+  find_path(SUREFUSE_HIP_INCLUDE hip/hip_runtime_api.h
+    HINTS ${PROJECT_SOURCE_DIR}/.venv/gpu-tools ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES include)
+  if(SUREFUSE_HIP_INCLUDE)
+    target_include_directories(hip_tests SYSTEM PRIVATE ${SUREFUSE_HIP_INCLUDE})
+    target_compile_definitions(hip_tests PRIVATE SUREFUSE_HAS_HIP_HEADER)
+  endif()
+endfunction()
+
 # surefuse_project_tests(): the installation, the scripts behind `make lint`, and the kept generated code.
 function(surefuse_project_tests)
   add_test(NAME install WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

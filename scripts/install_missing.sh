@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a Makefile target needs and this machine lacks: Debian packages with apt, and PyPI's into VENV.
 #
-#   install_missing.sh VENV [build] [test] [python] [format] [lint] [fuzz] [nvrtc]
+#   install_missing.sh VENV [build] [test] [python] [format] [lint] [fuzz] [nvrtc] [hip]
 set -euo pipefail
 
 venv=$1
@@ -9,6 +9,7 @@ shift
 debian=()
 pypi=()
 requirements=
+wants_hip=false
 
 need_program() { command -v "$1" >/dev/null || debian+=("$2"); }
 
@@ -52,6 +53,24 @@ install_pypi() {
   "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@"
 }
 
+# hipRTC and the two disassemblers come from conda-forge, whose package has no headers; Triton's wheel has HIP's.
+install_hip() {
+  local tools=$venv/gpu-tools conda
+  if [[ ! -x $tools/bin/nvdisasm ]]; then
+    conda=$(command -v micromamba || command -v mamba || command -v conda) || {
+      echo "Please install micromamba or conda, and try again: hipRTC comes from conda-forge" >&2
+      exit 2
+    }
+    echo "Installing hipRTC into $tools" >&2
+    "$conda" create --quiet --yes --prefix "$tools" -c conda-forge hip-runtime-amd=6.3 llvm-tools=19 cuda-nvdisasm
+  fi
+  if [[ ! -d $tools/include/hip ]]; then
+    install_pypi --no-deps --target "$tools/wheel" triton==3.6.0
+    mv "$tools/wheel/triton/backends/amd/include/hip" "$tools/include/"
+    rm -r "$tools/wheel"
+  fi
+}
+
 for purpose in "$@"; do
   case $purpose in
     build)
@@ -90,6 +109,7 @@ for purpose in "$@"; do
       need_python_tool mypy 2.5.0
       ;;
     nvrtc) need_nvrtc ;;
+    hip) wants_hip=true ;;
     *)
       echo "unknown purpose '$purpose'" >&2
       exit 2
@@ -97,7 +117,8 @@ for purpose in "$@"; do
   esac
 done
 
-if ((${#pypi[@]})) && ! python3 -c 'import ensurepip' 2>/dev/null; then debian+=(python3-venv ca-certificates); fi
+if { ((${#pypi[@]})) || $wants_hip; } && ! python3 -c 'import ensurepip' 2>/dev/null; then debian+=(python3-venv ca-certificates); fi
 if ((${#debian[@]})); then install_debian "${debian[@]}"; fi
 if ((${#pypi[@]})); then install_pypi "${pypi[@]}"; fi
 if [[ -n $requirements ]]; then cp "$requirements" "$venv/requirements.txt"; fi
+if $wants_hip; then install_hip; fi

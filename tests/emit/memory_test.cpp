@@ -230,7 +230,7 @@ TEST_P(Memory, AFaultInAnyLaneFailsTheLaunch) {
   const LoadedKernel kernel(device(), b.kernel);
   kernel.run(1, {by_value(15)});
   // A trap would spoil a real GPU's context for the tests after this one.
-  if (GetParam() == "cuda") return;
+  if (GetParam() == "cuda" || GetParam() == "hip") return;
   EXPECT_THROW(kernel.run(1, {by_value(14)}), Error);
 }
 

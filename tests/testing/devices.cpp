@@ -10,6 +10,14 @@ namespace {
 
 void fail_fatally(const char* reason) { FAIL() << reason; }
 
+bool has_amd_gpu() {
+  try {
+    return backend::open_device("hip") != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> cuda_device_names() {
@@ -24,6 +32,7 @@ std::vector<std::string> cuda_device_names() {
 std::vector<std::string> device_names() {
   std::vector<std::string> names = cuda_device_names();
   names.insert(names.begin(), "cpu");
+  if (has_amd_gpu()) names.emplace_back("hip");
   return names;
 }
 
@@ -38,7 +47,7 @@ std::string missing_nvrtc() {
 }
 
 void OnEachDevice::SetUp() {
-  if (GetParam() != "cpu") {
+  if (GetParam() != "cpu" && GetParam() != "hip") {
     SUREFUSE_NEEDS_NVRTC();
   }
   device_ = backend::open_device(GetParam());

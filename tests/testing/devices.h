@@ -17,9 +17,9 @@
 
 namespace surefuse::test {
 
-/// "cpu", "sim", and "cuda" if there is a GPU.
+/// "cpu", "sim", and "cuda" or "hip" if there is such a GPU.
 std::vector<std::string> device_names();
-/// The same without "cpu".
+/// Those that run CUDA.
 std::vector<std::string> cuda_device_names();
 
 /// Why NVRTC cannot be used, or nothing. With `CI=true`, a reason also fails the test.

@@ -35,7 +35,7 @@ template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* f
 
 //: load_if
 struct MaskedReader {
-  bool mask;
+  i32 mask;  // hipRTC would keep a struct of one bool in memory
   template <class A> SF_INLINE A read(const A* at) const { return read_constant_if(mask, at); }
 };
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
