@@ -25,6 +25,8 @@ from cases import Case
 from measure import Measurer
 from results import OURS, PEERS, Result, Run
 
+_SECONDS_TO_EXIT = 3
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -43,7 +45,11 @@ def parse_arguments() -> argparse.Namespace:
 
 def serve(connection: Connection, make_measurer: Callable[[], Measurer], job: str) -> None:
     measurer = make_measurer()
-    while case := connection.recv():
+    while True:
+        try:
+            case = connection.recv()
+        except EOFError:
+            return
         try:
             connection.send(getattr(measurer, job)(case))
         except Exception:
@@ -77,6 +83,8 @@ class Worker:
 
     def stop(self) -> None:
         if self._process is not None:
+            self._connection.close()
+            self._process.join(_SECONDS_TO_EXIT)
             self._process.kill()
             self._process.join()
             self._process = None

@@ -66,6 +66,8 @@ class NumPy(Library):
         _native.register_numpy(module.ndarray)
 
     def view(self, tensor: Any, stream: int) -> View:
+        if hasattr(tensor, "mask"):
+            raise TypeError("a kernel would ignore a masked array's mask; pass `array.filled(value)`")
         return _native.view(tensor)
 
     def allocator(self, layout: View, place: Place) -> Callable[[], object]:

@@ -91,6 +91,9 @@ def call_loosely(function: str, /, *arguments: object, **keywords: object) -> An
     for synonym in _SYNONYMS.keys() & keywords.keys():
         for name in _PARAMETERS[function].intersection(_SYNONYMS[synonym]) - keywords.keys():
             keywords[name] = keywords.pop(synonym)
+    if function == "squeeze" and len(arguments) + len(keywords) == 1:
+        for extent in getattr(arguments[0], "shape", ()):
+            int(extent)  # the result's rank depends on it
     return call(function, *arguments, **keywords)
 
 

@@ -20,6 +20,14 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(autouse=True, scope="session")
+def empty_caches(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in ("SUREFUSE_CACHE_DIR", "TRITON_CACHE_DIR"):
+            patch.setenv(variable, str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def fresh_state():
     torch.compiler.reset()

@@ -7,7 +7,9 @@ from surefuse._torch.rules import (  # noqa: F401
     indexing,
     losses,
     norms,
+    pooling,
     reductions,
+    special,
     views,
 )
 from surefuse._torch.rules.registry import DECOMPOSED, RULES, Kind, Rule, Type, Unsupported, rule_for
