@@ -1,6 +1,7 @@
 // Parses arbitrary text as PTX and runs its kernels for a few steps. Anything but an `Error` is a fault.
 #include <algorithm>
 #include <cstring>
+#include <random>
 
 #include "sim/simulator.h"
 #include "surefuse/error.h"
@@ -33,12 +34,40 @@ void run(const Module& module, const Kernel& kernel, size_t variety) {
       launch.buffers.push_back({parameter.name, data, kBufferBytes, role, role == Role::Scratch});
       value = reinterpret_cast<uintptr_t>(data);
     }
-    if (parameter.size > 0) std::memcpy(&launch.parameters[parameter.offset], &value, std::min(parameter.size, sizeof value));
+    if (parameter.size > 0)
+      std::memcpy(&launch.parameters[parameter.offset], &value, std::min(parameter.size, sizeof value));
   }
   module.launch(kernel.name, launch);
 }
 
+/// The piece of `text` around `place` that holds none of `separators`.
+std::string_view piece_at(std::string_view text, size_t place, std::string_view separators) {
+  const size_t begin = text.find_last_of(separators, place) + 1;
+  return text.substr(begin, text.find_first_of(separators, begin) - begin);
+}
+
+/// Replaces a word or a statement by another of the text, or a word by a number at some limit.
+std::string with_one_piece_replaced(std::string_view text, std::minstd_rand& random) {
+  constexpr std::string_view kNumbers[] = {"0",  "1",     "-1",         "3",          "32",
+                                           "64", "65536", "2147483647", "4294967296", "9223372036854775808"};
+  const std::string_view separators = random() % 3 == 0 ? ";" : " \t\n.,;[]{}()+";
+  const std::string_view old = piece_at(text, random() % text.size(), separators);
+  const std::string_view fresh = random() % 4 == 0 ? kNumbers[random() % std::size(kNumbers)]
+                                                   : piece_at(text, random() % text.size(), separators);
+  return std::string(text).replace(old.data() - text.data(), old.size(), fresh);
+}
+
 }  // namespace
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
+
+// Few changes of bytes get past the parser, so half the changes are of whole words.
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  std::minstd_rand random(seed);
+  if (size == 0 || random() % 2 == 0) return LLVMFuzzerMutate(data, size, most);
+  const std::string text = with_one_piece_replaced({reinterpret_cast<const char*>(data), size}, random);
+  return text.copy(reinterpret_cast<char*>(data), most);
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
