@@ -58,6 +58,7 @@ test-python:
 	PYTHONPATH=$(abspath $(BUILD))/python SUREFUSE_CACHE_DIR=$(abspath $(BUILD))/kernel_cache \
 		$(VENV)/bin/python -m pytest -q
 
+lint: override BUILD := $(BUILD)/lint
 lint:
 	@$(install_missing) build test python format lint
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
@@ -65,7 +66,7 @@ lint:
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	python3 scripts/check_includes.py
-	$(call configure,ON,ON)
+	$(call configure,ON,ON) -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	python3 scripts/tidy.py $(BUILD) --jobs $(JOBS)
 
 format:

@@ -16,12 +16,26 @@ target_compile_options(surefuse_options INTERFACE
 target_compile_options(surefuse_options INTERFACE -DNDEBUG)
 target_link_libraries(surefuse_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
+# Most of a small source's time goes into these. A compiler cache does better without them.
+if(CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+set(SUREFUSE_COMMON_HEADERS
+  <algorithm> <array> <cmath> <functional> <map> <memory> <mutex> <optional> <set> <span> <string> <variant> <vector>
+  <fmt/core.h>)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/support/format.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
 # surefuse_folder(NAME): the sources under src/NAME become the target surefuse_NAME.
 function(surefuse_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
   if(sources)
     add_library(surefuse_${name} OBJECT ${sources})
     target_link_libraries(surefuse_${name} PUBLIC surefuse_options)
+    if(name MATCHES "^(support|sim|backend)$")  # the last two have flags of their own
+      target_precompile_headers(surefuse_${name} PRIVATE ${SUREFUSE_COMMON_HEADERS})
+    else()
+      target_precompile_headers(surefuse_${name} REUSE_FROM surefuse_support)
+    endif()
   endif()
 endfunction()
 
@@ -53,6 +67,10 @@ function(surefuse_test_support)
   add_library(surefuse_testing STATIC ${sources})
   target_include_directories(surefuse_testing PUBLIC ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(surefuse_testing PUBLIC surefuse_options GTest::gmock)
+  # Tests spend their time in the library and in compilers; optimizing them only slows the build. A precompiled
+  # header serves only sources with the same flags, and a program would get -fPIE.
+  target_compile_options(surefuse_testing PUBLIC -O0 -fPIC)
+  target_precompile_headers(surefuse_testing PRIVATE ${SUREFUSE_COMMON_HEADERS} <gmock/gmock.h>)
 endfunction()
 
 # surefuse_tests(NAME [FOLDER...]): the sources under tests/NAME become NAME_tests, linked with the folders, or
@@ -73,8 +91,7 @@ function(surefuse_tests name)
     target_link_libraries(${name}_tests PRIVATE libsurefuse)
   endif()
   target_link_options(${name}_tests PRIVATE LINKER:--gc-sections)
-  # Tests spend their time in the library and in compilers; optimizing them only slows the build.
-  target_compile_options(${name}_tests PRIVATE -O0)
+  target_precompile_headers(${name}_tests REUSE_FROM surefuse_testing)
   add_test(NAME ${name} COMMAND ${name}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT SUREFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel_cache)
 endfunction()
@@ -95,7 +112,7 @@ function(surefuse_hip_tests)
   endif()
 endfunction()
 
-# surefuse_project_tests(): the installation, the scripts behind `make lint`, and the kept generated code.
+# surefuse_project_tests(): the installation, the scripts, the kept generated code and the manual's examples.
 function(surefuse_project_tests)
   add_test(NAME install WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
@@ -103,8 +120,12 @@ function(surefuse_project_tests)
   add_test(NAME scripts WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND python3 tests/scripts/scripts_test.py)
   add_test(NAME generated_code WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND python3 scripts/generated_code.py $<TARGET_FILE:surefuse>)
+  add_test(NAME manual WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND python3 scripts/run_manual.py $<TARGET_FILE:surefuse>)
+  set_tests_properties(install manual PROPERTIES ENVIRONMENT SUREFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel_cache)
 
-  # The install test builds the example; this only gives clang-tidy its flags.
-  add_library(surefuse_example OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/rms_norm.cpp)
-  target_link_libraries(surefuse_example PRIVATE surefuse_options)
+  # Other builds compile these; this only gives clang-tidy their flags.
+  file(GLOB others CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/cpp/*.cpp ${PROJECT_SOURCE_DIR}/fuzz/*.cpp)
+  add_library(surefuse_others OBJECT EXCLUDE_FROM_ALL ${others})
+  target_link_libraries(surefuse_others PRIVATE surefuse_options)
 endfunction()

@@ -35,8 +35,7 @@ def faults_under(folder: Path, allowed: set[str]) -> Iterator[str]:
             if include is None:
                 continue
             parts = include.group(1).split("/")
-            # The build writes the .inc files, and they belong to the folder that includes them.
-            if (parts[0] not in allowed or ".." in parts) and not parts[-1].endswith(".inc"):
+            if parts[0] not in allowed or ".." in parts:
                 yield f"{path}:{number}: {folder.name}/ may not include {include.group(1)}"
 
 

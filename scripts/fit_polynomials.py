@@ -1,4 +1,4 @@
-"""Writes src/emit/device/common/polynomials.h, for the elementary functions. Needs mpmath and clang-format."""
+"""Writes src/emit/device/common/polynomials.h for the elementary functions. Needs mpmath and clang-format."""
 
 import struct
 import subprocess

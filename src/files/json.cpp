@@ -33,9 +33,12 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
     open_.back().key = std::move(key);
     return true;
   }
-  bool parse_error(std::size_t position, const std::string& /*token*/,
-                   const nlohmann::detail::exception& /*error*/) override {
-    fail("invalid JSON at byte {}", position);
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const nlohmann::detail::exception& error) override {
+    // "[json.exception.parse_error.101] parse error at line 1, column 3: ..."
+    std::string_view reason = error.what();
+    reason.remove_prefix(reason.find("] ") + 2);
+    fail("invalid JSON: {}", reason.substr(0, std::min<std::size_t>(reason.find("; last read"), 200)));
   }
 
  private:

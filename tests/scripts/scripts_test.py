@@ -25,7 +25,7 @@ class InFolder(unittest.TestCase):
 
     def script(self, name, *arguments):
         command = [sys.executable, SCRIPTS / name, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
+        return subprocess.run(command, cwd=self.root, capture_output=True, text=True, check=False)
 
 
 class CheckIncludes(InFolder):
@@ -50,6 +50,27 @@ class CheckIncludes(InFolder):
     def test_public_headers_include_only_each_other(self):
         self.assertTrue(self.accepts("include/surefuse/a.h", "surefuse/b.h"))
         self.assertFalse(self.accepts("include/surefuse/a.h", "support/b.h"))
+
+
+class RunManual(InFolder):
+    def passes(self, page):
+        self.write("examples/a.txt", "one\n  two\n")
+        self.write("benchmarks/b.txt", "")
+        self.write("docs/page.md", page)
+        return self.script("run_manual.py", "surefuse").returncode == 0
+
+    def test_a_block_must_end_as_it_says(self):
+        self.assertTrue(self.passes("<!-- run -->\n```sh\ncat examples/a.txt\n```\n```sh\nfalse\n```\n"))
+        self.assertFalse(self.passes("<!-- run -->\n```sh\nfalse\ntrue\n```\n"))
+        self.assertFalse(self.passes("<!-- run: status 1 -->\n```sh\ntrue\n```\n"))
+
+    def test_a_quotation_must_be_in_its_file(self):
+        self.assertTrue(self.passes("<!-- from: examples/a.txt -->\n```\none\ntwo\n```\n"))
+        self.assertFalse(self.passes("<!-- from: examples/a.txt -->\n```\none\nthree\n```\n"))
+
+    def test_a_link_must_lead_to_a_file(self):
+        self.assertTrue(self.passes("[a](page.md#top)"))
+        self.assertFalse(self.passes("[a](other.md)"))
 
 
 @unittest.skipUnless(shutil.which("clang-tidy"), "needs clang-tidy")

@@ -43,7 +43,8 @@ int whole_number(const Json& json, int least) {
 graph::Program parse_as_extent(const std::string& formula) {
   try {
     if (formula.find_first_of("[]#;\r\n") == std::string::npos) {
-      graph::Program program = text::parse(formatted("input formula__: bool[{}]\noutput formula__\n", formula));
+      graph::Program program =
+          text::parse(formatted("input formula__: bool[{}]\noutput formula__\n", formula));
       if (program[program.inputs[0].value].shape.size() == 1) return program;
     }
   } catch (const Error&) {  // its message would show a program that the user never wrote
@@ -61,7 +62,8 @@ Expr read_formula(const Json& json, const GeneratedKernel& kernel) {
   return graph::substitute(program[program.inputs[0].value].shape[0], [&](graph::Variable symbol) {
     const std::string& name = program.symbols[symbol.id];
     const auto found = std::find(names.begin(), names.end(), name);
-    if (found == names.end()) fail("the kernel has no integer parameter '{}'{}", name, suggestion(name, names));
+    if (found == names.end())
+      fail("the kernel has no integer parameter '{}'{}", name, suggestion(name, names));
     return Expr::symbol(static_cast<int>(found - names.begin()));
   });
 }
@@ -107,8 +109,8 @@ void check_parameters(const Json& listed, const GeneratedKernel& kernel) {
 LaunchFile default_launch_file(const GeneratedKernel& kernel) { return {{{kernel.entry}}}; }
 
 LaunchFile read_launch_file(const Json& json, const GeneratedKernel& kernel) {
-  if (const std::int64_t version = json["version"].integer(); version != kLaunchFileVersion) {
-    fail("it has version {} of the format, and this release knows {}", version, kLaunchFileVersion);
+  if (const std::string version = json["version"].compact(); version != std::to_string(kLaunchFileVersion)) {
+    fail("it has version {:.20} of the format, and this release knows {}", version, kLaunchFileVersion);
   }
   check_members(json, {"version", "grid", "block", "shared_bytes", "parameters", "prepare", "scratch_bytes",
                        // What `emit` adds for its reader.
@@ -117,7 +119,8 @@ LaunchFile read_launch_file(const Json& json, const GeneratedKernel& kernel) {
 
   LaunchFile file;
   with_member(json, "prepare", [&](const Json& launches) {
-    if (launches.items().size() > kMostPreparingLaunches) fail("there may be {} at most", kMostPreparingLaunches);
+    if (launches.items().size() > kMostPreparingLaunches)
+      fail("there may be {} at most", kMostPreparingLaunches);
     for (const Json& launch : launches.items()) {
       check_members(launch, {"name", "grid", "block", "shared_bytes"});
       file.steps.push_back(read_step(launch, kernel));
@@ -125,7 +128,8 @@ LaunchFile read_launch_file(const Json& json, const GeneratedKernel& kernel) {
     }
   });
   file.steps.push_back(read_step(json, kernel));
-  with_member(json, "scratch_bytes", [&](const Json& bytes) { file.scratch_bytes = read_formula(bytes, kernel); });
+  with_member(json, "scratch_bytes",
+              [&](const Json& bytes) { file.scratch_bytes = read_formula(bytes, kernel); });
   return file;
 }
 
