@@ -3,8 +3,11 @@ import torch
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
+torch.backends.cudnn.allow_tf32 = False
+
 
 def pytest_addoption(parser):
+    parser.addoption("--samples", type=int, help="at most this many of OpInfo's for an operator and a dtype")
     parser.addoption(
         "--thorough", action="store_true", help="all of PyTorch's OpInfo samples, and every model"
     )
@@ -32,4 +35,3 @@ def empty_caches(tmp_path_factory):
 def fresh_state():
     torch.compiler.reset()
     torch.manual_seed(0)
-    torch.backends.cudnn.allow_tf32 = False

@@ -1,10 +1,11 @@
 """PyTorch's own samples (OpInfo) for the operators that Surefuse takes, and for their gradients.
 
-Without --thorough, one sample of a few. To keep compiling short, many samples share a graph.
+Without --thorough, three samples each of a few. To keep compiling short, many samples share a graph.
 """
 
 import functools
 import itertools
+import random
 import warnings
 
 import pytest
@@ -147,7 +148,7 @@ def assert_close(got, expected, exact):
     torch.testing.assert_close(got, expected, **tolerance)
 
 
-@pytest.mark.parametrize(("info", "dtype"), cases())
+@pytest.mark.parametrize(("info", "dtype"), list(cases()))
 def test_gives_eager_values(info, dtype, device, request):
     if not info.supports_dtype(dtype, device):
         pytest.skip("PyTorch does not have it for this dtype")
@@ -155,8 +156,10 @@ def test_gives_eager_values(info, dtype, device, request):
     samples = list(usable_samples(info, dtype, device))
     if not samples:
         pytest.skip("no sample uses only our operators")
-    if not request.config.getoption("thorough"):
-        samples = samples[:: max(len(samples) // 3, 1)][:3]
+    most = request.config.getoption("samples") or (
+        len(samples) if request.config.getoption("thorough") else 3
+    )
+    samples = random.Random(0).sample(samples, min(most, len(samples)))
     for sample, results in zip(samples, run_fused(samples), strict=True):
         exact = run_eagerly(sample, torch.float64) if dtype == torch.bfloat16 else [None] * len(results)
         for position, values in enumerate(zip(results, run_eagerly(sample), exact, strict=True)):
