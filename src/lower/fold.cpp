@@ -286,7 +286,12 @@ class Folder {
 }  // namespace
 
 State fold_states(Context& context, const Reducer& reducer, const Fold& fold, State state) {
-  return Folder(context, reducer, fold, std::move(state)).run();
+  if (!fold.cluster || !fold.cluster_first) return Folder(context, reducer, fold, std::move(state)).run();
+  Fold blocks{.cluster = true, .kept_bits = fold.kept_bits};
+  for (const Fold::Threads& threads : fold.threads) blocks.kept_bits |= threads.field.mask();
+  Fold rest = fold;
+  rest.cluster = false;
+  return fold_states(context, reducer, rest, fold_states(context, reducer, blocks, std::move(state)));
 }
 
 }  // namespace surefuse::lower

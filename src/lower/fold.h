@@ -21,8 +21,9 @@ struct Fold {
   bool cluster = false;
   bool vector = false;
 
-  int kept_bits = 0;     // of a thread's number: they tell separate folds apart
-  bool ordered = false;  // otherwise the cheapest order is taken
+  int kept_bits = 0;           // of a thread's number: they tell separate folds apart
+  bool ordered = false;        // otherwise the cheapest order is taken
+  bool cluster_first = false;  // a target without clusters can match that, whatever the threads do
 
   bool operator==(const Fold&) const = default;
 };

@@ -130,7 +130,8 @@ Schedule adapt_to_target(Schedule schedule, const plan::Target& target) {
       const bool is_missing = (loop.parallel == Parallel::Thread && !target.is_gpu()) ||
                               (loop.parallel == Parallel::Cluster && target.max_cluster == 1);
       if (is_missing)
-        loop = {loop.axis, Parallel::Serial, loop.takes_folded_results() ? Role::Chunk : Role::Lane};
+        loop = {loop.axis, Parallel::Serial, loop.takes_folded_results() ? Role::Chunk : Role::Lane, 1,
+                loop.parallel};
     }
   }
   return schedule;

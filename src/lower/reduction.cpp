@@ -36,7 +36,8 @@ Reduction::Reduction(Context& context, NodeId stage)
 
 Reduction::Level Reduction::make_level(int begin, int end) const {
   Level level{begin};
-  level.fold.ordered = node_.order.is_fixed();
+  level.fold.ordered = node_.order.is_fixed() || context_.math.portable;
+  level.fold.cluster_first = level.fold.ordered && !node_.order.is_fixed();
   for (int i = 0; i < std::ssize(loops_); ++i) {
     const Loop& loop = loops_[i];
     const bool is_thread = loop.parallel == Parallel::Thread;
@@ -52,6 +53,9 @@ Reduction::Level Reduction::make_level(int begin, int end) const {
       level.fold.vector = level.fold.vector || loop.parallel == Parallel::Vectorize;
     }
   }
+  // Loops that stand in for a cluster or for threads fold when those would.
+  std::stable_sort(level.apart.begin(), level.apart.end(),
+                   [](const Loop& a, const Loop& b) { return a.stands_for < b.stands_for; });
   return level;
 }
 
@@ -105,16 +109,17 @@ State Reduction::step(const Coordinates& at, const State& operands) {
 /// By halving, in place. The result is left with the first iteration of the loops that were kept apart.
 void Reduction::fold_accumulators(const Level& level) const {
   const StageBuffer& accumulators = *level.accumulators;
-  std::int64_t left = 1;
-  for (const Loop& loop : level.apart) left *= context_.limit_of(loop);
-  const std::int64_t stride = accumulators.count() / left;
-  while (left > 1) {
-    const std::int64_t half = ceil_power_of_two(left) / 2;
-    context_.indexer.repeat((left - half) * stride, unrolls(level), [&](const Expr& i) {
-      const State lower = accumulators.get(i);
-      accumulators.set(i, reducer_.merge(lower, accumulators.get(i + half * stride)));
-    });
-    left = half;
+  std::int64_t stride = accumulators.count();
+  for (const Loop& loop : level.apart) {
+    stride /= context_.limit_of(loop);
+    for (std::int64_t left = context_.limit_of(loop); left > 1;) {
+      const std::int64_t half = ceil_power_of_two(left) / 2;
+      context_.indexer.repeat((left - half) * stride, unrolls(level), [&](const Expr& i) {
+        const State lower = accumulators.get(i);
+        accumulators.set(i, reducer_.merge(lower, accumulators.get(i + half * stride)));
+      });
+      left = half;
+    }
   }
 }
 

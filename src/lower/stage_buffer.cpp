@@ -128,7 +128,11 @@ Value StageBuffer::read(const Coordinates& at, int part) const {
     return context_.builder.pure(read_vector(buffer, clamped(index(at), count_)), depth_);
   }
   const int alignment = is_shared_ ? widest_alignment(context_.builder.kernel().buffers[buffer].dtype) : 1;
-  return context_.load(buffer, indexer.address(clamped(element(at), elements_), kNone, alignment), depth_);
+  // Clamping whole vectors keeps their lanes side by side.
+  const bool by_vector = same_lanes && !(is_shared_ && context_.schedule.placements[stage_].layout);
+  const Expr offset = by_vector ? clamped(index(at), count_) * lanes_ + indexer.lane(lanes_)
+                                : clamped(element(at), elements_);
+  return context_.load(buffer, indexer.address(offset, kNone, alignment), depth_);
 }
 
 State StageBuffer::get(const Expr& index) const {

@@ -19,8 +19,8 @@ constexpr std::int64_t kShortRowChunk = 1024;
 // A row that waits in shared memory, or is not kept at all, needs no registers, and longer chunks fold less.
 constexpr std::int64_t kLongRowChunk = 2048;
 constexpr std::int64_t kRunningMaximumChunk = 8192;
-// Eight warps in each of a cluster's blocks.
-constexpr std::int64_t kMostChunksInRow = 64;
+// Sixteen warps in each of a cluster's blocks.
+constexpr std::int64_t kMostChunksInRow = 128;
 constexpr std::int64_t kBlocksInCluster = 8;
 
 // Aligned vectors over a ragged row rotate its lanes, which halving does not notice. But they also cross the
@@ -28,6 +28,7 @@ constexpr std::int64_t kBlocksInCluster = 8;
 constexpr std::int64_t kShortestRaggedRow = 2048;
 constexpr std::int64_t kRaggedStepsPerLane = 8;
 constexpr std::int64_t kMostRaggedLanes = 4096;
+constexpr std::int64_t kRaggedRunningMaximumLanes = 1024;
 constexpr std::int64_t kLongestRaggedChunk = 65536;
 constexpr std::int64_t kLeastRaggedChunk = 16384;
 
@@ -47,7 +48,11 @@ constexpr std::int64_t kBlockChunks = 512;
 constexpr std::int64_t kCpuLanes = 64;
 constexpr std::int64_t kCpuChunk = 16384;
 
-Order ragged_order(std::int64_t padded) {
+Order ragged_order(std::int64_t padded, graph::Op op) {
+  // Merging running maxima is costly, and their row takes no room, so it has fewer lanes and longer chunks.
+  if (op == graph::Op::SumExp)
+    return {kRaggedRunningMaximumLanes, padded <= kLongestRaggedChunk ? 0 : kLongestRaggedChunk,
+            Order::Kind::RaggedRows};
   const std::int64_t lanes = std::min(padded / kRaggedStepsPerLane, kMostRaggedLanes);
   if (padded <= kLongestRaggedChunk) return {lanes, 0, Order::Kind::RaggedRows};
   return {kBlockLanes, std::max(kLeastRaggedChunk, padded / kBlocksInCluster), Order::Kind::RaggedRows};
@@ -57,7 +62,7 @@ Order gpu_order(const Row& row) {
   const std::int64_t padded = ceil_power_of_two(row.length);
   if (padded > kLongestRow)
     return {kBlockLanes, std::clamp(padded / kBlockChunks, kLeastBlockChunk, kMostBlockChunk)};
-  if (row.is_ragged && padded >= kShortestRaggedRow) return ragged_order(padded);
+  if (row.is_ragged && padded >= kShortestRaggedRow) return ragged_order(padded, row.op);
   const std::int64_t lanes = std::clamp(padded / kStepsPerLane, std::min(padded, kLeastLanes), kWarpLanes);
   std::int64_t chunk =
       padded <= kLongestRowInRegisters || row.dtype == DType::F64 ? kShortRowChunk : kLongRowChunk;

@@ -100,7 +100,7 @@ void load_in_batches(Schedule& schedule, Nest nest, AxisId loop, std::int64_t ba
       placement = {};
     }
   }
-  const bool is_simple = std::ssize(group.nodes) <= kMostNodesInFewRegisters && bytes <= kMostBatchBytes / 2;
+  const bool is_simple = std::ssize(group.nodes) <= kMostNodesInFewRegisters && bytes <= kMostBatchBytes / 4;
   if (schedule.resident_threads != 0 && is_simple) schedule.resident_threads = kStreamingThreads;
 }
 

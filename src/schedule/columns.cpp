@@ -13,12 +13,12 @@ constexpr std::int64_t kThreads = 256;
 constexpr std::int64_t kLeastThreadsAcross = 8;
 // A small kernel's time is its chain of loads, so more threads go down, and two vectors still fill a sector.
 constexpr std::int64_t kLeastThreadsAcrossIfSmall = 2;
-constexpr std::int64_t kLoadsInFlightIfSmall = 8;
-// Four blocks for each of an H100's 132 SMs. It fixes the order of the sums, so it is the same on every GPU.
-constexpr std::int64_t kBlocksToFillGpu = 528;
+
+// Two blocks for each of an H100's 132 SMs. It fixes the order of the sums, so it is the same on every GPU.
+constexpr std::int64_t kBlocksToFillGpu = 264;
 // Fewer rows than this do not repay a thread's share of the fold.
 constexpr std::int64_t kLeastRowsPerThread = 4;
-constexpr std::int64_t kLoadsInFlight = 4;
+constexpr std::int64_t kLoadsInFlight = 8;
 constexpr std::int64_t kMostAccumulators = 32;
 constexpr std::int64_t kMostThreadsDown = 64;
 // Each divides the partial results that the next kernel has to read.
@@ -54,7 +54,7 @@ Tile gpu_tile(const Schedule& schedule, const fuse::Node& reduction, std::int64_
   if (planned_lanes == 0) {
     // Threads go down the columns as far as it takes to fill the GPU, unless blocks can do that.
     const std::int64_t wanted =
-        reduction.spread ? kThreadsDownIfSpread : kBlocksToFillGpu * kThreads / vectors;
+        reduction.spread ? kThreadsDownIfSpread : 2 * kBlocksToFillGpu * kThreads / vectors;
     const std::int64_t least_across = is_small(sizes) ? kLeastThreadsAcrossIfSmall : kLeastThreadsAcross;
     const std::int64_t spare = kThreads / std::min(vectors, kThreads);
     tile.down =
@@ -125,8 +125,9 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
   schedule.follow(nest);
   if (!on_gpu) return std::nullopt;
   schedule.resident_threads = kThreadsWithAmpleRegisters;
-  const std::int64_t in_flight = is_small(schedule.sizes()) ? kLoadsInFlightIfSmall : kLoadsInFlight;
-  const std::int64_t batch = std::min(in_flight / schedule.tree[own_lanes].limit, schedule.tree[steps].limit);
+
+  const std::int64_t batch =
+      std::min(kLoadsInFlight / schedule.tree[own_lanes].limit, schedule.tree[steps].limit);
   if (batch > 1) load_in_batches(schedule, nest, steps, batch);
   return std::nullopt;
 }

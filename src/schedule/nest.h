@@ -24,7 +24,8 @@ struct Loop {
   AxisId axis = 0;
   Parallel parallel = Parallel::Serial;
   Role role = Role::Step;
-  int unroll = 1;  // how many iterations of a serial loop are issued together
+  int unroll = 1;                          // how many iterations of a serial loop are issued together
+  Parallel stands_for = Parallel::Serial;  // what it was, if the target lacks that
 
   bool is_sequential() const { return parallel == Parallel::Serial || parallel == Parallel::Unroll; }
   bool takes_folded_results() const { return role == Role::Chunk || role == Role::Total; }

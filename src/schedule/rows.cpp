@@ -17,13 +17,10 @@ constexpr std::int64_t kLeastThreads = 128;
 constexpr std::int64_t kMostThreads = 512;
 // Once a row needs a cluster, smaller blocks overlap better.
 constexpr std::int64_t kThreadsInCluster = 256;
-// Three such blocks fit in an SM's shared memory.
-constexpr std::int64_t kMostBytesWithoutCluster = 65536;
-constexpr std::int64_t kThreadsIfInShared = 0;
+// Six such blocks fit in an SM's shared memory.
+constexpr std::int64_t kMostBytesWithoutCluster = 32768;
+
 constexpr std::int64_t kLanesPerThread = 8;
-// With narrow accesses, half a warp on a short row has more bytes in flight, and still fills a sector.
-constexpr std::int64_t kLeastLanesForWave = 128;
-constexpr std::int64_t kLeastThreadsOnRow = 16;
 // Beyond this, unrolling a row only adds code.
 constexpr std::int64_t kMostUnrolledElements = 64;
 constexpr std::int64_t kElementsInFlight = 32;
@@ -36,7 +33,10 @@ constexpr std::int64_t kCpuWalkers = 64;
 // So few threads cannot hide the latency of DRAM by themselves. They ask L2 for their next rows.
 constexpr std::int64_t kWalkerLookahead = 1;
 // The same for a long row, whose blocks load nothing while they compute: a few microseconds' traffic ahead.
-constexpr std::int64_t kLookaheadElements = 0;
+constexpr std::int64_t kLookaheadElements = 1 << 21;
+
+// Longer rows gain nothing by it: those in shared memory are already a large part of what L2 holds.
+constexpr std::int64_t kLeastRowsAhead = 16;
 
 class RowScheduler {
  public:
@@ -64,9 +64,10 @@ class RowScheduler {
     blocks_first_vector_last(nest_);
     schedule_.follow(nest_);
     const bool waits_in_shared = keep_rows_on_chip(schedule_, nest_, row_axes_, target_);
-    if (target_.is_gpu())
-      schedule_.resident_threads = waits_in_shared ? kThreadsIfInShared : kThreadsWithAmpleRegisters;
+    if (target_.is_gpu()) schedule_.resident_threads = waits_in_shared ? 0 : kThreadsWithAmpleRegisters;
     if (has_column_sums()) schedule_.resident_threads = kWalkingThreads;
+    if (waits_in_shared && !has_column_sums() && length_ <= kLookaheadElements / kLeastRowsAhead)
+      rows_ahead_ = kLookaheadElements / length_;
     if (streamed_ >= 0) load_in_batches(schedule_, nest_, streamed_, batch_);
     look_ahead();
   }
@@ -115,10 +116,8 @@ class RowScheduler {
 
     // Narrow accesses leave a thread several lanes, so that it still has enough bytes in flight.
     const std::int64_t vectors = order_.lanes / lanes;
-    if (target_.is_gpu()) {
-      const std::int64_t least = order_.lanes < kLeastLanesForWave ? kLeastThreadsOnRow : target_.wave_size;
-      threads_ = std::min(vectors, std::max(order_.lanes / kLanesPerThread, least));
-    }
+    if (target_.is_gpu())
+      threads_ = std::min(vectors, std::max<std::int64_t>(order_.lanes / kLanesPerThread, target_.wave_size));
     const std::int64_t lane_threads = threads_;
     const AxisId row = to_align != nullptr ? aligned_vectors(*to_align, lanes) : whole_vectors(axes, lanes);
 
@@ -208,8 +207,6 @@ class RowScheduler {
       rows_ahead_ = kWalkerLookahead * walkers * side_by_side;
     } else if (walks) {
       rows = editor_.split_into(rows, kCpuWalkers).first;
-    } else if (target_.is_gpu() && !reduction_.spread && threads_ >= kThreadsInCluster) {
-      rows_ahead_ = ceil_quotient(kLookaheadElements, length_);
     }
     editor_.parallelize(rows, Parallel::Block);
   }
