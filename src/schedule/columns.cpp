@@ -83,6 +83,7 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
   const Group& group = schedule.group;
   const fuse::Node* reduction = main_reduction(group);
   if (reduction == nullptr || reduction->is_scan()) return "the group has no reduction but a scan";
+  if (reduction->reduced.empty()) return "the reduction is over one element";
   const bool on_gpu = machine.target.is_gpu();
   const plan::Order order = reduction->order;
   const std::int64_t length = schedule.sizes().reduced_limit;

@@ -178,9 +178,11 @@ class StageSplitter {
                                                   .index = read,
                                                   .axes = second_.all_axes()}));
     }
-    // The stores have every block loop, so the reduction can share all those that lie outside its
-    // accumulators.
-    schedule_.placements[reduction].position = schedule_.first_reduced_loop(reduction);
+    // The stores have all its outer loops.
+    const auto unrolled = std::find_if(loops.begin(), loops.end(),
+                                       [](const Loop& loop) { return loop.parallel == Parallel::Unroll; });
+    schedule_.placements[reduction].position =
+        std::min<int>(schedule_.first_reduced_loop(reduction), unrolled - loops.begin());
     return append(second_, std::move(merging));
   }
 

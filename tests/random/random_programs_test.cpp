@@ -15,11 +15,13 @@ namespace {
 using Check = std::function<::testing::AssertionResult(const RandomCase&)>;
 
 void check_seeds(std::uint64_t first, std::uint64_t count, const Check& check) {
-  if (const auto given = environment_variable("SUREFUSE_TEST_SEEDS")) {
+  const auto given = environment_variable("SUREFUSE_TEST_SEEDS");
+  if (given) {
     first = std::stoull(*given);
     count = std::stoull(given->substr(given->find(':') + 1));
   }
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    if (given) std::fprintf(stderr, "%d\r", static_cast<int>(seed));  // the last one shows where a crash was
     const RandomCase generated = random_case(seed);
     if (check(generated)) continue;
     const RandomCase smallest = shrink(generated, [&](const RandomCase& each) { return !check(each); });
