@@ -1,4 +1,5 @@
 #include "checking.h"
+#include "support/format.h"
 
 namespace surefuse::check {
 namespace {
@@ -13,7 +14,7 @@ TEST_F(Exercises, EachSkeletonFailsAndEachSolutionPassesByTheCommandInItsComment
   std::erase(names, "README.md");
   ASSERT_EQ(names.size(), 12);
   for (const std::string& name : names) {
-    const std::string folder = kExercises + "/" + name;
+    const std::string folder = formatted("{}/{}", kExercises, name);
     const std::string skeleton = read_file(folder + "/skeleton.cu");
     const std::size_t begin = skeleton.find(kCommand) + kCommand.size();
     const std::string options = skeleton.substr(begin, skeleton.find('\n', begin) - begin);

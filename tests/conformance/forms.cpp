@@ -81,6 +81,7 @@ std::vector<Form> forms_of(const Family& family) {
   std::vector<std::string> texts;
   expand(family.pattern, texts);
   std::vector<Form> forms;
+  forms.reserve(texts.size());
   for (const std::string& text : texts) forms.push_back(form_of(text, family.types));
   return forms;
 }

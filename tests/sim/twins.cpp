@@ -41,7 +41,7 @@ Outcome run_twin(const Twins& twins, bool faulty) {
   trial.launch.cluster = Dim3{twins.cluster};
   trial.launch.dynamic_shared_bytes = twins.threads * sizeof(float);
   trial.launch.step_limit = 2'000'000;
-  const Outcome outcome = trial.run();
+  Outcome outcome = trial.run();
   EXPECT_EQ(x, small_numbers(count)) << "the input must be left as it was";
   return outcome;
 }

@@ -93,7 +93,7 @@ Progress::Verdict Progress::report(bool proven) const {
   });
   const uint64_t unstarted = grid_.geometry.grid.count() - grid_.started_blocks;
   grid_.findings.report({FindingKind::NoProgress, spinner ? spinner : waiter}, [&] {
-    const std::string what =
+    std::string what =
         proven ? "this loop never ends: every running thread repeats itself, and memory no longer changes"
                : formatted("no thread has finished in {} warp instructions", step_limit_);
     if (unstarted == 0 || polls_ == 0) return what;
