@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import functions
 import torch
 from torch import Tensor
+
+import functions
 
 MEGABYTE = 2**20
 
@@ -104,7 +105,7 @@ def last_level_cache_bytes() -> int:
 
 
 def cpu_cases() -> list[Case]:
-    """In f32 and bf16, with inputs that the last-level cache holds together with the results, and does not."""
+    """In f32 and bf16, at sizes that the last-level cache holds, and at sizes that it does not."""
     cache = last_level_cache_bytes()
     sizes = {"in": min(cache // 8, 4 * MEGABYTE), "out": min(max(2 * cache, 64 * MEGABYTE), 1024 * MEGABYTE)}
     cases = []

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import contenders
-import hardware
 import torch
 
+import contenders
+import hardware
 import surefuse
 
 CALLS = 500  # few enough that a GPU's queue never fills

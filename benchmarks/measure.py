@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import torch
+
 import contenders
 import timing
-import torch
 from cases import Case, as_list, bytes_of
 from results import OURS, Result
 

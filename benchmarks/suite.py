@@ -1,6 +1,7 @@
-"""Runs the suite through torch.compile, beside a copy of the same bytes and the peers, and checks each result.
+"""Runs the suite through torch.compile, beside a copy of the same bytes and the peers.
 
-It writes table.md, results.json and plot.png; the first two after every case. The status is 1 if a case failed.
+It checks each result, and writes table.md and results.json after every case and plot.png at the end. The
+status is 1 if a case failed.
 """
 
 import argparse
@@ -57,7 +58,7 @@ def serve(connection: Connection, make_measurer: Callable[[], Measurer], job: st
 
 
 class Worker:
-    """A process that takes one case after another. After a failure, which may have spoilt it, a new one starts."""
+    """A process that takes one case after another. A failure may spoil it, so a new one then starts."""
 
     def __init__(self, make_measurer: Callable[[], Measurer], job: str) -> None:
         self._arguments = make_measurer, job

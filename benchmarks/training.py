@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import contenders
-import hardware
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+import contenders
+import hardware
 
 HEAD_SIZE = 128
 STEPS = 10

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+
 from compare_revisions import folder_name
 
 

@@ -51,15 +51,6 @@ auto output_types(const Executable& executable, nb::handle inputs, const nb::dic
   return types;
 }
 
-void prepare(Executable& executable, nb::handle inputs, nb::handle outputs, const nb::dict& symbols) {
-  const std::vector<Argument> arguments = to_arguments(inputs);
-  const std::vector<SymbolValue> values = symbol_values(executable.program(), symbols);
-  std::vector<Buffer> buffers;
-  for (const nb::handle output : outputs) buffers.push_back(nb::cast<const View&>(output).buffer);
-  const nb::gil_scoped_release unlocked;
-  executable.prepare(arguments, buffers, values);
-}
-
 }  // namespace
 
 std::vector<SymbolValue> symbol_values(const graph::Program& program, const nb::dict& symbols) {
@@ -80,8 +71,6 @@ void bind_executables(nb::module_& module) {
            [](Device* self, const std::string& name) {
              new (self) Device{std::make_shared<runtime::KernelStore>(backend::open_device(name))};
            })
-      .def_prop_ro("description", [](const Device& device) { return device.kernels->device().description(); })
-      .def_prop_ro("cache_bytes", [](const Device& device) { return device.kernels->device().cache_bytes(); })
       .def(
           "synchronize", [](const Device& device) { device.kernels->device().synchronize(nullptr); },
           unlocked);
@@ -98,8 +87,7 @@ void bind_executables(nb::module_& module) {
              new (self) Executable(graph::Access::graph_of(program), device.kernels,
                                    {.portable = portable, .fma = fma});
            })
-      .def("output_types", output_types)
-      .def("prepare", prepare);
+      .def("output_types", output_types);
 }
 
 }  // namespace surefuse::python

@@ -59,8 +59,6 @@ def function_table() -> dict[str, list[tuple[Any, ...]]]: ...
 
 class Device:
     def __init__(self, name: str) -> None: ...
-    description: str
-    cache_bytes: int
     def synchronize(self) -> None: ...
 
 class Allocation:
@@ -72,9 +70,6 @@ class Executable:
     def output_types(
         self, inputs: Sequence[object], symbols: Mapping[str, int]
     ) -> list[tuple[str, list[int]]]: ...
-    def prepare(
-        self, inputs: Sequence[object], outputs: Sequence[View], symbols: Mapping[str, int]
-    ) -> None: ...
 
 class Recipe:
     def __init__(

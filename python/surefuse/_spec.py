@@ -125,7 +125,7 @@ def _operand(name: str, value: Any, dtype: str | None = None) -> Operand:
         )
     torch: Any = sys.modules.get("torch")
     is_torch = torch and isinstance(value, torch.Tensor)
-    array = value.detach().cpu() if is_torch else numpy.asarray(value)
+    array: Any = value.detach().cpu() if is_torch else numpy.asarray(value)
     if not (dtype := dtype or _dtypes.name_of(array.dtype)):
         raise TypeError(f"'{name}' must be a tensor of a dtype that Surefuse has, not of {array.dtype}")
     if is_torch:

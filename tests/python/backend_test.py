@@ -2,11 +2,11 @@ import copy
 
 import pytest
 import torch
-from comparing import assert_as_eager, fuse, new_report
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import surefuse
+from comparing import assert_as_eager, fuse, new_report
 
 
 @pytest.fixture

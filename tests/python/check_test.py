@@ -42,7 +42,7 @@ def test_a_missing_mask_is_found_with_its_block_and_offsets(capsys):
         800,
     ]
     printed = capsys.readouterr().out
-    assert "800-895" in printed
+    assert "800..895 (INVALID)" in printed
     assert "tl.load(x_ptr + offsets) + 10.0" in printed
 
 

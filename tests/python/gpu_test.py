@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from comparing import fuse, needs_gpu
 
 import surefuse
+from comparing import fuse, needs_gpu
 
 pytestmark = needs_gpu
 

@@ -143,7 +143,10 @@ def test_other_threads_run_while_it_compiles(monkeypatch, tmp_path):
     started, go, compiler = tmp_path / "started", tmp_path / "go", tmp_path / "compiler"
     compiler.write_text(
         f"""#!/bin/sh
-case "$*" in *-shared*) touch {started}; timeout 30 sh -c 'until [ -e {go} ]; do sleep 0.01; done' || exit;; esac
+case "$*" in *-shared*)
+  touch {started}
+  timeout 30 sh -c 'until [ -e {go} ]; do sleep 0.01; done' || exit
+esac
 exec c++ "$@"
 """
     )

@@ -4,6 +4,7 @@ import re
 import pytest
 import torch
 import transformers
+
 from comparing import new_report
 
 VOCABULARY = 211

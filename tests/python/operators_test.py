@@ -135,7 +135,7 @@ def is_indexed_by_storage(info):
 
 
 def assert_close(got, expected, exact):
-    """Eager rounds many intermediates of a 16-bit operator, so there we may be near its f64 result instead."""
+    """Eager rounds many intermediates of a 16-bit operator, so we may be near its f64 result instead."""
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
     if not got.is_floating_point():
         return torch.testing.assert_close(got, expected)

@@ -30,7 +30,7 @@ class Writer:
     """Names follow the order of first use alone, so that equal layers give equal programs."""
 
     def __init__(self, builder: _native.Builder, factors: Mapping[sympy.Symbol, int]) -> None:
-        """A symbol with a factor is written as a multiple of it. That makes `N // 2` exact, or `N` negative."""
+        """A symbol is written as a multiple of its factor, which makes `N // 2` exact, or `N` negative."""
         self._builder = builder
         self._factors = factors
         self._sizes: dict[sympy.Expr, Any] = {}

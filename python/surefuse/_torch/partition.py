@@ -155,7 +155,7 @@ class _Partition:
             ]
 
     def _choose_repeated(self) -> None:
-        """Compares the traffic of storing a value for a later region with that of computing it again there."""
+        """Weighs the traffic of storing a value for a later region against computing it again there."""
         unique = autograd.compared_with_their_extremum(self._graph)
         broadcast = {
             self._base(operand)

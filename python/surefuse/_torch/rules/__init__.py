@@ -1,4 +1,4 @@
-"""How each ATen operator is written in the language. Importing a module of this package registers its rules."""
+"""How each ATen operator is written in the language. Importing a module here registers its rules."""
 
 from surefuse._torch.rules import (  # noqa: F401
     activations,

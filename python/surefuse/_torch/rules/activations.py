@@ -33,8 +33,8 @@ elementwise(
 )
 decompose(
     """_prelu_kernel_backward elu_backward glu glu_backward hardshrink hardsigmoid_backward hardswish_backward
-    hardtanh hardtanh_backward leaky_relu_backward log_sigmoid_backward mish_backward rrelu_with_noise_backward
-    softplus_backward softshrink threshold"""
+    hardtanh hardtanh_backward leaky_relu_backward log_sigmoid_backward mish_backward
+    rrelu_with_noise_backward softplus_backward softshrink threshold"""
 )
 
 

@@ -22,9 +22,9 @@ from surefuse._torch.rules.registry import (
 )
 from surefuse._tracing import Tensor, call
 
-_SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf erfc exp exp2 expm1 floor floor_divide
-    fmod lerp log log10 log1p log2 maximum minimum mul neg pow reciprocal remainder rsqrt sign sin sinh sqrt tan
-    tanh trunc"""
+_SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf erfc exp exp2 expm1 floor
+    floor_divide fmod lerp log log10 log1p log2 maximum minimum mul neg pow reciprocal remainder rsqrt sign
+    sin sinh sqrt tan tanh trunc"""
 _RENAMED = {
     "sgn": "sign",
     "copysign": "copysign",

@@ -77,7 +77,7 @@ def _index(out: Type, x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
 
 @rule("take")
 def _take(out: Type, x: Tensor, index: Tensor) -> Tensor:
-    return x.flatten()[index]
+    return sf.flatten(x)[index]
 
 
 @rule("masked_scatter")

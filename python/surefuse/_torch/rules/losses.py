@@ -11,8 +11,8 @@ _NONE, _MEAN, _SUM = range(3)
 
 decompose(
     """binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits huber_loss
-    huber_loss_backward mse_loss mse_loss_backward multi_margin_loss multilabel_margin_loss_forward smooth_l1_loss
-    smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward"""
+    huber_loss_backward mse_loss mse_loss_backward multi_margin_loss multilabel_margin_loss_forward
+    smooth_l1_loss smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward"""
 )
 
 

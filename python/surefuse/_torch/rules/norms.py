@@ -20,7 +20,7 @@ def _affine(x: Any, weight: Affine, bias: Affine = None) -> Any:
 
 
 def _normalize(x: Tensor, axes: list[int], eps: Any) -> Results:
-    """The normalized values, the mean, the variance and its inverse root, in the very form of `layer_norm`."""
+    """The normalized values, the mean, the variance and its inverse root, in the form of `layer_norm`."""
     variance, mean = sf.var_mean(wide(x), axes, True, 0)
     centered = wide(x) - mean
     rstd = sf.rsqrt(variance + eps)

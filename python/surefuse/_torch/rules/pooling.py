@@ -33,7 +33,7 @@ class _Axis:
         return along(moved, self.axis, 0, windows, self.stride)
 
     def covering(self, y: Tensor, j: int, extent: Any, fill: Any) -> Tensor:
-        """For each position, the value of the window that starts j windows before the last one to reach it."""
+        """For each position, the value of the jth window before the last one that starts by it."""
         shape = list(y.unsqueeze(self.axis).shape)
         shape[self.axis] = self.stride
         repeated = y.unsqueeze(self.axis).expand(shape).flatten(self.axis - 1, self.axis)
@@ -72,7 +72,7 @@ def _coverings(y: Tensor, axes: list[_Axis], out: Type, fill: Any) -> Iterator[t
 
 
 def _positions(x: Tensor, count: int) -> Tensor:
-    return sf.iota(math.prod(x.shape[-count:])).reshape(x.shape[-count:])  # type: ignore[arg-type]
+    return sf.iota(math.prod(x.shape[-count:])).reshape(x.shape[-count:])
 
 
 def _max_pool(

@@ -83,7 +83,7 @@ def wide(x: Tensor) -> Any:
 
 
 def operand(x: Any, dtype: str) -> Any:
-    """Promoted to `dtype`, and widened. A 0-d tensor often stands for a Python float, and keeps its precision."""
+    """Promoted to `dtype`, and widened. A 0-d tensor may stand for a Python float, so it is not rounded."""
     if not isinstance(x, Tensor):
         return x
     keeps_precision = x.ndim == 0 and is_float(x.dtype) and is_float(dtype) and dtype != "f64"

@@ -110,7 +110,7 @@ def _ndtri(p: Any) -> Any:
 
 
 def _bessel_i(order: int, is_scaled: bool, x: Any) -> Any:
-    """The power series up to 20, where it needs 40 terms, and from there the asymptotic one, which needs 20."""
+    """The power series up to 20, where it needs 40 terms, and then the asymptotic one, which needs 20."""
     size = abs(x)
     power = [Fraction(1, math.factorial(k) * math.factorial(k + order)) for k in range(40)]
     near = _polynomial(x * x / 4, power) * (size / 2) ** order

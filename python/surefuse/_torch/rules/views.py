@@ -1,21 +1,21 @@
 """Operators that rearrange elements without looking at them."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from surefuse import _functions as sf
-from surefuse._torch.rules.indexing import coordinate, along, padded
-from surefuse._torch.rules.registry import Kind, Type, decompose, is_constant, rule, wide
+from surefuse._torch.rules.indexing import along, coordinate, padded
+from surefuse._torch.rules.registry import Function, Kind, Type, decompose, is_constant, rule, wide
 from surefuse._tracing import Tensor
 
 decompose(
-    """channel_shuffle diag_embed im2col pixel_shuffle pixel_unshuffle reflection_pad1d
-    reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d rot90"""
+    """channel_shuffle diag_embed im2col pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
+    reflection_pad3d replication_pad1d replication_pad2d replication_pad3d rot90"""
 )
 
 
-def _view(names: str) -> Any:
+def _view(names: str) -> Callable[[Function], Function]:
     """Registers a view, and the operator that copies it."""
     copies = " ".join(f"{name}_copy" for name in names.split())
     return lambda function: rule(names, Kind.VIEW)(rule(copies)(function))
@@ -149,7 +149,7 @@ def _pad(out: Type, x: Tensor, widths: Sequence[Any], value: Any = 0) -> Tensor:
 
 
 @rule("reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward")
-def _reflection_pad_backward(out: Type, grad: Tensor, x: Tensor, widths: Sequence[Any]) -> Tensor:
+def _reflection_pad_backward(out: Type, grad: Tensor, x: Tensor, widths: Sequence[Any]) -> Any:
     grad = wide(grad)
     for axis, before, after in zip(itertools.count(-1, -1), widths[::2], widths[1::2], strict=False):
         extent, mirrored = out.shape[axis], sf.flip(grad, axis)
@@ -163,7 +163,7 @@ def _reflection_pad_backward(out: Type, grad: Tensor, x: Tensor, widths: Sequenc
 
 
 @rule("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward")
-def _replication_pad_backward(out: Type, grad: Tensor, x: Tensor, widths: Sequence[Any]) -> Tensor:
+def _replication_pad_backward(out: Type, grad: Tensor, x: Tensor, widths: Sequence[Any]) -> Any:
     grad = wide(grad)
     for axis, before, after in zip(itertools.count(-1, -1), widths[::2], widths[1::2], strict=False):
         extent, length = out.shape[axis], grad.shape[axis]
