@@ -112,6 +112,10 @@ class NestBuilder {
   void do_work(std::vector<NodeId> stages, const Coordinates& at) {
     Values values(context_, sources_, at);
     std::erase_if(stages, [&](NodeId stage) { return values.copy_async(stage); });
+    for (const NodeId load : group_.nodes_of(Kind::Load)) {
+      const NodeId host = context_.schedule.placements[load].lookahead.stage;
+      if (std::find(stages.begin(), stages.end(), host) != stages.end()) values.prefetch(load);
+    }
     // Everything is read before anything is written, since an output may be an input too.
     std::vector<State> computed;
     for (const NodeId stage : stages) {

@@ -18,7 +18,7 @@ Value Values::use(NodeId node) {
 
 Value Values::compute(NodeId id) {
   const Value value = builder_.named(evaluate(context_.group[id]), sources_.names[id]);
-  prefetch(id);
+  if (context_.schedule.placements[id].lookahead.stage < 0) prefetch(id);
   return value;
 }
 

@@ -26,12 +26,14 @@ class Values {
   Value compute(NodeId id);
   /// Fills a stage's shared memory past the registers, if it is a load that allows that.
   bool copy_async(NodeId load);
+  /// Does what the load's `Lookahead` asks for.
+  void prefetch(NodeId load);
   /// Where a load or store goes, if these further conditions hold too.
   Address address(const fuse::Node& access, Guards conditions, int lanes = 1);
 
  private:
   Value evaluate(const fuse::Node& node);
-  void prefetch(NodeId load);
+
   Value check_index(const fuse::Node& node);
   Expr here(const Expr& expr);
   /// The node's own guards, and with `in_range` those of the loops.

@@ -99,7 +99,15 @@ void arrange_for_cpu(Schedule& schedule, Nest& nest) {
   NestEditor editor(schedule.tree, nest);
   std::vector<AxisId> axes = axes_in(schedule.group.all_axes());
   if (!axes.empty()) {
-    axes.back() = editor.split(vectorize(editor, axes.back(), kCpuVector), kCpuVectorsPerBlock).first;
+    const AxisId vectors = vectorize(editor, axes.back(), kCpuVector);
+    const std::int64_t rows =
+        kCpuVectorsPerBlock / std::min(schedule.tree[vectors].limit, kCpuVectorsPerBlock);
+    if (rows > 1 && axes.size() > 1) {
+      axes.pop_back();
+      axes.back() = editor.split(axes.back(), rows).first;
+    } else {
+      axes.back() = editor.split(vectors, kCpuVectorsPerBlock).first;
+    }
   }
   editor.parallelize(editor.merge(axes), Parallel::Block);
 }

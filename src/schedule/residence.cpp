@@ -17,7 +17,7 @@ constexpr int kCopiesInFlight = 4;
 // For the folds between warps.
 constexpr std::int64_t kSharedReserveBytes = 48 * 1024;
 // A row of f32 that stays in a core's second-level cache.
-constexpr std::int64_t kLongestCpuCachedRow = 32768;
+constexpr std::int64_t kLongestCpuCachedRow = 65536;
 
 /// For each node, a bit for every pass over the row that needs it. A pass ends where a reduction is used.
 std::vector<std::uint64_t> passes(const Group& group, AxisSet row_axes) {

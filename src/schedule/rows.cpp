@@ -38,6 +38,11 @@ constexpr std::int64_t kLookaheadElements = 1 << 21;
 // Longer rows gain nothing by it: those in shared memory are already a large part of what L2 holds.
 constexpr std::int64_t kLeastRowsAhead = 16;
 
+// Two such rows fit in a core's second-level cache.
+constexpr std::int64_t kLongestCpuRowAhead = 65536;
+constexpr int kElementaryWork = 12;
+constexpr int kMostWorkUnrolled = 4;
+
 class RowScheduler {
  public:
   RowScheduler(Schedule& schedule, const Machine& machine, const fuse::Node& reduction)
@@ -64,15 +69,47 @@ class RowScheduler {
     blocks_first_vector_last(nest_);
     schedule_.follow(nest_);
     const bool waits_in_shared = keep_rows_on_chip(schedule_, nest_, row_axes_, target_);
-    if (target_.is_gpu()) schedule_.resident_threads = waits_in_shared ? 0 : kThreadsWithAmpleRegisters;
-    if (has_column_sums()) schedule_.resident_threads = kWalkingThreads;
-    if (waits_in_shared && !has_column_sums() && length_ <= kLookaheadElements / kLeastRowsAhead)
-      rows_ahead_ = kLookaheadElements / length_;
-    if (streamed_ >= 0) load_in_batches(schedule_, nest_, streamed_, batch_);
-    look_ahead();
+    if (target_.is_gpu()) {
+      finish_for_gpu(waits_in_shared);
+    } else {
+      finish_for_cpu();
+    }
   }
 
  private:
+  void finish_for_gpu(bool waits_in_shared) {
+    schedule_.resident_threads = has_column_sums() ? kWalkingThreads
+                                 : waits_in_shared ? 0
+                                                   : kThreadsWithAmpleRegisters;
+    if (streamed_ >= 0) load_in_batches(schedule_, nest_, streamed_, batch_);
+    if (waits_in_shared && !has_column_sums() && length_ <= kLookaheadElements / kLeastRowsAhead)
+      rows_ahead_ = kLookaheadElements / length_;
+    if (target_.kind == plan::Target::Kind::Cuda) look_ahead(rows_ahead_, -1);
+  }
+
+  /// Only a pass with hardly any arithmetic gains from having its accumulators in registers. The pass with
+  /// the most has the time to fetch the next row.
+  void finish_for_cpu() {
+    std::vector<int> work(group_.nodes.size());
+    const std::vector<std::vector<NodeId>> consumers = schedule_.consumers();
+    for (NodeId node = 0; node < std::ssize(work); ++node) {
+      if (group_[node].kind != Kind::Apply || (group_[node].axes & row_axes_) == 0) continue;
+      const int cost = graph::is_elementary(group_[node].op) ? kElementaryWork : 1;
+      for (const NodeId stage : schedule_.placements[node].is_stage ? std::vector{node} : consumers[node])
+        work[stage] += cost;
+    }
+    const NodeId busiest = std::max_element(work.rbegin(), work.rend()).base() - work.begin() - 1;
+    if (work[busiest] > 0 && reused_bytes_per_element(group_, row_axes_) > 0 &&
+        length_ <= kLongestCpuRowAhead)
+      look_ahead(1, busiest);
+
+    if (has_column_sums() || order_.lanes > kMostUnrolledElements) return;
+    for (const NodeId reduction : group_.nodes_of(Kind::Reduce)) {
+      NestEditor editor(schedule_.tree, schedule_.placements[reduction].loops);
+      if (work[reduction] <= kMostWorkUnrolled) editor.parallelize(own_lanes_, Parallel::Unroll);
+    }
+  }
+
   /// The reduced axes in the order in which they are flattened.
   std::vector<AxisId> reduced_axes() const {
     return reduction_.order.is_fixed() ? reduction_.reduced : axes_in(row_axes_);
@@ -124,9 +161,10 @@ class RowScheduler {
     const auto [steps, side_by_side] = editor_.split(row, vectors);
     const auto [own_lanes, threads] = editor_.split(side_by_side, lane_threads);
     editor_.rfactor(own_lanes, Role::Lane);
-    if (target_.is_gpu() || order_.lanes <= kMostUnrolledElements)
-      editor_.parallelize(own_lanes, Parallel::Unroll);
+    own_lanes_ = own_lanes;
     if (!target_.is_gpu()) return;
+
+    editor_.parallelize(own_lanes, Parallel::Unroll);
 
     editor_.parallelize(threads, Parallel::Thread);
     const std::int64_t elements_a_step = order_.lanes / lane_threads;
@@ -211,13 +249,13 @@ class RowScheduler {
     editor_.parallelize(rows, Parallel::Block);
   }
 
-  void look_ahead() {
+  void look_ahead(std::int64_t rows, NodeId stage) {
     const std::vector<AxisId> kept = axes_in(group_.all_axes() & ~row_axes_);
-    if (kept.empty() || target_.kind != plan::Target::Kind::Cuda) return;
+    if (kept.empty()) return;
     for (const NodeId load : group_.nodes_of(Kind::Load)) {
       const bool moves_on = fuse::contains(group_[load].axes, fuse::axis_bit(kept.back()));
       if (moves_on && group_[load].operands.empty())
-        schedule_.placements[load].lookahead = {kept.back(), rows_ahead_};
+        schedule_.placements[load].lookahead = {kept.back(), rows, stage};
     }
   }
 
@@ -232,6 +270,7 @@ class RowScheduler {
   NestEditor editor_;
   std::int64_t threads_ = 1;  // of one block, on one row
   std::int64_t rows_ahead_ = 0;
+  AxisId own_lanes_ = 0;
   AxisId streamed_ = -1;  // a loop over steps that is too long to unroll
   std::int64_t batch_ = 1;
 };

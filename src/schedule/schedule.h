@@ -10,10 +10,11 @@
 
 namespace surefuse::schedule {
 
-/// While a load is done, the cache is asked for what it will need this much further along a logical axis.
+/// The cache is asked for what a load will need this much further along a logical axis.
 struct Lookahead {
   AxisId axis = 0;
   std::int64_t distance = 0;
+  NodeId stage = -1;  // the one in whose loops this happens, or any that does the load
 };
 
 struct Placement {

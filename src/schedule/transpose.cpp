@@ -1,5 +1,5 @@
 // Elementwise kernels that read along one axis and write along another. They work tile by tile, so that both
-// sides use whole cache lines; on a GPU the crosswise loads pass through shared memory.
+// sides use whole cache lines; the crosswise loads pass through a buffer.
 #include <algorithm>
 
 #include "schedule/automatic.h"
@@ -59,8 +59,18 @@ Declined schedule_transpose(Schedule& schedule, const Machine& machine) {
   editor.parallelize(editor.merge(tiles), Parallel::Block);
   blocks_first_vector_last(tiled);
   if (!machine.target.is_gpu()) {
+    // Whole lines go to a buffer first: in place, those of a tile may all compete for one set of the cache.
+    Nest reading = tiled;
+    NestEditor reading_editor(schedule.tree, reading);
+    reading_editor.reorder({column, row});
+    vectorize(reading_editor, row, kCpuVector);
     vectorize(editor, column, kCpuVector);
     schedule.follow(tiled);
+    std::size_t cached = 0;
+    for (const NodeId load : group.nodes_of(Kind::Load)) {
+      if (crosswise_axis(group, group[load]) == down && cached++ < kMostLoadsFirst)
+        schedule.cache(load, reading, 1, Memory::Registers);
+    }
     return std::nullopt;
   }
 

@@ -86,3 +86,6 @@ SF_INLINE void store_masked(Vec<bool, N> mask, T* to, Parts<P, I...> v) {
   const auto on = cast<Element<Mask<P>>>(mask);
   (store_tail(to + I * kLanes<P>, v.part[I], on.part[I]), ...);
 }
+
+//: prefetch
+SF_INLINE void prefetch(const void* at) { __builtin_prefetch(at, 0, 2); }
