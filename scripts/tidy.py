@@ -1,7 +1,7 @@
 """Runs clang-tidy on every C++ source of a build, in parallel.
 
-clang-tidy spends most of its time in the standard headers, so the sources of a folder are joined and
-checked together. A source that draws a message in company, where names may clash, is checked again alone.
+clang-tidy spends most of its time in the standard headers, so sources are joined and checked together,
+unless they seem to define the same name. One that draws a message in company is checked again alone.
 """
 
 import argparse
@@ -17,8 +17,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BATCH = 16
+BATCH = 24
 MESSAGE = re.compile(r"^(?P<file>/.+?):(?P<line>\d+):\d+: (?:error|warning): ", re.MULTILINE)
+# What a line that starts in the first column declares: a type, an alias, a function or a variable.
+DEFINITION = re.compile(
+    r"^(?:(?:struct|class|enum class|enum|using|#define) (\w+)(?!\w|::)"
+    r"|(?!using |namespace )[\w\[][^(={;\n]*[ *&](\w+)(?:\[\w*\])? ?[(={;])",
+    re.MULTILINE,
+)
 
 Flags = tuple[str, ...]
 
@@ -61,21 +67,30 @@ def check(sources: list[Path], flags: Flags) -> list[str]:
     return alone + check(others[:half], flags) + check(others[half:], flags)
 
 
+def without_clashes(sources: list[Path]) -> list[list[Path]]:
+    """Puts each source in the first batch that has room, and none of its names."""
+    packed: list[tuple[list[Path], set[str]]] = []
+    for source in sources:
+        names = {"".join(groups) for groups in DEFINITION.findall(source.read_text(encoding="utf-8"))}
+        fitting = (batch for batch in packed if len(batch[0]) < BATCH and batch[1].isdisjoint(names))
+        if (batch := next(fitting, None)) is None:
+            packed.append(([source], names))
+        else:
+            batch[0].append(source)
+            batch[1].update(names)
+    return [members for members, _ in packed]
+
+
 def batches(build: Path, under: list[Path]) -> list[tuple[list[Path], Flags]]:
-    groups: dict[tuple[Path, Flags], list[Path]] = {}
+    groups: dict[Flags, list[Path]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
         if source.is_relative_to(build) or not any(source.is_relative_to(path) for path in under):
             continue
         words = shlex.split(entry["command"])
-        groups.setdefault((source.parent, tuple(words[1 : words.index("-o")])), []).append(source)
-    return [
-        (sorted(sources)[start : start + BATCH], flags)
-        for (_, flags), sources in sorted(
-            groups.items(), reverse=True
-        )  # the tests, which take longest, first
-        for start in range(0, len(sources), BATCH)
-    ]
+        groups.setdefault(tuple(words[1 : words.index("-o")]), []).append(source)
+    work = [(batch, flags) for flags, sources in groups.items() for batch in without_clashes(sorted(sources))]
+    return sorted(work, key=lambda item: -len(item[0]))  # the longest first, so that the jobs end together
 
 
 def main() -> int:

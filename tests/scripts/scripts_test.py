@@ -82,10 +82,13 @@ class Tidy(InFolder):
         return self.script("tidy.py", self.root / "build", self.root)
 
     def test_names_that_clash_only_in_a_batch_pass(self):
-        self.assertEqual(self.tidy("int same = 1;", "int other = 2;", "int same = 3;").returncode, 0)
+        for indent in ("", " "):  # the second clash is not foreseen
+            self.assertEqual(
+                self.tidy("int same = 1;", "int other = 2;", indent + "int same = 3;").returncode, 0
+            )
 
     def test_a_fault_is_reported_at_its_own_line(self):
-        for first in ("int first = 1;", "int same = 1;"):
+        for first in ("int first = 1;", " int same = 1;"):
             result = self.tidy(first, "int same = 2;", "\ntypedef int Old;")
             self.assertEqual(result.returncode, 1)
             self.assertIn("src/2.cpp:2:1: error", result.stdout)
