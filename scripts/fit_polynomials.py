@@ -41,6 +41,20 @@ def odd(name: str, function: Callable[[Real], Real], limit: float, tolerance: fl
     )
 
 
+def power_of_two(name: str, tolerance: float) -> Fit:
+    """Twice the power, since its user scales by one less than the exponent."""
+    return Fit(
+        name,
+        "2 (2^x - 1) / x",
+        lambda x: 2 * mp.expm1(x * mp.ln2) / x,
+        lambda x: x / (2 * mp.exp(x * mp.ln2)),
+        -0.5001,
+        0.5001,
+        tolerance,
+        ("f32",),
+    )
+
+
 def erfc_exponent(t: Real) -> Real:
     x = 2 / t - 2
     return mp.log(mp.erfc(x) / t) + x * x
@@ -59,16 +73,8 @@ def fits(dtype: str) -> list[Fit]:
             half_ln2,
             0.1,
         ),
-        Fit(
-            "coarse_exp_series",
-            "(exp(x) - 1) / x",
-            lambda x: mp.expm1(x) / x,
-            lambda x: x / mp.exp(x),
-            -half_ln2,
-            half_ln2,
-            60,
-            ("f32",),
-        ),
+        power_of_two("exp2_series", 2),
+        power_of_two("coarse_exp2_series", 60),
         Fit(
             "log_series",
             "(log(1 + x) - x) / x^2",

@@ -53,6 +53,7 @@ void relax_beside_one(const Program& program, const std::vector<bool>& never_neg
   const std::vector<int> uses = count_uses(program);
   const auto relax = [&](ValueId id) {
     if (accuracies[id] == Accuracy::Coarse) accuracies[id] = Accuracy::CoarseBesideOne;
+    if (accuracies[id] == Accuracy::Full && program[id].op != Op::Div) accuracies[id] = Accuracy::Flushing;
   };
   for (ValueId id = 0; id < std::ssize(program.nodes); ++id) {
     const Node& node = program[id];

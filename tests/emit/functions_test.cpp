@@ -150,7 +150,7 @@ TEST_P(Functions, PortableF64IsWithin2UlpAndTheSameEverywhere) { check(DType::F6
 TEST_P(Functions, FullF32IsWithin4UlpAtAnyWidth) { check(DType::F32, Accuracy::Full); }
 TEST_P(Functions, CoarseF32KeepsSixteenBitsAtAnyWidth) { check(DType::F32, Accuracy::Coarse); }
 
-TEST_P(Functions, TheHalvesOfASigmoidKeepSixteenBits) {
+TEST_P(Functions, TheHalvesOfASigmoidKeepTheirBounds) {
   Sampler sampler(DType::F32);
   std::vector<Column> inputs{sampler.arguments(), Column(DType::F32, kSamples)};
   for (std::size_t i = 0; i < kSamples; ++i) {
@@ -158,15 +158,18 @@ TEST_P(Functions, TheHalvesOfASigmoidKeepSixteenBits) {
   }
   const std::vector<Application> applications{{Op::Exp, DType::F32, {0}, Accuracy::CoarseBesideOne},
                                               {Op::Exp2, DType::F32, {0}, Accuracy::CoarseBesideOne},
+                                              {Op::Exp, DType::F32, {0}, Accuracy::Flushing},
+                                              {Op::Exp2, DType::F32, {0}, Accuracy::Flushing},
                                               {Op::Div, DType::F32, {0, 1}, Accuracy::CoarseBesideOne}};
   const std::vector<Column> results = apply_all(device(), 8, inputs, applications);
   for (std::size_t k = 0; k < results.size(); ++k) {
     const Op op = applications[k].op;
+    const Accuracy bound = applications[k].accuracy == Accuracy::Flushing ? Accuracy::Full : Accuracy::Coarse;
     for (std::size_t i = 0; i < kSamples; ++i) {
       const auto got = static_cast<float>(results[k][i].real());
       const long double exact = exact_value(op, inputs[0][i], inputs[1][i]);
-      if (op != Op::Div && exact < 0x1p-120 && got >= 0 && got < 0x1p-119) continue;  // lost beside 1
-      ASSERT_LE(function_error(got, exact, Accuracy::Coarse), 1)
+      if (op != Op::Div && exact < 0x1p-125 && got == 0) continue;  // lost beside 1
+      ASSERT_LE(function_error(got, exact, bound), error_bound(bound))
           << graph::name_of(op) << " of " << inputs[0][i].real() << " and " << inputs[1][i].real();
     }
   }

@@ -214,6 +214,29 @@ TEST_P(Memory, AnIndexQuotientByZeroDoesNotTrap) {
   EXPECT_THAT(result, ElementsAre(0, 0, 0, 1, 1, 1, 2, 2));
 }
 
+TEST_P(Memory, IndexQuotientsAreExactAroundEveryMultiple) {
+  std::vector<std::int32_t> dividends;
+  std::vector<std::int32_t> divisors;
+  for (std::int64_t divisor = 1; divisor <= INT32_MAX; divisor += 1 + divisor / 16) {
+    const std::int64_t last = INT32_MAX / divisor * divisor;
+    for (const std::int64_t dividend : {divisor - 1, divisor, last - 1, last}) {
+      dividends.push_back(dividend);
+      divisors.push_back(divisor);
+    }
+  }
+  for (const int lanes : {1, 4}) {
+    KernelBuilder b;
+    const Value at = b.times(b.block_index(), b.integer(lanes));
+    const std::vector<Value> operands{b.load(b.input("a", DType::I32), lanes, {at}),
+                                      b.load(b.input("b", DType::I32), lanes, {at})};
+    b.store(b.output("y", DType::I32), b.add({Opcode::Quotient, {DType::I32, lanes}, operands}), {at});
+    std::vector<std::int32_t> result(dividends.size());
+    run_kernel(device(), b.kernel, result.size() / lanes, {in(dividends), in(divisors), out(result)});
+    for (std::size_t i = 0; i < result.size(); ++i)
+      ASSERT_EQ(result[i], dividends[i] / divisors[i]) << divisors[i];
+  }
+}
+
 TEST_P(Memory, SignedOverflowInDataIsNotAssumedAway) {
   KernelBuilder b;
   const Value x = b.scalar("x", DType::I32);

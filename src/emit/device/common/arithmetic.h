@@ -32,11 +32,19 @@ template <class V> SF_INLINE V copysign(V x, V sign) {
   return reinterpret<V>((bits_of(x) & kMagnitudeBits<V>) | (bits_of(sign) & ~kMagnitudeBits<V>));
 }
 
+//: greater
+// `b` if they are equal or either is NaN.
+template <class V> SF_INLINE V greater(V a, V b) { return a > b ? a : b; }
+
+//: lesser
+// `b` if they are equal or either is NaN.
+template <class V> SF_INLINE V lesser(V a, V b) { return a < b ? a : b; }
+
 //: generic_maximum
 template <class V> SF_INLINE V generic_maximum(V a, V b) {
   if constexpr (kIsFloat<V>) {
     // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN.
-    const auto x = bits_of(a > b ? a : b), y = bits_of(b > a ? b : a);
+    const auto x = bits_of(greater(a, b)), y = bits_of(greater(b, a));
     return reinterpret<V>((x | y) & ((x & y) | kMagnitudeBits<V>));
   } else {
     return a > b ? a : b;
@@ -46,7 +54,8 @@ template <class V> SF_INLINE V generic_maximum(V a, V b) {
 //: generic_minimum
 template <class V> SF_INLINE V generic_minimum(V a, V b) {
   // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN, and a minus sign.
-  return reinterpret<V>(bits_of(a < b ? a : b) | bits_of(b < a ? b : a));
+  if constexpr (kIsFloat<V>) return reinterpret<V>(bits_of(lesser(a, b)) | bits_of(lesser(b, a)));
+  else return a < b ? a : b;
 }
 
 //: maximum

@@ -41,7 +41,8 @@ SF_UNARY(decode_bf16)
 //: encode_bf16
 template <class V> SF_INLINE Signed<V> encode_bf16(V x) {
   const auto bits = reinterpret<Unsigned<V>>(x);
-  return x == x ? Signed<V>((bits + 0x7fff + (bits >> 16 & 1)) >> 16) : 0x7fff;
+  // The shift comes last, where it cancels against that of a decoding.
+  return Signed<V>((x == x ? bits + 0x7fff + (bits >> 16 & 1) : 0x7fff0000) >> 16);
 }
 SF_UNARY(encode_bf16)
 

@@ -34,12 +34,9 @@ template <class V> SF_INLINE V exp2(V x) {
   return scaled_by_biased(exp_near_zero((x - k) * kLn2<V>), k, biased);
 }
 
-//: coarse_exp
-template <class V> SF_INLINE V coarse_exp(V x) {
-  x = exp_range(x);
-  const V biased = biased_doublings(x), k = biased - kBiasedRounder<V>, r = fma(k, -kLn2<V>, x);
-  return scaled_by_biased(fma(coarse_exp_series(r, f32()), r, 1), k, biased);
-}
+//: squared
+// Reaches the subnormals for less than a second scaling.
+template <class V> SF_INLINE V squared(V root) { return times(root, root); }
 
 //: ExpParts exp_parts
 // exp(x) = 2^k (1 + head + tail), where `head` is exact.

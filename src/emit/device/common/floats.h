@@ -35,11 +35,11 @@ template <class V> SF_INLINE V one_nan(V x) {
 
 //: at_most
 // Keeps a NaN.
-template <class V> SF_INLINE V at_most(V x, Element<V> limit) { return limit < x ? limit : x; }
+template <class V> SF_INLINE V at_most(V x, Element<V> limit) { return lesser(broadcast<V>(limit), x); }
 
 //: at_least
 // Keeps a NaN.
-template <class V> SF_INLINE V at_least(V x, Element<V> limit) { return limit > x ? limit : x; }
+template <class V> SF_INLINE V at_least(V x, Element<V> limit) { return greater(broadcast<V>(limit), x); }
 
 //: polynomial
 // The coefficients run from the highest power down.

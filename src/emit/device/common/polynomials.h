@@ -6,10 +6,16 @@ template <class V> SF_INLINE V exp_series(V x, f32) {
   return polynomial(x, 0.00138217327f, 0.00836867467f, 0.0416682549f, 0.166665211f, 0.499999940f);
 }
 
-//: coarse_exp_series if f32
-// (exp(x) - 1) / x.
-template <class V> SF_INLINE V coarse_exp_series(V x, f32) {
-  return polynomial(x, 0.0415145755f, 0.167876109f, 0.500030100f, 0.999966741f);
+//: exp2_series if f32
+// 2 (2^x - 1) / x.
+template <class V> SF_INLINE V exp2_series(V x, f32) {
+  return polynomial(x, 0.00265492313f, 0.0193431433f, 0.111013994f, 0.480444819f, 1.38629401f);
+}
+
+//: coarse_exp2_series if f32
+// 2 (2^x - 1) / x.
+template <class V> SF_INLINE V coarse_exp2_series(V x, f32) {
+  return polynomial(x, 0.0191667452f, 0.111813761f, 0.480481774f, 1.38624823f);
 }
 
 //: log_series if f32

@@ -128,8 +128,8 @@ template <class V> SF_INLINE V acos(V x) {
 template <class V> SF_INLINE V atan2(V y, V x) {
   using T = Element<V>;
   const auto steep = magnitude(y) > magnitude(x);
-  const V lesser = magnitude(steep ? x : y), greater = magnitude(steep ? y : x);
-  const V t = lesser != greater ? lesser / greater : greater == 0 ? T(0) : T(1), z = t * t;
+  const V rise = magnitude(steep ? x : y), run = magnitude(steep ? y : x);
+  const V t = rise != run ? rise / run : run == 0 ? T(0) : T(1), z = t * t;
   const V sign = copysign(broadcast<V>(1), x);
   const Pair<V> angle{t, t * z * atan_series(z, T())};
   return copysign(turned<V>(steep ? T(1) : 1 - sign, steep ? -sign : sign, angle), y);

@@ -61,6 +61,38 @@ SF_INSTRUCTION(ceil, ceil, "vrndscale", "vround", "$10, ", "frintp")
 //: trunc
 SF_INSTRUCTION(trunc, trunc, "vrndscale", "vround", "$11, ", "frintz")
 
+//: SF_CHOICE
+// Defines `a op b ? a : b` for floats. x86 has it as one instruction, which GCC does not find.
+#if defined(__AVX__)
+#define SF_CHOICE(name, op, instruction)                                                        \
+  template <class V> SF_INLINE V name(V a, V b) {                                               \
+    if constexpr (sizeof(V) < 16) return a op b ? a : b;                                        \
+    else if constexpr (kIsWide<V>) asm(instruction "pd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b)); \
+    else asm(instruction "ps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));                           \
+    return a;                                                                                   \
+  }
+#else
+#define SF_CHOICE(name, op, instruction) \
+  template <class V> SF_INLINE V name(V a, V b) { return a op b ? a : b; }
+#endif
+
+//: greater
+SF_CHOICE(greater, >, "vmax")
+//: lesser
+SF_CHOICE(lesser, <, "vmin")
+
+//: quotient
+// For indices. A reciprocal leaves the loop, where a division would stay and take 20 cycles. The half keeps
+// the product far from any whole number. A divisor of 0 must not trap, though the result is unused.
+template <class V> SF_INLINE V quotient(V a, V b) {
+  b = b == 0 ? b + 1 : b;
+  if constexpr (!kIsWide<V>) {
+    if (kLanes < V >> 1 || !__builtin_constant_p(b))
+      return cast<i32>((cast<f64>(a) + 0.5) * (1 / cast<f64>(b)));
+  }
+  return V(Unsigned<V>(a) / Unsigned<V>(b));
+}
+
 //: fmod
 template <class V> SF_INLINE V fmod(V a, V b) {
   if constexpr (kSame<V, f32>) return __builtin_fmodf(a, b);

@@ -18,38 +18,25 @@ template <class T, class P> SF_INLINE void store_register(T* to, P x) {
   }
 }
 
-//: copy_masked
-// Copies the elements of one register whose lanes are on.
-template <class T, class M> SF_OUTLINE void copy_masked(T* to, const T* from, M mask) {
-  for (int i = 0; i < kLanes<M>; ++i) {
-    if (mask[i]) to[i] = from[i];
-  }
-}
-
-//: load_tail
-template <class P, class T> SF_INLINE P load_tail(const T* from, Mask<P> mask) {
+//: store_pair
+// AVX2 narrows two registers at once, within each of their halves.
+template <class T, class P> SF_INLINE void store_pair(T* to, P a, P b) {
 #if defined(__AVX2__)
-  if constexpr (sizeof(P) == 32 && sizeof(T) >= 4) {
-    using Words = Native<i32, 8>;
-    return P(__builtin_ia32_maskloadd256(reinterpret_cast<const Words*>(from), Words(mask)));
+  if constexpr (sizeof(P) == 32 && sizeof(T) < 4) {
+    using Quads = Native<i64, 4>;
+    const Quads mixed =
+        Quads(T(-1) < 0 ? __builtin_ia32_packssdw256(a, b) : __builtin_ia32_packusdw256(a, b));
+    const auto halves = Native<i16, 16>(__builtin_shufflevector(mixed, mixed, 0, 2, 1, 3));
+    if constexpr (sizeof(T) == 2) return void(__builtin_memcpy(to, &halves, sizeof halves));
+    const Native<i16, 8> low = __builtin_shufflevector(halves, halves, 0, 1, 2, 3, 4, 5, 6, 7);
+    const Native<i16, 8> high = __builtin_shufflevector(halves, halves, 8, 9, 10, 11, 12, 13, 14, 15);
+    const auto bytes =
+        T(-1) < 0 ? __builtin_ia32_packsswb128(low, high) : __builtin_ia32_packuswb128(low, high);
+    return void(__builtin_memcpy(to, &bytes, sizeof bytes));
   }
 #endif
-  T some[kLanes<P>] = {};
-  copy_masked(some, from, mask);
-  return load_register<P>(some);
-}
-
-//: store_tail
-template <class T, class P> SF_INLINE void store_tail(T* to, P x, Mask<P> mask) {
-#if defined(__AVX2__)
-  if constexpr (sizeof(P) == 32 && sizeof(T) >= 4) {
-    using Words = Native<i32, 8>;
-    return __builtin_ia32_maskstored256(reinterpret_cast<Words*>(to), Words(mask), Words(x));
-  }
-#endif
-  T every[kLanes<P>];
-  store_register(every, x);
-  copy_masked(to, every, mask);
+  store_register(to, a);
+  store_register(to + kLanes<P>, b);
 }
 
 //: load
@@ -64,27 +51,90 @@ template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool ma
   return mask ? load<N>(from) : Vec<T, N>();
 }
 
+//: store
+template <int N, int alignment = N, class T, class P, int... I>
+SF_INLINE void store(T* to, Parts<P, I...> v) {
+  if constexpr (sizeof...(I) == 1 || sizeof(T) >= 4) (store_register(to + I * kLanes<P>, v.part[I]), ...);
+  else ((I % 2 == 0 ? store_pair(to + I * kLanes<P>, v.part[I], v.part[I | 1]) : void()), ...);
+}
+
+//: kMasks load_lanes store_lanes
+// The processor's own masked moves of one register, with a bit and a whole lane for each element.
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
+template <class P, class T> constexpr bool kMasks = sizeof(P) >= 16;
+#define SF_MOVE_LANES(bytes, halves, words, wide, ...)        \
+  if constexpr (sizeof(T) == 1) asm(bytes __VA_ARGS__);       \
+  else if constexpr (sizeof(T) == 2) asm(halves __VA_ARGS__); \
+  else if constexpr (sizeof(T) == 4) asm(words __VA_ARGS__);  \
+  else asm(wide __VA_ARGS__)
+template <class P, class T> SF_INLINE P load_lanes(const T* from, u16 bits, Mask<P>) {
+  P x;
+  const auto& memory = *reinterpret_cast<const char(*)[kLanes<P> * sizeof(T)]>(from);
+  if constexpr (T(-1) < 0) {
+    SF_MOVE_LANES("vpmovsxbd", "vpmovsxwd", "vmovups", "vmovupd", " %1, %0%{%2%}%{z%}"
+                  : "=v"(x)
+                  : "m"(memory), "Yk"(bits));
+  } else {
+    SF_MOVE_LANES("vpmovzxbd", "vpmovzxwd", "vmovups", "vmovupd", " %1, %0%{%2%}%{z%}"
+                  : "=v"(x)
+                  : "m"(memory), "Yk"(bits));
+  }
+  return x;
+}
+template <class T, class P> SF_INLINE void store_lanes(T* to, P x, u16 bits, Mask<P>) {
+  auto& memory = *reinterpret_cast<char(*)[kLanes<P> * sizeof(T)]>(to);
+  SF_MOVE_LANES("vpmovdb", "vpmovdw", "vmovups", "vmovupd", " %1, %0%{%2%}"
+                : "+m"(memory)
+                : "v"(x), "Yk"(bits));
+}
+#elif defined(__AVX2__)
+template <class P, class T> constexpr bool kMasks = sizeof(P) == 32 && sizeof(T) >= 4;
+template <class P, class T> SF_INLINE P load_lanes(const T* from, u16, Mask<P> on) {
+  return P(__builtin_ia32_maskloadd256(reinterpret_cast<const Native<i32, 8>*>(from), Native<i32, 8>(on)));
+}
+template <class T, class P> SF_INLINE void store_lanes(T* to, P x, u16, Mask<P> on) {
+  __builtin_ia32_maskstored256(reinterpret_cast<Native<i32, 8>*>(to), Native<i32, 8>(on), Native<i32, 8>(x));
+}
+#else
+template <class P, class T> constexpr bool kMasks = false;
+template <class P, class T> P load_lanes(const T*, u16, Mask<P>);
+template <class T, class P> void store_lanes(T*, P, u16, Mask<P>);
+#endif
+
+//: copy_lanes
+template <class T> SF_OUTLINE void copy_lanes(T* to, const T* from, u64 bits) {
+  for (; bits != 0; bits &= bits - 1) to[__builtin_ctzll(bits)] = from[__builtin_ctzll(bits)];
+}
+
 //: load_masked
 template <int N, int alignment = N, class T>
 SF_INLINE Vec<T, N> load_masked(Vec<bool, N> mask, const T* from) {
   using P = Register<T, N>;
-  if (__builtin_expect(all(mask), 1)) return load<N>(from);
-  const auto on = cast<Element<Mask<P>>>(mask);
-  return Vec<T, N>::of([&](int p) { return load_tail<P>(from + p * kLanes<P>, on.part[p]); });
-}
-
-//: store
-template <int N, int alignment = N, class T, class P, int... I>
-SF_INLINE void store(T* to, Parts<P, I...> v) {
-  (store_register(to + I * kLanes<P>, v.part[I]), ...);
+  const u64 bits = lane_bits(mask);
+  if constexpr (kMasks<P, T>) {
+    const auto on = cast<Element<Mask<P>>>(mask);
+    return Vec<T, N>::of(
+        [&](int p) { return load_lanes<P>(from + p * kLanes<P>, bits >> p * kLanes<P>, on.part[p]); });
+  } else {
+    T some[N] = {};
+    const bool is_whole = bits == ~0ULL >> (64 - N);
+    if (!is_whole && bits != 0) copy_lanes(some, from, bits);
+    return load<N>(is_whole ? from : some);
+  }
 }
 
 //: store_masked
 template <int N, int alignment = N, class T, class P, int... I>
 SF_INLINE void store_masked(Vec<bool, N> mask, T* to, Parts<P, I...> v) {
-  if (__builtin_expect(all(mask), 1)) return store<N>(to, v);
-  const auto on = cast<Element<Mask<P>>>(mask);
-  (store_tail(to + I * kLanes<P>, v.part[I], on.part[I]), ...);
+  const u64 bits = lane_bits(mask);
+  if constexpr (kMasks<P, T>) {
+    const auto on = cast<Element<Mask<P>>>(mask);
+    (store_lanes(to + I * kLanes<P>, v.part[I], bits >> I * kLanes<P>, on.part[I]), ...);
+  } else {
+    T every[N];
+    store<N>(every, v);
+    copy_lanes(to, every, bits);
+  }
 }
 
 //: prefetch

@@ -141,23 +141,37 @@ SF_INLINE Parts<P, I...> where(Parts<M, J...> condition, Parts<P, I...> a, B b) 
   else return {{(mask.part[I] != 0 ? a.part[I] : part_of<P>(b, I))...}};
 }
 
-//: all
-template <class V> SF_INLINE bool all(V mask) {
+//: lane_bits
+// Bit i is lane i of a vector of bools.
+template <class V> SF_INLINE u64 lane_bits(V mask) {
   constexpr int K = kLanes<V> / 2;
-  if constexpr (K == 0) return mask != 0;
+  if constexpr (K == 0) return mask & 1;
+#if defined(__AVX512DQ__)
+  else if constexpr (sizeof(V) == 64) return u16(__builtin_ia32_cvtd2mask512(mask));
+#endif
 #if defined(__AVX__)
-  else if constexpr (sizeof(V) == 32)
-    return __builtin_ia32_movmskps256(reinterpret<Native<f32, 8>>(mask)) == 255;
+  else if constexpr (sizeof(V) == 32) return __builtin_ia32_movmskps256(reinterpret<Native<f32, 8>>(mask));
 #endif
 #if defined(__SSE__)
-  else if constexpr (sizeof(V) == 16) return __builtin_ia32_movmskps(reinterpret<Native<f32, 4>>(mask)) == 15;
+  else if constexpr (sizeof(V) == 16) return __builtin_ia32_movmskps(reinterpret<Native<f32, 4>>(mask));
 #endif
-  else return all(window<0, K>(mask, mask) & window<K, K>(mask, mask));
+  else return lane_bits(window<0, K>(mask, mask)) | lane_bits(window<K, K>(mask, mask)) << K;
 }
-template <class P, int... I> SF_INLINE bool all(Parts<P, I...> mask) { return all((mask.part[I] & ...)); }
+template <class P, int... I> SF_INLINE u64 lane_bits(Parts<P, I...> mask) {
+  return ((lane_bits(mask.part[I]) << I * kLanes<P>) | ...);
+}
+
+//: all
+// For what a comparison of one register gives.
+template <class V> SF_INLINE bool all(V mask) {
+  if constexpr (kLanes<V> == 1) return mask != 0;
+  else return lane_bits(reinterpret<Native<i32, sizeof(V) / 4>>(mask)) == (1 << sizeof(V) / 4) - 1;
+}
 
 //: any
-template <class P, int... I> SF_INLINE bool any(Parts<P, I...> mask) { return !all(~(mask.part[I] | ...)); }
+template <class P, int... I> SF_INLINE bool any(Parts<P, I...> mask) {
+  return lane_bits((mask.part[I] | ...)) != 0;
+}
 
 //: parameter
 template <class T> SF_INLINE T parameter(const void* parameters, int offset) {

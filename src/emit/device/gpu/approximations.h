@@ -12,18 +12,10 @@ SF_INLINE f32 fast_div(f32 a, f32 b) {
 }
 
 //: coarse_exp2
-// Squaring reaches the subnormals for less than a test and two scalings.
-SF_INLINE f32 coarse_exp2(f32 x) {
-  const f32 root = normal_exp2(x * 0.5f);
-  return times(root, root);
-}
+SF_INLINE f32 coarse_exp2(f32 x) { return squared(normal_exp2(x * 0.5f)); }
 
 //: coarse_exp
-// Squaring reaches the subnormals for less than a test and two scalings.
-SF_INLINE f32 coarse_exp(f32 x) {
-  const f32 root = normal_exp2(x * (0.5f * kLog2E<f32>));
-  return times(root, root);
-}
+SF_INLINE f32 coarse_exp(f32 x) { return squared(normal_exp2(x * (0.5f * kLog2E<f32>))); }
 
 //: coarse_normal_exp
 SF_INLINE f32 coarse_normal_exp(f32 x) { return normal_exp2(x * kLog2E<f32>); }
