@@ -1,0 +1,82 @@
+// A row's bits do not depend on how many rows there are, on its place among them, or on alignment.
+#include <gmock/gmock.h>
+
+#include "compiler/lowering.h"
+#include "support/format.h"
+#include "support/layout.h"
+#include "testing/devices.h"
+#include "testing/run_program.h"
+
+namespace surefuse::test {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+class BatchInvariance : public OnEachDevice {
+ protected:
+  /// Runs the program on `rows` rows, all but the last the same other row, and returns the last row's
+  /// results.
+  Bytes last_row(runtime::Executable& executable, const reference::HostTensor& two_rows, std::int64_t rows,
+                 int misalignment) {
+    const auto row_bytes = static_cast<std::int64_t>(two_rows.bytes.size() / 2);
+    const backend::Memory memory(device(), rows * row_bytes + 16);
+    std::byte* x = memory.data() + misalignment * size_of(two_rows.dtype);
+    device().upload(x, two_rows.bytes.data(), row_bytes);
+    for (std::int64_t filled = 1; filled < rows; filled *= 2)
+      device().copy(x + filled * row_bytes, x, std::min(filled, rows - filled) * row_bytes, nullptr);
+    device().upload(x + (rows - 1) * row_bytes, two_rows.bytes.data() + row_bytes, row_bytes);
+
+    reference::Extents shape = two_rows.shape;
+    shape[0] = rows;
+    const TensorType type = runtime::output_types(executable.program(), shape).front();
+    Bytes result(element_count(type.shape) / rows * size_of(type.dtype));
+    const backend::Memory y(device(), rows * result.size());
+    executable.run({Buffer(static_cast<void*>(x), two_rows.dtype, shape)},
+                   {Buffer(static_cast<void*>(y.data()), type.dtype, type.shape)});
+    device().download(result.data(), y.data() + (rows - 1) * result.size(), result.size());
+    return result;
+  }
+
+  void expect_invariant(const std::string& text, const reference::Extents& shape) {
+    runtime::Executable executable(text::parse(text), shared_device(), {});
+    const reference::HostTensor two_rows = reference::random_inputs(executable.program(), shape).front();
+    const Bytes alone = last_row(executable, two_rows, 1, 0);
+    const bool in_full = runs_in_full() && GetParam() != "sim";
+    for (const std::int64_t rows : in_full ? std::vector{1, 2, 33, 4096} : std::vector{2, 5}) {
+      if (rows * two_rows.size() > std::int64_t{1} << 31) continue;
+      for (const int misalignment : in_full ? std::vector{0, 1} : std::vector{static_cast<int>(rows == 2)}) {
+        EXPECT_TRUE(last_row(executable, two_rows, rows, misalignment) == alone)
+            << text << "\nat " << join(shape, ", ") << " with " << rows << " rows, misaligned by "
+            << misalignment;
+      }
+    }
+  }
+};
+SUREFUSE_ON_EACH_DEVICE(BatchInvariance);
+
+// The results are f32, so that no rounding to 16 bits hides a difference.
+std::string along_rows(const char* dtype, const char* formula) {
+  return formatted("input h: {}[M, N]\nx = f32(h)\ny = {}\noutput y", dtype, formula);
+}
+
+TEST_P(BatchInvariance, HoldsAlongRows) {
+  const std::vector<const char*> formulas{"softmax(x)",     "layer_norm(x)",  "rms_norm(x)",
+                                          "sum(x, axes=1)", "var(x, axes=1)", "logsumexp(x, axes=1)"};
+  // One for each kind of order: part of a warp, chunks, a ragged row, a cluster, a running maximum, and two
+  // kernels.
+  const std::vector<std::int64_t> lengths{50257, 4096, 7, 530001, 197, 131072};
+  for (std::size_t i = 0; i < formulas.size(); ++i) {
+    for (std::size_t j = 0; j < lengths.size(); ++j) {
+      if (i == j || (runs_in_full() && GetParam() != "sim"))
+        expect_invariant(along_rows((i + j) % 4 == 2 ? "f32" : "bf16", formulas[i]), {2, lengths[j]});
+    }
+  }
+}
+
+TEST_P(BatchInvariance, HoldsDownAMiddleAxisAndInAScan) {
+  expect_invariant("input x: f32[M, N, K]\ny = sum(x, axes=1)\noutput y", {2, 3000, 12});
+  expect_invariant(along_rows("f32", "cumsum(x, 1)"), {2, 100});
+}
+
+}  // namespace
+}  // namespace surefuse::test

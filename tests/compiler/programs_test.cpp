@@ -1,0 +1,186 @@
+// Whole programs against the reference, on every device.
+#include <gmock/gmock.h>
+
+#include "compiler/lowering.h"
+#include "support/format.h"
+#include "testing/devices.h"
+#include "testing/errors.h"
+#include "testing/run_program.h"
+
+namespace surefuse::test {
+namespace {
+
+using ir::Opcode;
+using reference::HostTensor;
+
+using Programs = OnEachDevice;
+SUREFUSE_ON_EACH_DEVICE(Programs);
+
+TEST_P(Programs, ExamplesVerifyAtOnePrimesAndOnePastAVector) {
+  const std::vector<std::vector<std::int64_t>> extents{
+      {1, 1, 1, 1}, {7, 13, 3, 5}, {3, 17, 2, 9}, {2, 1032, 1, 8}};
+  for (const char* name :
+       {"bias_gelu", "layer_norm", "rope", "scaled_add", "softmax", "var_mean", "welford_inline"}) {
+    runtime::Executable executable(text::parse(example(name)), shared_device(), {});
+    const std::vector<std::string>& symbols = executable.program().symbols;
+    for (const std::vector<std::int64_t>& sizes : extents) {
+      RunSetup setup;
+      for (std::size_t i = 0; i < symbols.size(); ++i)
+        setup.dims[symbols[i]] = sizes[symbols.size() == 1 ? 1 : i];
+      EXPECT_TRUE(verifies(executable, setup)) << name << " at " << join(sizes, ", ");
+    }
+  }
+}
+
+TEST_P(Programs, EveryWorkloadVerifies) {
+  const Dims rows{{"M", 37}, {"N", 520}};
+  const Dims images{{"N", 6}, {"C", 24}, {"H", 10}, {"W", 12}};
+  const std::vector<std::pair<const char*, Dims>> cases{
+      {"adamw", {{"N", 1003}}},
+      {"add_rms_norm", rows},
+      {"batch_norm_relu", images},
+      {"batch_norm_relu_nhwc", images},
+      {"bias_gelu", {{"M", 9}, {"N", 307}}},
+      {"cross_entropy", rows},
+      {"global_norm", {{"N", 600001}}},
+      {"group_norm_silu", {{"N", 2}, {"G", 3}, {"H", 4}, {"W", 8}}},
+      {"layer_norm", rows},
+      {"layer_norm_backward", {{"M", 1100}, {"N", 72}}},
+      {"masked_softmax", {{"B", 2}, {"H", 2}, {"S", 37}}},
+      {"quantize_rows", rows},
+      {"relu_backward_bias_grad", {{"M", 4100}, {"N", 64}}},
+      {"rope", {{"B", 2}, {"S", 5}, {"H", 3}, {"D", 16}}},
+      {"softmax", rows},
+      {"swiglu", rows},
+      {"transpose_add", {{"M", 131}, {"N", 72}}},
+      {"var_mean", {{"A", 2}, {"B", 33}, {"C", 3}, {"D", 65}}}};
+  for (const auto& [name, dims] : cases)
+    EXPECT_TRUE(verifies(shared_device(), workload(name), {.dims = dims})) << name;
+}
+
+TEST_P(Programs, ALongLogSumExpKeepsItsInfinitiesAndNans) {
+  constexpr std::int64_t kLength = 20000;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  std::vector<double> values(5 * kLength, -kInfinity);
+  values[kLength + 7] = -3e38;
+  values[2 * kLength + 1] = values[2 * kLength + 9001] = kInfinity;
+  values[3 * kLength + 15000] = std::numeric_limits<double>::quiet_NaN();
+  for (std::int64_t i = 0; i < kLength; ++i) values[4 * kLength + i] = 0.01 * static_cast<double>(i);
+  EXPECT_TRUE(verifies(shared_device(),
+                       "input x: f32[M, N]\ny = logsumexp(x, axes=1)\nz = log_softmax(x)[:, :3]\noutput y, z",
+                       {.values = {{"x", HostTensor::of(DType::F32, {5, kLength}, values)}}}));
+}
+
+TEST_P(Programs, ASumDownAMiddleAxisAndAScanVerify) {
+  const char* text = "input x: f32[A, B, C]\ny = softmax(x, axes=1)\nz = cumsum(x, 2)\noutput y, z";
+  EXPECT_TRUE(verifies(shared_device(), text, {.dims = {{"A", 2}, {"B", 1500}, {"C", 20}}}));
+}
+
+TEST_P(Programs, EmptyAndZeroDimensionalTensorsVerify) {
+  const char* text = "input x: f32[M, N]\ninput s: f32[]\ny = sum(x * s, axes=1) + s\nz = s * 2\noutput y, z";
+  for (const Dims& dims : {Dims{{"M", 0}, {"N", 3}}, Dims{{"M", 3}, {"N", 0}}})
+    EXPECT_TRUE(verifies(shared_device(), text, {.dims = dims}));
+}
+
+TEST_P(Programs, HundredsOfArgumentsVerify) {
+  std::string text;
+  std::string total = "x0";
+  for (int i = 0; i < 300; ++i) text += formatted("input x{}: f32[5]\n", i);
+  for (int i = 1; i < 300; ++i)
+    text += formatted("s{} = {} + x{}\n", i, std::exchange(total, formatted("s{}", i)), i);
+  EXPECT_TRUE(verifies(shared_device(), text + "output " + total));
+}
+
+TEST_P(Programs, AnUpdateInPlaceReadsBeforeItWrites) {
+  for (const char* formula : {"x * 2", "flip(x, 1)", "x - mean(x, axes=0)"}) {
+    EXPECT_TRUE(verifies(shared_device(), formatted("input x: f32[9, 300]\ny = {}\noutput y", formula),
+                         {.in_place = {{"y", "x"}}}))
+        << formula;
+  }
+}
+
+TEST_P(Programs, AnIndexOutOfRangeIsAnErrorAndNoStrayAccess) {
+  if (GetParam() != "cpu" && GetParam() != "sim")
+    GTEST_SKIP() << "a trap would end this process's use of the GPU";
+  for (const double index : {-5.0, 4.0, 4294967297.0}) {
+    const RunSetup setup{.values = {{"i", HostTensor::of(DType::I64, {2}, {1, index})}}};
+    const char* text = "input x: f32[4, 8]\ninput i: i64[2]\ny = index_select(x, 0, i)\noutput y";
+    EXPECT_THAT(error_of([&] { run_program(shared_device(), text, setup); }),
+                ::testing::ContainsRegex("index|trap"))
+        << index;
+  }
+}
+
+using GpuTechniques = OnEachDevice;
+SUREFUSE_ON_CUDA_DEVICES(GpuTechniques);
+
+// Each has the benchmark's row length, and just enough rows not to count as a small kernel.
+TEST_P(GpuTechniques, VerifyAtFullRowLength) {
+  struct Case {
+    const char* name;
+    Dims dims;
+    std::vector<Opcode> techniques;
+    bool is_quick = false;
+  };
+  const std::vector<Case> cases{
+      {"softmax", {{"M", 17}, {"N", 131072}}, {Opcode::Copy, Opcode::Send, Opcode::Prefetch}, true},
+      {"softmax", {{"M", 3}, {"N", 50257}}, {Opcode::Copy, Opcode::If}, true},
+      {"softmax", {{"M", 2}, {"N", 140001}}, {Opcode::Send, Opcode::If}, true},
+      {"cross_entropy", {{"M", 2}, {"N", 128256}}, {Opcode::Fault}, true},
+      {"cross_entropy", {{"M", 3}, {"N", 50257}}, {Opcode::If}, true},
+      {"layer_norm_backward", {{"M", 270}, {"N", 4096}}, {Opcode::Prefetch, Opcode::Signal}, true},
+      {"var_mean", {{"A", 1}, {"B", 513}, {"C", 2}, {"D", 65}}, {Opcode::Send}, true},
+      {"batch_norm_relu", {{"N", 128}, {"C", 2}, {"H", 56}, {"W", 56}}, {Opcode::Copy, Opcode::Send}, true},
+      {"batch_norm_relu_nhwc", {{"N", 43}, {"C", 256}, {"H", 14}, {"W", 14}}, {Opcode::Signal}, true},
+      {"add_rms_norm", {{"M", 129}, {"N", 16384}}, {Opcode::Send}},
+      {"layer_norm", {{"M", 65}, {"N", 32768}}, {Opcode::Copy, Opcode::Send}},
+      {"layer_norm", {{"M", 513}, {"N", 4096}}, {Opcode::Shuffle}},
+      {"layer_norm_backward", {{"M", 172}, {"N", 12288}}, {Opcode::Prefetch}},
+      {"quantize_rows", {{"M", 257}, {"N", 8192}}, {Opcode::Shuffle}},
+      {"group_norm_silu", {{"N", 1}, {"G", 16}, {"H", 128}, {"W", 128}}, {Opcode::Copy, Opcode::Send}},
+      {"relu_backward_bias_grad", {{"M", 1024}, {"N", 4096}}, {Opcode::Signal}},
+      {"transpose_add", {{"M", 128}, {"N", 8192}}, {Opcode::Barrier}},
+      {"global_norm", {{"N", 4000000}}, {Opcode::Signal}}};
+  for (const Case& each : cases) {
+    if (!each.is_quick && !runs_in_full()) continue;
+    for (const Opcode opcode : each.techniques)
+      EXPECT_TRUE(uses(lowered(workload(each.name), each.dims), opcode))
+          << each.name << " lacks " << static_cast<int>(opcode);
+    EXPECT_TRUE(verifies(shared_device(), workload(each.name), {.dims = each.dims})) << each.name;
+  }
+}
+
+TEST(OlderGpus, KeepLongRowsWithoutClusters) {
+  SUREFUSE_NEEDS_NVRTC();
+  for (const char* device : {"sim:sm_80", "sim:sm_75"})
+    EXPECT_TRUE(
+        verifies(backend::open_device(device), workload("softmax"), {.dims = {{"M", 2}, {"N", 65536}}}))
+        << device;
+}
+
+TEST_P(GpuTechniques, OffsetsPastTwoToThe31stAreRight) {
+  if (GetParam() == "sim") GTEST_SKIP() << "it takes a real GPU";
+  constexpr std::int64_t kRows = (1 << 21) + 70001;
+  constexpr std::int64_t kColumns = 1024;
+  const backend::Memory x(device(), kRows * kColumns);
+  const backend::Memory sums(device(), kRows * sizeof(std::int64_t));
+  const Buffer matrix(static_cast<void*>(x.data()), DType::U8, {kRows, kColumns});
+  runtime::Executable fill(text::parse("x = u8(reshape(iota(M * 1024), [M, 1024]) % 251)\noutput x"),
+                           shared_device(), {});
+  fill.run({}, {matrix}, {.symbols = std::vector<SymbolValue>{{"M", kRows}}});
+  runtime::Executable add(text::parse("input x: u8[M, N]\ny = sum(x, axes=1)\noutput y"), shared_device(),
+                          {});
+  add.run({matrix}, {Buffer(static_cast<void*>(sums.data()), DType::I64, {kRows})});
+
+  std::vector<std::int64_t> results(kRows);
+  device().download(results.data(), sums.data(), kRows * sizeof(std::int64_t));
+  std::vector<std::int64_t> by_first_element(251);
+  for (int first = 0; first < 251; ++first) {
+    for (int column = 0; column < kColumns; ++column) by_first_element[first] += (first + column) % 251;
+  }
+  for (std::int64_t row = 0; row < kRows; ++row)
+    ASSERT_EQ(results[row], by_first_element[row * kColumns % 251]) << row;
+}
+
+}  // namespace
+}  // namespace surefuse::test
