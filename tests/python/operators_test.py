@@ -11,6 +11,7 @@ import warnings
 import pytest
 import torch
 from torch._functorch.aot_autograd import aot_function
+from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
@@ -26,12 +27,13 @@ QUICK = {
     "nn.functional.group_norm",
     "nn.functional.nll_loss",
 }
-UNSPECIFIED_VALUES = ("empty", "new_empty", "resize", "nn.functional.max_unpool")
+# Their values are not specified, or depend on storage that a copy of the sample does not have.
+LEFT_OUT = ("empty", "new_empty", "resize", "nn.functional.max_unpool", "as_strided", "jiterator")
 
 
 def cases():
     for info, dtype in itertools.product(op_db, DTYPES):
-        if not info.name.startswith((*UNSPECIFIED_VALUES, "jiterator")):
+        if not info.name.startswith(LEFT_OUT):
             is_quick = info.full_name in QUICK and dtype == torch.float32
             name = f"{info.full_name}-{str(dtype).removeprefix('torch.')}"
             yield pytest.param(info, dtype, id=name, marks=[] if is_quick else [pytest.mark.thorough])
@@ -99,6 +101,14 @@ def run_eagerly(sample, dtype=None):
 
 
 def run_fused(samples):
+    """Gives None for a sample that PyTorch cannot trace, since its shapes depend on data."""
+    try:
+        return run_in_one_graph(samples)
+    except (DataDependentOutputException, DynamicOutputShapeException):
+        return [None] if len(samples) == 1 else [run_fused([sample])[0] for sample in samples]
+
+
+def run_in_one_graph(samples):
     compiled = aot_function(
         lambda tensors: [sample(some) for sample, some in zip(samples, tensors, strict=True)],
         functools.partial(backend._compile_aten_graph, numerics=Numerics(), strict=False),
@@ -111,41 +121,33 @@ def run_fused(samples):
 
 
 def usable_samples(info, dtype, device):
-    """Those that are deterministic, and that use only our operators."""
+    """Those that use only our operators, and give the same dense, real results each time."""
     differentiable = info.supports_autograd and dtype in info.supported_backward_dtypes(device)
     for given in info.sample_inputs(device, dtype, requires_grad=differentiable and dtype.is_floating_point):
         sample = Sample(info, given)
-        with Calls() as calls:
-            try:
+        try:
+            with Calls() as calls:
                 results = sample(sample.fresh_tensors())
-            except RuntimeError:
-                continue
-        if any(torch.Tag.nondeterministic_seeded in each.tags for each in calls.operators):
+        except RuntimeError:
             continue
-        is_real = not any(
-            each.is_complex() or each.layout != torch.strided for each in (*results, *sample.tensors)
-        )
+        tensors = (*results, *sample.tensors)
+        is_plain = not any(each.is_complex() or each.layout != torch.strided for each in tensors)
+        is_random = any(torch.Tag.nondeterministic_seeded in each.tags for each in calls.operators)
         used = [each for each in calls.operators if not each._schema.is_mutable]
-        if results and is_real and all(map(is_ours, used)) and not is_indexed_by_storage(info):
+        if results and is_plain and not is_random and all(map(is_ours, used)):
             yield sample
 
 
-def is_indexed_by_storage(info):
-    return info.name.startswith("as_strided")
-
-
-def assert_close(got, expected, exact):
-    """Eager rounds many intermediates of a 16-bit operator, so we may be near its f64 result instead."""
+def assert_close(got, expected, exact, dtype):
+    """Eager has rounding errors too, so an element may be near its result in f64 instead."""
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
     if not got.is_floating_point():
         return torch.testing.assert_close(got, expected)
-    relative = 2e-2 if got.itemsize == 2 or exact is not None else 1e-4
+    relative = 2e-2 if 2 in (got.itemsize, dtype.itemsize) else 1e-4
     scale = expected.double().nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
     tolerance = {"rtol": relative, "atol": relative / 10 * max(scale, 1), "equal_nan": True}
-    if exact is not None:
-        nearer = torch.isclose(got.double(), exact.double(), **tolerance)
-        expected = torch.where(nearer, got, expected)
-    torch.testing.assert_close(got, expected, **tolerance)
+    is_nearer = torch.isclose(got.double(), exact.double(), **tolerance)
+    torch.testing.assert_close(got, torch.where(is_nearer, got, expected), **tolerance)
 
 
 @pytest.mark.parametrize(("info", "dtype"), list(cases()))
@@ -161,9 +163,11 @@ def test_gives_eager_values(info, dtype, device, request):
     )
     samples = random.Random(0).sample(samples, min(most, len(samples)))
     for sample, results in zip(samples, run_fused(samples), strict=True):
-        exact = run_eagerly(sample, torch.float64) if dtype == torch.bfloat16 else [None] * len(results)
+        if results is None:
+            continue
+        exact = run_eagerly(sample, torch.float64 if dtype.is_floating_point else None)
         for position, values in enumerate(zip(results, run_eagerly(sample), exact, strict=True)):
             try:
-                assert_close(*values)
+                assert_close(*values, dtype)
             except AssertionError as error:
                 pytest.fail(f"result {position} of {sample.description}: {error}", pytrace=False)

@@ -101,7 +101,7 @@ def describe(node: fx.Node) -> Operation:
         decomposition = _decomposition(node.target)
         fake_mode = next(each for each in tree_leaves(value) if each is not None).fake_mode
         with fake_mode, enable_python_dispatcher(), torch._C._DisableAutocast(), recorder:
-            result = decomposition(*arguments, **keywords)
+            result = decomposition(*(list(a) if isinstance(a, list) else a for a in arguments), **keywords)
         operation.result = recorder.record(_SAME, (result,), {}, value)
         is_elementwise = all(step.rule.kind in (Kind.ELEMENTWISE, Kind.VIEW) for step in operation.steps)
         operation.kind = (

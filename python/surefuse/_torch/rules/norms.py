@@ -132,9 +132,22 @@ def _batch_norm_for_inference(out: Type, *arguments: Any) -> Results:
     return _batch_norm(out, x, weight, bias, mean, variance, False, momentum, eps)[:3]
 
 
-@rule("native_batch_norm_backward")
+@rule("_batch_norm_with_update_functional")
+def _batch_norm_with_update(out: Type, *arguments: Any) -> Results:
+    """Its fourth result is memory for cuDNN."""
+    x, weight, bias, mean, variance, momentum, eps = arguments
+    results = _batch_norm(out, x, weight, bias, mean, variance, True, momentum, eps)
+    return *results[:3], None, *results[3:]
+
+
+@rule("_batch_norm_no_update")
+def _batch_norm_without_update(out: Type, *arguments: Any) -> Results:
+    return *_batch_norm_for_inference(out, *arguments), None
+
+
+@rule("native_batch_norm_backward batch_norm_backward")
 def _batch_norm_backward(out: Type, grad: Tensor, x: Tensor, weight: Affine, *rest: Any) -> Results:
-    running_mean, running_variance, saved_mean, saved_rstd, training, eps, _ = rest
+    running_mean, running_variance, saved_mean, saved_rstd, training, eps, *_ = rest
     if training:
         scale, mean, rstd = _by_channel(x, weight, saved_mean, saved_rstd)
     else:

@@ -79,6 +79,31 @@ def _digamma(x: Any) -> Any:
     return sf.where(x < 0, sf.where(x == sf.floor(x), math.nan, value - math.pi / sf.tan(_angle(x))), value)
 
 
+def _hurwitz_zeta(s: Any, q: Any) -> Any:
+    """The first terms of the sum, and the Euler-Maclaurin formula for the rest. It needs q > 0."""
+    z = q + _SHIFT
+    tail, factor = z / (s - 1) + 0.5, s / z
+    for n in range(2, 2 * _TERMS + 1, 2):
+        tail = tail + factor * float(_bernoulli(n) / math.factorial(n))
+        factor = factor * (s + (n - 1)) * (s + n) / (z * z)
+    return sum((q + k) ** -s for k in range(_SHIFT)) + tail * z**-s
+
+
+@_in_f64("polygamma")
+def _polygamma(order: int, x: Any) -> Any:
+    if order == 0:
+        return _digamma(x)
+    # The sum over all integers k of (x + k)^-(order + 1) is a polynomial in cot(pi x), found by differentiating.
+    whole = [0.0, math.pi]
+    for n in range(1, order + 1):
+        slope = [power * coefficient * math.pi / n for power, coefficient in enumerate(whole)][1:]
+        whole = [a + b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
+    sign = (-1) ** (order + 1)
+    half = _hurwitz_zeta(order + 1, sf.where(x < 0, 1 - x, x))
+    total = sf.where(x < 0, _polynomial(1 / sf.tan(_angle(x)), whole) - sign * half, half)
+    return sf.where(x == math.inf, 0, total) * float(sign * math.factorial(order))
+
+
 @_in_f64("special_erfcx")
 def _erfcx(x: Any) -> Any:
     """Before erfc underflows, the asymptotic series takes over."""
