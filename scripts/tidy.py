@@ -21,10 +21,12 @@ BATCH = 24
 MESSAGE = re.compile(r"^(?P<file>/.+?):(?P<line>\d+):\d+: (?:error|warning): ", re.MULTILINE)
 # What a line that starts in the first column declares: a type, an alias, a function or a variable.
 DEFINITION = re.compile(
-    r"^(?:(?:struct|class|enum class|enum|using|#define) (\w+)(?!\w|::)"
+    r"^(?:(?:struct|class|enum class|enum|#define) (\w+)(?!\w|::)|using (\w+)( = .*)"
     r"|(?!using |namespace )[\w\[][^(={;\n]*[ *&](\w+)(?:\[\w*\])? ?[(={;])",
     re.MULTILINE,
 )
+NAMESPACE = re.compile(r"^namespace ([\w:]+)", re.MULTILINE)
+CODE_GENERATION = re.compile(r"-O|-f(?!openmp)")  # flags that would only keep sources apart
 
 Flags = tuple[str, ...]
 
@@ -47,7 +49,8 @@ def check(sources: list[Path], flags: Flags) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         joined = Path(folder, "joined.cpp")
         joined.write_text("".join(texts), encoding="utf-8")
-        messages = messages_about(joined, flags)
+        neighbours = sorted({f"-iquote{source.parent}" for source in sources})
+        messages = messages_about(joined, (*flags, *neighbours))
 
     suspects: set[Path] = set()
     in_headers: list[str] = []
@@ -67,17 +70,28 @@ def check(sources: list[Path], flags: Flags) -> list[str]:
     return alone + check(others[:half], flags) + check(others[half:], flags)
 
 
+def definitions_in(source: Path) -> dict[str, str]:
+    """Each name with what it means. Only aliases can mean the same in two sources."""
+    text = source.read_text(encoding="utf-8")
+    namespace = "".join(NAMESPACE.findall(text)[:1])
+    return {
+        f"{namespace}::{kind}{alias}{other}": meaning or str(source)
+        for kind, alias, meaning, other in DEFINITION.findall(text)
+    }
+
+
 def without_clashes(sources: list[Path]) -> list[list[Path]]:
-    """Puts each source in the first batch that has room, and none of its names."""
-    packed: list[tuple[list[Path], set[str]]] = []
+    """Puts each source in the first batch that has room, and gives none of its names another meaning."""
+    packed: list[tuple[list[Path], dict[str, str]]] = []
     for source in sources:
-        names = {"".join(groups) for groups in DEFINITION.findall(source.read_text(encoding="utf-8"))}
-        fitting = (batch for batch in packed if len(batch[0]) < BATCH and batch[1].isdisjoint(names))
-        if (batch := next(fitting, None)) is None:
-            packed.append(([source], names))
+        ours = definitions_in(source)
+        for members, theirs in packed:
+            if len(members) < BATCH and all(theirs.get(name, ours[name]) == ours[name] for name in ours):
+                members.append(source)
+                theirs.update(ours)
+                break
         else:
-            batch[0].append(source)
-            batch[1].update(names)
+            packed.append(([source], ours))
     return [members for members, _ in packed]
 
 
@@ -88,7 +102,8 @@ def batches(build: Path, under: list[Path]) -> list[tuple[list[Path], Flags]]:
         if source.is_relative_to(build) or not any(source.is_relative_to(path) for path in under):
             continue
         words = shlex.split(entry["command"])
-        groups.setdefault(tuple(words[1 : words.index("-o")]), []).append(source)
+        flags = [word for word in words[1 : words.index("-o")] if not CODE_GENERATION.match(word)]
+        groups.setdefault((*flags, "-Wno-unknown-warning-option"), []).append(source)
     work = [(batch, flags) for flags, sources in groups.items() for batch in without_clashes(sorted(sources))]
     return sorted(work, key=lambda item: -len(item[0]))  # the longest first, so that the jobs end together
 
