@@ -40,9 +40,12 @@ template <class A> constexpr bool kSame<A, A> = true;
 
 //: Parts Repeat
 // A vector, as the registers that hold it. `I` counts them, so that an operation on all is a pack expansion.
+// Compile time goes with the number of functions and lambdas instantiated, so common operations use few.
 template <class P, int... I> struct Parts {
   P part[sizeof...(I)];
   template <class F> static SF_INLINE Parts of(F f) { return {{f(I)...}}; }
+  static SF_INLINE Parts filled(P x) { return {{(void(I), x)...}}; }
+  static SF_INLINE Parts copied(const P* from) { return {{from[I]...}}; }
 };
 template <class P, int N, int... I> struct Counted : Counted<P, N - 1, N - 1, I...> {};
 template <class P, int... I> struct Counted<P, 0, I...> { using Type = Parts<P, I...>; };
@@ -87,43 +90,35 @@ template <class T> SF_INLINE T infinity() { return T(reinterpret<f32>(0x7f800000
     return {{P(op a.part[I])...}};                                                      \
   }
 
-//: SF_MIXED
-// Lets either operand be a scalar.
-#define SF_MIXED(name)                                                               \
-  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> b) { \
-    return name(a, Parts<P, I...>{{part_of<P>(b, I)...}});                           \
-  }                                                                                  \
-  template <class P, int... I> SF_INLINE auto name(Element<P> a, Parts<P, I...> b) { \
-    return name(Parts<P, I...>{{part_of<P>(a, I)...}}, b);                           \
+//: SF_LANEWISE
+// Defines `name` as `finish` of the parts `each(a ... b)`, of type `R`. Either operand may be a scalar.
+#define SF_LANEWISE(name, finish, R, each, ...)                                           \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Parts<P, I...> b) {  \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b.part[I])...}});            \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> scalar) { \
+    const P b = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b)...}});                    \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Element<P> scalar, Parts<P, I...> b) { \
+    const P a = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a __VA_ARGS__ b.part[I])...}});                    \
   }
+
+//: SF_BINARY
+#define SF_BINARY(name, function) SF_LANEWISE(name, , P, function, , )
+//: SF_INFIX
+#define SF_INFIX(op) SF_LANEWISE(operator op, , P, P, op)
+//: SF_COMPARISON
+#define SF_COMPARISON(op) SF_LANEWISE(operator op, cast<bool>, Mask<P>, Mask<P>, op)
 
 //: part_of
 template <class P, class T> SF_INLINE P part_of(T scalar, int) { return broadcast<P>(scalar); }
 template <class P, int... I> SF_INLINE P part_of(const Parts<P, I...>& v, int p) { return v.part[p]; }
 
-//: SF_BINARY
-#define SF_BINARY(name, function)                                                                  \
-  template <class P, int... I> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{function(a.part[I], b.part[I])...}};                                                  \
-  }                                                                                                \
-  SF_MIXED(name)
-
-//: SF_INFIX
-#define SF_INFIX(op)                                                                                      \
-  template <class P, int... I> SF_INLINE Parts<P, I...> operator op(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{P(a.part[I] op b.part[I])...}};                                                              \
-  }                                                                                                       \
-  SF_MIXED(operator op)
-
-//: SF_COMPARISON
-#define SF_COMPARISON(op)                                                                       \
-  template <class P, int... I> SF_INLINE auto operator op(Parts<P, I...> a, Parts<P, I...> b) { \
-    return cast<bool>(Parts<Mask<P>, I...>{{Mask<P>(a.part[I] op b.part[I])...}});              \
-  }                                                                                             \
-  SF_MIXED(operator op)
-
 //: SF_TERNARY
 #define SF_TERNARY(name)                                                                                     \
   template <class P, int... I, class B, class C> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, B b, C c) { \
-    return {{name(a.part[I], part_of<P>(b, I), part_of<P>(c, I))...}};                                       \
+    if constexpr (kSame<B, C> && sizeof(B) == sizeof a) return {{name(a.part[I], b.part[I], c.part[I])...}}; \
+    else return {{name(a.part[I], part_of<P>(b, I), part_of<P>(c, I))...}};                                  \
   }

@@ -155,15 +155,15 @@ SF_UNARY(saturated)
 
 //: in_pairs
 // Narrows floats two at a time. `convert(low, high)` gives both codes in the low bits of a word.
+template <class V, class F, class P, int... I>
+SF_INLINE Parts<P, I...> in_pairs(V v, F convert, Parts<P, I...>*) {
+  const f32* x = v.part;
+  if constexpr (kLanes<P> == 2) return {{P{convert(x[2 * I], x[2 * I + 1])}...}};
+  else return {{P{convert(x[4 * I], x[4 * I + 1]) | convert(x[4 * I + 2], x[4 * I + 3]) << 16}...}};
+}
 template <class T, class V, class F> SF_INLINE Vec<T, kLanes<V>> in_pairs(V v, F convert) {
-  using P = Register<T, kLanes<V>>;
   if constexpr (kLanes<V> == 1) return T(convert(v, v));
-  else
-    return Vec<T, kLanes<V>>::of([&](int p) {
-      const f32* x = v.part + p * kLanes<P>;
-      if constexpr (kLanes<P> == 2) return P{convert(x[0], x[1])};
-      else return P{convert(x[0], x[1]) | convert(x[2], x[3]) << 16};
-    });
+  else return in_pairs(v, convert, (Vec<T, kLanes<V>>*)nullptr);
 }
 
 //: to_bf16

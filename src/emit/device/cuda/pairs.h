@@ -2,13 +2,13 @@
 
 //: SF_PAIRS
 // The operands are %1 and %2, and `k` is a spare register.
-#define SF_PAIRS(name, instructions)                                                                     \
-  template <class V> SF_INLINE V name(V a, V b) {                                                        \
-    return V::of([&](int p) {                                                                            \
-      auto pair = a.part[p];                                                                             \
-      asm("{ .reg .b32 k; " instructions "; }" : "=r"(pair.bits) : "r"(pair.bits), "r"(b.part[p].bits)); \
-      return pair;                                                                                       \
-    });                                                                                                  \
+#define SF_PAIRS(name, instructions)                                                               \
+  SF_INLINE u32 name(u32 a, u32 b) {                                                               \
+    asm("{ .reg .b32 k; " instructions "; }" : "=r"(a) : "r"(a), "r"(b));                          \
+    return a;                                                                                      \
+  }                                                                                                \
+  template <class P, int... I> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, Parts<P, I...> b) { \
+    return {{P{name(a.part[I].bits, b.part[I].bits)}...}};                                         \
   }
 
 //: add_bf16

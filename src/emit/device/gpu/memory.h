@@ -10,36 +10,43 @@ template <class P, int bytes> struct alignas(bytes) Access {
   P part[kCount];
 };
 
-//: load_with
-// `Reader` makes each access.
-template <int N, int alignment, class T, class Reader>
-SF_INLINE Vec<T, N> load_with(const T* from, Reader reader) {
-  if constexpr (N == 1 || kAccessBytes<T, alignment> < 4) {
-    return generate<T, N>([&](int i) { return reader.read(from + i); });
+//: Accesses
+// A vector, and the accesses that move it.
+template <class T, int N, int alignment> union Accesses {
+  using One = Access<Register<T, N>, kAccessBytes<T, alignment>>;
+  static constexpr int kCount = N * sizeof(T) / sizeof(One);
+  Vec<T, N> vector;
+  One access[kCount];
+};
+
+//: load
+template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
+  if constexpr (N == 1) {
+    return *from;
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return from[i]; });
   } else {
-    using A = Access<Register<T, N>, kAccessBytes<T, alignment>>;
-    const A* first = reinterpret_cast<const A*>(from);
-    const auto accesses =
-        Repeat<A, N * sizeof(T) / sizeof(A)>::of([&](int a) { return reader.read(first + a); });
-    return Vec<T, N>::of([&](int p) { return accesses.part[p / A::kCount].part[p % A::kCount]; });
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) both.access[a] = ((const typename All::One*)from)[a];
+    return both.vector;
   }
 }
 
-//: load
-struct PlainReader {
-  template <class A> SF_INLINE A read(const A* at) const { return *at; }
-};
-template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
-  return load_with<N, alignment>(from, PlainReader());
-}
-
 //: load_if
-struct MaskedReader {
-  i32 mask;  // hipRTC would keep a struct of one bool in memory
-  template <class A> SF_INLINE A read(const A* at) const { return read_constant_if(mask, at); }
-};
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
-  return load_with<N, alignment>(from, MaskedReader{mask});
+  if constexpr (N == 1) {
+    return read_constant_if(mask, from);
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return read_constant_if(mask, from + i); });
+  } else {
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) {
+      both.access[a] = read_constant_if(mask, (const typename All::One*)from + a);
+    }
+    return both.vector;
+  }
 }
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, T* from) {
   return mask ? load<N, alignment>(from) : Vec<T, N>();
@@ -56,12 +63,9 @@ template <int N, int alignment = N, class T> SF_INLINE void store(T* to, Vec<T, 
   if constexpr (kAccessBytes<T, alignment> < 4) {
     SF_UNROLL for (int i = 0; i < N; ++i) to[i] = lane_of(v, i);
   } else {
-    using A = Access<Register<T, N>, kAccessBytes<T, alignment>>;
-    SF_UNROLL for (int a = 0; a < int(sizeof v / sizeof(A)); ++a) {
-      A access;
-      SF_UNROLL for (int p = 0; p < A::kCount; ++p) access.part[p] = v.part[a * A::kCount + p];
-      reinterpret_cast<A*>(to)[a] = access;
-    }
+    using All = Accesses<T, N, alignment>;
+    const All both = {v};
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a)((typename All::One*)to)[a] = both.access[a];
   }
 }
 

@@ -69,12 +69,24 @@ template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
 
 //: splat
 template <int N, class T> SF_INLINE Vec<T, N> splat(T x) {
-  return generate<T, N>([&](int) { return x; });
+  if constexpr (kSame<Register<T, N>, T>) return Vec<T, N>::filled(x);
+  else return generate<T, N>([&](int) { return x; });
 }
 
 //: half_of
-template <int upper, class V> SF_INLINE auto half_of(V v) {
-  return generate<Element<V>, kLanes<V> / 2>([&](int i) { return lane_of(v, upper * kLanes<V> / 2 + i); });
+template <int upper, class P, int... I> SF_INLINE auto half_of(Parts<P, I...> v) {
+  constexpr int kParts = sizeof...(I) / 2, K = kLanes<P> / 2;
+  if constexpr (kParts > 0) return Repeat<P, kParts>::copied(v.part + upper * kParts);
+  else return generate<Element<P>, K>([&](int i) { return lane_of(v, upper * K + i); });
+}
+
+//: from_bf16
+template <class V, int... I> SF_INLINE Parts<f32, I...> from_bf16(V v, Parts<f32, I...>*) {
+  return {{__uint_as_float(I % 2 ? v.part[I / 2].bits & 0xffff0000 : v.part[I / 2].bits << 16)...}};
+}
+template <class V> SF_INLINE Vec<f32, kLanes<V>> from_bf16(V v) {
+  if constexpr (kLanes<V> == 1) return __uint_as_float(u32(v) << 16);
+  else return from_bf16(v, (Vec<f32, kLanes<V>>*)nullptr);
 }
 
 //: cast
@@ -87,11 +99,13 @@ template <class T, class V> SF_INLINE auto cast(V v) {
 template <class T, class V> SF_INLINE auto as_stored(V v) { return cast<T>(v); }
 
 //: where
-template <class M, class V, class B> SF_INLINE V where(M condition, V a, B b) {
-  if constexpr (kLanes<M> == 1) return condition ? a : b;
+template <class V> SF_INLINE V where(bool condition, V a, V b) { return condition ? a : b; }
+template <int... I, class V, class B> SF_INLINE V where(Parts<bool, I...> condition, V a, B b) {
+  if constexpr (sizeof(Element<V>) >= 4 && kSame<V, B>)
+    return {{(condition.part[I] ? a.part[I] : b.part[I])...}};
   else
     return generate<Element<V>, kLanes<V>>(
-        [&](int i) { return where(condition.part[i], lane_of(a, i), lane_of(b, i)); });
+        [&](int i) { return where<Element<V>>(condition.part[i], lane_of(a, i), lane_of(b, i)); });
 }
 
 //: all
