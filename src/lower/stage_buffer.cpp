@@ -7,8 +7,9 @@
 namespace surefuse::lower {
 namespace {
 
-// Within both a GPU thread's local memory and a small share of a CPU thread's stack.
-constexpr std::int64_t kMostPrivateBytes = 256 * 1024;
+// A small share of a CPU thread's stack. A GPU's driver sets this much aside for each of 270,000 threads.
+constexpr std::int64_t kMostCpuBytes = 256 * 1024;
+constexpr std::int64_t kMostGpuThreadBytes = 32 * 1024;
 constexpr int kLeastCopiedBytes = 4;
 
 }  // namespace
@@ -36,10 +37,12 @@ StageBuffer::StageBuffer(Context& context, NodeId stage, const Nest& loops,
   std::string name = context.group.name_of(stage);
   if (name.empty())
     name = node.is_access() ? context.group.arguments[node.number].name : graph::name_of(node.op);
+  const std::int64_t most_bytes =
+      context.target.is_gpu() && !is_shared_ ? kMostGpuThreadBytes : kMostCpuBytes;
   for (const ir::Type& part : parts) {
-    if (elements_ > kMostPrivateBytes / size_of(part.dtype)) {
+    if (elements_ > most_bytes / size_of(part.dtype)) {
       fail("'{}' needs a buffer of more than {} KB; compute it at a deeper position, or split its loops",
-           name, kMostPrivateBytes / 1024);
+           name, most_bytes / 1024);
     }
     buffers_.push_back(
         context.builder.add_buffer({.name = name,

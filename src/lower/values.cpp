@@ -12,8 +12,17 @@ Values::Values(Context& context, const Sources& sources, const Coordinates& at)
 Value Values::use(NodeId node) {
   if (const auto known = known_.find(node); known != known_.end()) return known->second;
   const bool is_stage = context_.schedule.placements[node].is_stage;
-  const Value value = is_stage ? sources_.stages.at(node).read(at_, 0) : compute(node);
+  const Value value = is_stage ? read(node, 0) : compute(node);
   return known_[node] = value;
+}
+
+/// By hand, a reader's loops may overshoot where the writer's stopped. It must not branch on what it finds
+/// there.
+Value Values::read(NodeId stage, int part) {
+  const Value value = sources_.stages.at(stage).read(at_, part);
+  if (!context_.schedule.is_by_hand) return value;
+  const Value zero = builder_.constant({builder_.type_of(value).dtype, 0});
+  return builder_.where(indexer_.mask(at_.open_guards(context_.group[stage].axes)), value, zero);
 }
 
 Value Values::compute(NodeId id) {
@@ -92,7 +101,7 @@ Value Values::evaluate(const fuse::Node& node) {
     case Kind::Load:
       return context_.load(sources_.arguments[node.number], address(node, {}), at_.least_depth(node.axes));
     case Kind::CheckIndex: return check_index(node);
-    case Kind::Result: return sources_.stages.at(node.operands[0]).read(at_, node.number);
+    case Kind::Result: return read(node.operands[0], node.number);
     case Kind::Apply:
     case Kind::After: {
       std::vector<Value> operands;

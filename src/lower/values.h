@@ -34,6 +34,7 @@ class Values {
  private:
   Value evaluate(const fuse::Node& node);
 
+  Value read(NodeId stage, int part);
   Value check_index(const fuse::Node& node);
   Expr here(const Expr& expr);
   /// The node's own guards, and with `in_range` those of the loops.

@@ -44,6 +44,9 @@ constexpr std::int64_t kMostBlockChunk = 65536;
 // Several blocks for each SM, and few enough partial results for one block to add up.
 constexpr std::int64_t kBlockChunks = 512;
 
+constexpr std::int64_t kLongestCoarseClass = 32768;
+constexpr std::int64_t kFineClasses = 16;
+
 // Four AVX-512 accumulators cover the latency of an addition.
 constexpr std::int64_t kCpuLanes = 64;
 constexpr std::int64_t kCpuChunk = 16384;
@@ -75,6 +78,9 @@ Order gpu_order(const Row& row) {
 std::int64_t length_class(std::int64_t length) {
   // A row is unrolled to the top of its class, so longer rows get a step between the powers of two.
   const std::int64_t padded = ceil_power_of_two(length);
+  // One that fills shared memory gets finer steps, each with room for a shift.
+  if (padded > kLongestCoarseClass && padded <= kLongestRow)
+    return std::min(round_up(length + kWidestVector, padded / kFineClasses) - kWidestVector, padded);
   const std::int64_t three_quarters = padded / 4 * 3;
   return padded >= kWarpLanes * kStepsPerLane && length <= three_quarters ? three_quarters : padded;
 }

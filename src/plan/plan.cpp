@@ -84,7 +84,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   const std::vector<int> fastest = follow_fastest_axes(planned, fastest_axes);
   for (const Node& node : planned.nodes) {
     Order& order = plan.orders.emplace_back();
-    if (!order_changes_bits(node) || !planned.schedule.empty()) continue;
+    if (!order_changes_bits(node)) continue;
     if (!math.portable && !is_row_reduction(planned, node)) continue;
     const std::int64_t length = graph::evaluate(reduced_length(planned, node), symbols);
     const bool is_ragged = node.axes.size() == 1 && length % kWidestVector != 0;

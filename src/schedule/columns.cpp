@@ -37,10 +37,6 @@ struct Tile {
   std::int64_t parts = 1;   // blocks on one column, where the order is free
 };
 
-bool is_small(const SizeClass& sizes) {
-  return fuse::saturating_mul(sizes.kept_limit, sizes.reduced_limit) <= kSmallKernel;
-}
-
 Tile gpu_tile(const Schedule& schedule, const fuse::Node& reduction, std::int64_t planned_lanes) {
   const SizeClass& sizes = schedule.sizes();
   Tile tile{gpu_vector(schedule, schedule.group.rank() - 1)};
@@ -55,16 +51,18 @@ Tile gpu_tile(const Schedule& schedule, const fuse::Node& reduction, std::int64_
     // Threads go down the columns as far as it takes to fill the GPU, unless blocks can do that.
     const std::int64_t wanted =
         reduction.spread ? kThreadsDownIfSpread : 2 * kBlocksToFillGpu * kThreads / vectors;
-    const std::int64_t least_across = is_small(sizes) ? kLeastThreadsAcrossIfSmall : kLeastThreadsAcross;
+    const std::int64_t least_across = sizes.is_small() ? kLeastThreadsAcrossIfSmall : kLeastThreadsAcross;
     const std::int64_t spare = kThreads / std::min(vectors, kThreads);
     tile.down =
         std::min(std::max(std::min(ceil_power_of_two(wanted), kThreads / least_across), spare), most_down);
   }
   tile.across =
       std::min(std::max(kThreads / tile.down, planned_lanes != 0 ? kLeastThreadsAcross : 1), vectors);
-  const std::int64_t blocks_across = ceil_quotient(vectors, tile.across);
-  tile.parts = std::min(std::max<std::int64_t>(kBlocksToFillGpu / blocks_across, 1),
-                        ceil_quotient(most_down, tile.down));
+  // Narrow accesses need more threads, and more loads from each, for the same bytes in flight.
+  const std::int64_t blocks_across = ceil_quotient(sizes.kept_limit, tile.lanes * tile.across);
+  tile.parts =
+      std::min(std::max<std::int64_t>(kBlocksToFillGpu * (tile.lanes <= 2 ? 4 : 1) / blocks_across, 1),
+               ceil_quotient(most_down, tile.down));
   return tile;
 }
 
@@ -128,7 +126,8 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
   schedule.resident_threads = kThreadsWithAmpleRegisters;
 
   const std::int64_t batch =
-      std::min(kLoadsInFlight / schedule.tree[own_lanes].limit, schedule.tree[steps].limit);
+      std::min(kLoadsInFlight * (tile.lanes <= 2 ? 2 : 1) / schedule.tree[own_lanes].limit,
+               schedule.tree[steps].limit);
   if (batch > 1) load_in_batches(schedule, nest, steps, batch);
   return std::nullopt;
 }

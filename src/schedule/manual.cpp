@@ -27,6 +27,8 @@ Nest first_loops(AxisTree& tree, const fuse::Tensor& tensor, AxisSet axes) {
 Draft first_draft(const Group& group) {
   Draft draft{Schedule(group, classify(group, true)), std::vector<Wish>(group.nodes.size())};
   draft.schedule.scheduler = "by hand";
+  draft.schedule.is_by_hand = true;
+  for (fuse::Node& node : draft.schedule.group.nodes) node.order = {};
   for (const fuse::Tensor& tensor : group.tensors) {
     draft.wishes[tensor.node] = {true,
                                  first_loops(draft.schedule.tree, tensor, group[tensor.node].loop_axes())};

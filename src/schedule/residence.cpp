@@ -14,8 +14,6 @@ constexpr std::int64_t kRegisterBudgetBytes = 256;
 // A compiler keeps the widened values too, so more elements than this take too many registers.
 constexpr std::int64_t kMostElementsInRegisters = 32;
 constexpr int kCopiesInFlight = 4;
-// For the folds between warps.
-constexpr std::int64_t kSharedReserveBytes = 48 * 1024;
 // A row of f32 that stays in a core's second-level cache.
 constexpr std::int64_t kLongestCpuCachedRow = 65536;
 
@@ -53,18 +51,19 @@ class Residence {
   /// The narrow value is kept, and what follows from it computed again: room is scarcer than instructions.
   bool keep_loads(const plan::Target& target) {
     std::int64_t registers = kRegisterBudgetBytes;
-    std::int64_t shared = target.shared_bytes - kSharedReserveBytes;
+
     const std::int64_t vectors = iterations([](const Loop& loop) { return loop.is_sequential(); });
     const std::int64_t lanes =
         iterations([](const Loop& loop) { return loop.parallel == Parallel::Vectorize; });
     std::int64_t threads = 1;
     for (const Loop& loop : nest_)
       threads *= loop.parallel == Parallel::Thread ? schedule_.tree[loop.axis].limit : 1;
+    const std::int64_t room = target.shared_bytes - bytes_of_states() * threads * lanes;
+    std::int64_t shared = room;
     const bool is_unrolled =
         iterations([](const Loop& loop) { return loop.parallel == Parallel::Serial; }) == 1;
     // A small kernel's time is its chain of loads, so it starts them all at once.
-    const bool is_small =
-        fuse::saturating_mul(schedule_.sizes().kept_limit, schedule_.sizes().reduced_limit) <= kSmallKernel;
+    const bool is_small = schedule_.sizes().is_small();
     const bool fits_registers =
         is_unrolled && vectors * lanes <= kMostElementsInRegisters * (is_small ? 2 : 1);
 
@@ -82,7 +81,7 @@ class Residence {
         for (Loop& loop : schedule_.placements[load].loops) loop.unroll = kCopiesInFlight;
       }
     }
-    return shared < target.shared_bytes - kSharedReserveBytes;
+    return shared < room;
   }
 
   /// The CPU's caches keep the loads by themselves. What is worth a buffer is an exponential or the like.
@@ -96,6 +95,15 @@ class Residence {
   }
 
  private:
+  /// What the folds between warps may need of shared memory, for each lane of each thread.
+  std::int64_t bytes_of_states() const {
+    std::int64_t bytes = 0;
+    for (const NodeId reduction : group_.nodes_of(Kind::Reduce)) {
+      for (const DType part : fuse::state_dtypes(group_[reduction])) bytes += size_of(part);
+    }
+    return bytes;
+  }
+
   bool is_in_row(const Loop& loop) const {
     return loop.parallel != Parallel::Block && (schedule_.tree[loop.axis].roots & row_axes_) != 0;
   }

@@ -29,6 +29,7 @@ constexpr std::int64_t kElementsInFlight = 32;
 // each with as many threads as have registers for their sums.
 constexpr std::int64_t kMultiprocessors = 132;
 constexpr std::int64_t kWalkingThreads = 256;
+constexpr std::int64_t kMostWalkingThreads = 384;
 constexpr std::int64_t kCpuWalkers = 64;
 // So few threads cannot hide the latency of DRAM by themselves. They ask L2 for their next rows.
 constexpr std::int64_t kWalkerLookahead = 1;
@@ -78,9 +79,9 @@ class RowScheduler {
 
  private:
   void finish_for_gpu(bool waits_in_shared) {
-    schedule_.resident_threads = has_column_sums() ? kWalkingThreads
-                                 : waits_in_shared ? 0
-                                                   : kThreadsWithAmpleRegisters;
+    const bool is_bound_by_latency = streamed_ >= 0 || schedule_.sizes().is_small();
+    if (is_bound_by_latency && !waits_in_shared && !has_column_sums())
+      schedule_.resident_threads = kThreadsWithAmpleRegisters;
     if (streamed_ >= 0) load_in_batches(schedule_, nest_, streamed_, batch_);
     if (waits_in_shared && !has_column_sums() && length_ <= kLookaheadElements / kLeastRowsAhead)
       rows_ahead_ = kLookaheadElements / length_;
@@ -93,7 +94,7 @@ class RowScheduler {
     std::vector<int> work(group_.nodes.size());
     const std::vector<std::vector<NodeId>> consumers = schedule_.consumers();
     for (NodeId node = 0; node < std::ssize(work); ++node) {
-      if (group_[node].kind != Kind::Apply || (group_[node].axes & row_axes_) == 0) continue;
+      if (group_[node].kind != Kind::Apply || group_[node].axes != group_.all_axes()) continue;
       const int cost = graph::is_elementary(group_[node].op) ? kElementaryWork : 1;
       for (const NodeId stage : schedule_.placements[node].is_stage ? std::vector{node} : consumers[node])
         work[stage] += cost;
@@ -239,8 +240,11 @@ class RowScheduler {
       rows = rest;
     }
     if (walks && target_.is_gpu()) {
-      const std::int64_t walkers =
-          kMultiprocessors * std::max<std::int64_t>(kWalkingThreads / (threads_ * side_by_side), 1);
+      const std::int64_t block = threads_ * side_by_side;
+      const std::int64_t blocks_on_each = std::clamp<std::int64_t>(
+          kMostWalkingThreads / block, 1, std::max<std::int64_t>(ceil_quotient(kWalkingThreads, block), 1));
+      const std::int64_t walkers = kMultiprocessors * blocks_on_each;
+      schedule_.resident_threads = static_cast<int>(blocks_on_each * block);
       rows = editor_.deal(rows, walkers).second;
       rows_ahead_ = kWalkerLookahead * walkers * side_by_side;
     } else if (walks) {

@@ -45,6 +45,7 @@ struct Schedule {
   /// Left to itself it saves registers by issuing one load at a time.
   int resident_threads = 0;
 
+  bool is_by_hand = false;
   std::string scheduler;
   std::vector<std::string> declined;
 

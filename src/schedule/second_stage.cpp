@@ -11,6 +11,9 @@ namespace {
 using fuse::Node;
 using Kind = Node::Kind;
 
+// The same on every target, as the order of the first stage is.
+constexpr plan::Order kOrderOfHandMadeParts{64, 0, plan::Order::Kind::Columns};
+
 class StageSplitter {
  public:
   StageSplitter(Schedule& schedule, std::vector<fuse::Intermediate>& temporaries)
@@ -130,6 +133,7 @@ class StageSplitter {
     merging.operands.clear();
     merging.axes = second_.all_axes() & ~fuse::axis_bit(part_axis_);
     merging.reduced = {part_axis_};
+    if (schedule_.is_by_hand) merging.order = kOrderOfHandMadeParts;
     merging.order.chunk = 0;
     merging.merges = true;
     merging.spread = false;

@@ -116,5 +116,29 @@ TEST_P(HandSchedules, GiveTheRightResults) {
     EXPECT_TRUE(verifies(shared_device(), text, {.dims = kDims})) << text;
 }
 
+TEST_P(HandSchedules, AReaderInOtherLoopsMeetsNothingUnwritten) {
+  const char* text =
+      "input x: f16[3, 257]\nt = cat([cumsum(x, 0), x], axis=0)\ny = mean(t, axes=[0])\noutput y\nschedule "
+      "{\n"
+      "t.split(-1, 2); t.parallelize(-1, unroll)\ny.split(1, 2); y.merge(1); y.split(-1, 4); "
+      "y.parallelize(-1, vectorize)\n}";
+  EXPECT_TRUE(verifies(shared_device(), text));
+}
+
+TEST_P(HandSchedules, GiveTheBitsOfTheCpuUnderPortableMath) {
+  const char* head =
+      "input x: f32[M, N]\ns = sum(x, axes=1)\nt = var(flip(s, 0) * transpose(x), axes=0)\noutput s, "
+      "t\nschedule {\n";
+  for (const char* commands : {"s.split(1, 4); s.split(1, 5); s.split(1, 5); s.parallelize(1, cluster); "
+                               "s.parallelize(3, thread); s.parallelize(4, vectorize)",
+                               "s.split(1, 7); s.parallelize(1, block); s.parallelize(2, thread)"}) {
+    const std::string text = formatted("{}{}\n}}", head, commands);
+    const RunSetup setup{.dims = kDims, .math = {.portable = true}};
+    EXPECT_TRUE(run_program(shared_device(), text, setup).outputs ==
+                run_program(backend::open_device("cpu"), text, setup).outputs)
+        << commands;
+  }
+}
+
 }  // namespace
 }  // namespace surefuse::test

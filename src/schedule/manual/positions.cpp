@@ -12,7 +12,7 @@ namespace {
 using Kind = fuse::Node::Kind;
 
 // Past this, computing a value again beats keeping it, unless the schedule asks for a cache.
-constexpr std::int64_t kMostImpliedBufferBytes = 64 * 1024;
+constexpr std::int64_t kMostImpliedBufferBytes = 32 * 1024;
 
 /// The deepest position so far, and what stands in the way of the next.
 struct Limit {
