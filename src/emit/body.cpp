@@ -220,17 +220,26 @@ class BodyPrinter {
                                                                 : formatted("(&{})[{}]", name, subscript)};
   }
 
+  /// As `find_strided_loads` leaves it.
+  static bool is_strided(const Instruction& load) {
+    return load.opcode == Opcode::Load && load.operands.size() > 2;
+  }
+
   Expression load_registers(const Instruction& instruction) {
+    const Expression name{buffers_[instruction.buffer]};
+    const Expression vectors = kernel_.buffers[instruction.buffer].count > 1 ? name : prefix("&", name);
     Operand offset = operand(instruction, 0);
+    if (is_strided(instruction)) {
+      return call(formatted("pick_strided<{}>", instruction.type.lanes),
+                  {vectors, offset.expression, operand(instruction, 2).expression});
+    }
     const ir::Type offsets{offset.type.dtype, instruction.type.lanes};
     if (offset.type.lanes != offsets.lanes) {
       offset = {operations_.lanewise_operator(
                     "+", {{offset.expression, offsets, true}, {lane_index(offsets), offsets}}),
                 offsets};
     }
-    const Expression name{buffers_[instruction.buffer]};
-    return call(formatted("pick<{}>", name_of(instruction.type.dtype)),
-                {kernel_.buffers[instruction.buffer].count > 1 ? name : prefix("&", name), offset.whole()});
+    return call(formatted("pick<{}>", name_of(instruction.type.dtype)), {vectors, offset.whole()});
   }
 
   Expression pointer(const Instruction& instruction) const {
@@ -261,6 +270,10 @@ class BodyPrinter {
     const std::optional<Operand> mask =
         instruction.opcode == Opcode::Load ? mask_of(instruction, 1) : std::nullopt;
     const int lanes = instruction.type.lanes;
+    if (is_strided(instruction)) {
+      return call(formatted("load_strided<{}>", lanes),
+                  {address(base, offset), operand(instruction, 2).expression});
+    }
     if (offset.type.lanes > 1) {
       return mask ? call("gather", {base, offset.whole(), mask->expression})
                   : call("gather", {base, offset.whole()});

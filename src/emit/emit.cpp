@@ -6,6 +6,7 @@
 #include "emit/dialect.h"
 #include "emit/names.h"
 #include "emit/packing.h"
+#include "emit/strides.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -66,6 +67,11 @@ std::string cpu_entry(const ir::Kernel& kernel, const Body& body) {
       listed(parameters, 4), body.statements, kernel.name, listed(arguments, 8));
 }
 
+ir::Kernel prepared(const ir::Kernel& kernel, const plan::Target& target) {
+  if (!target.is_gpu()) return find_strided_loads(kernel);
+  return target.packs_halves ? pack_narrow_arithmetic(kernel) : kernel;
+}
+
 std::string lines(const std::vector<std::string>& items) {
   return items.empty() ? "" : join(items, "\n") + "\n\n";
 }
@@ -76,7 +82,7 @@ std::string source(const ir::Kernel& kernel, const plan::Target& target) {
   invariant(!kernel.name.empty() && std::all_of(kernel.name.begin(), kernel.name.end(), is_word_character),
             "a kernel's name is an identifier");
   const Dialect& dialect = dialect_of(target);
-  const Body body = print_body(target.packs_halves ? pack_narrow_arithmetic(kernel) : kernel, dialect);
+  const Body body = print_body(prepared(kernel, target), dialect);
   const std::string code =
       lines(body.extensions) + (target.is_gpu() ? gpu_entry(kernel, body) : cpu_entry(kernel, body));
 

@@ -159,6 +159,19 @@ TEST_P(Memory, RegistersTransposeElementByElement) {
   }
 }
 
+TEST_P(Memory, LanesMayLieAnyStrideApart) {
+  KernelBuilder b;
+  const Value stride = b.splat(b.scalar("stride", DType::I32), 8);
+  const Value offsets = b.plus(b.splat(b.integer(21), 8), b.times(b.lane_index(8), stride));
+  const int output = b.output("y", DType::I16);
+  b.store(output, b.load(b.input("x", DType::I16), 8, {offsets}), {b.integer(0)});
+  std::vector<std::int16_t> x(22);
+  std::vector<std::int16_t> y(8);
+  std::iota(x.begin(), x.end(), -10);
+  run_kernel(device(), b.kernel, 1, {by_value(-3), out(y), in(x)});
+  EXPECT_THAT(y, ElementsAre(11, 8, 5, 2, -1, -4, -7, -10));
+}
+
 TEST_P(Memory, HalvingAVectorEndsInScalars) {
   for (const DType dtype : kEachSize) {
     KernelBuilder b;

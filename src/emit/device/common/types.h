@@ -46,6 +46,7 @@ template <class P, int... I> struct Parts {
   template <class F> static SF_INLINE Parts of(F f) { return {{f(I)...}}; }
   static SF_INLINE Parts filled(P x) { return {{(void(I), x)...}}; }
   static SF_INLINE Parts copied(const P* from) { return {{from[I]...}}; }
+  SF_ASSIGNMENT
 };
 template <class P, int N, int... I> struct Counted : Counted<P, N - 1, N - 1, I...> {};
 template <class P, int... I> struct Counted<P, 0, I...> { using Type = Parts<P, I...>; };

@@ -51,6 +51,22 @@ template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool ma
   return mask ? load<N>(from) : Vec<T, N>();
 }
 
+//: load_strided
+template <int N, class T> SF_INLINE Vec<T, N> load_strided(const T* from, i64 stride) {
+  return generate<T, N>([&](int i) { return from[i * stride]; });
+}
+
+//: pick_strided
+// Elements of an array of scalars or vectors.
+template <int N, class V> SF_INLINE auto pick_strided(const V* vectors, i64 first, i64 stride) {
+  return generate<Element<V>, N>([&](int i) {
+    Element<V> lane;
+    __builtin_memcpy(&lane, reinterpret_cast<const char*>(vectors) + (first + i * stride) * sizeof lane,
+                     sizeof lane);
+    return lane;
+  });
+}
+
 //: store
 template <int N, int alignment = N, class T, class P, int... I>
 SF_INLINE void store(T* to, Parts<P, I...> v) {

@@ -12,6 +12,11 @@
 //: SF_TABLE
 #define SF_TABLE static constexpr
 
+//: SF_ASSIGNMENT
+// GCC would copy a vector into an array through the stack, 16 bytes at a time.
+#define SF_ASSIGNMENT \
+  SF_INLINE void operator=(const Parts& other) { ((part[I] = other.part[I]), ...); }
+
 //: kRegisterBytes
 #if defined(__AVX512F__)
 constexpr int kRegisterBytes = 64;
@@ -73,7 +78,9 @@ template <class P, int... I> SF_INLINE Element<P> lane_of(const Parts<P, I...>& 
 
 //: build
 template <class V, class F, int... J> SF_INLINE V build(F f, Parts<int, J...>*) {
-  return V{Element<V>(f(J))...};
+  // For most processors, GCC would put integers together on the stack.
+  if constexpr (kSame<Element<V>, i32>) return V(Like<f32, V>{reinterpret<f32>(i32(f(J)))...});
+  else return V{Element<V>(f(J))...};
 }
 template <class V, class F> SF_INLINE V build(F f) { return build<V>(f, (Repeat<int, kLanes<V>>*)nullptr); }
 

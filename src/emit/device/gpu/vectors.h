@@ -6,6 +6,8 @@
 #define SF_OUTLINE __device__ __noinline__
 //: SF_UNROLL
 #define SF_UNROLL _Pragma("unroll")
+//: SF_ASSIGNMENT
+#define SF_ASSIGNMENT
 //: SF_TABLE
 #define SF_TABLE static __device__ const
 
