@@ -138,6 +138,8 @@ class RowScheduler {
     if (!target_.is_gpu() || !chunks_are_long || reduction_.reduced.size() > 1 ||
         order_.lanes < plan::kWidestVector)
       return nullptr;
+    // A thread's column sums need the same columns in every row.
+    if (has_column_sums()) return nullptr;
     const auto load = std::find_if(group_.nodes.begin(), group_.nodes.end(), [&](const fuse::Node& node) {
       return node.kind == Kind::Load && node.axes == group_.all_axes() && node.operands.empty() &&
              fuse::unit_stride_axis(node) == reduction_.reduced[0] && group_.arguments[node.number].aligned;

@@ -81,6 +81,10 @@ TEST_P(Programs, ExtremesAlongRowsAndDownColumnsVerifyTogether) {
                        "input x: bf16[3, 1250]\na = argmin(x, axes=1)\nb = argmax(x, axes=0)\noutput b, a"));
 }
 
+TEST_P(Programs, ColumnSumsOfRaggedRowsVerify) {
+  EXPECT_TRUE(verifies(shared_device(), workload("layer_norm_backward"), {.dims = {{"M", 5}, {"N", 1027}}}));
+}
+
 TEST_P(Programs, EmptyAndZeroDimensionalTensorsVerify) {
   const char* text = "input x: f32[M, N]\ninput s: f32[]\ny = sum(x * s, axes=1) + s\nz = s * 2\noutput y, z";
   for (const Dims& dims : {Dims{{"M", 0}, {"N", 3}}, Dims{{"M", 3}, {"N", 0}}})
