@@ -99,6 +99,7 @@ endfunction()
 # surefuse_hip_tests(): tests/hip, with a stand-in for the runtime and, if there is one, HIP's header to compare with.
 function(surefuse_hip_tests)
   surefuse_tests(hip cli)
+  target_sources(hip_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests/random/generator.cpp)
   add_library(hip_stand_in MODULE ${PROJECT_SOURCE_DIR}/tests/hip_stand_in/stand_in.cpp)
   target_include_directories(hip_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(hip_stand_in PRIVATE surefuse_options)

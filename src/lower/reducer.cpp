@@ -3,20 +3,11 @@
 #include <limits>
 #include <numbers>
 
+#include "plan/extreme.h"
 #include "support/error.h"
 
 namespace surefuse::lower {
 namespace {
-
-using graph::Literal;
-
-Literal extreme(DType dtype, bool greatest) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (graph::is_float(dtype)) return Literal::of_real(dtype, greatest ? kInfinity : -kInfinity);
-  if (dtype == DType::U8 || dtype == DType::Bool) return Literal::of_integer(dtype, greatest ? 255 : 0);
-  const std::int64_t largest = std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(dtype));
-  return Literal::of_integer(dtype, greatest ? largest : -largest - 1);
-}
 
 Op pairwise(Op reduction) {
   switch (reduction) {
@@ -42,11 +33,11 @@ State Reducer::identity(const fuse::Node& node) const {
     case Op::Prod:
     case Op::All: return {builder_.real(node.dtype, 1)};
     case Op::Max:
-    case Op::Min: return {builder_.constant(extreme(node.dtype, node.op == Op::Min))};
+    case Op::Min: return {builder_.constant(plan::extreme(node.dtype, node.op == Op::Min))};
     case Op::ArgMax:
     case Op::ArgMin:
-      return {builder_.constant(extreme(node.dtype, node.op == Op::ArgMin)),
-              builder_.constant(extreme(dtypes[1], true))};
+      return {builder_.constant(plan::extreme(node.dtype, node.op == Op::ArgMin)),
+              builder_.constant(plan::extreme(dtypes[1], true))};
     case Op::SumExp:
       return {builder_.real(node.dtype, std::numeric_limits<float>::lowest()), builder_.real(node.dtype, 0)};
     default: return State(dtypes.size(), builder_.real(node.dtype, 0));

@@ -2,6 +2,7 @@
 #include <limits>
 #include <map>
 
+#include "plan/extreme.h"
 #include "plan/order.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
@@ -54,6 +55,10 @@ class AlgorithmChooser {
   }
 
   Results over_nothing(const Node& node) {
+    if (node.op == Op::Max || node.op == Op::Min) {
+      return {out_.add(Op::Expand, node.dtype, node.shape,
+                       {out_.constant(extreme(node.dtype, node.op == Op::Min))})};
+    }
     if (!graph::has_several_results(node.op)) {
       return {filled(node, node.dtype, node.op == Op::Prod || node.op == Op::All ? 1 : 0)};
     }

@@ -91,6 +91,12 @@ TEST_P(Programs, EmptyAndZeroDimensionalTensorsVerify) {
     EXPECT_TRUE(verifies(shared_device(), text, {.dims = dims}));
 }
 
+TEST_P(Programs, AnExtremeOfNothingIsTheDTypes) {
+  const char* text =
+      "input x: f32[N]\na = max(x, allow_empty=true)\nb = min(i8(x), allow_empty=true)\noutput a, b";
+  EXPECT_TRUE(verifies(shared_device(), text, {.dims = {{"N", 0}}}));
+}
+
 TEST_P(Programs, HundredsOfArgumentsVerify) {
   std::string text;
   std::string total = "x0";

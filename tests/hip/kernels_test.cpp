@@ -5,6 +5,7 @@
 #include "emit/emit.h"
 #include "graph/binding.h"
 #include "hip/tools.h"
+#include "random/generator.h"
 #include "runtime/arguments.h"
 #include "support/files.h"
 #include "support/format.h"
@@ -135,6 +136,17 @@ TEST_F(HipKernels, WorkloadsCompileWithNoWarningOrSpillAndWithCudasWideAccesses)
       EXPECT_TRUE(!loads_wide || holds(assembly, "global_load_(dwordx4|b128)"));
       EXPECT_TRUE(!stores_wide || holds(assembly, "global_store_(dwordx4|b128)"));
       EXPECT_FALSE(holds(assembly, "scratch_|buffer_store"));
+    }
+  }
+}
+
+TEST_F(HipKernels, RandomProgramsCompileWithNoWarning) {
+  for (std::uint64_t seed = 0; seed < 8; ++seed) {
+    const RandomCase sample = random_case(seed);
+    for (const char* target : kTargets) {
+      for (const auto& kernel : compile(sample.text(), sample.run_setup().dims, target, Format::Binary)) {
+        EXPECT_EQ(kernel.log, "") << sample.text();
+      }
     }
   }
 }
