@@ -4,6 +4,7 @@
 
 #include "cli/launch_report.h"
 #include "cli/problem.h"
+#include "cli/progress.h"
 #include "cli/timing.h"
 #include "cli/values.h"
 #include "support/error.h"
@@ -35,9 +36,12 @@ Problem load_case(Options options, const std::string& word, const Console& conso
 }
 
 Measurement measure(Problem& problem, const std::shared_ptr<backend::Device>& device, plan::MathOptions math,
-                    int repeats) {
+                    int repeats, const Console& console) {
+  Progress progress(console);
+  progress.show("timing " + stem_of(problem.program.source_name));
   // The time to compile is part of the report.
-  runtime::Executable executable(problem.program, std::make_shared<runtime::KernelStore>(device, runtime::Caching::Never), math);
+  runtime::Executable executable(
+      problem.program, std::make_shared<runtime::KernelStore>(device, runtime::Caching::Never), math);
   Measurement result{executable.lower(runtime::default_call(problem.program, problem.symbols))};
   if (result.lowered.launches.empty()) fail("every output is empty, so there is nothing to time");
   DeviceCall call(executable, problem.symbols, problem.take_inputs());
@@ -105,7 +109,7 @@ Status bench(const Options& options, const Console& console) {
   const std::shared_ptr<backend::Device> device = chosen_device(options);
 
   if (problems.size() == 1) {
-    const Measurement result = measure(problems[0], device, math, repeats);
+    const Measurement result = measure(problems[0], device, math, repeats, console);
     if (result.timing.buffer_sets * result.bytes < 2 * device->cache_bytes()) {
       console.note("the arguments are so small that the cache serves them, and the copy too");
     }
@@ -118,7 +122,7 @@ Status bench(const Options& options, const Console& console) {
   Json cases = Json::list();
   double log_sum = 0;
   for (std::size_t i = 0; i < problems.size(); ++i) {
-    const Measurement result = measure(problems[i], device, math, repeats);
+    const Measurement result = measure(problems[i], device, math, repeats, console);
     if (!options.json) console.out(table_row(options.words[i], result));
     cases.push(case_json(problems[i], *device, result));
     log_sum += std::log(result.ratio());

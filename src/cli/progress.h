@@ -17,7 +17,7 @@ class Progress {
 
   void show(const std::string& step) {
     if (!console_.err_is_terminal) return;
-    console_.err(kEraseLine + step + "...");
+    console_.err(kEraseLine + step + "...\r");  // a message from the library then writes over it
     is_shown_ = true;
     since_shown_ = {};
   }

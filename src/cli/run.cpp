@@ -4,6 +4,7 @@
 #include "cli/device_call.h"
 #include "cli/launch_report.h"
 #include "cli/problem.h"
+#include "cli/progress.h"
 #include "files/npy.h"
 #include "files/safetensors.h"
 #include "files/verdict_json.h"
@@ -84,14 +85,19 @@ Status run(const Options& options, const Console& console) {
   const lower::LoweredProgram lowered = executable.lower(runtime::default_call(program, problem.symbols));
   if (!options.out.empty()) prepare_to_write(options.out);
 
+  Progress progress(console);
+  progress.show("making the inputs");
   const std::vector<reference::HostTensor> inputs = problem.take_inputs();
+  progress.show("compiling and running");
   std::vector<reference::HostTensor> results = DeviceCall(executable, problem.symbols, inputs).results();
   reference::Verdict verdict;
   if (options.verify) {
+    progress.show("verifying");
     verdict = reference::verify(program, problem.symbols, inputs, results, {math, lowered.reduction_depths});
   }
   const std::vector<NamedTensor> outputs = by_name(program, std::move(results));
   if (!options.out.empty()) write_outputs(options.out, outputs);
+  progress.clear();
 
   if (options.json) {
     Json report = start_report(problem);

@@ -74,6 +74,16 @@ TEST_F(Command, HasHelpAndAVersion) {
   EXPECT_THAT(surefuse("--version").out, ::testing::MatchesRegex("surefuse [0-9]+\\.[0-9]+\\.[0-9]+\n"));
 }
 
+TEST_F(Command, ShowsProgressOnlyOnATerminalAndErasesIt) {
+  const std::string run = "run @add.fuse --dim M=2,N=3 --device cpu --verify";
+  EXPECT_EQ(surefuse(run).err, "");
+  std::string shown;
+  cli::run_command(words(run), {.out = [](std::string_view) {},
+                                .err = [&](std::string_view text) { shown += text; },
+                                .err_is_terminal = true});
+  EXPECT_THAT(shown, ::testing::EndsWith("verifying...\r\r\x1b[K"));
+}
+
 TEST_F(Command, TakesAndGivesNpyFiles) {
   ASSERT_THAT(
       surefuse("run @add.fuse --input x=@x.npy --input b=@b.npy --input k=10 --verify --out @new/größe"),

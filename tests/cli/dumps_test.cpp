@@ -1,6 +1,7 @@
 #include "cli/fixture.h"
 #include "files/dump.h"
 #include "testing/run_program.h"
+#include "text/parse.h"
 
 namespace surefuse::test {
 namespace {
@@ -133,6 +134,16 @@ TEST_P(DumpingOnCpu, AFolderWithAnotherRunIsRefusedAndKept) {
                 Ends(2, "already holds the dump of another run"));
     EXPECT_EQ(files_under(path(folder)), before);
   }
+}
+
+TEST_P(DumpingOnCpu, StartsAgainOnceTheDumpIsRemoved) {
+  const ScopedVariable place("SUREFUSE_DUMP_DIR", path("d"));
+  runtime::Executable executable(text::parse("input x: f32[2]\ny = -x\noutput y"), shared_device(), {});
+  run_program(executable);
+  const Files first = files_under(path("d"));
+  std::filesystem::remove_all(path("d"));
+  run_program(executable);
+  EXPECT_EQ(files_under(path("d")), first);
 }
 
 TEST_P(DumpingOnCpu, AFullDiskLeavesOnlyWholeLaunches) {

@@ -42,7 +42,7 @@ std::shared_ptr<DumpWriter> DumpWriter::open(const std::string& folder) {
   static std::map<std::string, std::shared_ptr<DumpWriter>> writers;
   create_folders(folder);
   std::error_code error;
-  const std::string path = std::filesystem::canonical(folder, error);  // the process may change its directory
+  const std::string path = std::filesystem::canonical(folder, error);
   if (error) fail_to("write to", folder, error.value());
 
   const std::lock_guard lock(mutex);
@@ -78,7 +78,6 @@ void DumpWriter::append_to_manifest(const std::string& line) {
 void DumpWriter::write(const CapturedLaunch& launch, const std::string& source_name,
                        const std::string& source) {
   const files::DumpedLaunch& description = launch.description;
-  if (process_ != getpid()) refuse(folder_);
   std::vector<std::string> written;
   const auto write = [&](const std::string& name, const std::string& bytes) {
     std::string path = formatted("{}/{}", folder_, name);

@@ -17,8 +17,12 @@ namespace surefuse::runtime {
 /// Any number of threads may use one at once. It never overwrites a file.
 class DumpWriter {
  public:
-  /// The one writer that this process has for the folder. Throws an `Error` if that holds another run.
+  /// The one writer that this process has for the folder; a new one if the dump has been removed. Throws an
+  /// `Error` if that holds another run.
   static std::shared_ptr<DumpWriter> open(const std::string& folder);
+
+  /// Absolute, since the process may change its directory.
+  const std::string& folder() const { return folder_; }
 
   /// Launches that are not dumped take a number too, so that a filter changes no name.
   std::int64_t take_number() { return next_number_++; }

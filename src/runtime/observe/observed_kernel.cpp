@@ -20,9 +20,10 @@ class ObservedKernel final : public backend::Kernel {
         generated_(generated),
         device_(device),
         extension_(emit::file_extension(device.target())),
-        dump_(observers.dump_folder ? DumpWriter::open(*observers.dump_folder) : nullptr),
-        is_dumped_(dump_ && generated.entry.name.find(observers.dump_filter) != std::string::npos),
+        is_dumped_(observers.dump_folder &&
+                   generated.entry.name.find(observers.dump_filter) != std::string::npos),
         trace_folder_(observers.trace_folder) {
+    if (observers.dump_folder) dump_folder_ = DumpWriter::open(*observers.dump_folder)->folder();
     if (!trace_folder_) return;
     traced_code_ = replacement ? add_code_to_trace(*trace_folder_, read_file(*replacement),
                                                    replacement->substr(replacement->rfind('.')))
@@ -34,12 +35,13 @@ class ObservedKernel final : public backend::Kernel {
       warn_once("launches that are captured in a graph are neither dumped nor compared");
       return kernel_->launch(launch);
     }
-    const std::int64_t number = dump_ ? dump_->take_number() : 0;
+    const std::shared_ptr<DumpWriter> dump = dump_folder_ ? DumpWriter::open(*dump_folder_) : nullptr;
+    const std::int64_t number = dump ? dump->take_number() : 0;
     if (!is_dumped_ && !trace_folder_) return kernel_->launch(launch);
 
     CapturedLaunch captured = capture_launch(device_, *kernel_, generated_, launch);
     captured.description.number = number;
-    if (is_dumped_) dump_->write(captured, captured.description.source_stem() + extension_, generated_.source);
+    if (is_dumped_) dump->write(captured, captured.description.source_stem() + extension_, generated_.source);
     if (trace_folder_) add_launch_to_trace(*trace_folder_, captured, traced_code_);
   }
 
@@ -48,7 +50,7 @@ class ObservedKernel final : public backend::Kernel {
   const GeneratedKernel& generated_;
   backend::Device& device_;
   std::string extension_;
-  std::shared_ptr<DumpWriter> dump_;
+  std::optional<std::string> dump_folder_;
   bool is_dumped_;
   std::optional<std::string> trace_folder_;
   std::string traced_code_;
@@ -57,13 +59,14 @@ class ObservedKernel final : public backend::Kernel {
 }  // namespace
 
 Observers Observers::from_environment() {
-  return {environment_variable("SUREFUSE_DUMP_DIR"), environment_variable("SUREFUSE_DUMP_FILTER").value_or(""),
-          environment_variable(kTraceVariable)};
+  return {environment_variable("SUREFUSE_DUMP_DIR"),
+          environment_variable("SUREFUSE_DUMP_FILTER").value_or(""), environment_variable(kTraceVariable)};
 }
 
 std::unique_ptr<backend::Kernel> observe(std::unique_ptr<backend::Kernel> kernel, const Observers& observers,
                                          const GeneratedKernel& generated,
-                                         const std::optional<std::string>& replacement, backend::Device& device) {
+                                         const std::optional<std::string>& replacement,
+                                         backend::Device& device) {
   if (!observers.any()) return kernel;
   return std::make_unique<ObservedKernel>(std::move(kernel), observers, generated, replacement, device);
 }
