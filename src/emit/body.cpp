@@ -110,6 +110,7 @@ class BodyPrinter {
         return;
       case Opcode::Store: return print_store(instruction);
       case Opcode::Declare: return print_declare(instruction.buffer);
+      case Opcode::Transpose: return line(formatted("transpose({});", buffers_[instruction.buffer]));
       case Opcode::Write:
         return line(formatted("{} = {};", register_vector(instruction, 1).text,
                               operand(instruction, 0).whole().text));

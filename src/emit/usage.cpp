@@ -40,7 +40,7 @@ class Analysis {
       const ir::Instruction& instruction = kernel_[value];
       order_.push_back(value);
       places_[value] = {parent, &block, epoch_};
-      if (instruction.opcode == Opcode::Write) ++epoch_;
+      if (instruction.opcode == Opcode::Write || instruction.opcode == Opcode::Transpose) ++epoch_;
       locate(instruction.body, value);
       locate(instruction.otherwise, value);
     }
@@ -57,7 +57,7 @@ class Analysis {
     for (const Value value : order_) {
       const Opcode opcode = kernel_[value].opcode;
       if (has_effect(opcode)) pending.push_back(value);
-      if (opcode == Opcode::Declare || opcode == Opcode::Write)
+      if (opcode == Opcode::Declare || opcode == Opcode::Write || opcode == Opcode::Transpose)
         definers[kernel_[value].buffer].push_back(value);
     }
     while (!pending.empty()) {

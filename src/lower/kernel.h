@@ -86,9 +86,10 @@ enum class Opcode : std::uint8_t {
   Copy,
   Prefetch,  // (offset, mask), both scalars: asks for that part of the global `buffer` to be cached
 
-  Declare,  // register `buffer`, for the rest of this block
-  Read,     // (index): that whole vector of register `buffer`
-  Write,    // (value, index)
+  Declare,    // register `buffer`, for the rest of this block
+  Read,       // (index): that whole vector of register `buffer`
+  Write,      // (value, index)
+  Transpose,  // register `buffer`, which has as many vectors as lanes; CPU only
 
   Shuffle,  // (value, i32 bits): the value of the thread whose index is ours xor bits; whole waves take part
   LoadRemote,  // (offset, i32 rank): as an unmasked `Load` from the shared `buffer` of that block of the

@@ -66,9 +66,10 @@ class NestBuilder {
   void build_body(const LoopTree& tree, int depth, const Coordinates& at) {
     for (const LoopTree& child : tree.children) {
       std::vector<Reduction*> reductions;
+      std::vector<NodeId> buffered;
       for (const NodeId stage : child.stages) {
         if (group_[stage].kind != Kind::Store && context_.schedule.placements[stage].position == depth)
-          declare_buffer(stage);
+          declare_buffer(buffered.emplace_back(stage));
         if (group_[stage].kind == Kind::Reduce) reductions.emplace_back(&reductions_.at(stage))->open(depth);
       }
       if (child.loop) {
@@ -81,6 +82,7 @@ class NestBuilder {
                        [&](NodeId stage, const Coordinates& point, const State& state) {
                          sources_.stages.at(stage).write(point, state);
                        });
+      for (const NodeId stage : buffered) sources_.stages.at(stage).finish();
     }
   }
 

@@ -114,6 +114,11 @@ bool StageBuffer::copy(const Coordinates& at, int source, const Address& from) c
   return true;
 }
 
+void StageBuffer::finish() const {
+  if (context_.schedule.placements[stage_].is_transposed)
+    context_.builder.effect({.opcode = ir::Opcode::Transpose, .buffer = buffers_[0]});
+}
+
 ir::Instruction StageBuffer::read_vector(int buffer, const Expr& index) const {
   const Value position = context_.indexer.value(index);
   const ir::Buffer& registers = context_.builder.kernel().buffers[buffer];
@@ -126,6 +131,8 @@ ir::Instruction StageBuffer::read_vector(int buffer, const Expr& index) const {
 Value StageBuffer::read(const Coordinates& at, int part) const {
   Indexer& indexer = context_.indexer;
   const int buffer = buffers_[part];
+  if (context_.schedule.placements[stage_].is_transposed)
+    return context_.builder.pure(read_vector(buffer, at[vector_]), depth_);
   const bool same_lanes = lanes_ == 1 || indexer.simplified(at[vector_]) == indexer.lane(lanes_);
   if (!is_shared_ && same_lanes && indexer.lanes_of(index(at)) == 1) {
     return context_.builder.pure(read_vector(buffer, clamped(index(at), count_)), depth_);

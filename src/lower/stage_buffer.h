@@ -22,7 +22,9 @@ class StageBuffer {
   void write(const Coordinates& at, const State& state) const;
   /// Writes what a load from the global buffer `source` would give, if an asynchronous copy can.
   bool copy(const Coordinates& at, int source, const Address& from) const;
-  /// Only once every element is written. The point may be in any loops.
+  /// Comes once every element is written.
+  void finish() const;
+  /// Only after that. The point may be in any loops.
   Value read(const Coordinates& at, int part) const;
 
   // For registers that keep changing.

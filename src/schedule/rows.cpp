@@ -15,7 +15,8 @@ using Kind = fuse::Node::Kind;
 constexpr std::int64_t kLeastThreads = 128;
 // Past 512 threads, an SM holds too few blocks to load for one while another waits at a barrier.
 constexpr std::int64_t kMostThreads = 512;
-// Once a row needs a cluster, smaller blocks overlap better.
+// Once a row needs a cluster, smaller blocks overlap better. A small kernel takes the least, to reach more
+// SMs.
 constexpr std::int64_t kThreadsInCluster = 256;
 // Six such blocks fit in an SM's shared memory.
 constexpr std::int64_t kMostBytesWithoutCluster = 32768;
@@ -41,6 +42,7 @@ constexpr std::int64_t kLeastRowsAhead = 16;
 
 // Two such rows fit in a core's second-level cache.
 constexpr std::int64_t kLongestCpuRowAhead = 65536;
+constexpr std::int64_t kMostCpuAccumulators = 8;
 constexpr int kElementaryWork = 12;
 constexpr int kMostWorkUnrolled = 4;
 
@@ -104,7 +106,7 @@ class RowScheduler {
         length_ <= kLongestCpuRowAhead)
       look_ahead(1, busiest);
 
-    if (has_column_sums() || order_.lanes > kMostUnrolledElements) return;
+    if (has_column_sums() || limit(own_lanes_) > kMostCpuAccumulators) return;
     for (const NodeId reduction : group_.nodes_of(Kind::Reduce)) {
       NestEditor editor(schedule_.tree, schedule_.placements[reduction].loops);
       if (work[reduction] <= kMostWorkUnrolled) editor.parallelize(own_lanes_, Parallel::Unroll);
@@ -151,6 +153,12 @@ class RowScheduler {
   void place_row() {
     std::vector<AxisId> axes = reduced_axes();
     std::int64_t lanes = choose_vector(axes);
+    if (!target_.is_gpu() && axes.size() > 1 && lanes < kCpuVector / 2 &&
+        has_fastest_axis(group_, fuse::axis_bit(axes.back()))) {
+      // Vectors that cross from one row into the next are still far better than short ones.
+      axes = {editor_.merge(axes)};
+      lanes = std::min(order_.lanes, kCpuVector);
+    }
     const fuse::Node* to_align = load_to_align(lanes);
     if (to_align != nullptr) lanes = full_vector(to_align->dtype);
 
@@ -207,12 +215,14 @@ class RowScheduler {
     if (reduction_.spread || !target_.is_gpu()) return within;
 
     const std::int64_t resident_bytes = length_ * reused_bytes_per_element(group_, row_axes_);
-    const bool is_too_large =
-        limit(chunks) * threads_ > kMostThreads || resident_bytes > kMostBytesWithoutCluster;
+    const bool is_small = schedule_.sizes().is_small();
+    const bool is_too_large = limit(chunks) * threads_ > (is_small ? kLeastThreads : kMostThreads) ||
+                              resident_bytes > kMostBytesWithoutCluster;
     if (is_too_large && target_.max_cluster > 1 && threads_ >= target_.wave_size && !has_column_sums()) {
       const std::int64_t blocks =
           std::min(ceil_power_of_two(limit(chunks)),
-                   std::max(ceil_power_of_two(limit(chunks)) * threads_ / kThreadsInCluster,
+                   std::max(ceil_power_of_two(limit(chunks)) * threads_ /
+                                (is_small ? kLeastThreads : kThreadsInCluster),
                             ceil_power_of_two(resident_bytes) / kMostBytesWithoutCluster));
       const auto [rest, cluster] = editor_.split(chunks, std::min<std::int64_t>(blocks, target_.max_cluster));
       editor_.parallelize(cluster, Parallel::Cluster);

@@ -31,6 +31,10 @@ struct Placement {
   std::optional<Expr> layout;
   std::int64_t layout_size = 0;
 
+  /// For a square of registers: it is transposed once it is full, and its consumers have the same two loops
+  /// the other way round.
+  bool is_transposed = false;
+
   Lookahead lookahead;
 };
 

@@ -14,6 +14,7 @@ constexpr std::int64_t kTile = 64;
 constexpr std::int64_t kThreads = 512;
 // Enough for several blocks on an SM, on every GPU.
 constexpr std::int64_t kSharedBudget = 48 * 1024;
+
 constexpr std::int64_t kBankBytes = 4;
 constexpr std::size_t kMostLoadsFirst = 4;
 
@@ -33,6 +34,23 @@ Nest map_to_threads(AxisTree& tree, Nest nest, AxisId outer, AxisId inner, std::
   editor.parallelize(repeats, Parallel::Unroll);
   editor.parallelize(threads, Parallel::Thread);
   return nest;
+}
+
+/// Cuts a tile into squares of one vector by one vector.
+void transpose_in_registers(Schedule& schedule, Nest squares, AxisId row, AxisId column, AxisId down) {
+  NestEditor editor(schedule.tree, squares);
+  const auto [square_rows, inner_row] = editor.split(row, kCpuVector);
+  const auto [square_columns, inner_column] = editor.split(column, kCpuVector);
+  editor.reorder({square_rows, square_columns, inner_row, inner_column});
+  Nest reading = squares;
+  std::swap(reading.end()[-1], reading.end()[-2]);
+  squares.back().parallel = reading.back().parallel = Parallel::Vectorize;
+  schedule.follow(squares);
+  for (const NodeId load : schedule.group.nodes_of(Kind::Load)) {
+    if (crosswise_axis(schedule.group, schedule.group[load]) != down) continue;
+    schedule.cache(load, reading, static_cast<int>(squares.size()) - 2, Memory::Registers);
+    schedule.placements[load].is_transposed = true;
+  }
 }
 
 }  // namespace
@@ -59,18 +77,7 @@ Declined schedule_transpose(Schedule& schedule, const Machine& machine) {
   editor.parallelize(editor.merge(tiles), Parallel::Block);
   blocks_first_vector_last(tiled);
   if (!machine.target.is_gpu()) {
-    // Whole lines go to a buffer first: in place, those of a tile may all compete for one set of the cache.
-    Nest reading = tiled;
-    NestEditor reading_editor(schedule.tree, reading);
-    reading_editor.reorder({column, row});
-    vectorize(reading_editor, row, kCpuVector);
-    vectorize(editor, column, kCpuVector);
-    schedule.follow(tiled);
-    std::size_t cached = 0;
-    for (const NodeId load : group.nodes_of(Kind::Load)) {
-      if (crosswise_axis(group, group[load]) == down && cached++ < kMostLoadsFirst)
-        schedule.cache(load, reading, 1, Memory::Registers);
-    }
+    transpose_in_registers(schedule, tiled, row, column, down);
     return std::nullopt;
   }
 

@@ -5,21 +5,6 @@ template <class T, int N> SF_INLINE Vec<T, N> lane_index() {
   return generate<T, N>([](int i) { return i; });
 }
 
-//: gather
-template <class T, class Offsets, class M = bool>
-SF_INLINE auto gather(const T* from, Offsets offsets, M mask = true) {
-  return generate<T, kLanes<Offsets>>(
-      [&](int i) { return lane_of(mask, i) ? from[lane_of(offsets, i)] : T(); });
-}
-
-//: scatter
-template <class T, class Offsets, class V, class M = bool>
-SF_INLINE void scatter(T* to, Offsets offsets, V v, M mask = true) {
-  SF_UNROLL for (int i = 0; i < kLanes<V>; ++i) {
-    if (lane_of(mask, i)) to[lane_of(offsets, i)] = T(lane_of(v, i));
-  }
-}
-
 //: pick
 // Elements of an array of vectors.
 template <class T, class V, class Offsets> SF_INLINE auto pick(const V* vectors, Offsets offsets) {

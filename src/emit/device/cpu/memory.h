@@ -155,3 +155,32 @@ SF_INLINE void store_masked(Vec<bool, N> mask, T* to, Parts<P, I...> v) {
 
 //: prefetch
 SF_INLINE void prefetch(const void* at) { __builtin_prefetch(at, 0, 2); }
+
+//: are_consecutive
+template <class P, int... I> SF_INLINE bool are_consecutive(Parts<P, I...> offsets) {
+  const P steps = build<P>([](int j) { return j; }) + offsets.part[0][0];
+  return all(((offsets.part[I] == steps + I * kLanes<P>)&...));
+}
+
+//: gather
+// A vector that runs over several axes mostly stays within one row.
+template <class T, class Offsets> SF_INLINE auto gather(const T* from, Offsets offsets) {
+  constexpr int N = kLanes<Offsets>;
+  if (are_consecutive(offsets)) return load<N>(from + lane_of(offsets, 0));
+  return generate<T, N>([&](int i) { return from[lane_of(offsets, i)]; });
+}
+template <class T, class Offsets, class M> SF_INLINE auto gather(const T* from, Offsets offsets, M mask) {
+  T some[kLanes<Offsets>];
+  for (int i = 0; i < kLanes<Offsets>; ++i) some[i] = lane_of(mask, i) ? from[lane_of(offsets, i)] : T();
+  return load<kLanes<Offsets>>(some);
+}
+
+//: scatter
+template <class T, class Offsets, class V, class M = bool>
+SF_INLINE void scatter(T* to, Offsets offsets, V v, M mask = true) {
+  constexpr int N = kLanes<V>;
+  if (kSame<M, bool> && are_consecutive(offsets)) return store<N>(to + lane_of(offsets, 0), v);
+  for (int i = 0; i < N; ++i) {
+    if (lane_of(mask, i)) to[lane_of(offsets, i)] = T(lane_of(v, i));
+  }
+}

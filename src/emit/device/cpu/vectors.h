@@ -186,3 +186,28 @@ template <class T> SF_INLINE T parameter(const void* parameters, int offset) {
   __builtin_memcpy(&value, static_cast<const char*>(parameters) + offset, sizeof value);
   return value;
 }
+
+//: transpose
+template <int first, class V, int... J> SF_INLINE V interleave(V a, V b, Parts<int, J...>*) {
+  return __builtin_shufflevector(a, b, (first + J / 2 + J % 2 * kLanes<V>)...);
+}
+// A square of registers at a time: interleaving its two halves, once for each bit of a lane's number.
+template <class P, int... I, int N> SF_INLINE void transpose(Parts<P, I...> (&rows)[N]) {
+  constexpr int K = kLanes<P>;
+  constexpr Repeat<int, K>* lanes = nullptr;
+  Parts<P, I...> turned[N];
+  for (int square = 0; square < N / K * (N / K); ++square) {
+    const int down = square / (N / K), across = square % (N / K);
+    P now[K], next[K];
+    SF_UNROLL for (int j = 0; j < K; ++j) now[j] = rows[down * K + j].part[across];
+    SF_UNROLL for (int bit = 0; bit < __builtin_ctz(K); ++bit) {
+      SF_UNROLL for (int j = 0; j < K / 2; ++j) {
+        next[2 * j] = interleave<0>(now[j], now[j + K / 2], lanes);
+        next[2 * j + 1] = interleave<K / 2>(now[j], now[j + K / 2], lanes);
+      }
+      SF_UNROLL for (int j = 0; j < K; ++j) now[j] = next[j];
+    }
+    SF_UNROLL for (int j = 0; j < K; ++j) turned[across * K + j].part[down] = now[j];
+  }
+  SF_UNROLL for (int j = 0; j < N; ++j) rows[j] = turned[j];
+}

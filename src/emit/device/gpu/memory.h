@@ -89,3 +89,18 @@ template <class T> SF_INLINE T* shared_array(int byte_offset) {
   extern __shared__ __align__(16) u8 shared_memory[];
   return reinterpret_cast<T*>(shared_memory + byte_offset);
 }
+
+//: gather
+template <class T, class Offsets, class M = bool>
+SF_INLINE auto gather(const T* from, Offsets offsets, M mask = true) {
+  return generate<T, kLanes<Offsets>>(
+      [&](int i) { return lane_of(mask, i) ? from[lane_of(offsets, i)] : T(); });
+}
+
+//: scatter
+template <class T, class Offsets, class V, class M = bool>
+SF_INLINE void scatter(T* to, Offsets offsets, V v, M mask = true) {
+  SF_UNROLL for (int i = 0; i < kLanes<V>; ++i) {
+    if (lane_of(mask, i)) to[lane_of(offsets, i)] = T(lane_of(v, i));
+  }
+}
