@@ -12,6 +12,11 @@ target_compile_options(surefuse_options INTERFACE
   -ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>  # false alarms on std::optional
   $<$<BOOL:${SUREFUSE_WERROR}>:-Werror>)
+# At -O2, GCC finds these in its own string and vector code.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE MATCHES "^Rel")
+  target_compile_options(surefuse_options INTERFACE
+    -Wno-restrict -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
+endif()
 # fmt's assertions would need its compiled library.
 target_compile_options(surefuse_options INTERFACE -DNDEBUG)
 target_link_libraries(surefuse_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
