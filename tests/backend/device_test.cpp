@@ -234,7 +234,7 @@ TEST(OpenDevice, NamesWhatIsWrongWithAName) {
   EXPECT_THAT(error_of([] { open_device("gpu"); }),
               HasSubstr("unknown device 'gpu'; the devices are cpu, cuda"));
   EXPECT_THAT(error_of([] { open_device("cuda:1x"); }), HasSubstr("'1x' is not the number of a GPU"));
-  EXPECT_THAT(error_of([] { open_device("sim:cpu"); }), HasSubstr("the simulator runs CUDA kernels"));
+  EXPECT_THAT(error_of([] { open_device("sim:cpu"); }), HasSubstr("the simulator runs GPU kernels"));
   EXPECT_EQ(open_device("sim:sm_80")->target().name, "sm_80");
 }
 
