@@ -172,6 +172,7 @@ Group without_unused(const Group& group) {
 
 std::string describe(const Group& group) {
   std::string text = join(group.extents, ",", [&](const Expr& extent) { return group.spell(extent); }) + "\n";
+  text += join(group.symbols, ",", [](const Symbol& symbol) { return symbol.name; }) + "\n";
   for (const Argument& argument : group.arguments) {
     text += formatted("{}: {} {} {} {}\n", argument.name, name_of(argument.dtype), argument.aligned,
                       argument.aliased, static_cast<int>(argument.storage.kind));

@@ -25,7 +25,7 @@ constexpr std::int64_t kBlocksInCluster = 8;
 
 // Aligned vectors over a ragged row rotate its lanes, which halving does not notice. But they also cross the
 // ends of chunks, at the cost of a masked step, so there a chunk is the work of a whole block.
-constexpr std::int64_t kShortestRaggedRow = 2048;
+
 constexpr std::int64_t kRaggedStepsPerLane = 8;
 constexpr std::int64_t kMostRaggedLanes = 4096;
 constexpr std::int64_t kRaggedRunningMaximumLanes = 1024;

@@ -32,6 +32,9 @@ constexpr std::int64_t kLongestRow = 524288;
 /// Eight 16-bit elements fill a GPU's widest access, 16 bytes.
 constexpr std::int64_t kWidestVector = 8;
 
+/// From this length on, rounded up to a power of two, a row that vectors do not divide still gets them.
+constexpr std::int64_t kShortestRaggedRow = 2048;
+
 /// The top of the range of lengths that share an order, and so can share a kernel.
 std::int64_t length_class(std::int64_t length);
 

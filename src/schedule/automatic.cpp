@@ -32,6 +32,7 @@ constexpr std::array<Scheduler, 5> kSchedulers{{{"transpose", schedule_transpose
 }  // namespace
 
 Schedule schedule_automatically(Group group, const plan::Target& target, const plan::MathOptions& math) {
+  group = with_full_rows_fixed(std::move(group));
   SizeClass sizes = classify(group, false);
   Schedule schedule(std::move(group), std::move(sizes));
   for (const Scheduler& scheduler : kSchedulers) {

@@ -19,6 +19,20 @@ constexpr std::int64_t kLargestNarrowIndex = (std::int64_t{1} << 31) - (1 << 24)
 // No scheduler does anything new for more results than this.
 constexpr std::int64_t kManyColumns = 1 << 20;
 
+// A shorter row has few masks to save, and each length that is fixed is one more kernel.
+constexpr std::int64_t kShortestFixedRow = 768;
+
+/// The axis of a row, if all reductions are along the fastest axis alone; otherwise -1.
+int only_row_axis(const Group& group) {
+  const std::vector<NodeId> reductions = group.nodes_of(Node::Kind::Reduce);
+  const auto is_along_it = [&](NodeId node) {
+    return !group[node].is_scan() && group[node].reduced == std::vector{group.rank() - 1};
+  };
+  return !reductions.empty() && std::all_of(reductions.begin(), reductions.end(), is_along_it)
+             ? group.rank() - 1
+             : -1;
+}
+
 class Classifier {
  public:
   explicit Classifier(const Group& group) : group_(group) {}
@@ -78,9 +92,13 @@ class Classifier {
     const int axis = fuse::unit_stride_axis(access);
     if (axis < 0) return;
     // Nothing is gained by knowing more than the vector axis itself allows, and each fact makes more classes.
+    const std::int64_t extent = group_.value_of(group_.extents[axis]);
     const std::int64_t useful =
-        hand_scheduled ? kLargestMultiple
-                       : power_of_two_factor(group_.value_of(group_.extents[axis]), kLargestMultiple);
+        hand_scheduled ? kLargestMultiple : power_of_two_factor(extent, kLargestMultiple);
+    // A long ragged row is shifted into alignment, whatever its length is a multiple of.
+    const bool is_shifted = useful < kLargestMultiple && axis == only_row_axis(group_) &&
+                            ceil_power_of_two(extent) >= plan::kShortestRaggedRow;
+    if (is_shifted) return;
     const auto record = [&](const Expr& expr) {
       for (const graph::Term& term : expr.terms()) {
         const Expr product = fuse::size_factors(term);
@@ -122,6 +140,21 @@ std::int64_t SizeClass::multiple_of(const Expr& expr) const {
     common = std::min(common, power_of_two_factor(term.coefficient, kLargestConstantMultiple) * of_symbols);
   }
   return common;
+}
+
+Group with_full_rows_fixed(Group group) {
+  const Node* reduction = main_reduction(group);
+  if (reduction == nullptr || reduction->is_scan() || reduction->reduced != std::vector{group.rank() - 1})
+    return group;
+  const std::optional<graph::Variable> symbol = group.extents.back().variable();
+  const std::int64_t length = group.value_of(group.extents.back());
+  if (!symbol || length < kShortestFixedRow || length != plan::length_class(length)) return group;
+  const auto fixed = [&](graph::Variable variable) {
+    return variable == *symbol ? Expr(length) : Expr(variable);
+  };
+  for (Expr& extent : group.extents) extent = graph::substitute(extent, fixed);
+  for (Node& node : group.nodes) fuse::replace_variables(node, fixed);
+  return group;
 }
 
 SizeClass classify(const Group& group, bool hand_scheduled) { return Classifier(group).run(hand_scheduled); }

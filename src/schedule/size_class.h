@@ -38,6 +38,10 @@ struct SizeClass {
   std::int64_t multiple_of(const Expr& expr) const;
 };
 
+/// A row as long as its class allows, as most models' are, is a class of its own: its length becomes a
+/// constant, and the kernel needs no masks.
+Group with_full_rows_fixed(Group group);
+
 SizeClass classify(const Group& group, bool hand_scheduled);
 
 /// Such as "N <= 4096, 8 divides N, 32-bit offsets".

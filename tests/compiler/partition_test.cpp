@@ -69,7 +69,8 @@ TEST(Partition, IntermediatesReuseMemory) {
 std::size_t softmax_kernels(const char* varied, Dims dims) {
   const graph::Program program = text::parse(example("softmax"));
   std::set<std::string> names;
-  for (std::int64_t extent = 1; extent <= 5000; extent += runs_in_full() || extent < 140 ? 1 : 7) {
+  for (std::int64_t extent = 1; extent <= 5000; ++extent) {
+    if (!runs_in_full() && extent > 140 && extent % 7 != 0 && extent % 256 != 0) continue;
     dims[varied] = extent;
     for (const lower::Launch& launch : lowered(program, dims).launches) names.insert(launch.kernel.name);
   }

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "emit/emit.h"
 #include "random/generator.h"
 #include "random/shrink.h"
 #include "support/environment.h"
@@ -60,24 +61,52 @@ TEST_P(PortableRandomPrograms, GiveTheBitsOfTheCpu) {
   });
 }
 
+lower::LoweredProgram lowered(const RandomCase& given, const plan::Target& target,
+                              const plan::MathOptions& math) {
+  const graph::Program program = text::parse(given.text(), "random.fuse");
+  std::vector<std::int64_t> symbols;
+  symbols.reserve(program.symbols.size());
+  for (const std::string& symbol : program.symbols) symbols.push_back(given.setup.dims.at(symbol));
+  return lower::lower_program(program, runtime::default_call(program, symbols), target, math);
+}
+
 // Lowering alone is cheap enough for many more programs, and its verifiers check each.
 TEST(RandomLowering, RefusesNoProgramOnAnyTarget) {
-  check_seeds(2000, 300, [](RandomCase each) {
+  check_seeds(2000, 300, [](const RandomCase& each) {
     try {
-      const graph::Program program = text::parse(each.text(), "random.fuse");
-      std::vector<std::int64_t> symbols;
-      for (const std::string& symbol : program.symbols) symbols.push_back(each.setup.dims.at(symbol));
-      const fuse::Call call = runtime::default_call(program, symbols);
       for (const std::string target : {"cpu", "sm_90", "sm_75", "gfx942"}) {
         // A hand-written schedule may ask for more than the smaller GPUs have.
         if (!each.schedule.empty() && target == "sm_75") break;
-        for (const bool portable : {false, true})
-          lower::lower_program(program, call, plan::find_target(target), {portable});
+        for (const bool portable : {false, true}) lowered(each, plan::find_target(target), {portable});
       }
       return ::testing::AssertionSuccess();
     } catch (const std::exception& error) {
       return ::testing::AssertionFailure() << error.what();
     }
+  });
+}
+
+TEST(RandomLowering, OneNameIsOneKernelAtEverySize) {
+  check_seeds(3000, 60, [](const RandomCase& each) {
+    for (const plan::Target& target : {plan::find_target("cpu"), plan::find_target("sm_90")}) {
+      std::map<std::string, std::string> sources;
+      for (const auto& [symbol, extent] : each.setup.dims) {
+        for (const std::int64_t other :
+             {extent, extent + 1, extent + 2, extent + 8, extent - extent / 5, 2 * extent}) {
+          RandomCase resized = each;
+          resized.setup.dims[symbol] = other;
+          if (!is_valid(resized)) continue;
+          for (const lower::Launch& launch :
+               lowered(resized, target, {each.statements.size() % 2 == 0}).launches) {
+            const std::string source = emit::source(launch.kernel, target);
+            if (sources.try_emplace(launch.kernel.name, source).first->second != source)
+              return ::testing::AssertionFailure()
+                     << launch.kernel.name << " differs at " << symbol << "=" << other;
+          }
+        }
+      }
+    }
+    return ::testing::AssertionSuccess();
   });
 }
 
