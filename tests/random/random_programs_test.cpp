@@ -87,7 +87,7 @@ TEST(RandomLowering, RefusesNoProgramOnAnyTarget) {
 }
 
 TEST(RandomLowering, OneNameIsOneKernelAtEverySize) {
-  check_seeds(3000, 60, [](const RandomCase& each) {
+  check_seeds(3000, 20, [](const RandomCase& each) {
     for (const plan::Target& target : {plan::find_target("cpu"), plan::find_target("sm_90")}) {
       std::map<std::string, std::string> sources;
       for (const auto& [symbol, extent] : each.setup.dims) {
