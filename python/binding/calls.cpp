@@ -4,6 +4,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +13,7 @@
 #include <unordered_map>
 
 #include "executables.h"
+#include "graph/dtype.h"
 #include "module.h"
 #include "runtime/executable.h"
 #include "runtime/signature.h"
@@ -26,6 +28,18 @@ namespace {
 // own overhead many times.
 constexpr std::int64_t kLeastElementsToUnlock = 64 * 1024;
 constexpr std::size_t kMostRecipes = 4096;
+
+/// A large block is fresh from the system, and its page faults would take longer than the kernel that fills
+/// it.
+void ask_for_huge_pages(const Buffer& dense) {
+  constexpr std::uintptr_t kHugePage = std::uintptr_t{2} << 20;
+  const auto begin = reinterpret_cast<std::uintptr_t>(dense.data());
+  const std::uintptr_t end = begin + element_count(dense.shape()) * size_of(dense.dtype());
+  if (end - begin < 2 * kHugePage) return;
+  const std::uintptr_t first = (begin + kHugePage - 1) / kHugePage * kHugePage;
+  madvise(reinterpret_cast<void*>(first), (end - first) / kHugePage * kHugePage,
+          MADV_HUGEPAGE);  // only a hint
+}
 
 struct Output {
   nb::object source;  // a function that allocates it, or the position of the argument that it overwrites
@@ -80,7 +94,7 @@ class Arguments {
     outputs.reserve(recipe.outputs.size());
     const auto results = nb::steal<nb::tuple>(PyTuple_New(recipe.outputs.size()));
     for (const Output& output : recipe.outputs) {
-      nb::object result = make(output, outputs);
+      nb::object result = make(output, recipe.runs_on_host, outputs);
       PyTuple_SET_ITEM(results.ptr(), outputs.size() - 1, result.release().ptr());
     }
 
@@ -110,7 +124,7 @@ class Arguments {
     if (view.owner.is_valid()) owners_.push_back(std::move(view.owner));
   }
 
-  nb::object make(const Output& output, std::pmr::vector<Buffer>& buffers) {
+  nb::object make(const Output& output, bool on_host, std::pmr::vector<Buffer>& buffers) {
     if (PyLong_Check(output.source.ptr())) {
       const auto position = nb::cast<std::size_t>(output.source);
       buffers.push_back(std::get<Buffer>(values_.at(position)));
@@ -119,6 +133,7 @@ class Arguments {
     nb::object tensor = output.source();
     const Buffer& layout = output.layout;
     buffers.emplace_back(address_of(tensor), layout.dtype(), layout.shape(), layout.strides());
+    if (on_host) ask_for_huge_pages(buffers.back());
     elements_ += element_count(layout.shape());
     return tensor;
   }

@@ -107,7 +107,12 @@ class Torch(Library):
 
     def allocator(self, layout: View, place: Place) -> Callable[[], object]:
         dtype = getattr(self.module, _dtypes.LONG_NAMES[layout.dtype])
-        empty, device = self.module.empty_strided, self._device(place)
+        device = self._device(place)
+        # Inductor's way saves a microsecond of parsing arguments, but knows only the current GPU.
+        quick = getattr(self.module._C._dynamo.guards, f"_empty_strided_{device.type}", None)
+        if quick and (device.type == "cpu" or self.module.cuda.device_count() == 1):
+            return functools.partial(quick, layout.shape, layout.strides, dtype)
+        empty = self.module.empty_strided
         return functools.partial(empty, layout.shape, layout.strides, dtype=dtype, device=device)
 
     def workspace_allocator(self, place: Place) -> Callable[[int], object] | None:

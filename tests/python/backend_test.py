@@ -49,6 +49,18 @@ def test_one_graph_serves_every_size(randn):
     assert len(report().regions) == 1
 
 
+def test_a_float_that_is_computed_from_sizes(randn):
+    calls = [(randn(rows, 4, grad=True), randn(rows, 4)) for rows in (3, 5)]
+    assert_as_eager(functional.mse_loss, *calls, dynamic=True)
+
+
+def test_a_scalar_tensor_is_rounded_where_eager_rounds_it():
+    def function(x, scalar):
+        return x + scalar, x * scalar, x / scalar, x == scalar
+
+    assert_as_eager(function, (torch.randn(99).bfloat16(), torch.tensor(0.3)), tolerance=0)
+
+
 def test_a_size_that_depends_on_data(randn):
     def positives(x):
         return (x[x > 0] * 2).softmax(0)

@@ -139,14 +139,17 @@ def usable_samples(info, dtype, device):
 
 
 def assert_close(got, expected, exact, dtype):
-    """Eager has rounding errors too, so an element may be near its result in f64 instead."""
+    """Eager has rounding errors too, so an element may instead be as near the f64 result as eager's are."""
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
     if not got.is_floating_point():
         return torch.testing.assert_close(got, expected)
     relative = 2e-2 if 2 in (got.itemsize, dtype.itemsize) else 1e-4
     scale = expected.double().nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
     tolerance = {"rtol": relative, "atol": relative / 10 * max(scale, 1), "equal_nan": True}
-    is_nearer = torch.isclose(got.double(), exact.double(), **tolerance)
+    eager_error = (expected.double() - exact).nan_to_num(0, 0, 0).abs().max().item() if exact.numel() else 0
+    is_nearer = torch.isclose(
+        got.double(), exact.double(), rtol=relative, atol=max(eager_error, tolerance["atol"])
+    )
     torch.testing.assert_close(got, torch.where(is_nearer, got, expected), **tolerance)
 
 

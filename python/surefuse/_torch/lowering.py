@@ -24,6 +24,12 @@ _SIZE_FUNCTIONS: tuple[tuple[Any, Callable[[Any, Any], Any]], ...] = (
     (functions.Max, functools.partial(call, "maximum")),
     (functions.Min, functools.partial(call, "minimum")),
 )
+_REAL_FUNCTIONS: tuple[tuple[Any, Callable[[Any, Any], Any]], ...] = (
+    ((sympy.Add, functions.ToFloat), operator.add),
+    (sympy.Mul, operator.mul),
+    ((functions.FloatTrueDiv, functions.IntTrueDiv), operator.truediv),
+    (functions.FloatPow, operator.pow),
+)
 
 
 class Writer:
@@ -82,11 +88,22 @@ class Writer:
         if number.dtype == "i64" and not (is_value and number.node):
             return self.size(number.expression)
         if number.node is None:
-            raise Unsupported("it computes with a symbolic float")
+            return self._real(number.expression)
         if number.node not in self.values:
             self.values[number.node] = wrap(self._builder.scalar(f"x{len(self.inputs)}", number.dtype))
             self.inputs.append(number.node)
         return self.values[number.node]
+
+    def _real(self, expression: sympy.Expr) -> Any:
+        """Arithmetic on sizes that gives a float, which the language does in f64 as Python would."""
+        if expression.is_integer:
+            return self.size(expression)
+        if expression.is_Number:
+            return float(expression)
+        for kinds, function in _REAL_FUNCTIONS:
+            if isinstance(expression, kinds):
+                return functools.reduce(function, map(self._real, expression.args))
+        raise Unsupported(f"it computes {expression} from sizes")
 
     def _apply(self, step: Step, tensors: dict[Slot, Tensor]) -> Any:
         def convert(argument: Any) -> Any:

@@ -129,6 +129,8 @@ _SAME = Rule(lambda out, x: x, Kind.VIEW)
 
 
 def _decomposition(target: Any) -> Any:
+    if isinstance(target, torch._ops.OpOverload) and target._can_decompose():
+        return target.decompose
     if getattr(target, "overloadpacket", None) not in DECOMPOSED or target not in decomposition_table:
         raise Unsupported("Surefuse does not have this operator")
     return decomposition_table[target]
@@ -188,9 +190,9 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         with self:
             if target.namespace == "prims":
                 return target.impl_aten(*args, **keywords)
-            if (value := target.decompose(*args, **keywords)) is not NotImplemented:
-                return value
-            if target.overloadpacket not in DECOMPOSED or target._schema.is_mutable:
+            if target._schema.is_mutable or not (
+                target._can_decompose() or target.overloadpacket in DECOMPOSED
+            ):
                 raise Unsupported(f"it needs {target}")
             return _decomposition(target)(*args, **keywords)
 
@@ -207,11 +209,12 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         node = self._numbers.get(expression)
         if node is not None:
             self.operation.numbers[node] = None
-        self._note(argument)
+        if node is None or isinstance(argument, torch.SymInt):
+            self._note(argument)
         return Number(expression, _NUMBER_DTYPES[type(argument)], node)
 
     def _note(self, size: Any) -> None:
-        if not isinstance(size, torch.SymInt):
+        if not isinstance(size, sizes.SYMBOLIC_TYPES):
             return
         expression = size.node.expr
         self.operation.symbols |= expression.free_symbols

@@ -23,7 +23,7 @@ from surefuse._torch.rules.registry import (
 from surefuse._tracing import Tensor, call
 
 _SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf erfc exp exp2 expm1 floor
-    floor_divide fmod lerp log log10 log1p log2 maximum minimum mul neg pow reciprocal remainder rsqrt sign
+    floor_divide fmod lerp log log10 log1p log2 maximum minimum neg pow reciprocal remainder rsqrt sign
     sin sinh sqrt tan tanh trunc"""
 _RENAMED = {
     "sgn": "sign",
@@ -98,10 +98,21 @@ def _gcd(a: Tensor, b: Tensor) -> Tensor:
     return a
 
 
+def _factor(x: Any, dtype: str) -> Any:
+    """Eager multiplies and divides a 16-bit tensor by a 0-d one without rounding that to 16 bits."""
+    is_scalar = isinstance(x, Tensor) and x.ndim == 0
+    return operand(x, "f32" if is_scalar and dtype in ("f16", "bf16") else dtype)
+
+
+@rule("mul", Kind.ELEMENTWISE, takes_values=True)
+def _mul(out: Type, a: Any, b: Any) -> Any:
+    return operand(a, out.dtype) * _factor(b, out.dtype)
+
+
 @rule("div", Kind.ELEMENTWISE, takes_values=True)
 def _div(out: Type, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     by_tensor = isinstance(b, Tensor) and b.ndim > 0
-    a, b = operand(a, out.dtype), operand(b, out.dtype)
+    a, b = operand(a, out.dtype), _factor(b, out.dtype)
     if rounding_mode is None:
         return a / b
     if rounding_mode == "floor":

@@ -15,7 +15,7 @@ from surefuse._torch.rules.registry import (
 )
 from surefuse._tracing import Tensor
 
-decompose("eye linspace logspace")
+decompose("eye")
 
 
 @rule(
@@ -59,6 +59,22 @@ def _whole(number: Any) -> Any:
         if isinstance(number, float)
         else number
     )
+
+
+@rule("linspace", Kind.ELEMENTWISE, takes_values=True)
+def _linspace(out: Type, start: Any, end: Any, count: Any, **options: Any) -> Any:
+    """Each half is measured from its own end, so that both ends are exact."""
+    start, end = (sf.cast(each, out.dtype).astype("f64") for each in (start, end))
+    position, last = sf.iota(out.shape[0]), out.shape[0] - 1
+    step = (end - start) / sf.maximum(last, 1)
+    return sf.where(
+        position < sf.maximum(out.shape[0] // 2, 1), start + step * position, end - step * (last - position)
+    )
+
+
+@rule("logspace", Kind.ELEMENTWISE, takes_values=True)
+def _logspace(out: Type, start: Any, end: Any, count: Any, base: Any = 10.0, **options: Any) -> Any:
+    return base ** _linspace(out, start, end, count)
 
 
 def _check_generator(options: dict[str, Any]) -> None:

@@ -83,11 +83,8 @@ def wide(x: Tensor) -> Any:
 
 
 def operand(x: Any, dtype: str) -> Any:
-    """Promoted to `dtype`, and widened. A 0-d tensor may stand for a Python float, so it is not rounded."""
-    if not isinstance(x, Tensor):
-        return x
-    keeps_precision = x.ndim == 0 and is_float(x.dtype) and is_float(dtype) and dtype != "f64"
-    return x.astype("f32") if keeps_precision else wide(x.astype(dtype))
+    """Promoted to `dtype`, and widened."""
+    return wide(x.astype(dtype)) if isinstance(x, Tensor) else x
 
 
 def elementwise(formulas: dict[str, Callable[..., Any]]) -> None:

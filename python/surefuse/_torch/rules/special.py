@@ -93,7 +93,7 @@ def _hurwitz_zeta(s: Any, q: Any) -> Any:
 def _polygamma(order: int, x: Any) -> Any:
     if order == 0:
         return _digamma(x)
-    # The sum over all integers k of (x + k)^-(order + 1) is a polynomial in cot(pi x), found by differentiating.
+    # The sum over all integers k of (x + k)^-(order + 1) is a polynomial in cot(pi x).
     whole = [0.0, math.pi]
     for n in range(1, order + 1):
         slope = [power * coefficient * math.pi / n for power, coefficient in enumerate(whole)][1:]
