@@ -244,7 +244,7 @@ class BodyPrinter {
   }
 
   Expression pointer(const Instruction& instruction) const {
-    const Expression name{buffers_[instruction.buffer]};
+    Expression name{buffers_[instruction.buffer]};
     if (instruction.opcode != Opcode::LoadRemote || kernel_.cluster == 1) return name;
     return call("in_block", {name, operand(instruction, 1).expression});
   }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -83,7 +84,7 @@ Real real_of(Key key) {
 template <class Real>
 Cell exactly(Real value) {
   const Key key = key_of(value);
-  return value != value ? Cell{.ideal = key, .nan = true} : Cell{key, key, key};
+  return std::isnan(value) ? Cell{.ideal = key, .nan = true} : Cell{key, key, key};
 }
 
 /// The least and the greatest magnitude of a cell that has a number.
