@@ -5,11 +5,16 @@
 namespace surefuse {
 
 #define SF_INLINE __device__ __forceinline__
+#define SF_ASSIGNMENT
 
 // A vector, as the registers that hold it. `I` counts them, so that an operation on all is a pack expansion.
+// Compile time goes with the number of functions and lambdas instantiated, so common operations use few.
 template <class P, int... I> struct Parts {
   P part[sizeof...(I)];
   template <class F> static SF_INLINE Parts of(F f) { return {{f(I)...}}; }
+  static SF_INLINE Parts filled(P x) { return {{(void(I), x)...}}; }
+  static SF_INLINE Parts copied(const P* from) { return {{from[I]...}}; }
+  SF_ASSIGNMENT
 };
 template <class P, int N, int... I> struct Counted : Counted<P, N - 1, N - 1, I...> {};
 template <class P, int... I> struct Counted<P, 0, I...> { using Type = Parts<P, I...>; };
@@ -36,23 +41,21 @@ template <class V> constexpr int kLanes = Shape<V>::kCount;
 
 template <class V, class T> SF_INLINE V broadcast(T x) { return V(x); }
 
-template <class P, class T> SF_INLINE P part_of(T scalar, int) { return broadcast<P>(scalar); }
-template <class P, int... I> SF_INLINE P part_of(const Parts<P, I...>& v, int p) { return v.part[p]; }
-
-// Lets either operand be a scalar.
-#define SF_MIXED(name)                                                               \
-  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> b) { \
-    return name(a, Parts<P, I...>{{part_of<P>(b, I)...}});                           \
-  }                                                                                  \
-  template <class P, int... I> SF_INLINE auto name(Element<P> a, Parts<P, I...> b) { \
-    return name(Parts<P, I...>{{part_of<P>(a, I)...}}, b);                           \
+// Defines `name` as `finish` of the parts `each(a ... b)`, of type `R`. Either operand may be a scalar.
+#define SF_LANEWISE(name, finish, R, each, ...)                                           \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Parts<P, I...> b) {  \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b.part[I])...}});            \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> scalar) { \
+    const P b = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b)...}});                    \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Element<P> scalar, Parts<P, I...> b) { \
+    const P a = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a __VA_ARGS__ b.part[I])...}});                    \
   }
 
-#define SF_BINARY(name, function)                                                                  \
-  template <class P, int... I> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{function(a.part[I], b.part[I])...}};                                                  \
-  }                                                                                                \
-  SF_MIXED(name)
+#define SF_BINARY(name, function) SF_LANEWISE(name, , P, function, , )
 
 template <class A, class B> constexpr bool kSame = false;
 template <class A> constexpr bool kSame<A, A> = true;
@@ -67,9 +70,13 @@ template <class V> SF_INLINE V times(V a, V b) {
   else return a * b;
 }
 
+template <class P, class T> SF_INLINE P part_of(T scalar, int) { return broadcast<P>(scalar); }
+template <class P, int... I> SF_INLINE P part_of(const Parts<P, I...>& v, int p) { return v.part[p]; }
+
 #define SF_TERNARY(name)                                                                                     \
   template <class P, int... I, class B, class C> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, B b, C c) { \
-    return {{name(a.part[I], part_of<P>(b, I), part_of<P>(c, I))...}};                                       \
+    if constexpr (kSame<B, C> && sizeof(B) == sizeof a) return {{name(a.part[I], b.part[I], c.part[I])...}}; \
+    else return {{name(a.part[I], part_of<P>(b, I), part_of<P>(c, I))...}};                                  \
   }
 
 template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
@@ -92,13 +99,7 @@ template <class V, class B, class C> SF_INLINE V fma(V a, B b, C c) {
   }
 
 SF_APPROXIMATION(normal_exp2, "ex2.approx.ftz.f32")
-
-#define SF_INFIX(op)                                                                                      \
-  template <class P, int... I> SF_INLINE Parts<P, I...> operator op(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{P(a.part[I] op b.part[I])...}};                                                              \
-  }                                                                                                       \
-  SF_MIXED(operator op)
-
+#define SF_INFIX(op) SF_LANEWISE(operator op, , P, P, op)
 SF_APPROXIMATION(normal_rsqrt, "rsqrt.approx.ftz.f32")
 
 // The reciprocal of a huge divisor would be flushed, but not its root.
@@ -129,6 +130,10 @@ template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
 // For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
 template <class V> SF_INLINE V quotient(V a, V b) {
   return V(Unsigned<V>(a) / Unsigned<V>(b == 0 ? b + 1 : b));
+}
+
+SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
+  return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
 }
 
 template <class To, class From> SF_INLINE To reinterpret(From x) {
@@ -187,42 +192,78 @@ template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
     });
 }
 
-// `Reader` makes each access.
-template <int N, int alignment, class T, class Reader>
-SF_INLINE Vec<T, N> load_with(const T* from, Reader reader) {
-  if constexpr (N == 1 || kAccessBytes<T, alignment> < 4) {
-    return generate<T, N>([&](int i) { return reader.read(from + i); });
+// A vector, and the accesses that move it.
+template <class T, int N, int alignment> union Accesses {
+  using One = Access<Register<T, N>, kAccessBytes<T, alignment>>;
+  static constexpr int kCount = N * sizeof(T) / sizeof(One);
+  Vec<T, N> vector;
+  One access[kCount];
+};
+
+#define SF_UNROLL _Pragma("unroll")
+
+template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
+  if constexpr (N == 1) {
+    return *from;
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return from[i]; });
   } else {
-    using A = Access<Register<T, N>, kAccessBytes<T, alignment>>;
-    const A* first = reinterpret_cast<const A*>(from);
-    const auto accesses =
-        Repeat<A, N * sizeof(T) / sizeof(A)>::of([&](int a) { return reader.read(first + a); });
-    return Vec<T, N>::of([&](int p) { return accesses.part[p / A::kCount].part[p % A::kCount]; });
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) both.access[a] = ((const typename All::One*)from)[a];
+    return both.vector;
   }
 }
 
-struct PlainReader {
-  template <class A> SF_INLINE A read(const A* at) const { return *at; }
-};
-template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
-  return load_with<N, alignment>(from, PlainReader());
-}
-
-struct MaskedReader {
-  bool mask;
-  template <class A> SF_INLINE A read(const A* at) const { return read_constant_if(mask, at); }
-};
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
-  return load_with<N, alignment>(from, MaskedReader{mask});
+  if constexpr (N == 1) {
+    return read_constant_if(mask, from);
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return read_constant_if(mask, from + i); });
+  } else {
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) {
+      both.access[a] = read_constant_if(mask, (const typename All::One*)from + a);
+    }
+    return both.vector;
+  }
 }
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, T* from) {
   return mask ? load<N, alignment>(from) : Vec<T, N>();
 }
 
-template <class V> SF_INLINE Like<f32, V> decode_bf16(V code) {
-  return reinterpret<Like<f32, V>>(Unsigned<V>(code) << 16);
+template <class V, int... I> SF_INLINE Parts<f32, I...> from_bf16(V v, Parts<f32, I...>*) {
+  return {{__uint_as_float(I % 2 ? v.part[I / 2].bits & 0xffff0000 : v.part[I / 2].bits << 16)...}};
 }
-SF_UNARY(decode_bf16)
+template <class V> SF_INLINE Vec<f32, kLanes<V>> from_bf16(V v) {
+  if constexpr (kLanes<V> == 1) return __uint_as_float(u32(v) << 16);
+  else return from_bf16(v, (Vec<f32, kLanes<V>>*)nullptr);
+}
+
+// The operands are %1 and %2, and `k` is a spare register.
+#define SF_PAIRS(name, instructions)                                                               \
+  SF_INLINE u32 name(u32 a, u32 b) {                                                               \
+    asm("{ .reg .b32 k; " instructions "; }" : "=r"(a) : "r"(a), "r"(b));                          \
+    return a;                                                                                      \
+  }                                                                                                \
+  template <class P, int... I> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, Parts<P, I...> b) { \
+    return {{P{name(a.part[I].bits, b.part[I].bits)}...}};                                         \
+  }
+
+SF_PAIRS(add_bf16, "mov.b32 k, 0x3f803f80; fma.rn.bf16x2 %0, %2, k, %1")
+
+// Narrows floats two at a time. `convert(low, high)` gives both codes in the low bits of a word.
+template <class V, class F, class P, int... I>
+SF_INLINE Parts<P, I...> in_pairs(V v, F convert, Parts<P, I...>*) {
+  const f32* x = v.part;
+  if constexpr (kLanes<P> == 2) return {{P{convert(x[2 * I], x[2 * I + 1])}...}};
+  else return {{P{convert(x[4 * I], x[4 * I + 1]) | convert(x[4 * I + 2], x[4 * I + 3]) << 16}...}};
+}
+template <class T, class V, class F> SF_INLINE Vec<T, kLanes<V>> in_pairs(V v, F convert) {
+  if constexpr (kLanes<V> == 1) return T(convert(v, v));
+  else return in_pairs(v, convert, (Vec<T, kLanes<V>>*)nullptr);
+}
 
 template <class T> SF_INLINE T lane_of(T x, int) { return x; }
 template <class P, int... I> SF_INLINE Element<P> lane_of(const Parts<P, I...>& v, int i) {
@@ -235,38 +276,13 @@ template <class T, class V> SF_INLINE auto cast(V v) {
   else return generate<T, kLanes<V>>([&](int i) { return lane_of(v, i); });
 }
 
-template <class V> SF_INLINE auto from_bf16(V v) { return decode_bf16(cast<i32>(v)); }
-
-// The operands are %1 and %2, and `k` is a spare register.
-#define SF_PAIRS(name, instructions)                                                                     \
-  template <class V> SF_INLINE V name(V a, V b) {                                                        \
-    return V::of([&](int p) {                                                                            \
-      auto pair = a.part[p];                                                                             \
-      asm("{ .reg .b32 k; " instructions "; }" : "=r"(pair.bits) : "r"(pair.bits), "r"(b.part[p].bits)); \
-      return pair;                                                                                       \
-    });                                                                                                  \
-  }
-
-SF_PAIRS(add_bf16, "mov.b32 k, 0x3f803f80; fma.rn.bf16x2 %0, %2, k, %1")
-
-// Narrows floats two at a time. `convert(low, high)` gives both codes in the low bits of a word.
-template <class T, class V, class F> SF_INLINE Vec<T, kLanes<V>> in_pairs(V v, F convert) {
-  using P = Register<T, kLanes<V>>;
-  if constexpr (kLanes<V> == 1) return T(convert(v, v));
-  else
-    return Vec<T, kLanes<V>>::of([&](int p) {
-      const f32* x = v.part + p * kLanes<P>;
-      if constexpr (kLanes<P> == 2) return P{convert(x[0], x[1])};
-      else return P{convert(x[0], x[1]) | convert(x[2], x[3]) << 16};
-    });
-}
-
 using i64 = long long;
 template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
 
 template <class V> SF_INLINE Signed<V> encode_bf16(V x) {
   const auto bits = reinterpret<Unsigned<V>>(x);
-  return x == x ? Signed<V>((bits + 0x7fff + (bits >> 16 & 1)) >> 16) : 0x7fff;
+  // The shift comes last, where it cancels against that of a decoding.
+  return Signed<V>((x == x ? bits + 0x7fff + (bits >> 16 & 1) : 0x7fff0000) >> 16);
 }
 SF_UNARY(encode_bf16)
 
@@ -282,18 +298,13 @@ template <class V> SF_INLINE auto to_bf16(V v) {
 #endif
 }
 
-#define SF_UNROLL _Pragma("unroll")
-
 template <int N, int alignment = N, class T> SF_INLINE void store(T* to, Vec<T, N> v) {
   if constexpr (kAccessBytes<T, alignment> < 4) {
     SF_UNROLL for (int i = 0; i < N; ++i) to[i] = lane_of(v, i);
   } else {
-    using A = Access<Register<T, N>, kAccessBytes<T, alignment>>;
-    SF_UNROLL for (int a = 0; a < int(sizeof v / sizeof(A)); ++a) {
-      A access;
-      SF_UNROLL for (int p = 0; p < A::kCount; ++p) access.part[p] = v.part[a * A::kCount + p];
-      reinterpret_cast<A*>(to)[a] = access;
-    }
+    using All = Accesses<T, N, alignment>;
+    const All both = {v};
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a)((typename All::One*)to)[a] = both.access[a];
   }
 }
 
@@ -303,27 +314,29 @@ SF_UNARY(normal_exp2)
 SF_INFIX(+)
 SF_BINARY(coarse_normal_div, coarse_normal_div)
 
-extern "C" __global__ void __launch_bounds__(128) exp2_y_51a51cb45b(
+extern "C" __global__ void __launch_bounds__(128, 4) exp2_y_4bddd237c0(
     const bf16* __restrict__ x,
     const bf16* __restrict__ bias,
     bf16* __restrict__ y,
     i32 M,
-    i32 N) {
+    i32 N,
+    i32 divisor0_inverse,
+    i32 divisor0_shift) {
   const i32 block = i32(blockIdx.x);
   Vec<bf16, 8> x1[2];
   Vec<bf16, 8> bias_1[2];
   const i32 thread = i32(threadIdx.x);
   const i32 t = 256 * block + thread;
-  const i32 t1 = quotient(N, 8);
-  const i32 t2 = M * t1;
-  const i32 t3 = 2048 * block + 8 * thread;
+  const i32 t1 = M * quotient(N, 8);
+  const i32 t2 = 2048 * block + 8 * thread;
   #pragma unroll 2
   for (i32 i = 0; i < 2; ++i) {
-    const i32 t4 = t + 128 * i;
-    const bool p = t4 < t2;
-    const i32 t5 = t3 + 1024 * i;
-    const Vec<bf16, 8> x2 = load_if<8>(p, x + t5);
-    const Vec<bf16, 8> bias_2 = load_if<8>(p, bias + (t5 - N * quotient(t4, t1)));
+    const i32 t3 = t + 128 * i;
+    const bool p = t3 < t1;
+    const i32 t4 = t2 + 1024 * i;
+    const i32 t5 = quotient_by_inverse(t3, divisor0_inverse, divisor0_shift);
+    const Vec<bf16, 8> x2 = load_if<8>(p, x + t4);
+    const Vec<bf16, 8> bias_2 = load_if<8>(p, bias + (t4 - N * t5));
     x1[i] = x2;
     bias_1[i] = bias_2;
   }
@@ -332,7 +345,7 @@ extern "C" __global__ void __launch_bounds__(128) exp2_y_51a51cb45b(
     const Vec<f32, 8> t6 = from_bf16(add_bf16(x1[i1], bias_1[i1]));
     const Vec<f32, 8> t7 = normal_exp2(t6 * fma(t6 * t6, -0.10294324f, -2.3022082f));
     const Vec<bf16, 8> y1 = to_bf16(coarse_normal_div(t6, 1.0f + t7));
-    if (t + 128 * i1 < t2) store<8>(y + (t3 + 1024 * i1), y1);
+    if (t + 128 * i1 < t1) store<8>(y + (t2 + 1024 * i1), y1);
   }
 }
 

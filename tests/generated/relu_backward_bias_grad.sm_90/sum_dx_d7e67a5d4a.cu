@@ -5,18 +5,20 @@
 namespace surefuse {
 
 #define SF_INLINE __device__ __forceinline__
+#define SF_ASSIGNMENT
 
 // A vector, as the registers that hold it. `I` counts them, so that an operation on all is a pack expansion.
+// Compile time goes with the number of functions and lambdas instantiated, so common operations use few.
 template <class P, int... I> struct Parts {
   P part[sizeof...(I)];
   template <class F> static SF_INLINE Parts of(F f) { return {{f(I)...}}; }
+  static SF_INLINE Parts filled(P x) { return {{(void(I), x)...}}; }
+  static SF_INLINE Parts copied(const P* from) { return {{from[I]...}}; }
+  SF_ASSIGNMENT
 };
 template <class P, int N, int... I> struct Counted : Counted<P, N - 1, N - 1, I...> {};
 template <class P, int... I> struct Counted<P, 0, I...> { using Type = Parts<P, I...>; };
 template <class P, int N> using Repeat = typename Counted<P, N>::Type;
-
-template <class A, class B> constexpr bool kSame = false;
-template <class A> constexpr bool kSame<A, A> = true;
 
 using u32 = unsigned;
 
@@ -36,6 +38,25 @@ template <class P, int... I> struct Shape<Parts<P, I...>> {
 };
 template <class V> using Element = typename Shape<V>::Type;
 template <class V> constexpr int kLanes = Shape<V>::kCount;
+
+template <class V, class T> SF_INLINE V broadcast(T x) { return V(x); }
+
+// Defines `name` as `finish` of the parts `each(a ... b)`, of type `R`. Either operand may be a scalar.
+#define SF_LANEWISE(name, finish, R, each, ...)                                           \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Parts<P, I...> b) {  \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b.part[I])...}});            \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> scalar) { \
+    const P b = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b)...}});                    \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Element<P> scalar, Parts<P, I...> b) { \
+    const P a = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a __VA_ARGS__ b.part[I])...}});                    \
+  }
+
+template <class A, class B> constexpr bool kSame = false;
+template <class A> constexpr bool kSame<A, A> = true;
 
 template <bool first, class A, class B> struct Choice { using Type = A; };
 template <class A, class B> struct Choice<false, A, B> { using Type = B; };
@@ -76,32 +97,8 @@ template <class T, class V> SF_INLINE auto cast(V v) {
 }
 
 template <class V> using Mask = bool;
-template <class V, class T> SF_INLINE V broadcast(T x) { return V(x); }
-
-template <class P, class T> SF_INLINE P part_of(T scalar, int) { return broadcast<P>(scalar); }
-template <class P, int... I> SF_INLINE P part_of(const Parts<P, I...>& v, int p) { return v.part[p]; }
-
-// Lets either operand be a scalar.
-#define SF_MIXED(name)                                                               \
-  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> b) { \
-    return name(a, Parts<P, I...>{{part_of<P>(b, I)...}});                           \
-  }                                                                                  \
-  template <class P, int... I> SF_INLINE auto name(Element<P> a, Parts<P, I...> b) { \
-    return name(Parts<P, I...>{{part_of<P>(a, I)...}}, b);                           \
-  }
-
-#define SF_COMPARISON(op)                                                                       \
-  template <class P, int... I> SF_INLINE auto operator op(Parts<P, I...> a, Parts<P, I...> b) { \
-    return cast<bool>(Parts<Mask<P>, I...>{{Mask<P>(a.part[I] op b.part[I])...}});              \
-  }                                                                                             \
-  SF_MIXED(operator op)
-
-#define SF_INFIX(op)                                                                                      \
-  template <class P, int... I> SF_INLINE Parts<P, I...> operator op(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{P(a.part[I] op b.part[I])...}};                                                              \
-  }                                                                                                       \
-  SF_MIXED(operator op)
-
+#define SF_COMPARISON(op) SF_LANEWISE(operator op, cast<bool>, Mask<P>, Mask<P>, op)
+#define SF_INFIX(op) SF_LANEWISE(operator op, , P, P, op)
 using bf16 = unsigned short;  // its bits
 using f32 = float;
 using i32 = int;
@@ -112,9 +109,19 @@ template <class T> SF_INLINE T* shared_array(int byte_offset) {
 }
 
 SF_INLINE void admit_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+using u64 = unsigned long long;
+
+SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
+  return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
+}
+
+template <int N, class T> SF_INLINE Vec<T, N> splat(T x) {
+  if constexpr (kSame<Register<T, N>, T>) return Vec<T, N>::filled(x);
+  else return generate<T, N>([&](int) { return x; });
+}
+
 template <class T, class V> using Like = T;
 template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
-using u64 = unsigned long long;
 template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
 
 // For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
@@ -123,11 +130,6 @@ template <class V> SF_INLINE V quotient(V a, V b) {
 }
 
 template <class V> SF_INLINE V wrapping_add(V a, V b) { return V(Unsigned<V>(a) + Unsigned<V>(b)); }
-
-template <int N, class T> SF_INLINE Vec<T, N> splat(T x) {
-  return generate<T, N>([&](int) { return x; });
-}
-
 template <class V> SF_INLINE V wrapping_mul(V a, V b) { return V(Unsigned<V>(a) * Unsigned<V>(b)); }
 
 template <class To, class From> SF_INLINE To reinterpret(From x) {
@@ -171,69 +173,71 @@ template <class P, int bytes> struct alignas(bytes) Access {
   P part[kCount];
 };
 
-// `Reader` makes each access.
-template <int N, int alignment, class T, class Reader>
-SF_INLINE Vec<T, N> load_with(const T* from, Reader reader) {
-  if constexpr (N == 1 || kAccessBytes<T, alignment> < 4) {
-    return generate<T, N>([&](int i) { return reader.read(from + i); });
+// A vector, and the accesses that move it.
+template <class T, int N, int alignment> union Accesses {
+  using One = Access<Register<T, N>, kAccessBytes<T, alignment>>;
+  static constexpr int kCount = N * sizeof(T) / sizeof(One);
+  Vec<T, N> vector;
+  One access[kCount];
+};
+
+#define SF_UNROLL _Pragma("unroll")
+
+template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
+  if constexpr (N == 1) {
+    return *from;
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return from[i]; });
   } else {
-    using A = Access<Register<T, N>, kAccessBytes<T, alignment>>;
-    const A* first = reinterpret_cast<const A*>(from);
-    const auto accesses =
-        Repeat<A, N * sizeof(T) / sizeof(A)>::of([&](int a) { return reader.read(first + a); });
-    return Vec<T, N>::of([&](int p) { return accesses.part[p / A::kCount].part[p % A::kCount]; });
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) both.access[a] = ((const typename All::One*)from)[a];
+    return both.vector;
   }
 }
 
-struct PlainReader {
-  template <class A> SF_INLINE A read(const A* at) const { return *at; }
-};
-template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
-  return load_with<N, alignment>(from, PlainReader());
-}
-
-struct MaskedReader {
-  bool mask;
-  template <class A> SF_INLINE A read(const A* at) const { return read_constant_if(mask, at); }
-};
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
-  return load_with<N, alignment>(from, MaskedReader{mask});
+  if constexpr (N == 1) {
+    return read_constant_if(mask, from);
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return read_constant_if(mask, from + i); });
+  } else {
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) {
+      both.access[a] = read_constant_if(mask, (const typename All::One*)from + a);
+    }
+    return both.vector;
+  }
 }
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, T* from) {
   return mask ? load<N, alignment>(from) : Vec<T, N>();
 }
 
-template <class M, class V, class B> SF_INLINE V where(M condition, V a, B b) {
-  if constexpr (kLanes<M> == 1) return condition ? a : b;
+template <class V> SF_INLINE V where(bool condition, V a, V b) { return condition ? a : b; }
+template <int... I, class V, class B> SF_INLINE V where(Parts<bool, I...> condition, V a, B b) {
+  if constexpr (sizeof(Element<V>) >= 4 && kSame<V, B>)
+    return {{(condition.part[I] ? a.part[I] : b.part[I])...}};
   else
     return generate<Element<V>, kLanes<V>>(
-        [&](int i) { return where(condition.part[i], lane_of(a, i), lane_of(b, i)); });
+        [&](int i) { return where<Element<V>>(condition.part[i], lane_of(a, i), lane_of(b, i)); });
 }
 
-// Extends a function of one register to vectors.
-#define SF_UNARY(name)                                                                             \
-  template <class P, int... I> SF_INLINE Parts<decltype(name(P())), I...> name(Parts<P, I...> a) { \
-    return {{name(a.part[I])...}};                                                                 \
-  }
-
-template <class V> SF_INLINE Like<f32, V> decode_bf16(V code) {
-  return reinterpret<Like<f32, V>>(Unsigned<V>(code) << 16);
+template <class V, int... I> SF_INLINE Parts<f32, I...> from_bf16(V v, Parts<f32, I...>*) {
+  return {{__uint_as_float(I % 2 ? v.part[I / 2].bits & 0xffff0000 : v.part[I / 2].bits << 16)...}};
 }
-SF_UNARY(decode_bf16)
-
-template <class V> SF_INLINE auto from_bf16(V v) { return decode_bf16(cast<i32>(v)); }
-#define SF_UNROLL _Pragma("unroll")
+template <class V> SF_INLINE Vec<f32, kLanes<V>> from_bf16(V v) {
+  if constexpr (kLanes<V> == 1) return __uint_as_float(u32(v) << 16);
+  else return from_bf16(v, (Vec<f32, kLanes<V>>*)nullptr);
+}
 
 template <int N, int alignment = N, class T> SF_INLINE void store(T* to, Vec<T, N> v) {
   if constexpr (kAccessBytes<T, alignment> < 4) {
     SF_UNROLL for (int i = 0; i < N; ++i) to[i] = lane_of(v, i);
   } else {
-    using A = Access<Register<T, N>, kAccessBytes<T, alignment>>;
-    SF_UNROLL for (int a = 0; a < int(sizeof v / sizeof(A)); ++a) {
-      A access;
-      SF_UNROLL for (int p = 0; p < A::kCount; ++p) access.part[p] = v.part[a * A::kCount + p];
-      reinterpret_cast<A*>(to)[a] = access;
-    }
+    using All = Accesses<T, N, alignment>;
+    const All both = {v};
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a)((typename All::One*)to)[a] = both.access[a];
   }
 }
 
@@ -242,66 +246,73 @@ SF_INLINE void sync_block() { __syncthreads(); }
 SF_COMPARISON(<)
 SF_INFIX(+)
 
-extern "C" __global__ void __launch_bounds__(256) sum_dx_f3f6821f9d(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_dx_d7e67a5d4a(
     const bf16* __restrict__ y,
     const bf16* __restrict__ dy,
     bf16* __restrict__ dx,
     f32* __restrict__ partial_sum,
     i32 M,
-    i32 N) {
+    i32 N,
+    i32 divisor0_inverse,
+    i32 divisor0_shift) {
   f32* const partial = shared_array<f32>(0);  // 2048 elements
   admit_next_kernel();
   const i32 block = i32(blockIdx.x);
-  const i32 t = quotient(wrapping_add(248, N), 256);
-  const i32 t1 = quotient(block, t);
+  const i32 t = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
   Vec<f32, 8> dbias;
   Vec<f32, 8> dbias_1;
   dbias_1 = splat<8>(0.0f);
   const i32 thread = i32(threadIdx.x);
-  const i32 t2 = quotient(thread, 32);
-  const i32 t3 = quotient(wrapping_add(32, M), 33);
-  const i32 t4 = wrapping_mul(t1, t3);
-  const i32 t5 = wrapping_add(t4, t2);
-  const i32 t6 = 256 * (block - t * t1);
-  const i32 t7 = 8 * (thread & 31);
-  const bool p = t6 + t7 < N;
+  const i32 t1 = quotient(thread, 32);
+  const i32 t2 = quotient(wrapping_add(15, M), 16);
+  const i32 t3 = wrapping_mul(t, t2);
+  const i32 t4 = wrapping_add(t3, t1);
+  const i32 t5 = 256 * (block - quotient(248 + N, 256) * t);
+  const i32 t6 = 8 * (thread & 31);
+  const bool p = t5 + t6 < N;
+  const i32 t7 = 64 * N;
   const i32 t8 = 8 * N;
-  const i32 t9 = t4 * N + t6 + t2 * N + t7;
-  const i32 t10 = quotient(wrapping_add(263, M), 264);
-  #pragma unroll 4
+  const i32 t9 = t3 * N + t5 + t1 * N + t6;
+  const i32 t10 = quotient(wrapping_add(1023, M), 1024);
+  #pragma unroll 1
   for (i32 i = 0; i < t10; ++i) {
-    const i32 t11 = wrapping_mul(8, i);
-    const bool p1 = wrapping_add(t2, t11) < t3;
-    const bool p2 = wrapping_add(t5, t11) < M;
-    const bool p3 = p && p1 && p2;
-    const i32 t12 = t9 + t8 * i;
-    const Vec<bf16, 8> y1 = load_if<8>(p3, y + t12);
-    const Vec<bf16, 8> dy_1 = load_if<8>(p3, dy + t12);
-    const Vec<bf16, 8> dx_1 = where(0.0f < from_bf16(y1), dy_1, bf16(0x0));
-    if (p3) store<8>(dx + t12, dx_1);
-    const Vec<f32, 8> dbias_1_1 = dbias_1;
-    const Vec<f32, 8> t13 = where(p1 && p2, dbias_1_1 + from_bf16(dx_1), dbias_1_1);
-    dbias_1 = t13;
+    const i32 t11 = wrapping_mul(64, i);
+    const i32 t12 = wrapping_add(t1, t11);
+    const i32 t13 = wrapping_add(t4, t11);
+    const i32 t14 = t9 + t7 * i;
+    #pragma unroll 8
+    for (i32 i1 = 0; i1 < 8; ++i1) {
+      const i32 t15 = 8 * i1;
+      const bool p1 = wrapping_add(t12, t15) < t2;
+      const bool p2 = wrapping_add(t13, t15) < M;
+      const bool p3 = p && p1 && p2;
+      const i32 t16 = t14 + t8 * i1;
+      const Vec<bf16, 8> y1 = load_if<8>(p3, y + t16);
+      const Vec<bf16, 8> dy_1 = load_if<8>(p3, dy + t16);
+      const Vec<bf16, 8> dx_1 = where(0.0f < from_bf16(y1), dy_1, bf16(0x0));
+      if (p3) store<8>(dx + t16, dx_1);
+      const Vec<f32, 8> dbias_1_1 = dbias_1;
+      const Vec<f32, 8> t17 = where(p1 && p2, dbias_1_1 + from_bf16(dx_1), dbias_1_1);
+      dbias_1 = t17;
+    }
   }
   const Vec<f32, 8> dbias_1_2 = dbias_1;
-  const i32 t14 = 256 * t2;
-  const i32 t15 = t14 + t7;
-  store<8, 4>(partial + t15, dbias_1_2);
+  const i32 t18 = 8 * thread;
+  store<8, 4>(partial + t18, dbias_1_2);
   sync_block();
-  const Vec<f32, 8> partial_1 = load<8, 4>(partial + (1024 + t14 + t7 - 2048 * quotient(thread, 128)));
-  const Vec<f32, 8> t16 = dbias_1_2 + partial_1;
+  const Vec<f32, 8> partial_1 = load<8, 4>(partial + (1024 + t18 - 2048 * quotient(thread, 128)));
+  const Vec<f32, 8> t19 = dbias_1_2 + partial_1;
   sync_block();
-  store<8, 4>(partial + t15, t16);
-  const i32 t17 = 512 + t14 + t7 - 1024 * (quotient(thread, 64) & 1);
+  store<8, 4>(partial + t18, t19);
   sync_block();
-  const Vec<f32, 8> partial_2 = load<8, 4>(partial + t17);
-  const Vec<f32, 8> t18 = t16 + partial_2;
+  const Vec<f32, 8> partial_2 = load<8, 4>(partial + (512 + t18 - 1024 * (quotient(thread, 64) & 1)));
+  const Vec<f32, 8> t20 = t19 + partial_2;
   sync_block();
-  store<8, 4>(partial + t15, t18);
+  store<8, 4>(partial + t18, t20);
   sync_block();
-  const Vec<f32, 8> partial_3 = load<8, 4>(partial + (256 + t14 + t7 - 512 * (t2 & 1)));
-  dbias = t18 + partial_3;
-  if (t2 < 1 && p) store<8, 4>(partial_sum + (t1 * N + t6 + t7), dbias);
+  const Vec<f32, 8> partial_3 = load<8, 4>(partial + (256 + t18 - 512 * (t1 & 1)));
+  dbias = t20 + partial_3;
+  if (t1 < 1 && p) store<8, 4>(partial_sum + (t * N + t5 + t6), dbias);
 }
 
 }  // namespace surefuse

@@ -5,11 +5,16 @@
 namespace surefuse {
 
 #define SF_INLINE __device__ __forceinline__
+#define SF_ASSIGNMENT
 
 // A vector, as the registers that hold it. `I` counts them, so that an operation on all is a pack expansion.
+// Compile time goes with the number of functions and lambdas instantiated, so common operations use few.
 template <class P, int... I> struct Parts {
   P part[sizeof...(I)];
   template <class F> static SF_INLINE Parts of(F f) { return {{f(I)...}}; }
+  static SF_INLINE Parts filled(P x) { return {{(void(I), x)...}}; }
+  static SF_INLINE Parts copied(const P* from) { return {{from[I]...}}; }
+  SF_ASSIGNMENT
 };
 template <class P, int N, int... I> struct Counted : Counted<P, N - 1, N - 1, I...> {};
 template <class P, int... I> struct Counted<P, 0, I...> { using Type = Parts<P, I...>; };
@@ -36,29 +41,22 @@ template <class V> constexpr int kLanes = Shape<V>::kCount;
 
 template <class V, class T> SF_INLINE V broadcast(T x) { return V(x); }
 
-template <class P, class T> SF_INLINE P part_of(T scalar, int) { return broadcast<P>(scalar); }
-template <class P, int... I> SF_INLINE P part_of(const Parts<P, I...>& v, int p) { return v.part[p]; }
-
-// Lets either operand be a scalar.
-#define SF_MIXED(name)                                                               \
-  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> b) { \
-    return name(a, Parts<P, I...>{{part_of<P>(b, I)...}});                           \
-  }                                                                                  \
-  template <class P, int... I> SF_INLINE auto name(Element<P> a, Parts<P, I...> b) { \
-    return name(Parts<P, I...>{{part_of<P>(a, I)...}}, b);                           \
+// Defines `name` as `finish` of the parts `each(a ... b)`, of type `R`. Either operand may be a scalar.
+#define SF_LANEWISE(name, finish, R, each, ...)                                           \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Parts<P, I...> b) {  \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b.part[I])...}});            \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> scalar) { \
+    const P b = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b)...}});                    \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Element<P> scalar, Parts<P, I...> b) { \
+    const P a = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a __VA_ARGS__ b.part[I])...}});                    \
   }
 
-#define SF_INFIX(op)                                                                                      \
-  template <class P, int... I> SF_INLINE Parts<P, I...> operator op(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{P(a.part[I] op b.part[I])...}};                                                              \
-  }                                                                                                       \
-  SF_MIXED(operator op)
-
-#define SF_BINARY(name, function)                                                                  \
-  template <class P, int... I> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{function(a.part[I], b.part[I])...}};                                                  \
-  }                                                                                                \
-  SF_MIXED(name)
+#define SF_INFIX(op) SF_LANEWISE(operator op, , P, P, op)
+#define SF_BINARY(name, function) SF_LANEWISE(name, , P, function, , )
 
 template <class A, class B> constexpr bool kSame = false;
 template <class A> constexpr bool kSame<A, A> = true;
@@ -104,6 +102,10 @@ template <class V> SF_INLINE V quotient(V a, V b) {
 }
 
 template <class V> SF_INLINE V wrapping_mul(V a, V b) { return V(Unsigned<V>(a) * Unsigned<V>(b)); }
+
+SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
+  return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
+}
 
 template <class To, class From> SF_INLINE To reinterpret(From x) {
   union {
@@ -160,40 +162,50 @@ template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
     });
 }
 
-// `Reader` makes each access.
-template <int N, int alignment, class T, class Reader>
-SF_INLINE Vec<T, N> load_with(const T* from, Reader reader) {
-  if constexpr (N == 1 || kAccessBytes<T, alignment> < 4) {
-    return generate<T, N>([&](int i) { return reader.read(from + i); });
+// A vector, and the accesses that move it.
+template <class T, int N, int alignment> union Accesses {
+  using One = Access<Register<T, N>, kAccessBytes<T, alignment>>;
+  static constexpr int kCount = N * sizeof(T) / sizeof(One);
+  Vec<T, N> vector;
+  One access[kCount];
+};
+
+#define SF_UNROLL _Pragma("unroll")
+
+template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
+  if constexpr (N == 1) {
+    return *from;
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return from[i]; });
   } else {
-    using A = Access<Register<T, N>, kAccessBytes<T, alignment>>;
-    const A* first = reinterpret_cast<const A*>(from);
-    const auto accesses =
-        Repeat<A, N * sizeof(T) / sizeof(A)>::of([&](int a) { return reader.read(first + a); });
-    return Vec<T, N>::of([&](int p) { return accesses.part[p / A::kCount].part[p % A::kCount]; });
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) both.access[a] = ((const typename All::One*)from)[a];
+    return both.vector;
   }
 }
 
-struct PlainReader {
-  template <class A> SF_INLINE A read(const A* at) const { return *at; }
-};
-template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
-  return load_with<N, alignment>(from, PlainReader());
-}
-
-struct MaskedReader {
-  bool mask;
-  template <class A> SF_INLINE A read(const A* at) const { return read_constant_if(mask, at); }
-};
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
-  return load_with<N, alignment>(from, MaskedReader{mask});
+  if constexpr (N == 1) {
+    return read_constant_if(mask, from);
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return read_constant_if(mask, from + i); });
+  } else {
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) {
+      both.access[a] = read_constant_if(mask, (const typename All::One*)from + a);
+    }
+    return both.vector;
+  }
 }
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, T* from) {
   return mask ? load<N, alignment>(from) : Vec<T, N>();
 }
 
 template <int N, class T> SF_INLINE Vec<T, N> splat(T x) {
-  return generate<T, N>([&](int) { return x; });
+  if constexpr (kSame<Register<T, N>, T>) return Vec<T, N>::filled(x);
+  else return generate<T, N>([&](int) { return x; });
 }
 
 template <class T> SF_INLINE T lane_of(T x, int) { return x; }
@@ -202,11 +214,13 @@ template <class P, int... I> SF_INLINE Element<P> lane_of(const Parts<P, I...>& 
   else return Element<P>(v.part[i / kLanes<P>].bits >> (i % kLanes<P> * 8 * sizeof(Element<P>)));
 }
 
-template <class M, class V, class B> SF_INLINE V where(M condition, V a, B b) {
-  if constexpr (kLanes<M> == 1) return condition ? a : b;
+template <class V> SF_INLINE V where(bool condition, V a, V b) { return condition ? a : b; }
+template <int... I, class V, class B> SF_INLINE V where(Parts<bool, I...> condition, V a, B b) {
+  if constexpr (sizeof(Element<V>) >= 4 && kSame<V, B>)
+    return {{(condition.part[I] ? a.part[I] : b.part[I])...}};
   else
     return generate<Element<V>, kLanes<V>>(
-        [&](int i) { return where(condition.part[i], lane_of(a, i), lane_of(b, i)); });
+        [&](int i) { return where<Element<V>>(condition.part[i], lane_of(a, i), lane_of(b, i)); });
 }
 
 SF_INLINE u32 exchange(u32 word, i32 bits) { return __shfl_xor_sync(0xffffffff, word, bits); }
@@ -229,12 +243,16 @@ using i64 = long long;
 template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
 template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
 template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
+
+// `b` if they are equal or either is NaN.
+template <class V> SF_INLINE V greater(V a, V b) { return a > b ? a : b; }
+
 template <class V> constexpr Element<Signed<V>> kMagnitudeBits = Element<Unsigned<V>>(-1) >> 1;
 
 template <class V> SF_INLINE V generic_maximum(V a, V b) {
   if constexpr (kIsFloat<V>) {
     // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN.
-    const auto x = bits_of(a > b ? a : b), y = bits_of(b > a ? b : a);
+    const auto x = bits_of(greater(a, b)), y = bits_of(greater(b, a));
     return reinterpret<V>((x | y) & ((x & y) | kMagnitudeBits<V>));
   } else {
     return a > b ? a : b;
@@ -255,14 +273,18 @@ SF_INFIX(+)
 SF_INFIX(-)
 SF_BINARY(operator*, times)
 
-extern "C" __global__ void __launch_bounds__(512) sum_mean_bc8b3151d1(
+extern "C" __global__ void __launch_bounds__(512) sum_mean_33c0b47952(
     const f64* __restrict__ x,
     f64* __restrict__ mean,
     f64* __restrict__ variance,
     i32 A,
     i32 B,
     i32 C,
-    i32 D) {
+    i32 D,
+    i32 divisor0_inverse,
+    i32 divisor0_shift,
+    i32 divisor1_inverse,
+    i32 divisor1_shift) {
   f64* const partial = shared_array<f64>(0);  // 16 elements
   f64* const partial_1 = shared_array<f64>(128);  // 16 elements
   const i32 block = i32(blockIdx.x);
@@ -271,23 +293,21 @@ extern "C" __global__ void __launch_bounds__(512) sum_mean_bc8b3151d1(
   const i32 t = quotient(thread, 32);
   const i32 t1 = thread & 31;
   const i32 t2 = 512 * t + t1;
-  const i32 t3 = quotient(D, 8);
-  const i32 t4 = wrapping_mul(wrapping_mul(4, B), t3);
-  const i32 t5 = quotient(block, C);
-  const i32 t6 = C * D;
-  const i32 t7 = 4 * t3;
-  const i32 t8 = B * C * D * t5 + block * D + 1024 * t + 2 * t1 - t6 * t5;
+  const i32 t3 = wrapping_mul(wrapping_mul(4, B), quotient(D, 8));
+  const i32 t4 = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
+  const i32 t5 = C * D;
+  const i32 t6 = B * C * D * t4 + block * D + 1024 * t + 2 * t1 - t5 * t4;
   #pragma unroll 4
   for (i32 i = 0; i < 4; ++i) {
-    const i32 t9 = t2 + 128 * i;
-    const i32 t10 = t8 + 256 * i;
-    const i32 t11 = 4 * i;
+    const i32 t7 = t2 + 128 * i;
+    const i32 t8 = t6 + 256 * i;
+    const i32 t9 = 4 * i;
     #pragma unroll 4
     for (i32 i1 = 0; i1 < 4; ++i1) {
-      const i32 t12 = t9 + 32 * i1;
-      const i32 t13 = quotient(t12, t7);
-      const Vec<f64, 2> x2 = load_if<2>(t12 < t4, x + (t10 + t6 * t13 + 64 * i1 - D * t13));
-      x1[t11 + i1] = x2;
+      const i32 t10 = t7 + 32 * i1;
+      const i32 t11 = quotient_by_inverse(t10, divisor1_inverse, divisor1_shift);
+      const Vec<f64, 2> x2 = load_if<2>(t10 < t3, x + (t8 + t5 * t11 + 64 * i1 - D * t11));
+      x1[t9 + i1] = x2;
     }
   }
   f64 sum;
@@ -300,13 +320,13 @@ extern "C" __global__ void __launch_bounds__(512) sum_mean_bc8b3151d1(
   }
   #pragma unroll 4
   for (i32 i3 = 0; i3 < 4; ++i3) {
-    const i32 t14 = 4 * i3;
-    const i32 t15 = t2 + 128 * i3;
+    const i32 t12 = 4 * i3;
+    const i32 t13 = t2 + 128 * i3;
     #pragma unroll 4
     for (i32 i4 = 0; i4 < 4; ++i4) {
       const Vec<f64, 2> sum_2_1 = sum_2[i4];
-      const Vec<f64, 2> t16 = where(t15 + 32 * i4 < t4, sum_2_1 + x1[t14 + i4], sum_2_1);
-      sum_2[i4] = t16;
+      const Vec<f64, 2> t14 = where(t13 + 32 * i4 < t3, sum_2_1 + x1[t12 + i4], sum_2_1);
+      sum_2[i4] = t14;
     }
   }
   #pragma unroll 2
@@ -316,35 +336,35 @@ extern "C" __global__ void __launch_bounds__(512) sum_mean_bc8b3151d1(
   sum_2[0] = sum_2[0] + sum_2[1];
   const Vec<f64, 2> sum_2_2 = sum_2[0];
   const bool p = (quotient(thread, 16) & 1) < 1;
-  const f64 t17 = lane_of(sum_2_2, 0);
-  const f64 t18 = lane_of(sum_2_2, 1);
-  const f64 t19 = shuffle(where(p, t18, t17), 16);
-  const f64 t20 = where(p, t17, t18) + t19;
-  const f64 t21 = shuffle(t20, 8);
+  const f64 t15 = lane_of(sum_2_2, 0);
+  const f64 t16 = lane_of(sum_2_2, 1);
+  const f64 t17 = shuffle(where(p, t16, t15), 16);
+  const f64 t18 = where(p, t15, t16) + t17;
+  const f64 t19 = shuffle(t18, 8);
+  const f64 t20 = t18 + t19;
+  const f64 t21 = shuffle(t20, 4);
   const f64 t22 = t20 + t21;
-  const f64 t23 = shuffle(t22, 4);
+  const f64 t23 = shuffle(t22, 2);
   const f64 t24 = t22 + t23;
-  const f64 t25 = shuffle(t24, 2);
+  const f64 t25 = shuffle(t24, 1);
   const f64 t26 = t24 + t25;
-  const f64 t27 = shuffle(t26, 1);
-  const f64 t28 = t26 + t27;
-  const f64 t29 = shuffle(t28, 16);
-  sum_1 = t28 + t29;
+  const f64 t27 = shuffle(t26, 16);
+  sum_1 = t26 + t27;
   const bool p1 = t1 < 1;
   if (p1) partial[t] = sum_1;
-  const i32 t30 = thread & 15;
+  const i32 t28 = thread & 15;
   sync_block();
-  const f64 partial_2 = partial[t30];
-  const f64 t31 = shuffle(partial_2, 8);
-  const f64 t32 = partial_2 + t31;
-  const f64 t33 = shuffle(t32, 4);
+  const f64 partial_2 = partial[t28];
+  const f64 t29 = shuffle(partial_2, 8);
+  const f64 t30 = partial_2 + t29;
+  const f64 t31 = shuffle(t30, 4);
+  const f64 t32 = t30 + t31;
+  const f64 t33 = shuffle(t32, 2);
   const f64 t34 = t32 + t33;
-  const f64 t35 = shuffle(t34, 2);
-  const f64 t36 = t34 + t35;
-  const f64 t37 = shuffle(t36, 1);
-  sum = t36 + t37;
-  const i32 t38 = wrapping_mul(B, D);
-  const f64 mean_1 = sum / f64(i64(t38));
+  const f64 t35 = shuffle(t34, 1);
+  sum = t34 + t35;
+  const i32 t36 = wrapping_mul(B, D);
+  const f64 mean_1 = sum / f64(i64(t36));
   const bool p2 = thread < 1;
   if (p2) mean[block] = mean_1;
   f64 sum_3;
@@ -357,14 +377,14 @@ extern "C" __global__ void __launch_bounds__(512) sum_mean_bc8b3151d1(
   }
   #pragma unroll 4
   for (i32 i7 = 0; i7 < 4; ++i7) {
-    const i32 t39 = 4 * i7;
-    const i32 t40 = t2 + 128 * i7;
+    const i32 t37 = 4 * i7;
+    const i32 t38 = t2 + 128 * i7;
     #pragma unroll 4
     for (i32 i9 = 0; i9 < 4; ++i9) {
-      const Vec<f64, 2> t41 = x1[t39 + i9] - mean_1;
+      const Vec<f64, 2> t39 = x1[t37 + i9] - mean_1;
       const Vec<f64, 2> sum_5_1 = sum_5[i9];
-      const Vec<f64, 2> t42 = where(t40 + 32 * i9 < t4, sum_5_1 + t41 * t41, sum_5_1);
-      sum_5[i9] = t42;
+      const Vec<f64, 2> t40 = where(t38 + 32 * i9 < t3, sum_5_1 + t39 * t39, sum_5_1);
+      sum_5[i9] = t40;
     }
   }
   #pragma unroll 2
@@ -373,32 +393,32 @@ extern "C" __global__ void __launch_bounds__(512) sum_mean_bc8b3151d1(
   }
   sum_5[0] = sum_5[0] + sum_5[1];
   const Vec<f64, 2> sum_5_2 = sum_5[0];
-  const f64 t43 = lane_of(sum_5_2, 0);
-  const f64 t44 = lane_of(sum_5_2, 1);
-  const f64 t45 = shuffle(where(p, t44, t43), 16);
-  const f64 t46 = where(p, t43, t44) + t45;
-  const f64 t47 = shuffle(t46, 8);
+  const f64 t41 = lane_of(sum_5_2, 0);
+  const f64 t42 = lane_of(sum_5_2, 1);
+  const f64 t43 = shuffle(where(p, t42, t41), 16);
+  const f64 t44 = where(p, t41, t42) + t43;
+  const f64 t45 = shuffle(t44, 8);
+  const f64 t46 = t44 + t45;
+  const f64 t47 = shuffle(t46, 4);
   const f64 t48 = t46 + t47;
-  const f64 t49 = shuffle(t48, 4);
+  const f64 t49 = shuffle(t48, 2);
   const f64 t50 = t48 + t49;
-  const f64 t51 = shuffle(t50, 2);
+  const f64 t51 = shuffle(t50, 1);
   const f64 t52 = t50 + t51;
-  const f64 t53 = shuffle(t52, 1);
-  const f64 t54 = t52 + t53;
-  const f64 t55 = shuffle(t54, 16);
-  sum_4 = t54 + t55;
+  const f64 t53 = shuffle(t52, 16);
+  sum_4 = t52 + t53;
   if (p1) partial_1[t] = sum_4;
   sync_block();
-  const f64 partial_1_1 = partial_1[t30];
-  const f64 t56 = shuffle(partial_1_1, 8);
-  const f64 t57 = partial_1_1 + t56;
-  const f64 t58 = shuffle(t57, 4);
+  const f64 partial_1_1 = partial_1[t28];
+  const f64 t54 = shuffle(partial_1_1, 8);
+  const f64 t55 = partial_1_1 + t54;
+  const f64 t56 = shuffle(t55, 4);
+  const f64 t57 = t55 + t56;
+  const f64 t58 = shuffle(t57, 2);
   const f64 t59 = t57 + t58;
-  const f64 t60 = shuffle(t59, 2);
-  const f64 t61 = t59 + t60;
-  const f64 t62 = shuffle(t61, 1);
-  sum_3 = t61 + t62;
-  const f64 variance_1 = sum_3 / f64(i64(maximum(0, wrapping_sub(t38, 1))));
+  const f64 t60 = shuffle(t59, 1);
+  sum_3 = t59 + t60;
+  const f64 variance_1 = sum_3 / f64(i64(maximum(0, wrapping_sub(t36, 1))));
   if (p2) variance[block] = variance_1;
 }
 

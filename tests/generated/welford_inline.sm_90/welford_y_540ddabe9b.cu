@@ -25,10 +25,16 @@ template <class T, int K> struct Shape<Word<T, K>> {
   static constexpr int kCount = K;
 };
 
+#define SF_ASSIGNMENT
+
 // A vector, as the registers that hold it. `I` counts them, so that an operation on all is a pack expansion.
+// Compile time goes with the number of functions and lambdas instantiated, so common operations use few.
 template <class P, int... I> struct Parts {
   P part[sizeof...(I)];
   template <class F> static SF_INLINE Parts of(F f) { return {{f(I)...}}; }
+  static SF_INLINE Parts filled(P x) { return {{(void(I), x)...}}; }
+  static SF_INLINE Parts copied(const P* from) { return {{from[I]...}}; }
+  SF_ASSIGNMENT
 };
 template <class P, int N, int... I> struct Counted : Counted<P, N - 1, N - 1, I...> {};
 template <class P, int... I> struct Counted<P, 0, I...> { using Type = Parts<P, I...>; };
@@ -50,6 +56,14 @@ template <class V> SF_INLINE V quotient(V a, V b) {
   return V(Unsigned<V>(a) / Unsigned<V>(b == 0 ? b + 1 : b));
 }
 
+template <class V> SF_INLINE V wrapping_add(V a, V b) { return V(Unsigned<V>(a) + Unsigned<V>(b)); }
+template <class V> SF_INLINE V wrapping_mul(V a, V b) { return V(Unsigned<V>(a) * Unsigned<V>(b)); }
+
+template <class A, class B> constexpr bool kSame = false;
+template <class A> constexpr bool kSame<A, A> = true;
+
+template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
+
 template <class To, class From> SF_INLINE To reinterpret(From x) {
   union {
     From from;
@@ -62,9 +76,13 @@ using i64 = long long;
 template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
 template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
 
+// `b` if they are equal or either is NaN.
+template <class V> SF_INLINE V lesser(V a, V b) { return a < b ? a : b; }
+
 template <class V> SF_INLINE V generic_minimum(V a, V b) {
   // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN, and a minus sign.
-  return reinterpret<V>(bits_of(a < b ? a : b) | bits_of(b < a ? b : a));
+  if constexpr (kIsFloat<V>) return reinterpret<V>(bits_of(lesser(a, b)) | bits_of(lesser(b, a)));
+  else return a < b ? a : b;
 }
 
 template <class V> SF_INLINE V minimum(V a, V b) { return generic_minimum(a, b); }
@@ -79,9 +97,6 @@ template <class V, class B, class C> SF_INLINE V fma(V a, B b, C c) {
   if constexpr (kIsWide<V>) return ::fma(a, V(b), V(c));
   else return ::fmaf(a, V(b), V(c));
 }
-
-template <class A, class B> constexpr bool kSame = false;
-template <class A> constexpr bool kSame<A, A> = true;
 
 using f64 = double;
 
@@ -107,19 +122,57 @@ SF_INLINE f32 fast_div(f32 a, f32 b) {
   return times(a * factor, normal_reciprocal(b * factor));
 }
 
-extern "C" __global__ void __launch_bounds__(32) welford_y_76546384e4(
+template <class T, int N> struct Layout {
+  static constexpr int kInWord = N * sizeof(T) < 4 ? N : 4 / sizeof(T);
+  using Register = Choose<(sizeof(T) >= 4 || kSame<T, bool>), T, Word<T, kInWord>>;
+  using Type = Choose<N == 1, T, Repeat<Register, N / kLanes<Register>>>;
+};
+template <class T, int N> using Register = typename Layout<T, N>::Register;
+template <class T, int N> using Vec = typename Layout<T, N>::Type;
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+
+template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
+  using P = Register<T, N>;
+  if constexpr (N == 1) return T(f(0));
+  else if constexpr (kLanes<P> == 1) return Vec<T, N>::of([&](int i) { return T(f(i)); });
+  else
+    return Vec<T, N>::of([&](int p) {
+      const auto code = [&](int j) { return u32(Choose<sizeof(T) == 1, u8, u16>(T(f(p * kLanes<P> + j)))); };
+      if constexpr (kLanes<P> == 2) return P{code(0) | code(1) << 8 * sizeof(T)};
+      else return P{code(0) | code(1) << 8 | code(2) << 16 | code(3) << 24};
+    });
+}
+
+template <class T> SF_INLINE T lane_of(T x, int) { return x; }
+template <class P, int... I> SF_INLINE Element<P> lane_of(const Parts<P, I...>& v, int i) {
+  if constexpr (kLanes<P> == 1) return v.part[i];
+  else return Element<P>(v.part[i / kLanes<P>].bits >> (i % kLanes<P> * 8 * sizeof(Element<P>)));
+}
+
+template <class V> SF_INLINE V where(bool condition, V a, V b) { return condition ? a : b; }
+template <int... I, class V, class B> SF_INLINE V where(Parts<bool, I...> condition, V a, B b) {
+  if constexpr (sizeof(Element<V>) >= 4 && kSame<V, B>)
+    return {{(condition.part[I] ? a.part[I] : b.part[I])...}};
+  else
+    return generate<Element<V>, kLanes<V>>(
+        [&](int i) { return where<Element<V>>(condition.part[i], lane_of(a, i), lane_of(b, i)); });
+}
+
+extern "C" __global__ void __launch_bounds__(32) welford_y_540ddabe9b(
     const f32* __restrict__ x,
     f32* __restrict__ y,
     i32 M,
     i32 N) {
   const i32 t = 16 * N;
   const bool p = i32(threadIdx.x) < 1;
-  const i32 t1 = quotient(15 + M, 16);
+  const i32 t1 = quotient(wrapping_add(15, M), 16);
   #pragma unroll 1
   for (i32 i = 0; i < t1; ++i) {
     f32 avg[16];
     const i32 t2 = t * i;
-    const i32 t3 = 16 * i;
+    const i32 t3 = wrapping_mul(16, i);
     const i32 t4 = minimum(16, M - t3);
     #pragma unroll 1
     for (i32 i1 = 0; i1 < t4; ++i1) {
@@ -148,13 +201,14 @@ extern "C" __global__ void __launch_bounds__(32) welford_y_76546384e4(
     f32 y1[16];
     #pragma unroll 16
     for (i32 i3 = 0; i3 < 16; ++i3) {
-      const f32 y2 = avg[i3];
+      const f32 y2 = where(wrapping_add(t3, i3) < M, avg[i3], 0.0f);
       y1[i3] = y2;
     }
     #pragma unroll 16
     for (i32 i4 = 0; i4 < 16; ++i4) {
-      const i32 t10 = t3 + i4;
-      if (p && t10 < M) y[t10] = y1[i4];
+      const i32 t10 = wrapping_add(t3, i4);
+      const bool p1 = t10 < M;
+      if (p && p1) y[t10] = where(p1, y1[i4], 0.0f);
     }
   }
 }

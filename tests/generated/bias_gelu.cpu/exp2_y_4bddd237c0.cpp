@@ -6,10 +6,18 @@ namespace surefuse {
 
 #define SF_INLINE inline __attribute__((always_inline))
 
+// GCC would copy a vector into an array through the stack, 16 bytes at a time.
+#define SF_ASSIGNMENT \
+  SF_INLINE void operator=(const Parts& other) { ((part[I] = other.part[I]), ...); }
+
 // A vector, as the registers that hold it. `I` counts them, so that an operation on all is a pack expansion.
+// Compile time goes with the number of functions and lambdas instantiated, so common operations use few.
 template <class P, int... I> struct Parts {
   P part[sizeof...(I)];
   template <class F> static SF_INLINE Parts of(F f) { return {{f(I)...}}; }
+  static SF_INLINE Parts filled(P x) { return {{(void(I), x)...}}; }
+  static SF_INLINE Parts copied(const P* from) { return {{from[I]...}}; }
+  SF_ASSIGNMENT
 };
 template <class P, int N, int... I> struct Counted : Counted<P, N - 1, N - 1, I...> {};
 template <class P, int... I> struct Counted<P, 0, I...> { using Type = Parts<P, I...>; };
@@ -39,35 +47,47 @@ template <class V, class T> SF_INLINE V broadcast(T x) {
   else return V() == V() ? Element<V>(x) : V();
 }
 
+// Defines `name` as `finish` of the parts `each(a ... b)`, of type `R`. Either operand may be a scalar.
+#define SF_LANEWISE(name, finish, R, each, ...)                                           \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Parts<P, I...> b) {  \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b.part[I])...}});            \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> scalar) { \
+    const P b = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b)...}});                    \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Element<P> scalar, Parts<P, I...> b) { \
+    const P a = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a __VA_ARGS__ b.part[I])...}});                    \
+  }
+
+#define SF_INFIX(op) SF_LANEWISE(operator op, , P, P, op)
+
 template <class P, class T> SF_INLINE P part_of(T scalar, int) { return broadcast<P>(scalar); }
 template <class P, int... I> SF_INLINE P part_of(const Parts<P, I...>& v, int p) { return v.part[p]; }
 
-// Lets either operand be a scalar.
-#define SF_MIXED(name)                                                               \
-  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> b) { \
-    return name(a, Parts<P, I...>{{part_of<P>(b, I)...}});                           \
-  }                                                                                  \
-  template <class P, int... I> SF_INLINE auto name(Element<P> a, Parts<P, I...> b) { \
-    return name(Parts<P, I...>{{part_of<P>(a, I)...}}, b);                           \
-  }
-
-#define SF_INFIX(op)                                                                                      \
-  template <class P, int... I> SF_INLINE Parts<P, I...> operator op(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{P(a.part[I] op b.part[I])...}};                                                              \
-  }                                                                                                       \
-  SF_MIXED(operator op)
-
 #define SF_TERNARY(name)                                                                                     \
   template <class P, int... I, class B, class C> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, B b, C c) { \
-    return {{name(a.part[I], part_of<P>(b, I), part_of<P>(c, I))...}};                                       \
+    if constexpr (kSame<B, C> && sizeof(B) == sizeof a) return {{name(a.part[I], b.part[I], c.part[I])...}}; \
+    else return {{name(a.part[I], part_of<P>(b, I), part_of<P>(c, I))...}};                                  \
   }
 
 using f32 = float;
 using f64 = double;
 template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
+using i32 = int;
+
+template <class T, int K> struct Extension { typedef T Type __attribute__((vector_size(sizeof(T) * K))); };
+template <class T> struct Extension<T, 1> { using Type = T; };
+template <class T, int K> using Native = typename Extension<T, K>::Type;
+
+template <class T, class V> using Like = Native<T, kLanes<V>>;
+template <class To, class From> SF_INLINE To reinterpret(From x) { return __builtin_bit_cast(To, x); }
 
 template <class V, class F, int... J> SF_INLINE V build(F f, Parts<int, J...>*) {
-  return V{Element<V>(f(J))...};
+  // For most processors, GCC would put integers together on the stack.
+  if constexpr (kSame<Element<V>, i32>) return V(Like<f32, V>{reinterpret<f32>(i32(f(J)))...});
+  else return V{Element<V>(f(J))...};
 }
 template <class V, class F> SF_INLINE V build(F f) { return build<V>(f, (Repeat<int, kLanes<V>>*)nullptr); }
 
@@ -101,31 +121,32 @@ template <class V, class B, class C> SF_INLINE V fma(V a, B factor, C addend) {
     return {{name(a.part[I])...}};                                                                 \
   }
 
-// Keeps a NaN.
-template <class V> SF_INLINE V at_most(V x, Element<V> limit) { return limit < x ? limit : x; }
-
-// Keeps a NaN.
-template <class V> SF_INLINE V at_least(V x, Element<V> limit) { return limit > x ? limit : x; }
-
-template <class V> SF_INLINE Element<V> by_precision(f64 single, f64 wide) {
-  return Element<V>(kIsWide<V> ? wide : single);
-}
-
-template <class V> SF_INLINE V exp2_range(V x) {
-  return at_most(at_least(x, by_precision<V>(-151, -1076)), by_precision<V>(129, 1025));
-}
-
 // Adding this rounds to a whole number, which the low bits of the sum then hold.
 template <class V> constexpr Element<V> kRounder = kIsWide<V> ? 0x1.8p52 : 0x1.8p23;
 
-// As `kRounder`, and the sum holds two exponent biases more.
-template <class V> constexpr Element<V> kBiasedRounder = kRounder<V> + (kIsWide<V> ? 2046 : 254);
+// Defines `a op b ? a : b` for floats. x86 has it as one instruction, which GCC does not find.
+#if defined(__AVX__)
+#define SF_CHOICE(name, op, instruction)                                                        \
+  template <class V> SF_INLINE V name(V a, V b) {                                               \
+    if constexpr (sizeof(V) < 16) return a op b ? a : b;                                        \
+    else if constexpr (kIsWide<V>) asm(instruction "pd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b)); \
+    else asm(instruction "ps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));                           \
+    return a;                                                                                   \
+  }
+#else
+#define SF_CHOICE(name, op, instruction) \
+  template <class V> SF_INLINE V name(V a, V b) { return a op b ? a : b; }
+#endif
 
-template <class T, int K> struct Extension { typedef T Type __attribute__((vector_size(sizeof(T) * K))); };
-template <class T> struct Extension<T, 1> { using Type = T; };
-template <class T, int K> using Native = typename Extension<T, K>::Type;
+SF_CHOICE(lesser, <, "vmin")
 
-template <class T, class V> using Like = Native<T, kLanes<V>>;
+// Keeps a NaN.
+template <class V> SF_INLINE V at_most(V x, Element<V> limit) { return lesser(broadcast<V>(limit), x); }
+
+SF_CHOICE(greater, >, "vmax")
+
+// Keeps a NaN.
+template <class V> SF_INLINE V at_least(V x, Element<V> limit) { return greater(broadcast<V>(limit), x); }
 
 template <bool first, class A, class B> struct Choice { using Type = A; };
 template <class A, class B> struct Choice<false, A, B> { using Type = B; };
@@ -134,27 +155,20 @@ template <bool first, class A, class B> using Choose = typename Choice<first, A,
 using u64 = unsigned long long;
 using u32 = unsigned;
 template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
-template <class To, class From> SF_INLINE To reinterpret(From x) { return __builtin_bit_cast(To, x); }
-template <class V> constexpr int kFractionBits = kIsWide<V> ? 52 : 23;
 
-// In two steps, since the power alone may be out of range. Only the second rounds.
-template <class V> SF_INLINE V generic_scaled(V x, V biased) {
-  using U = Unsigned<V>;
-  const U both = reinterpret<U>(biased), first = both >> 1 << kFractionBits<V>;
-  return x * reinterpret<V>(first) * reinterpret<V>((both << kFractionBits<V>)-first);
-}
-
-// x 2^exponent, for a whole exponent that is also given plus `kBiasedRounder`.
-template <class V> SF_INLINE V scaled_by_biased(V x, [[maybe_unused]] V exponent, V biased) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof(V) == 64) {
-    if constexpr (kIsWide<V>) asm("vscalefpd %2, %1, %0" : "=v"(x) : "v"(x), "v"(exponent));
-    else asm("vscalefps %2, %1, %0" : "=v"(x) : "v"(x), "v"(exponent));
-    return x;
+// 2^(x `factor`) as `scale` times twice 2^`rest`, with one scaling only: under 2^-125 it may give 0.
+template <class V> struct Power {
+  V scale, rest;
+  SF_INLINE Power(V x, f64 factor, bool exactly) {
+    constexpr f32 kOffset = kRounder<f32> + 126;
+    const f32 high = f32(factor), low = f32(factor - high);
+    x = at_most(at_least(x, f32(-126 / factor)), f32(129 / factor));
+    const V biased = fma(x, high, kOffset);
+    scale = reinterpret<V>(reinterpret<Unsigned<V>>(biased) << 23);
+    rest = fma(x, high, kOffset - biased);
+    if (exactly && low != 0) rest = fma(x, low, rest);
   }
-#endif
-  return generic_scaled(x, biased);
-}
+};
 
 // The coefficients run from the highest power down.
 template <class V, class T, class... Rest> SF_INLINE V polynomial(V x, T first, Rest... rest) {
@@ -163,24 +177,17 @@ template <class V, class T, class... Rest> SF_INLINE V polynomial(V x, T first, 
   return sum;
 }
 
-// (exp(x) - 1 - x) / x^2.
-template <class V> SF_INLINE V exp_series(V x, f32) {
-  return polynomial(x, 0.00138217327f, 0.00836867467f, 0.0416682549f, 0.166665211f, 0.499999940f);
+// 2 (2^x - 1) / x.
+template <class V> SF_INLINE V coarse_exp2_series(V x, f32) {
+  return polynomial(x, 0.0191667452f, 0.111813761f, 0.480481774f, 1.38624823f);
 }
 
-template <class V> SF_INLINE V exp_near_zero(V r) {
-  return fma(fma(exp_series(r, Element<V>()), r, 1), r, 1);
+template <class V> SF_INLINE V coarse_power(V x, f64 factor) {
+  const Power<V> p(x, factor, false);
+  return fma(coarse_exp2_series(p.rest, f32()), p.rest, 2) * p.scale;
 }
 
-template <class V> constexpr Element<V> kLn2 = Element<V>(0.6931471805599453);
-
-template <class V> SF_INLINE V exp2(V x) {
-  x = exp2_range(x);
-  const V biased = x + kBiasedRounder<V>, k = biased - kBiasedRounder<V>;
-  return scaled_by_biased(exp_near_zero((x - k) * kLn2<V>), k, biased);
-}
-
-using i32 = int;
+template <class V> SF_INLINE V coarse_normal_exp2(V x) { return coarse_power(x, 1); }
 
 #if defined(__AVX512F__)
 constexpr int kRegisterBytes = 64;
@@ -231,25 +238,27 @@ template <class T, class P, int... I> SF_INLINE auto cast(Parts<P, I...> v) {
 using i64 = long long;
 template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
 template <class V> using Mask = Signed<V>;
-
-#define SF_COMPARISON(op)                                                                       \
-  template <class P, int... I> SF_INLINE auto operator op(Parts<P, I...> a, Parts<P, I...> b) { \
-    return cast<bool>(Parts<Mask<P>, I...>{{Mask<P>(a.part[I] op b.part[I])...}});              \
-  }                                                                                             \
-  SF_MIXED(operator op)
-
+#define SF_COMPARISON(op) SF_LANEWISE(operator op, cast<bool>, Mask<P>, Mask<P>, op)
 using bf16 = unsigned short;  // its bits
 
-// For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
+// For indices. A reciprocal leaves the loop, where a division would stay and take 20 cycles. The half keeps
+// the product far from any whole number. A divisor of 0 must not trap, though the result is unused.
 template <class V> SF_INLINE V quotient(V a, V b) {
-  return V(Unsigned<V>(a) / Unsigned<V>(b == 0 ? b + 1 : b));
+  b = b == 0 ? b + 1 : b;
+  if constexpr (!kIsWide<V>) {
+    if (kLanes < V >> 1 || !__builtin_constant_p(b))
+      return cast<i32>((cast<f64>(a) + 0.5) * (1 / cast<f64>(b)));
+  }
+  return V(Unsigned<V>(a) / Unsigned<V>(b));
 }
 
+template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
 template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
 
 template <class V> SF_INLINE V generic_minimum(V a, V b) {
   // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN, and a minus sign.
-  return reinterpret<V>(bits_of(a < b ? a : b) | bits_of(b < a ? b : a));
+  if constexpr (kIsFloat<V>) return reinterpret<V>(bits_of(lesser(a, b)) | bits_of(lesser(b, a)));
+  else return a < b ? a : b;
 }
 
 template <class V> SF_INLINE V minimum(V a, V b) { return generic_minimum(a, b); }
@@ -301,7 +310,8 @@ template <class T, class V> SF_INLINE Vec<T, kLanes<V>> as_stored(V v) { return 
 
 template <class V> SF_INLINE Signed<V> encode_bf16(V x) {
   const auto bits = reinterpret<Unsigned<V>>(x);
-  return x == x ? Signed<V>((bits + 0x7fff + (bits >> 16 & 1)) >> 16) : 0x7fff;
+  // The shift comes last, where it cancels against that of a decoding.
+  return Signed<V>((x == x ? bits + 0x7fff + (bits >> 16 & 1) : 0x7fff0000) >> 16);
 }
 SF_UNARY(encode_bf16)
 
@@ -321,9 +331,32 @@ template <class T, class P> SF_INLINE void store_register(T* to, P x) {
   }
 }
 
+using i16 = short;
+
+// AVX2 narrows two registers at once, within each of their halves.
+template <class T, class P> SF_INLINE void store_pair(T* to, P a, P b) {
+#if defined(__AVX2__)
+  if constexpr (sizeof(P) == 32 && sizeof(T) < 4) {
+    using Quads = Native<i64, 4>;
+    const Quads mixed =
+        Quads(T(-1) < 0 ? __builtin_ia32_packssdw256(a, b) : __builtin_ia32_packusdw256(a, b));
+    const auto halves = Native<i16, 16>(__builtin_shufflevector(mixed, mixed, 0, 2, 1, 3));
+    if constexpr (sizeof(T) == 2) return void(__builtin_memcpy(to, &halves, sizeof halves));
+    const Native<i16, 8> low = __builtin_shufflevector(halves, halves, 0, 1, 2, 3, 4, 5, 6, 7);
+    const Native<i16, 8> high = __builtin_shufflevector(halves, halves, 8, 9, 10, 11, 12, 13, 14, 15);
+    const auto bytes =
+        T(-1) < 0 ? __builtin_ia32_packsswb128(low, high) : __builtin_ia32_packuswb128(low, high);
+    return void(__builtin_memcpy(to, &bytes, sizeof bytes));
+  }
+#endif
+  store_register(to, a);
+  store_register(to + kLanes<P>, b);
+}
+
 template <int N, int alignment = N, class T, class P, int... I>
 SF_INLINE void store(T* to, Parts<P, I...> v) {
-  (store_register(to + I * kLanes<P>, v.part[I]), ...);
+  if constexpr (sizeof...(I) == 1 || sizeof(T) >= 4) (store_register(to + I * kLanes<P>, v.part[I]), ...);
+  else ((I % 2 == 0 ? store_pair(to + I * kLanes<P>, v.part[I], v.part[I | 1]) : void()), ...);
 }
 
 template <class T> SF_INLINE Lane<T> to_lane(T x) { return kSame<T, bool> ? -Lane<T>(x) : Lane<T>(x); }
@@ -340,66 +373,100 @@ template <class T, int N> SF_INLINE Vec<T, N> lane_index() {
   return generate<T, N>([](int i) { return i; });
 }
 
-template <class V> SF_INLINE bool all(V mask) {
+// Bit i is lane i of a vector of bools.
+template <class V> SF_INLINE u64 lane_bits(V mask) {
   constexpr int K = kLanes<V> / 2;
-  if constexpr (K == 0) return mask != 0;
+  if constexpr (K == 0) return mask & 1;
+#if defined(__AVX512DQ__)
+  else if constexpr (sizeof(V) == 64) return u16(__builtin_ia32_cvtd2mask512(mask));
+#endif
 #if defined(__AVX__)
-  else if constexpr (sizeof(V) == 32)
-    return __builtin_ia32_movmskps256(reinterpret<Native<f32, 8>>(mask)) == 255;
+  else if constexpr (sizeof(V) == 32) return __builtin_ia32_movmskps256(reinterpret<Native<f32, 8>>(mask));
 #endif
 #if defined(__SSE__)
-  else if constexpr (sizeof(V) == 16) return __builtin_ia32_movmskps(reinterpret<Native<f32, 4>>(mask)) == 15;
+  else if constexpr (sizeof(V) == 16) return __builtin_ia32_movmskps(reinterpret<Native<f32, 4>>(mask));
 #endif
-  else return all(window<0, K>(mask, mask) & window<K, K>(mask, mask));
+  else return lane_bits(window<0, K>(mask, mask)) | lane_bits(window<K, K>(mask, mask)) << K;
 }
-template <class P, int... I> SF_INLINE bool all(Parts<P, I...> mask) { return all((mask.part[I] & ...)); }
+template <class P, int... I> SF_INLINE u64 lane_bits(Parts<P, I...> mask) {
+  return ((lane_bits(mask.part[I]) << I * kLanes<P>) | ...);
+}
+
+// The processor's own masked moves of one register, with a bit and a whole lane for each element.
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
+template <class P, class T> constexpr bool kMasks = sizeof(P) >= 16;
+#define SF_MOVE_LANES(bytes, halves, words, wide, ...)        \
+  if constexpr (sizeof(T) == 1) asm(bytes __VA_ARGS__);       \
+  else if constexpr (sizeof(T) == 2) asm(halves __VA_ARGS__); \
+  else if constexpr (sizeof(T) == 4) asm(words __VA_ARGS__);  \
+  else asm(wide __VA_ARGS__)
+template <class P, class T> SF_INLINE P load_lanes(const T* from, u16 bits, Mask<P>) {
+  P x;
+  const auto& memory = *reinterpret_cast<const char(*)[kLanes<P> * sizeof(T)]>(from);
+  if constexpr (T(-1) < 0) {
+    SF_MOVE_LANES("vpmovsxbd", "vpmovsxwd", "vmovups", "vmovupd", " %1, %0%{%2%}%{z%}"
+                  : "=v"(x)
+                  : "m"(memory), "Yk"(bits));
+  } else {
+    SF_MOVE_LANES("vpmovzxbd", "vpmovzxwd", "vmovups", "vmovupd", " %1, %0%{%2%}%{z%}"
+                  : "=v"(x)
+                  : "m"(memory), "Yk"(bits));
+  }
+  return x;
+}
+template <class T, class P> SF_INLINE void store_lanes(T* to, P x, u16 bits, Mask<P>) {
+  auto& memory = *reinterpret_cast<char(*)[kLanes<P> * sizeof(T)]>(to);
+  SF_MOVE_LANES("vpmovdb", "vpmovdw", "vmovups", "vmovupd", " %1, %0%{%2%}"
+                : "+m"(memory)
+                : "v"(x), "Yk"(bits));
+}
+#elif defined(__AVX2__)
+template <class P, class T> constexpr bool kMasks = sizeof(P) == 32 && sizeof(T) >= 4;
+template <class P, class T> SF_INLINE P load_lanes(const T* from, u16, Mask<P> on) {
+  return P(__builtin_ia32_maskloadd256(reinterpret_cast<const Native<i32, 8>*>(from), Native<i32, 8>(on)));
+}
+template <class T, class P> SF_INLINE void store_lanes(T* to, P x, u16, Mask<P> on) {
+  __builtin_ia32_maskstored256(reinterpret_cast<Native<i32, 8>*>(to), Native<i32, 8>(on), Native<i32, 8>(x));
+}
+#else
+template <class P, class T> constexpr bool kMasks = false;
+template <class P, class T> P load_lanes(const T*, u16, Mask<P>);
+template <class T, class P> void store_lanes(T*, P, u16, Mask<P>);
+#endif
 
 #define SF_OUTLINE static __attribute__((noinline))
 
-// Copies the elements of one register whose lanes are on.
-template <class T, class M> SF_OUTLINE void copy_masked(T* to, const T* from, M mask) {
-  for (int i = 0; i < kLanes<M>; ++i) {
-    if (mask[i]) to[i] = from[i];
-  }
-}
-
-template <class P, class T> SF_INLINE P load_tail(const T* from, Mask<P> mask) {
-#if defined(__AVX2__)
-  if constexpr (sizeof(P) == 32 && sizeof(T) >= 4) {
-    using Words = Native<i32, 8>;
-    return P(__builtin_ia32_maskloadd256(reinterpret_cast<const Words*>(from), Words(mask)));
-  }
-#endif
-  T some[kLanes<P>] = {};
-  copy_masked(some, from, mask);
-  return load_register<P>(some);
+template <class T> SF_OUTLINE void copy_lanes(T* to, const T* from, u64 bits) {
+  for (; bits != 0; bits &= bits - 1) to[__builtin_ctzll(bits)] = from[__builtin_ctzll(bits)];
 }
 
 template <int N, int alignment = N, class T>
 SF_INLINE Vec<T, N> load_masked(Vec<bool, N> mask, const T* from) {
   using P = Register<T, N>;
-  if (__builtin_expect(all(mask), 1)) return load<N>(from);
-  const auto on = cast<Element<Mask<P>>>(mask);
-  return Vec<T, N>::of([&](int p) { return load_tail<P>(from + p * kLanes<P>, on.part[p]); });
-}
-
-template <class T, class P> SF_INLINE void store_tail(T* to, P x, Mask<P> mask) {
-#if defined(__AVX2__)
-  if constexpr (sizeof(P) == 32 && sizeof(T) >= 4) {
-    using Words = Native<i32, 8>;
-    return __builtin_ia32_maskstored256(reinterpret_cast<Words*>(to), Words(mask), Words(x));
+  const u64 bits = lane_bits(mask);
+  if constexpr (kMasks<P, T>) {
+    const auto on = cast<Element<Mask<P>>>(mask);
+    return Vec<T, N>::of(
+        [&](int p) { return load_lanes<P>(from + p * kLanes<P>, bits >> p * kLanes<P>, on.part[p]); });
+  } else {
+    T some[N] = {};
+    const bool is_whole = bits == ~0ULL >> (64 - N);
+    if (!is_whole && bits != 0) copy_lanes(some, from, bits);
+    return load<N>(is_whole ? from : some);
   }
-#endif
-  T every[kLanes<P>];
-  store_register(every, x);
-  copy_masked(to, every, mask);
 }
 
 template <int N, int alignment = N, class T, class P, int... I>
 SF_INLINE void store_masked(Vec<bool, N> mask, T* to, Parts<P, I...> v) {
-  if (__builtin_expect(all(mask), 1)) return store<N>(to, v);
-  const auto on = cast<Element<Mask<P>>>(mask);
-  (store_tail(to + I * kLanes<P>, v.part[I], on.part[I]), ...);
+  const u64 bits = lane_bits(mask);
+  if constexpr (kMasks<P, T>) {
+    const auto on = cast<Element<Mask<P>>>(mask);
+    (store_lanes(to + I * kLanes<P>, v.part[I], bits >> I * kLanes<P>, on.part[I]), ...);
+  } else {
+    T every[N];
+    store<N>(every, v);
+    copy_lanes(to, every, bits);
+  }
 }
 
 template <class T> SF_INLINE T parameter(const void* parameters, int offset) {
@@ -411,7 +478,7 @@ template <class T> SF_INLINE T parameter(const void* parameters, int offset) {
 SF_INFIX(+)
 SF_INFIX(*)
 SF_TERNARY(fma)
-SF_UNARY(exp2)
+SF_UNARY(coarse_normal_exp2)
 SF_INFIX(/)
 SF_COMPARISON(<)
 
@@ -442,7 +509,7 @@ __attribute__((flatten)) static int run_block(
       const Vec<bf16, 16> x1 = load<16, 8>(x + t12);
       const Vec<bf16, 16> bias_1 = load<16, 8>(bias + (t7 + t10));
       const Vec<f32, 16> t13 = from_bf16(to_bf16(from_bf16(x1) + from_bf16(bias_1)));
-      const Vec<f32, 16> t14 = exp2(t13 * fma(t13 * t13, -0.10294324f, -2.3022082f));
+      const Vec<f32, 16> t14 = coarse_normal_exp2(t13 * fma(t13 * t13, -0.10294324f, -2.3022082f));
       const Vec<bf16, 16> y1 = to_bf16(t13 / (1.0f + t14));
       store<16, 8>(y + t12, y1);
     } else {
@@ -452,7 +519,7 @@ __attribute__((flatten)) static int run_block(
         const Vec<bf16, 16> x2 = load_masked<16, 8>(p, x + t15);
         const Vec<bf16, 16> bias_2 = load_masked<16, 8>(p, bias + (t7 + t10));
         const Vec<f32, 16> t16 = from_bf16(to_bf16(from_bf16(x2) + from_bf16(bias_2)));
-        const Vec<f32, 16> t17 = exp2(t16 * fma(t16 * t16, -0.10294324f, -2.3022082f));
+        const Vec<f32, 16> t17 = coarse_normal_exp2(t16 * fma(t16 * t16, -0.10294324f, -2.3022082f));
         const Vec<bf16, 16> y2 = to_bf16(t16 / (1.0f + t17));
         store_masked<16, 8>(p, y + t15, y2);
       }
@@ -461,7 +528,7 @@ __attribute__((flatten)) static int run_block(
   return 0;
 }
 
-extern "C" int exp2_y_51a51cb45b(const void* parameters, long long first_block, long long end_block) {
+extern "C" int exp2_y_4bddd237c0(const void* parameters, long long first_block, long long end_block) {
   for (long long block = first_block; block < end_block; ++block) {
     const int fault = run_block(
         parameter<const bf16*>(parameters, 0),

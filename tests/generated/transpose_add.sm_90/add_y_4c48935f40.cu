@@ -5,11 +5,16 @@
 namespace surefuse {
 
 #define SF_INLINE __device__ __forceinline__
+#define SF_ASSIGNMENT
 
 // A vector, as the registers that hold it. `I` counts them, so that an operation on all is a pack expansion.
+// Compile time goes with the number of functions and lambdas instantiated, so common operations use few.
 template <class P, int... I> struct Parts {
   P part[sizeof...(I)];
   template <class F> static SF_INLINE Parts of(F f) { return {{f(I)...}}; }
+  static SF_INLINE Parts filled(P x) { return {{(void(I), x)...}}; }
+  static SF_INLINE Parts copied(const P* from) { return {{from[I]...}}; }
+  SF_ASSIGNMENT
 };
 template <class P, int N, int... I> struct Counted : Counted<P, N - 1, N - 1, I...> {};
 template <class P, int... I> struct Counted<P, 0, I...> { using Type = Parts<P, I...>; };
@@ -36,23 +41,21 @@ template <class V> constexpr int kLanes = Shape<V>::kCount;
 
 template <class V, class T> SF_INLINE V broadcast(T x) { return V(x); }
 
-template <class P, class T> SF_INLINE P part_of(T scalar, int) { return broadcast<P>(scalar); }
-template <class P, int... I> SF_INLINE P part_of(const Parts<P, I...>& v, int p) { return v.part[p]; }
-
-// Lets either operand be a scalar.
-#define SF_MIXED(name)                                                               \
-  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> b) { \
-    return name(a, Parts<P, I...>{{part_of<P>(b, I)...}});                           \
-  }                                                                                  \
-  template <class P, int... I> SF_INLINE auto name(Element<P> a, Parts<P, I...> b) { \
-    return name(Parts<P, I...>{{part_of<P>(a, I)...}}, b);                           \
+// Defines `name` as `finish` of the parts `each(a ... b)`, of type `R`. Either operand may be a scalar.
+#define SF_LANEWISE(name, finish, R, each, ...)                                           \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Parts<P, I...> b) {  \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b.part[I])...}});            \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Parts<P, I...> a, Element<P> scalar) { \
+    const P b = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a.part[I] __VA_ARGS__ b)...}});                    \
+  }                                                                                       \
+  template <class P, int... I> SF_INLINE auto name(Element<P> scalar, Parts<P, I...> b) { \
+    const P a = broadcast<P>(scalar);                                                     \
+    return finish(Parts<R, I...>{{each(a __VA_ARGS__ b.part[I])...}});                    \
   }
 
-#define SF_BINARY(name, function)                                                                  \
-  template <class P, int... I> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{function(a.part[I], b.part[I])...}};                                                  \
-  }                                                                                                \
-  SF_MIXED(name)
+#define SF_BINARY(name, function) SF_LANEWISE(name, , P, function, , )
 
 template <class A, class B> constexpr bool kSame = false;
 template <class A> constexpr bool kSame<A, A> = true;
@@ -67,11 +70,8 @@ template <class V> SF_INLINE V times(V a, V b) {
   else return a * b;
 }
 
-#define SF_INFIX(op)                                                                                      \
-  template <class P, int... I> SF_INLINE Parts<P, I...> operator op(Parts<P, I...> a, Parts<P, I...> b) { \
-    return {{P(a.part[I] op b.part[I])...}};                                                              \
-  }                                                                                                       \
-  SF_MIXED(operator op)
+#define SF_INFIX(op) SF_LANEWISE(operator op, , P, P, op)
+template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
 
 template <class To, class From> SF_INLINE To reinterpret(From x) {
   union {
@@ -93,9 +93,13 @@ using i32 = int;
 template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
 template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
 
+// `b` if they are equal or either is NaN.
+template <class V> SF_INLINE V lesser(V a, V b) { return a < b ? a : b; }
+
 template <class V> SF_INLINE V generic_minimum(V a, V b) {
   // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN, and a minus sign.
-  return reinterpret<V>(bits_of(a < b ? a : b) | bits_of(b < a ? b : a));
+  if constexpr (kIsFloat<V>) return reinterpret<V>(bits_of(lesser(a, b)) | bits_of(lesser(b, a)));
+  else return a < b ? a : b;
 }
 
 template <class V> SF_INLINE V minimum(V a, V b) { return generic_minimum(a, b); }
@@ -106,7 +110,9 @@ SF_INLINE f32 minimum(f32 a, f32 b) {
 }
 #endif
 
-template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
+// `b` if they are equal or either is NaN.
+template <class V> SF_INLINE V greater(V a, V b) { return a > b ? a : b; }
+
 using u64 = unsigned long long;
 template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
 template <class V> constexpr Element<Signed<V>> kMagnitudeBits = Element<Unsigned<V>>(-1) >> 1;
@@ -114,7 +120,7 @@ template <class V> constexpr Element<Signed<V>> kMagnitudeBits = Element<Unsigne
 template <class V> SF_INLINE V generic_maximum(V a, V b) {
   if constexpr (kIsFloat<V>) {
     // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN.
-    const auto x = bits_of(a > b ? a : b), y = bits_of(b > a ? b : a);
+    const auto x = bits_of(greater(a, b)), y = bits_of(greater(b, a));
     return reinterpret<V>((x | y) & ((x & y) | kMagnitudeBits<V>));
   } else {
     return a > b ? a : b;
@@ -144,6 +150,10 @@ template <class T, int N> struct Layout {
 };
 template <class T, int N> using Register = typename Layout<T, N>::Register;
 template <class T, int N> using Vec = typename Layout<T, N>::Type;
+
+SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
+  return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
+}
 
 // For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
 template <class V> SF_INLINE V quotient(V a, V b) {
@@ -197,39 +207,46 @@ template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
     });
 }
 
-// `Reader` makes each access.
-template <int N, int alignment, class T, class Reader>
-SF_INLINE Vec<T, N> load_with(const T* from, Reader reader) {
-  if constexpr (N == 1 || kAccessBytes<T, alignment> < 4) {
-    return generate<T, N>([&](int i) { return reader.read(from + i); });
+// A vector, and the accesses that move it.
+template <class T, int N, int alignment> union Accesses {
+  using One = Access<Register<T, N>, kAccessBytes<T, alignment>>;
+  static constexpr int kCount = N * sizeof(T) / sizeof(One);
+  Vec<T, N> vector;
+  One access[kCount];
+};
+
+#define SF_UNROLL _Pragma("unroll")
+
+template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
+  if constexpr (N == 1) {
+    return *from;
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return from[i]; });
   } else {
-    using A = Access<Register<T, N>, kAccessBytes<T, alignment>>;
-    const A* first = reinterpret_cast<const A*>(from);
-    const auto accesses =
-        Repeat<A, N * sizeof(T) / sizeof(A)>::of([&](int a) { return reader.read(first + a); });
-    return Vec<T, N>::of([&](int p) { return accesses.part[p / A::kCount].part[p % A::kCount]; });
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) both.access[a] = ((const typename All::One*)from)[a];
+    return both.vector;
   }
 }
 
-struct PlainReader {
-  template <class A> SF_INLINE A read(const A* at) const { return *at; }
-};
-template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* from) {
-  return load_with<N, alignment>(from, PlainReader());
-}
-
-struct MaskedReader {
-  bool mask;
-  template <class A> SF_INLINE A read(const A* at) const { return read_constant_if(mask, at); }
-};
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
-  return load_with<N, alignment>(from, MaskedReader{mask});
+  if constexpr (N == 1) {
+    return read_constant_if(mask, from);
+  } else if constexpr (kAccessBytes<T, alignment> < 4) {
+    return generate<T, N>([&](int i) { return read_constant_if(mask, from + i); });
+  } else {
+    using All = Accesses<T, N, alignment>;
+    All both;
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a) {
+      both.access[a] = read_constant_if(mask, (const typename All::One*)from + a);
+    }
+    return both.vector;
+  }
 }
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, T* from) {
   return mask ? load<N, alignment>(from) : Vec<T, N>();
 }
-
-#define SF_UNROLL _Pragma("unroll")
 
 template <class T> SF_INLINE T lane_of(T x, int) { return x; }
 template <class P, int... I> SF_INLINE Element<P> lane_of(const Parts<P, I...>& v, int i) {
@@ -241,12 +258,9 @@ template <int N, int alignment = N, class T> SF_INLINE void store(T* to, Vec<T, 
   if constexpr (kAccessBytes<T, alignment> < 4) {
     SF_UNROLL for (int i = 0; i < N; ++i) to[i] = lane_of(v, i);
   } else {
-    using A = Access<Register<T, N>, kAccessBytes<T, alignment>>;
-    SF_UNROLL for (int a = 0; a < int(sizeof v / sizeof(A)); ++a) {
-      A access;
-      SF_UNROLL for (int p = 0; p < A::kCount; ++p) access.part[p] = v.part[a * A::kCount + p];
-      reinterpret_cast<A*>(to)[a] = access;
-    }
+    using All = Accesses<T, N, alignment>;
+    const All both = {v};
+    SF_UNROLL for (int a = 0; a < All::kCount; ++a)((typename All::One*)to)[a] = both.access[a];
   }
 }
 
@@ -263,13 +277,13 @@ SF_INLINE auto gather(const T* from, Offsets offsets, M mask = true) {
 }
 
 // The operands are %1 and %2, and `k` is a spare register.
-#define SF_PAIRS(name, instructions)                                                                     \
-  template <class V> SF_INLINE V name(V a, V b) {                                                        \
-    return V::of([&](int p) {                                                                            \
-      auto pair = a.part[p];                                                                             \
-      asm("{ .reg .b32 k; " instructions "; }" : "=r"(pair.bits) : "r"(pair.bits), "r"(b.part[p].bits)); \
-      return pair;                                                                                       \
-    });                                                                                                  \
+#define SF_PAIRS(name, instructions)                                                               \
+  SF_INLINE u32 name(u32 a, u32 b) {                                                               \
+    asm("{ .reg .b32 k; " instructions "; }" : "=r"(a) : "r"(a), "r"(b));                          \
+    return a;                                                                                      \
+  }                                                                                                \
+  template <class P, int... I> SF_INLINE Parts<P, I...> name(Parts<P, I...> a, Parts<P, I...> b) { \
+    return {{P{name(a.part[I].bits, b.part[I].bits)}...}};                                         \
   }
 
 SF_PAIRS(add_bf16, "mov.b32 k, 0x3f803f80; fma.rn.bf16x2 %0, %2, k, %1")
@@ -279,56 +293,39 @@ SF_INFIX(+)
 SF_BINARY(minimum, minimum)
 SF_BINARY(maximum, maximum)
 
-extern "C" __global__ void __launch_bounds__(256) add_y_52c0c0cabb(
+extern "C" __global__ void __launch_bounds__(512) add_y_4c48935f40(
     const bf16* __restrict__ a,
     const bf16* __restrict__ b,
     bf16* __restrict__ y,
     i32 M,
-    i32 N) {
+    i32 N,
+    i32 divisor0_inverse,
+    i32 divisor0_shift) {
   bf16* const b1 = shared_array<bf16>(0);  // 4224 elements
   const i32 block = i32(blockIdx.x);
-  Vec<bf16, 8> a1[2];
+  Vec<bf16, 8> a1;
   const i32 thread = i32(threadIdx.x);
-  const i32 t = quotient(63 + N, 64);
-  const i32 t1 = quotient(block, t);
-  const i32 t2 = 64 * t1;
-  const i32 t3 = quotient(thread, 8);
-  const i32 t4 = t2 + t3;
-  const i32 t5 = 64 * block;
-  const i32 t6 = 8 * thread;
-  const i32 t7 = t5 + t6;
-  const i32 t8 = 64 * t;
-  const i32 t9 = t8 * t1;
-  const i32 t10 = 64 * t3;
-  const i32 t11 = t9 + N;
-  const bool p = t7 < t11 + t10;
-  const i32 t12 = 32 * N;
-  const i32 t13 = t7 + 64 * N * t1 + N * t3 - t9 - t10;
-  #pragma unroll 2
-  for (i32 i = 0; i < 2; ++i) {
-    const Vec<bf16, 8> a2 = load_if<8>(p && t4 + 32 * i < M, a + (t13 + t12 * i));
-    a1[i] = a2;
-  }
-  const i32 t14 = t5 + t3;
-  const bool p1 = t6 + t2 < M + t10;
-  const i32 t15 = 32 * M;
-  const i32 t16 = t5 * M + t6 + M * t3 + t2 - t8 * M * t1 - t10;
-  const i32 t17 = t6 + 2 * t3;
-  #pragma unroll 2
-  for (i32 i1 = 0; i1 < 2; ++i1) {
-    const Vec<bf16, 8> b2 = load_if<8>(p1 && t14 + 32 * i1 < t11, b + (t16 + t15 * i1));
-    store<8, 2>(b1 + (t17 + 2112 * i1), b2);
-  }
-  const Vec<i32, 8> t18 = 66 * lane_index<i32, 8>();
-  const i32 t19 = 528 * thread - 4223 * t3;
+  const i32 t = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
+  const i32 t1 = 64 * t;
+  const i32 t2 = quotient(thread, 8);
+  const i32 t3 = 64 * block;
+  const i32 t4 = 8 * thread;
+  const i32 t5 = t3 + t4;
+  const i32 t6 = 64 * quotient(63 + N, 64);
+  const i32 t7 = t6 * t;
+  const i32 t8 = 64 * t2;
+  const i32 t9 = t7 + N;
+  const bool p = t1 + t2 < M && t5 < t9 + t8;
+  const i32 t10 = t5 + 64 * N * t + N * t2 - t7 - t8;
+  const Vec<bf16, 8> a2 = load_if<8>(p, a + t10);
+  a1 = a2;
+  const Vec<bf16, 8> b2 = load_if<8>(t3 + t2 < t9 && t4 + t1 < M + t8, b + (t3 * M + t4 + M * t2 + t1 - t6 * M * t - t8));
+  store<8, 2>(b1 + (t4 + 2 * t2), b2);
+  const Vec<i32, 8> t11 = 528 * thread - 4223 * t2 + 66 * lane_index<i32, 8>();
   sync_block();
-  #pragma unroll 2
-  for (i32 i2 = 0; i2 < 2; ++i2) {
-    const i32 t20 = 32 * i2;
-    const Vec<bf16, 8> b1_1 = gather(b1, maximum(0, minimum(4223, t19 + t20 + t18)));
-    const Vec<bf16, 8> y1 = add_bf16(a1[i2], b1_1);
-    if (p && t4 + t20 < M) store<8>(y + (t13 + t12 * i2), y1);
-  }
+  const Vec<bf16, 8> b1_1 = gather(b1, maximum(0, minimum(4223, t11)));
+  const Vec<bf16, 8> y1 = add_bf16(a1, b1_1);
+  if (p) store<8>(y + t10, y1);
 }
 
 }  // namespace surefuse
