@@ -38,8 +38,8 @@ struct Launch {
   ir::Kernel kernel;
   std::vector<Argument> arguments;  // one for each parameter
   std::int64_t blocks = 1;          // at least 1, and a multiple of the kernel's cluster
-  graph::Expr grid = 1;  // `blocks` for any sizes of the class; symbol i is the ith `Size` argument
-  std::int64_t bytes_moved = 0;     // tells a CPU whether threads will pay
+  graph::Expr grid = 1;          // `blocks` for any sizes of the class; symbol i is the ith `Size` argument
+  std::int64_t bytes_moved = 0;  // tells a CPU whether threads will pay
 
   std::string scheduler;
   std::vector<std::string> declined;  // why each earlier scheduler did not take it

@@ -47,7 +47,8 @@ const backend::Compiler& CodeMaker::compiler() {
 std::string CodeMaker::compiler_identity() {
   const std::lock_guard lock(mutex_);
   if (compiler_identity_.empty()) {
-    compiler_identity_ = formatted("{}\n{}", compiler().version(), join(compiler().flags(device_.format()), " "));
+    compiler_identity_ =
+        formatted("{}\n{}", compiler().version(), join(compiler().flags(device_.format()), " "));
   }
   return compiler_identity_;
 }

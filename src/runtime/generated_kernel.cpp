@@ -24,7 +24,8 @@ std::vector<KernelParameter> parameters_of(const ir::Kernel& kernel) {
   for (const ir::Parameter& declared : kernel.parameters) {
     KernelParameter parameter{declared.name, declared.dtype, declared.buffer != ir::kNone};
     std::string& name = parameter.name;
-    std::replace_if(name.begin(), name.end(), [](char c) { return !emit::is_word_character(c); }, '_');
+    std::replace_if(
+        name.begin(), name.end(), [](char c) { return !emit::is_word_character(c); }, '_');
     if (name.empty() || (name[0] >= '0' && name[0] <= '9')) name.insert(0, "_");
     while (!taken.insert(name).second) name += formatted("_{}", parameters.size());
     parameter.offset = backend::pack_parameter(packed, 0, parameter.size());
@@ -34,7 +35,9 @@ std::vector<KernelParameter> parameters_of(const ir::Kernel& kernel) {
 }
 
 GeneratedKernel generate(const ir::Kernel& kernel, const plan::Target& target) {
-  return {{kernel.name, kernel.threads, kernel.shared_bytes}, parameters_of(kernel), emit::source(kernel, target)};
+  return {{kernel.name, kernel.threads, kernel.shared_bytes},
+          parameters_of(kernel),
+          emit::source(kernel, target)};
 }
 
 }  // namespace surefuse::runtime

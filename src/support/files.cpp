@@ -113,7 +113,9 @@ void write_pieces(const std::string& path, std::span<const std::string_view> pie
   forget(draft);
 }
 
-bool is_draft_name(std::string_view name) { return name.starts_with(kDraftPrefix) && name.ends_with(kDraftSuffix); }
+bool is_draft_name(std::string_view name) {
+  return name.starts_with(kDraftPrefix) && name.ends_with(kDraftSuffix);
+}
 
 void abandon_unfinished_files() {
   unfinished().mutex.lock();

@@ -62,7 +62,8 @@ pid_t start(const std::vector<std::string>& command, const std::vector<std::stri
   posix_spawn_file_actions_adddup2(&actions, output.get(), STDERR_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   pid_t child = 0;
-  const int code = posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), variables.data());
+  const int code =
+      posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (code != 0) fail_to_run(command[0], code);
@@ -73,7 +74,8 @@ bool is_program(const std::string& path) { return is_file(path) && access(path.c
 
 }  // namespace
 
-ProcessResult run_process(const std::vector<std::string>& command, const std::vector<std::string>& variables) {
+ProcessResult run_process(const std::vector<std::string>& command,
+                          const std::vector<std::string>& variables) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_run(command[0], errno);
   const Descriptor reader(ends[0]);

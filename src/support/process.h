@@ -15,7 +15,8 @@ struct ProcessResult {
 
 /// Runs `command[0]`, looked for on `PATH`, with no input. Throws an `Error` if it cannot be started.
 /// Each of `variables`, as "NAME=value", is added to its environment, or replaces what this process has.
-ProcessResult run_process(const std::vector<std::string>& command, const std::vector<std::string>& variables = {});
+ProcessResult run_process(const std::vector<std::string>& command,
+                          const std::vector<std::string>& variables = {});
 
 /// "status 3" or "signal 9"
 std::string describe_ending(const ProcessResult& result);

@@ -26,7 +26,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 /// A kernel `f` whose `body` sees its parameters and `block`. They are listed with commas.
-LoadedKernel load(Device& device, std::string parameters, const std::string& body, Entry entry = {"f"},
+LoadedKernel load(Device& device, std::string parameters, const std::string& body, const Entry& entry = {"f"},
                   const std::string& attributes = "") {
   if (device.target().is_gpu()) {
     return {device, entry,

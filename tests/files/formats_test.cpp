@@ -112,6 +112,7 @@ TEST(Safetensors, ReadsATensorBesideMetadataAndDtypesThatWeLack) {
 TEST(Safetensors, KeepsEveryDtype) {
   const TemporaryFolder folder;
   std::vector<NamedTensor> tensors;
+  tensors.reserve(graph::kDTypeCount);
   for (int number = 0; number < graph::kDTypeCount; ++number) {
     tensors.push_back(
         {formatted("\"größe\" {}", number), HostTensor::of(static_cast<DType>(number), {3}, {1, 0, 1})});

@@ -106,7 +106,8 @@ class CpuDevice final : public HostDevice {
   std::string name() const override { return "cpu"; }
 
   std::string description() const override {
-    return formatted("{}, {}", processor_model(), counted(is_forked_child ? 1 : omp_get_max_threads(), "thread"));
+    return formatted("{}, {}", processor_model(),
+                     counted(is_forked_child ? 1 : omp_get_max_threads(), "thread"));
   }
 
   std::int64_t cache_bytes() const override {

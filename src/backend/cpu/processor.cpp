@@ -31,13 +31,14 @@ std::uint64_t enabled_registers() {
   return low & 0x800e6;
 }
 
-/// Only the instructions that a compiler may choose: the other bits differ between hypervisors and microcodes.
+/// Only the instructions that a compiler may choose: the other bits differ between hypervisors and
+/// microcodes.
 std::vector<std::uint64_t> read_features() {
   const Leaf seventh = read_leaf(7);
-  return {read_leaf(1).ecx & (bit_SSE3 | bit_SSSE3 | bit_FMA | bit_SSE4_1 | bit_SSE4_2 | bit_MOVBE | bit_POPCNT |
-                              bit_AVX | bit_F16C),
-          seventh.ebx & (bit_BMI | bit_AVX2 | bit_BMI2 | bit_AVX512F | bit_AVX512DQ | bit_ADX | bit_AVX512IFMA |
-                         bit_AVX512CD | bit_AVX512BW | bit_AVX512VL),
+  return {read_leaf(1).ecx & (bit_SSE3 | bit_SSSE3 | bit_FMA | bit_SSE4_1 | bit_SSE4_2 | bit_MOVBE |
+                              bit_POPCNT | bit_AVX | bit_F16C),
+          seventh.ebx & (bit_BMI | bit_AVX2 | bit_BMI2 | bit_AVX512F | bit_AVX512DQ | bit_ADX |
+                         bit_AVX512IFMA | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL),
           seventh.ecx & (bit_AVX512VBMI | bit_AVX512VBMI2 | bit_GFNI | bit_AVX512VNNI | bit_AVX512BITALG |
                          bit_AVX512VPOPCNTDQ),
           seventh.edx & bit_AVX512FP16,

@@ -26,7 +26,8 @@ Driver open_driver(const std::string& library) {
   bind_function(driver.name, handle, #symbol, "the NVIDIA driver is too old: it");
   SUREFUSE_CUDA_FUNCTIONS(SUREFUSE_BIND)
 #undef SUREFUSE_BIND
-  driver.cuFuncGetParamInfo = reinterpret_cast<decltype(driver.cuFuncGetParamInfo)>(dlsym(handle, "cuFuncGetParamInfo"));
+  driver.cuFuncGetParamInfo =
+      reinterpret_cast<decltype(driver.cuFuncGetParamInfo)>(dlsym(handle, "cuFuncGetParamInfo"));
 
   const Result started = driver.cuInit(0);
   if (started == kErrorNoDevice) fail("the NVIDIA driver finds no GPU; {}", remedy);

@@ -94,7 +94,8 @@ std::vector<CacheEntry> decode_export(std::string_view bytes) {
   Reader reader(bytes);
   reader.expect_heading(kExportFormat);
   std::vector<CacheEntry> entries;
-  for (std::uint64_t count = reader.number(); count > 0; --count) entries.push_back(decode_entry(reader.field()));
+  for (std::uint64_t count = reader.number(); count > 0; --count)
+    entries.push_back(decode_entry(reader.field()));
   if (reader.left() > 0) fail("it is damaged: bytes follow the last entry");
   return entries;
 }

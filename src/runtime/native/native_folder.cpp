@@ -25,8 +25,9 @@ class Ledger {
       if (used || !is_file(path)) continue;
       const std::string stem = stem_of(path);
       warn_once(formatted("{} replaced nothing: {}", path,
-                          kernels_.contains(stem) ? "its kernel ran, but not from this file"
-                                                  : "no kernel of that name ran" + suggestion(stem, kernels)));
+                          kernels_.contains(stem)
+                              ? "its kernel ran, but not from this file"
+                              : "no kernel of that name ran" + suggestion(stem, kernels)));
     }
   }
 
@@ -66,7 +67,8 @@ std::optional<std::string> find_replacement(const std::string& folder, const std
   static Ledger ledger;
   ledger.record(kernel, seen, used);
 
-  if (candidates.size() > 1) fail("kernel {} has several replacements; keep one of {}", kernel, join(candidates, ", "));
+  if (candidates.size() > 1)
+    fail("kernel {} has several replacements; keep one of {}", kernel, join(candidates, ", "));
   if (candidates.empty()) return std::nullopt;
   return candidates[0];
 }

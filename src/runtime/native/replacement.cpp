@@ -96,8 +96,12 @@ LaunchFile launches_beside(const std::string& path, const GeneratedKernel& kerne
 
 class Replacement final : public backend::Kernel {
  public:
-  Replacement(const std::string& path, const GeneratedKernel& kernel, backend::Device& device, CodeMaker& maker)
-      : path_(path), parameters_(kernel.parameters), device_(device), launches_(launches_beside(path, kernel)) {
+  Replacement(const std::string& path, const GeneratedKernel& kernel, backend::Device& device,
+              CodeMaker& maker)
+      : path_(path),
+        parameters_(kernel.parameters),
+        device_(device),
+        launches_(launches_beside(path, kernel)) {
     const std::string code = read_code(path, launches_, device, maker);
     for (const LaunchFile::Step& step : launches_.steps) {
       kernels_.push_back(device.load(step.entry, code));
@@ -125,7 +129,8 @@ class Replacement final : public backend::Kernel {
 
     for (std::size_t step = 0; step < kernels_.size(); ++step) {
       for (backend::Region& region : regions) {  // no one of several launches has to write all of an output
-        if (region.role != Role::Input && kernels_.size() > 1) region.role = step == 0 ? Role::Scratch : Role::InOut;
+        if (region.role != Role::Input && kernels_.size() > 1)
+          region.role = step == 0 ? Role::Scratch : Role::InOut;
       }
       backend::Launch launch = original;
       launch.parameters = parameters;
@@ -159,7 +164,8 @@ class Replacement final : public backend::Kernel {
     std::vector<std::string> names;
     for (const KernelParameter& parameter : parameters_) {
       given.push_back(parameter.size());
-      names.push_back(formatted("{}{} {}", name_of(parameter.dtype), parameter.is_pointer ? "*" : "", parameter.name));
+      names.push_back(
+          formatted("{}{} {}", name_of(parameter.dtype), parameter.is_pointer ? "*" : "", parameter.name));
     }
     if (launches_.scratch_bytes) {
       given.push_back(sizeof(void*));

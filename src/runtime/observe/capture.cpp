@@ -21,7 +21,8 @@ constexpr std::array<std::pair<Region::Role, DumpedArgument::Role>, 4> kRoles{
      {Region::Role::Scratch, DumpedArgument::Role::Scratch}}};
 
 DumpedArgument::Role dumped_role(Region::Role role) {
-  return std::find_if(kRoles.begin(), kRoles.end(), [&](const auto& pair) { return pair.first == role; })->second;
+  return std::find_if(kRoles.begin(), kRoles.end(), [&](const auto& pair) { return pair.first == role; })
+      ->second;
 }
 
 std::byte* element(const Buffer& buffer, std::int64_t offset) {
@@ -34,7 +35,8 @@ std::string download_elements(backend::Device& device, const Buffer& buffer) {
   std::string image((reach.end - reach.begin) * size, '\0');
   device.download(image.data(), element(buffer, reach.begin), image.size());
   const std::vector<std::int64_t> contiguous = contiguous_strides(buffer.shape());
-  if (image.empty() || std::equal(contiguous.begin(), contiguous.end(), buffer.strides().begin())) return image;
+  if (image.empty() || std::equal(contiguous.begin(), contiguous.end(), buffer.strides().begin()))
+    return image;
 
   std::string packed;
   packed.reserve(element_count(buffer.shape()) * size);
@@ -47,7 +49,8 @@ std::string download_elements(backend::Device& device, const Buffer& buffer) {
 void fill_with_ones(backend::Device& device, const Buffer& buffer) {
   if (element_count(buffer.shape()) == 0) return;
   std::vector<std::pair<std::int64_t, std::int64_t>> axes;
-  for (std::size_t i = 0; i < buffer.shape().size(); ++i) axes.emplace_back(buffer.strides()[i], buffer.shape()[i]);
+  for (std::size_t i = 0; i < buffer.shape().size(); ++i)
+    axes.emplace_back(buffer.strides()[i], buffer.shape()[i]);
   std::sort(axes.begin(), axes.end());
   std::int64_t run = 1;
   std::vector<std::int64_t> shape;
@@ -61,8 +64,9 @@ void fill_with_ones(backend::Device& device, const Buffer& buffer) {
     }
   }
   const std::string ones(run * size_of(buffer.dtype()), '\xff');
-  for_each_offset(shape, strides,
-                  [&](std::int64_t offset) { device.upload(element(buffer, offset), ones.data(), ones.size()); });
+  for_each_offset(shape, strides, [&](std::int64_t offset) {
+    device.upload(element(buffer, offset), ones.data(), ones.size());
+  });
 }
 
 struct Placed {
@@ -77,8 +81,9 @@ void describe_memory(const std::vector<Placed>& buffers, std::vector<DumpedArgum
     arguments[placed.argument].memory = static_cast<int>(placed.argument);
     if (element_count(placed.buffer.shape()) > 0) by_address.push_back(&placed);
   }
-  std::sort(by_address.begin(), by_address.end(),
-            [](const Placed* a, const Placed* b) { return byte_range(a->buffer).begin < byte_range(b->buffer).begin; });
+  std::sort(by_address.begin(), by_address.end(), [](const Placed* a, const Placed* b) {
+    return byte_range(a->buffer).begin < byte_range(b->buffer).begin;
+  });
 
   for (auto first = by_address.begin(); first != by_address.end();) {
     ByteRange group = byte_range((*first)->buffer);
@@ -91,8 +96,9 @@ void describe_memory(const std::vector<Placed>& buffers, std::vector<DumpedArgum
     for (; first != last; ++first) {
       DumpedArgument& argument = arguments[(*first)->argument];
       argument.memory = static_cast<int>(least);
-      argument.memory_offset = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>((*first)->buffer.data()) -
-                                                         group.begin / kVectorBytes * kVectorBytes);
+      argument.memory_offset =
+          static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>((*first)->buffer.data()) -
+                                    group.begin / kVectorBytes * kVectorBytes);
     }
   }
 }
@@ -100,7 +106,8 @@ void describe_memory(const std::vector<Placed>& buffers, std::vector<DumpedArgum
 }  // namespace
 
 Region::Role region_role(DumpedArgument::Role role) {
-  return std::find_if(kRoles.begin(), kRoles.end(), [&](const auto& pair) { return pair.second == role; })->first;
+  return std::find_if(kRoles.begin(), kRoles.end(), [&](const auto& pair) { return pair.second == role; })
+      ->first;
 }
 
 CapturedLaunch capture_launch(backend::Device& device, const backend::Kernel& kernel,
@@ -113,15 +120,17 @@ CapturedLaunch capture_launch(backend::Device& device, const backend::Kernel& ke
   std::vector<DumpedArgument>& arguments = captured.description.arguments;
   std::vector<Placed> buffers;
   for (const KernelParameter& parameter : generated.parameters) {
-    DumpedArgument argument{
-        .name = parameter.name, .offset = static_cast<std::int64_t>(parameter.offset), .dtype = parameter.dtype};
+    DumpedArgument argument{.name = parameter.name,
+                            .offset = static_cast<std::int64_t>(parameter.offset),
+                            .dtype = parameter.dtype};
     if (parameter.is_pointer) {
       invariant(buffers.size() < launch.regions.size(), "a captured launch has a region for each pointer");
       const Region& region = launch.regions[buffers.size()];
       argument.role = dumped_role(region.role);
       argument.shape = region.shape;
       argument.strides = region.strides;
-      buffers.push_back({Buffer(region.data, parameter.dtype, region.shape, region.strides), arguments.size()});
+      buffers.push_back(
+          {Buffer(region.data, parameter.dtype, region.shape, region.strides), arguments.size()});
     } else {
       argument.bits = parameter.value_in(launch.parameters).bits;
     }
@@ -134,11 +143,12 @@ CapturedLaunch capture_launch(backend::Device& device, const backend::Kernel& ke
   device.synchronize(launch.stream);
   for (const Placed& placed : buffers) {
     DumpedArgument& argument = arguments[placed.argument];
-    const bool is_shared_with_a_writer = std::any_of(buffers.begin(), buffers.end(), [&](const Placed& other) {
-      const DumpedArgument& theirs = arguments[other.argument];
-      return &other != &placed && theirs.memory == argument.memory && (argument.is_written() || theirs.is_written()) &&
-             may_overlap(placed.buffer, other.buffer);
-    });
+    const bool is_shared_with_a_writer =
+        std::any_of(buffers.begin(), buffers.end(), [&](const Placed& other) {
+          const DumpedArgument& theirs = arguments[other.argument];
+          return &other != &placed && theirs.memory == argument.memory &&
+                 (argument.is_written() || theirs.is_written()) && may_overlap(placed.buffer, other.buffer);
+        });
     argument.updated_in_place = argument.role == DumpedArgument::Role::InOut ||
                                 (argument.role == DumpedArgument::Role::Input && is_shared_with_a_writer);
     if (argument.updated_in_place) {
@@ -150,7 +160,8 @@ CapturedLaunch capture_launch(backend::Device& device, const backend::Kernel& ke
 
   kernel.launch(launch);
   device.synchronize(launch.stream);
-  for (const Placed& placed : buffers) captured.contents[placed.argument] = download_elements(device, placed.buffer);
+  for (const Placed& placed : buffers)
+    captured.contents[placed.argument] = download_elements(device, placed.buffer);
   return captured;
 }
 

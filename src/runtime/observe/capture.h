@@ -1,4 +1,5 @@
-// Runs one launch, and copies its arguments to the host. Dumps, traces and `replay` all see launches this way.
+// Runs one launch, and copies its arguments to the host. Dumps, traces and `replay` all see launches this
+// way.
 #pragma once
 
 #include <string>
@@ -19,8 +20,8 @@ struct CapturedLaunch {
 
 backend::Region::Role region_role(files::DumpedArgument::Role role);
 
-/// `launch` must have a region for each pointer. Memory that the kernel may write only in part is first filled
-/// with ones, so that the rest of it is the same in every run.
+/// `launch` must have a region for each pointer. Memory that the kernel may write only in part is first
+/// filled with ones, so that the rest of it is the same in every run.
 CapturedLaunch capture_launch(backend::Device& device, const backend::Kernel& kernel,
                               const GeneratedKernel& generated, const backend::Launch& launch);
 

@@ -25,6 +25,7 @@ struct Observers {
 /// file that `kernel` came from, if it is hand-written.
 std::unique_ptr<backend::Kernel> observe(std::unique_ptr<backend::Kernel> kernel, const Observers& observers,
                                          const GeneratedKernel& generated,
-                                         const std::optional<std::string>& replacement, backend::Device& device);
+                                         const std::optional<std::string>& replacement,
+                                         backend::Device& device);
 
 }  // namespace surefuse::runtime

@@ -18,7 +18,8 @@ std::string log_in(const std::string& folder) { return folder + "/launches"; }
 
 }  // namespace
 
-std::string add_code_to_trace(const std::string& folder, const std::string& code, const std::string& extension) {
+std::string add_code_to_trace(const std::string& folder, const std::string& code,
+                              const std::string& extension) {
   std::string name = digest(code) + extension;
   write_file(formatted("{}/{}", folder, name), code);
   return name;
@@ -40,7 +41,8 @@ void add_launch_to_trace(const std::string& folder, const CapturedLaunch& launch
 
   // One write to a file that is open for appending does not mix with those of other processes.
   const Descriptor log(open(log_in(folder).c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
-  const std::string line = formatted("{} {} {}{}\n", launch.description.kernel, code, digest(inputs), results);
+  const std::string line =
+      formatted("{} {} {}{}\n", launch.description.kernel, code, digest(inputs), results);
   if (!log.is_open() || !log.write_all(line)) fail_to("write", log_in(folder), errno);
 }
 

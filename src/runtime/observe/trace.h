@@ -23,7 +23,8 @@ struct TracedLaunch {
 };
 
 /// Returns what `TracedLaunch::code` holds.
-std::string add_code_to_trace(const std::string& folder, const std::string& code, const std::string& extension);
+std::string add_code_to_trace(const std::string& folder, const std::string& code,
+                              const std::string& extension);
 void add_launch_to_trace(const std::string& folder, const CapturedLaunch& launch, const std::string& code);
 
 std::vector<TracedLaunch> read_trace(const std::string& folder);
