@@ -12,6 +12,13 @@ namespace {
 
 using Bytes = std::vector<std::byte>;
 
+constexpr std::int64_t kMostElements = 4096 * 131072;
+
+// The results are f32, so that no rounding to 16 bits hides a difference.
+std::string along_rows(const char* dtype, const char* formula) {
+  return formatted("input h: {}[M, N]\nx = f32(h)\ny = {}\noutput y", dtype, formula);
+}
+
 class BatchInvariance : public OnEachDevice {
  protected:
   /// Runs the program on `rows` rows, all but the last the same other row, and returns the last row's
@@ -41,37 +48,36 @@ class BatchInvariance : public OnEachDevice {
     runtime::Executable executable(text::parse(text), shared_device(), {});
     const reference::HostTensor two_rows = reference::random_inputs(executable.program(), shape).front();
     const Bytes alone = last_row(executable, two_rows, 1, 0);
-    const bool in_full = runs_in_full() && GetParam() != "sim";
-    for (const std::int64_t rows : in_full ? std::vector{1, 2, 33, 4096} : std::vector{2, 5}) {
-      if (rows * two_rows.size() > std::int64_t{1} << 31) continue;
-      for (const int misalignment : in_full ? std::vector{0, 1} : std::vector{static_cast<int>(rows == 2)}) {
+
+    for (const std::int64_t rows : in_full() ? std::vector{1, 2, 33, 4096} : std::vector{2, 5}) {
+      if (rows * two_rows.size() / 2 > kMostElements) continue;
+      for (const int misalignment :
+           in_full() ? std::vector{0, 1} : std::vector{static_cast<int>(rows == 2)}) {
         EXPECT_TRUE(last_row(executable, two_rows, rows, misalignment) == alone)
             << text << "\nat " << join(shape, ", ") << " with " << rows << " rows, misaligned by "
             << misalignment;
       }
     }
   }
+
+  /// The lengths have every kind of order: part of a warp, chunks, a ragged row, a cluster, and two kernels.
+  void expect_invariant_rows(const char* formula, std::int64_t quick_length) {
+    for (const std::int64_t length : {7, 197, 4096, 50257, 131072, 530001}) {
+      if (length == quick_length || in_full())
+        expect_invariant(along_rows(length == 197 ? "f32" : "bf16", formula), {2, length});
+    }
+  }
+
+  static bool in_full() { return runs_in_full() && GetParam() != "sim"; }
 };
 SUREFUSE_ON_EACH_DEVICE(BatchInvariance);
 
-// The results are f32, so that no rounding to 16 bits hides a difference.
-std::string along_rows(const char* dtype, const char* formula) {
-  return formatted("input h: {}[M, N]\nx = f32(h)\ny = {}\noutput y", dtype, formula);
-}
-
-TEST_P(BatchInvariance, HoldsAlongRows) {
-  const std::vector<const char*> formulas{"softmax(x)",     "layer_norm(x)",  "rms_norm(x)",
-                                          "sum(x, axes=1)", "var(x, axes=1)", "logsumexp(x, axes=1)"};
-  // One for each kind of order: part of a warp, chunks, a ragged row, a cluster, a running maximum, and two
-  // kernels.
-  const std::vector<std::int64_t> lengths{50257, 4096, 7, 530001, 197, 131072};
-  for (std::size_t i = 0; i < formulas.size(); ++i) {
-    for (std::size_t j = 0; j < lengths.size(); ++j) {
-      if (i == j || (runs_in_full() && GetParam() != "sim"))
-        expect_invariant(along_rows((i + j) % 4 == 2 ? "f32" : "bf16", formulas[i]), {2, lengths[j]});
-    }
-  }
-}
+TEST_P(BatchInvariance, HoldsForSoftmax) { expect_invariant_rows("softmax(x)", 50257); }
+TEST_P(BatchInvariance, HoldsForLayerNorm) { expect_invariant_rows("layer_norm(x)", 4096); }
+TEST_P(BatchInvariance, HoldsForRmsNorm) { expect_invariant_rows("rms_norm(x)", 7); }
+TEST_P(BatchInvariance, HoldsForSum) { expect_invariant_rows("sum(x, axes=1)", 530001); }
+TEST_P(BatchInvariance, HoldsForVariance) { expect_invariant_rows("var(x, axes=1)", 197); }
+TEST_P(BatchInvariance, HoldsForLogSumExp) { expect_invariant_rows("logsumexp(x, axes=1)", 131072); }
 
 TEST_P(BatchInvariance, HoldsDownAMiddleAxisAndInAScan) {
   expect_invariant("input x: f32[M, N, K]\ny = sum(x, axes=1)\noutput y", {2, 3000, 12});

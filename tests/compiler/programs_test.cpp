@@ -180,8 +180,9 @@ TEST_P(GpuTechniques, OffsetsPastTwoToThe31stAreRight) {
   const backend::Memory x(device(), kRows * kColumns);
   const backend::Memory sums(device(), kRows * sizeof(std::int64_t));
   const Buffer matrix(static_cast<void*>(x.data()), DType::U8, {kRows, kColumns});
-  runtime::Executable fill(text::parse("x = u8(reshape(iota(M * 1024), [M, 1024]) % 251)\noutput x"),
-                           shared_device(), {});
+  runtime::Executable fill(
+      text::parse("symbol M\nx = u8(reshape(iota(M * 1024), [M, 1024]) % 251)\noutput x"), shared_device(),
+      {});
   fill.run({}, {matrix}, {.symbols = std::vector<SymbolValue>{{"M", kRows}}});
   runtime::Executable add(text::parse("input x: u8[M, N]\ny = sum(x, axes=1)\noutput y"), shared_device(),
                           {});

@@ -1,5 +1,6 @@
 // SUREFUSE_TEST_SEEDS=FIRST:COUNT replaces the quick set of seeds. A failure shows the smallest case found.
 #include <gmock/gmock.h>
+#include <omp.h>
 
 #include <cstdio>
 
@@ -43,16 +44,18 @@ TEST_P(RandomPrograms, MatchTheReference) {
 using PortableRandomPrograms = OnEachDevice;
 SUREFUSE_ON_CUDA_DEVICES(PortableRandomPrograms);
 
-TEST_P(PortableRandomPrograms, GiveTheBitsOfTheCpu) {
+TEST_P(PortableRandomPrograms, GiveTheBitsOfTheCpuAtAnyThreadCount) {
   const std::shared_ptr<backend::Device> cpu = backend::open_device("cpu");
   check_seeds(1000, 20, [&](RandomCase each) {
     each.setup.math.portable = true;
     try {
       const ProgramRun theirs = run_program(shared_device(), each.text(), each.run_setup());
-      const ProgramRun ours = run_program(cpu, each.text(), each.run_setup());
-      for (std::size_t i = 0; i < ours.outputs.size(); ++i) {
-        if (ours.outputs[i].bytes != theirs.outputs[i].bytes)
-          return ::testing::AssertionFailure() << each.outputs[i] << " differs";
+      runtime::Executable on_cpu(text::parse(each.text()), cpu, each.setup.math);
+      for (const int threads : {1, 3}) {
+        omp_set_num_threads(threads);
+        if (run_program(on_cpu, each.run_setup()).outputs != theirs.outputs)
+          return ::testing::AssertionFailure()
+                 << "the results differ from those of " << threads << " CPU threads";
       }
       return ::testing::AssertionSuccess();
     } catch (const std::exception& error) {
