@@ -37,8 +37,8 @@ def stub() -> str:
 def operator_list() -> str:
     groups = {
         "With rules of their own": rules.RULES,
-        "Through PyTorch's decompositions": rules.DECOMPOSED,
-        "On lists of tensors": autograd.foreach_operators(),
+        "Taken apart into those": rules.DECOMPOSED
+        | {each.overloadpacket for each in autograd.decompositions()},
     }
     text = ""
     for title, packets in groups.items():

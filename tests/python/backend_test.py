@@ -38,6 +38,14 @@ def test_a_cheap_value_is_computed_again_rather_than_stored(randn):
     assert [region.operators for region in report().regions] == [("aten.silu.default", "aten.mul.Tensor")]
 
 
+def test_cross_entropy_saves_its_logits_and_nothing_larger(randn, device):
+    logits = randn(6, 50, dtype=torch.bfloat16, grad=True)
+    loss = fuse(lambda x, target: functional.cross_entropy(x.float(), target))(
+        logits, torch.arange(6, device=device)
+    )
+    assert sum(saved.nbytes for saved in loss.grad_fn.saved_tensors) < 1.5 * logits.nbytes
+
+
 def test_one_graph_serves_every_size(randn):
     def halves(x, scale, shift):
         first, second = x.flatten(0, 1).chunk(2, -1)

@@ -51,7 +51,8 @@ class Calls(TorchDispatchMode):
 
 def is_ours(operator):
     packet = operator.overloadpacket
-    return packet in rules.RULES or packet in rules.DECOMPOSED or "batch_norm" in packet.__name__
+    is_decomposed = packet in rules.DECOMPOSED or operator in autograd.decompositions()
+    return packet in rules.RULES or is_decomposed or "batch_norm" in packet.__name__
 
 
 class Sample:

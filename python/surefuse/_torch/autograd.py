@@ -13,6 +13,7 @@ from torch._decomp import get_decompositions
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
+from surefuse._torch import nll_loss
 from surefuse._torch.rules import RULES
 
 aten = torch.ops.aten
@@ -25,8 +26,12 @@ _FOREACH_ALIASES = {"norm": aten.linalg_vector_norm, "maximum": aten.clamp_min, 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     # In parts, cross-entropy saves its logits and two numbers a row, and not every log-probability in f32.
-    table = dict(get_decompositions([aten._log_softmax, aten.as_strided_copy]))
-    for packet, single in foreach_operators().items():
+    table = dict(
+        get_decompositions([aten._log_softmax, aten._log_softmax_backward_data, aten.as_strided_copy])
+    )
+    table[aten.nll_loss_backward.default] = table[aten.nll_loss2d_backward.default] = nll_loss.backward
+    table[aten.nll_loss_forward.default] = table[aten.nll_loss2d_forward.default] = nll_loss.forward
+    for packet, single in _foreach_operators().items():
         for overload in (getattr(packet, name) for name in packet.overloads()):
             takes_scalars = any(argument.name == "scalars" for argument in overload._schema.arguments)
             if not overload._schema.is_mutable and not (takes_scalars and overload._overloadname == "Tensor"):
@@ -34,9 +39,9 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return table
 
 
-def foreach_operators() -> dict[Any, Any]:
+def _foreach_operators() -> dict[Any, Any]:
     """For each operator on lists of tensors, which optimizers use, the one that it applies to each."""
-    names = ["norm", *(packet.__name__ for packet in RULES if getattr(packet, "_qualified_op_name", None))]
+    names = ["norm", *(packet.__name__ for packet in RULES)]
     return {
         getattr(aten, f"_foreach_{name}"): _FOREACH_ALIASES.get(name, getattr(aten, name))
         for name in names
@@ -71,6 +76,11 @@ def compared_with_their_extremum(graph: fx.Graph) -> set[fx.Node]:
 
 
 def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
+    # Autograd detaches each result that it saves, and the partitioner would never look behind that.
+    for node in joint.graph.find_nodes(op="call_function", target=aten.detach.default):
+        if all(user.op != "output" for user in node.users):
+            node.replace_all_uses_with(node.args[0])
+            joint.graph.erase_node(node)
     for value in compared_with_their_extremum(joint.graph):
         if value.op == "call_function" and value.meta.get("partitioner_tag") != "is_backward":
             value.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)

@@ -1,4 +1,4 @@
-"""Losses, and their gradients."""
+"""Losses, and their gradients. The negative log-likelihood is taken apart earlier, in `nll_loss.py`."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from surefuse._torch.rules.indexing import coordinate
 from surefuse._torch.rules.registry import Type, decompose, rule, wide
 from surefuse._tracing import Tensor
 
-_NONE, _MEAN, _SUM = range(3)
+NONE, MEAN = 0, 1  # among the reductions of a loss
 
 decompose(
     """binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits huber_loss
@@ -16,45 +16,11 @@ decompose(
 )
 
 
-def _targets(x: Tensor, target: Tensor, ignored: Any) -> tuple[int, Any, Tensor]:
-    """The axis of the classes, which targets count, and the targets with 0 for those that do not."""
-    target = (target.reshape([]) if x.ndim == 1 else target).astype("i64")
-    counts = target != ignored
-    return min(x.ndim - 1, 1), counts, sf.where(counts, target, 0)
-
-
-@rule("nll_loss_forward nll_loss2d_forward", takes_values=True)
-def _nll_loss(
-    out: Type, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: Any
-) -> tuple[Any, Any]:
-    axis, counts, classes = _targets(x, target, ignored)
-    losses = -wide(sf.gather(x, axis, classes.unsqueeze(axis)).squeeze(axis))
-    weights = counts.astype(losses.dtype)
-    if weight is not None:
-        weights = sf.where(counts, wide(sf.index_select(weight, 0, classes)), 0)
-        losses = losses * weights
-    losses = sf.where(counts, losses, 0)
-    if reduction == _NONE and x.ndim > 1:
-        return losses, 0
-    return losses.sum() / weights.sum() if reduction == _MEAN else losses.sum(), weights.sum()
-
-
-@rule("nll_loss_backward nll_loss2d_backward", takes_values=True)
-def _nll_loss_backward(out: Type, grad: Tensor, x: Tensor, target: Tensor, *rest: Any) -> Tensor:
-    weight, reduction, ignored, total_weight = rest
-    axis, counts, classes = _targets(x, target, ignored)
-    slope = -wide(grad) / wide(total_weight) if reduction == _MEAN else -wide(grad)
-    if weight is not None:
-        slope = slope * wide(sf.index_select(weight, 0, classes))
-    slope = sf.where(counts, slope.astype(out.dtype), 0)
-    return sf.where(coordinate(x, axis) == classes.unsqueeze(axis), slope.unsqueeze(axis), 0)
-
-
 def _as_rows(grad: Tensor, x: Tensor, reduction: int) -> tuple[Any, Any]:
     """The scores as a matrix, and the gradient of each row's sum of margins."""
     rows, classes = (1, 1, *x.shape)[-2:]
-    slope = wide(grad).reshape([rows, 1]) if reduction == _NONE else wide(grad)
-    return wide(x).reshape([rows, classes]), slope / (rows * classes if reduction == _MEAN else classes)
+    slope = wide(grad).reshape([rows, 1]) if reduction == NONE else wide(grad)
+    return wide(x).reshape([rows, classes]), slope / (rows * classes if reduction == MEAN else classes)
 
 
 @rule("multi_margin_loss_backward")
@@ -66,7 +32,7 @@ def _multi_margin_backward(
     p: float,
     margin: Any,
     weight: Tensor | None = None,
-    reduction: int = _MEAN,
+    reduction: int = MEAN,
 ) -> Any:
     scores, slope = _as_rows(grad, x, reduction)
     target = target.reshape([scores.shape[0], 1])

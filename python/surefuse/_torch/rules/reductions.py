@@ -88,11 +88,6 @@ def _softmax(out: Type, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
     return sf.softmax(x.astype(out.dtype), axis)
 
 
-@rule("_log_softmax")
-def _log_softmax(out: Type, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
-    return sf.log_softmax(x.astype(out.dtype), axis)
-
-
 @rule("_safe_softmax")
 def _safe_softmax(out: Type, x: Tensor, axis: int, dtype: Any = None) -> Tensor:
     """Attention's softmax, in which a fully masked row gives zeros."""
@@ -103,8 +98,3 @@ def _safe_softmax(out: Type, x: Tensor, axis: int, dtype: Any = None) -> Tensor:
 @rule("_softmax_backward_data")
 def _softmax_backward(out: Type, grad: Tensor, y: Tensor, axis: int, dtype: Any) -> Any:
     return wide(y) * (wide(grad) - sf.sum(wide(grad) * wide(y), axis, True))
-
-
-@rule("_log_softmax_backward_data")
-def _log_softmax_backward(out: Type, grad: Tensor, y: Tensor, axis: int, dtype: Any) -> Any:
-    return wide(grad) - sf.exp(wide(y)) * sf.sum(wide(grad), axis, True)
