@@ -1,6 +1,7 @@
 #include "lower/fold.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "support/integers.h"
@@ -52,8 +53,12 @@ class Folder {
            std::any_of(state_.begin(), state_.end(), [&](Value part) { return builder_.lanes_of(part) > 1; });
   }
 
-  State half(int which) const {
-    return changed(state_, [&](Value part) { return builder_.half(part, which); });
+  /// Both at once: compilers evaluate a call's arguments in different orders, which the code would show.
+  std::array<State, 2> both_halves() const {
+    const auto half = [&](int which) {
+      return changed(state_, [&](Value part) { return builder_.half(part, which); });
+    };
+    return {half(0), half(1)};
   }
 
   State select(Value mask, const State& then, State otherwise) const {
@@ -94,7 +99,10 @@ class Folder {
   }
 
   void fold_vector() {
-    while (has_lanes_to_fold()) state_ = reducer_.merge(half(0), half(1));
+    while (has_lanes_to_fold()) {
+      const auto [lower, upper] = both_halves();
+      state_ = reducer_.merge(lower, upper);
+    }
   }
 
   void fold_bits(const std::vector<int>& bits) {
@@ -111,8 +119,9 @@ class Folder {
         continue;
       }
       const Value takes_lower = indexer_.mask({-context_.thread_bits(bit)});
-      const State sent = select(takes_lower, half(1), half(0));
-      const State kept = select(takes_lower, half(0), half(1));
+      const auto [lower, upper] = both_halves();
+      const State sent = select(takes_lower, upper, lower);
+      const State kept = select(takes_lower, lower, upper);
       state_ = reducer_.merge(kept, from_partner(sent, bit));
       halves |= bit;
     }
@@ -268,7 +277,8 @@ class Folder {
                     : kNone;
       state.push_back(load(buffers_[part], builder_.type_of(state_[part]), slot, rank));
     }
-    return select(indexer_.mask(conditions), state, reducer_.identity());
+    const State identity = reducer_.identity();
+    return select(indexer_.mask(conditions), state, identity);
   }
 
   Context& context_;

@@ -88,7 +88,8 @@ Value Indexer::floor_quotient(const Expr& numerator, const Expr& divisor) {
     const Expr first = graph::floor_div(line->rest, divisor);
     const Value passes =
         builder_.apply(Op::LessEqual, {value((first + 1) * divisor - line->rest), value(lane(line->lanes))});
-    return builder_.where(passes, value(first + 1), value(first));
+    const Value before = value(first);
+    return builder_.where(passes, value(first + 1), before);
   }
   const Value top = value(numerator);
   const auto divided = [&](Value dividend) {

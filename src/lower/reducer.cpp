@@ -83,8 +83,8 @@ State Reducer::merge_moments(Part a, Part b) const {
   const DType dtype = builder_.type_of(a[0]).dtype;
   const Value zero = builder_.real(dtype, 0);
   const Value b_has_more = builder_.apply(Op::Less, {a[2], b[2]});
-  const Value b_is_lower =
-      builder_.both(builder_.apply(Op::Equal, {a[2], b[2]}), builder_.apply(Op::Less, {b[0], a[0]}));
+  const Value b_starts_lower = builder_.apply(Op::Less, {b[0], a[0]});
+  const Value b_is_lower = builder_.both(builder_.apply(Op::Equal, {a[2], b[2]}), b_starts_lower);
   const Value from_b = builder_.apply(Op::Or, {b_has_more, b_is_lower});
   const Value start = builder_.where(from_b, b[0], a[0]);
   const Value fewer = builder_.where(b_has_more, a[2], b[2]);
@@ -92,8 +92,8 @@ State Reducer::merge_moments(Part a, Part b) const {
 
   const Value count = builder_.apply(Op::Add, {a[2], b[2]});
   const Value share = share_of(fewer, builder_.apply(Op::Maximum, {count, builder_.real(dtype, 1)}));
-  const Value distance = builder_.where(builder_.apply(Op::Equal, {fewer, zero}), zero,
-                                        builder_.apply(Op::Sub, {builder_.where(from_b, a[0], b[0]), start}));
+  const Value gap = builder_.apply(Op::Sub, {builder_.where(from_b, a[0], b[0]), start});
+  const Value distance = builder_.where(builder_.apply(Op::Equal, {fewer, zero}), zero, gap);
   const Value weighted = builder_.apply(Op::Mul, {distance, builder_.apply(Op::Mul, {more, share})});
   return {multiply_add(distance, share, start),
           multiply_add(distance, weighted, builder_.apply(Op::Add, {a[1], b[1]})), count};
@@ -115,8 +115,9 @@ State Reducer::merge_exponentials(Part a, Part b) const {
       Op::Mul, {builder_.apply(Op::Abs, {rise}), builder_.real(DType::F32, -std::numbers::log2e)});
   const Value scale = builder_.apply(Op::Exp2, DType::F32, {exponent}, plan::Accuracy::Flushing);
   const Value rises = builder_.apply(Op::Less, {a[0], b[0]});
-  return {builder_.apply(Op::Maximum, {a[0], b[0]}),
-          builder_.where(rises, multiply_add(a[1], scale, b[1]), multiply_add(b[1], scale, a[1]))};
+  const Value maximum = builder_.apply(Op::Maximum, {a[0], b[0]});
+  const Value b_scaled = multiply_add(b[1], scale, a[1]);
+  return {maximum, builder_.where(rises, multiply_add(a[1], scale, b[1]), b_scaled)};
 }
 
 State Reducer::merge(const fuse::Node& node, Part a, Part b) const {
