@@ -56,8 +56,9 @@ lower::LoweredProgram lowered_for(const backend::Device& device, const std::stri
                               {});
 }
 
-/// The same kernel through the driver alone, with its context current and its parameters ready.
-Work bare_cuda_launch(const backend::Device& device, int ordinal, std::vector<std::byte> parameters) {
+/// The same kernel through the driver alone, with its context current and its parameters ready. They must
+/// outlive the result.
+Work bare_cuda_launch(const backend::Device& device, int ordinal, std::vector<std::byte>& parameters) {
   const lower::Launch launch = lowered_for(device, kScaledAdd).launches.at(0);
   const runtime::GeneratedKernel kernel = runtime::generate(launch.kernel, device.target());
   const backend::Entry& entry = kernel.entry;
@@ -72,10 +73,10 @@ Work bare_cuda_launch(const backend::Device& device, int ordinal, std::vector<st
   driver.check(driver.cuCtxPushCurrent(context), "open the GPU");
   driver.check(driver.cuModuleLoadData(&module, code.c_str()), "load the kernel");
   driver.check(driver.cuModuleGetFunction(&function, module, entry.name.c_str()), "find the kernel");
-  return [=, blocks = launch.blocks, pointers = std::vector<void*>()]() mutable {
-    for (std::size_t i = pointers.size(); i < kernel.parameters.size(); ++i) {
-      pointers.push_back(&parameters.at(kernel.parameters[i].offset));
-    }
+  std::vector<void*> pointers;
+  pointers.reserve(kernel.parameters.size());
+  for (const auto& parameter : kernel.parameters) pointers.push_back(&parameters.at(parameter.offset));
+  return [=, blocks = launch.blocks]() mutable {
     driver.check(driver.cuLaunchKernel(function, blocks, 1, 1, entry.threads, 1, 1, entry.shared_bytes,
                                        nullptr, pointers.data(), nullptr),
                  "launch the kernel");
@@ -96,8 +97,8 @@ void time_repeated_call(backend::Device& device) {
     compiled.run({Buffer(a, DType::F32, {kElements}), Buffer(b, DType::F32, {kElements}), 2.0},
                  {Buffer(y, DType::F32, {kElements})});
   }};
+  std::vector<std::byte> parameters;
   if (device.name().starts_with("cuda:")) {
-    std::vector<std::byte> parameters;
     for (const auto& parameter :
          runtime::parameters_of(lowered_for(device, kScaledAdd).launches.at(0).kernel)) {
       const float* pointer = parameter.name == "a" ? a : parameter.name == "b" ? b : y;
