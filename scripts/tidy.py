@@ -99,7 +99,8 @@ def batches(build: Path, under: list[Path]) -> list[tuple[list[Path], Flags]]:
     groups: dict[Flags, list[Path]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
-        if source.is_relative_to(build) or not any(source.is_relative_to(path) for path in under):
+        is_ours = not source.is_relative_to(build) and "site-packages" not in source.parts  # nanobind's
+        if not is_ours or not any(source.is_relative_to(path) for path in under):
             continue
         words = shlex.split(entry["command"])
         flags = [word for word in words[1 : words.index("-o")] if not CODE_GENERATION.match(word)]
