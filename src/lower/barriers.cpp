@@ -95,8 +95,8 @@ class BarrierInserter {
     return all;
   }
 
-  /// Takes the block by value, since adding instructions moves the others.
-  ir::Block with_barriers(const ir::Block block, Accesses& pending) {
+  /// The block must not be an instruction's own, since adding instructions moves the others.
+  ir::Block with_barriers(const ir::Block& block, Accesses& pending) {
     ir::Block result;
     for (const Value value : block) {
       if (kernel_[value].opcode == Opcode::Barrier) pending.pass_barrier(kernel_[value].scope);
@@ -118,7 +118,7 @@ class BarrierInserter {
   /// The second pass sees what the iteration before has left pending. The loop may also not run at all.
   void separate_iterations(Value loop, Accesses& pending) {
     Accesses inside;
-    ir::Block body = with_barriers(with_barriers(kernel_[loop].body, inside), inside);
+    ir::Block body = with_barriers(with_barriers(ir::Block(kernel_[loop].body), inside), inside);
     kernel_.instructions[loop].body = std::move(body);
     pending.add(inside);
   }

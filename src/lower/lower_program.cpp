@@ -37,11 +37,10 @@ class ProgramLowering {
           by_hand ? std::move(*by_hand) : schedule::schedule_automatically(std::move(group), target_, math_);
       const std::string identity = options + identity_of(first);
       std::optional<fuse::Group> rest = schedule::split_off_second_stage(first, fusion.temporaries);
-      add_launch(std::move(first), identity);
+      add_launch(first, identity);
       if (!rest) continue;
-      Schedule second = schedule::schedule_automatically(std::move(*rest), target_, math_);
-      const std::string second_identity = identity + identity_of(second);
-      add_launch(std::move(second), second_identity);
+      const Schedule second = schedule::schedule_automatically(std::move(*rest), target_, math_);
+      add_launch(second, identity + identity_of(second));
     }
     for (fuse::Intermediate& tensor : fusion.temporaries) {
       lowered_.temporaries.push_back({std::move(tensor.name), tensor.dtype, std::move(tensor.shape)});
@@ -68,7 +67,7 @@ class ProgramLowering {
     return fuse::describe(schedule.group) + schedule::describe(schedule.group, schedule.sizes());
   }
 
-  void add_launch(Schedule given, const std::string& identity) {
+  void add_launch(const Schedule& given, const std::string& identity) {
     schedule::verify(given);
     const Schedule schedule = adapt_to_target(given, target_);
     const std::optional<schedule::LoopTree> loops = schedule::build_loop_tree(schedule);

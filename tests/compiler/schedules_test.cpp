@@ -99,6 +99,13 @@ using HandSchedules = OnEachDevice;
 SUREFUSE_ON_EACH_DEVICE(HandSchedules);
 
 TEST_P(HandSchedules, GiveTheRightResults) {
+  const char* mean =
+      "input x: f32[M, N]\ns = mean(x, axes=[0, 1])\noutput s\nschedule {\ns.merge(0); s.split(0, 4000); "
+      "s.split(1, 100)\n"
+      "p = s.rfactor([1]); s.parallelize(0, block); s.parallelize(1, thread)\n}";
+  const char* scan =
+      "input x: f32[M, N]\nt = transpose(x)\nc = cumsum(t, 1)\noutput c\n"
+      "schedule { c.split(0, 8); c.reorder([0, 2, 1]); c.parallelize(2, vectorize) }";
   const std::vector<std::string> programs{
       softmax("y.split(1, 4); y.split(1, 64); y.parallelize(0, block); y.parallelize(2, thread); "
               "y.parallelize(3, vectorize)\n"
@@ -107,11 +114,7 @@ TEST_P(HandSchedules, GiveTheRightResults) {
               "x.compute_at(y, 1); e.cache(shared)"),
       softmax(
           "y.split(0, 5); y.reorder([0, 2, 1]); y.parallelize(2, unroll); x.compute_at(y, -1, best_effort)"),
-      "input x: f32[M, N]\ns = mean(x, axes=[0, 1])\noutput s\nschedule {\ns.merge(0); s.split(0, 4000); "
-      "s.split(1, 100)\n"
-      "p = s.rfactor([1]); s.parallelize(0, block); s.parallelize(1, thread)\n}",
-      "input x: f32[M, N]\nt = transpose(x)\nc = cumsum(t, 1)\noutput c\nschedule { c.split(0, 8); "
-      "c.reorder([0, 2, 1]); c.parallelize(2, vectorize) }"};
+      mean, scan};
   for (const std::string& text : programs)
     EXPECT_TRUE(verifies(shared_device(), text, {.dims = kDims})) << text;
 }
