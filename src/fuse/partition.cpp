@@ -82,7 +82,7 @@ class Partitioner {
   Fit try_fit(const Task& task, int number) const {
     const Bundle& bundle = bundles_[number];
     if (bundle.node_count + task.node_count > kMostNodes ||
-        bundle.arguments.size() + task.reads.size() >= kMostArguments) {
+        bundle.arguments.size() + task.reads.size() + task.scalars.size() >= kMostArguments) {
       return {"would make the kernel too large"};
     }
     for (const Read& read : task.reads) {
@@ -225,6 +225,7 @@ class Partitioner {
     bundle.space = std::move(fit.space);
     bundle.sweeps = std::move(fit.sweeps);
     bundle.node_count += task.node_count;
+    bundle.arguments.insert(task.scalars.begin(), task.scalars.end());
     for (const Read& read : task.reads) {
       const int source = bundle_computing(read.value);
       if (source == number) continue;

@@ -17,6 +17,7 @@ constexpr int kLargestTree = 256;
 constexpr std::size_t kMostReads = 48;
 // Each reshape of a permuted or sliced tensor can multiply the size of an index expression by its rank.
 constexpr int kMostNestedDivisions = 3;
+constexpr std::size_t kUsualRank = 6;
 
 /// What inlining a value brings with it.
 struct Tree {
@@ -37,7 +38,7 @@ class Realizer {
         broadcast_(count_),
         trees_(count_) {
     for (ValueId user = 0; user < count_; ++user) {
-      for (const ValueId operand : distinct_operands(user)) {
+      for (const ValueId operand : operands_read(user)) {
         ++users_[operand];
         const bool repeats = graph::is_elementwise(context[user].op) || context[user].op == Op::Expand;
         if (repeats && context[operand].shape != context[user].shape) broadcast_[operand] = true;
@@ -60,21 +61,25 @@ class Realizer {
   }
 
  private:
-  std::set<ValueId> distinct_operands(ValueId value) const {
-    return {context_[value].operands.begin(), context_[value].operands.end()};
+  /// An operand counts once where it is read at one index, and otherwise as often as it is named.
+  std::multiset<ValueId> operands_read(ValueId value) const {
+    const std::vector<ValueId>& operands = context_[value].operands;
+    if (!graph::is_elementwise(context_[value].op)) return {operands.begin(), operands.end()};
+    const std::set<ValueId> distinct(operands.begin(), operands.end());
+    return {distinct.begin(), distinct.end()};
   }
 
   void summarize(ValueId value) {
     const Op op = context_[value].op;
     Tree tree;
-    if (realized_[value] || op == Op::Input) {
+    if (realized_[value] || op == Op::Input || op == Op::Scalar) {
       tree.follows_reduction = graph::is_reduction(op) || op == Op::Result;
       tree.reads = {value};
       trees_[value] = std::move(tree);
       return;
     }
     if (!graph::is_source(op)) tree.cost = graph::is_elementary(op) ? kElementaryCost : 1;
-    for (const ValueId operand : distinct_operands(value)) {
+    for (const ValueId operand : operands_read(value)) {
       const Tree& below = trees_[operand];
       tree.cost += below.cost;
       tree.reads.insert(below.reads.begin(), below.reads.end());
@@ -83,7 +88,9 @@ class Realizer {
       tree.follows_reduction = tree.follows_reduction || below.follows_reduction;
     }
     if (op == Op::Reshape && regroups(value)) {
-      tree.nested_divisions += tree.rearranged ? 1 : 0;
+      const std::size_t rank =
+          std::max(context_[value].shape.size(), context_[context_[value].operands[0]].shape.size());
+      if (tree.rearranged) tree.nested_divisions += rank > kUsualRank ? kMostNestedDivisions : 1;
       tree.rearranged = false;
     } else if (graph::is_view(op) && op != Op::Reshape) {
       tree.rearranged = true;
@@ -125,7 +132,7 @@ class Realizer {
   }
 
   void realize_operands(ValueId value) {
-    for (const ValueId operand : distinct_operands(value)) {
+    for (const ValueId operand : operands_read(value)) {
       if (trees_[operand].reads.size() > 2) realize(operand);
     }
     summarize(value);

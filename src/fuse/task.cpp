@@ -151,6 +151,7 @@ class TaskFinder {
     task.reads.clear();
     irregular_positions_.clear();
     Inliner inliner(context_, scratch, [&](ValueId value, const Index& at, const Guards& guards) {
+      if (context_[value].op == Op::Scalar && !has(task.scalars, value)) task.scalars.push_back(value);
       if (!realized_[value] && context_[value].op != Op::Input) return std::optional<NodeId>();
       const graph::Shape& shape = context_[value].shape;
       const Expr flat = flatten(at, shape);

@@ -28,6 +28,7 @@ struct Task {
   std::vector<int> memory_order;  // all of `space`, from the slowest in memory to the fastest
 
   std::vector<Read> reads;  // largest first
+  std::vector<ValueId> scalars;
   int node_count = 0;
 
   bool is_reduction = false;

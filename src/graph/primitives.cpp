@@ -29,6 +29,29 @@ Value convert(Op op, Value x, DType dtype) {
   return add(*x.builder, {.op = op, .dtype = dtype, .shape = x.shape(), .operands = {x.id}});
 }
 
+/// `min(a, b) + max(a + k, b + k)` is `a + b + k`. So the two sides of a cut add up to the whole again, and
+/// the extents in a chain of rolls do not grow.
+Expr rejoined(const Expr& sum) {
+  const auto part = [](const Term& term, Compound::Kind kind) {
+    const Compound* inner =
+        term.coefficient == 1 && term.factors.size() == 1 ? term.factors.front().compound.get() : nullptr;
+    return inner != nullptr && inner->kind == kind ? inner : nullptr;
+  };
+  for (const Term& first : sum.terms()) {
+    const Compound* least = part(first, Compound::Kind::Min);
+    for (const Term& second : sum.terms()) {
+      const Compound* most = least != nullptr ? part(second, Compound::Kind::Max) : nullptr;
+      if (most == nullptr) continue;
+      for (const auto& [a, b] :
+           {std::pair(least->left, least->right), std::pair(least->right, least->left)}) {
+        if (most->left - a == most->right - b)
+          return rejoined(sum - Expr(std::vector{first, second}) + b + most->left);
+      }
+    }
+  }
+  return sum;
+}
+
 }  // namespace
 
 Value constant(Builder& builder, Literal literal) {
@@ -159,6 +182,7 @@ Value cat(const std::vector<Value>& parts, int axis) {
     }
     check_complexity(shape[axis]);
   }
+  shape[axis] = rejoined(shape[axis]);
   if (parts.size() == 1) return first;
   return add(
       *first.builder,

@@ -8,8 +8,19 @@ namespace surefuse::lower {
 
 using ir::Opcode;
 
+namespace {
+
+std::int64_t padded_bytes(const ir::Buffer& buffer) {
+  constexpr std::int64_t kWidestAccess = 16;
+  return round_up(buffer.count * size_of(buffer.dtype), kWidestAccess);
+}
+
+}  // namespace
+
 ir::Kernel Builder::finish() && {
   kernel_.body = close_scope();
+  for (const int buffer : borrowed_) kernel_.buffers[buffer].byte_offset += kernel_.shared_bytes;
+  kernel_.shared_bytes += most_borrowed_bytes_;
   return std::move(kernel_);
 }
 
@@ -111,16 +122,23 @@ Value Builder::add_parameter(const std::string& name, DType dtype) {
 }
 
 int Builder::add_buffer(ir::Buffer buffer) {
-  constexpr std::int64_t kWidestAccess = 16;
   const int number = static_cast<int>(kernel_.buffers.size());
   if (buffer.space == ir::Space::Shared) {
     buffer.byte_offset = kernel_.shared_bytes;
-    kernel_.shared_bytes += round_up(buffer.count * size_of(buffer.dtype), kWidestAccess);
+    kernel_.shared_bytes += padded_bytes(buffer);
   } else if (buffer.space == ir::Space::Registers) {
     effect({.opcode = Opcode::Declare, .buffer = number});
   }
   kernel_.buffers.push_back(std::move(buffer));
   return number;
+}
+
+int Builder::borrow_shared(ir::Buffer buffer, std::int64_t& bytes_taken) {
+  buffer.byte_offset = bytes_taken;
+  bytes_taken += padded_bytes(buffer);
+  most_borrowed_bytes_ = std::max(most_borrowed_bytes_, bytes_taken);
+  kernel_.buffers.push_back(std::move(buffer));
+  return borrowed_.emplace_back(static_cast<int>(kernel_.buffers.size()) - 1);
 }
 
 Value Builder::open_loop(DType dtype, std::string name) {

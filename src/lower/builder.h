@@ -58,6 +58,9 @@ class Builder {
   Value add_parameter(const std::string& name, DType dtype);
   /// Places shared memory, and declares registers in the open block.
   int add_buffer(ir::Buffer buffer);
+  /// Places it `bytes_taken` into a region that all borrowers share, and moves that on. Each must put a
+  /// barrier before and after its use.
+  int borrow_shared(ir::Buffer buffer, std::int64_t& bytes_taken);
 
   /// Returns the counter. The end comes last, since it may be found by looking at the counter's uses.
   Value open_loop(DType dtype, std::string name);
@@ -83,6 +86,8 @@ class Builder {
   std::vector<Scope> scopes_{1};
   std::vector<int> depths_;
   std::map<Key, Value> available_;
+  std::vector<int> borrowed_;
+  std::int64_t most_borrowed_bytes_ = 0;
 };
 
 }  // namespace surefuse::lower

@@ -26,6 +26,7 @@ class Context {
   const plan::MathOptions& math;
   Builder builder;
   Indexer indexer;
+  std::int64_t fold_bytes = 0;  // of shared memory that folds have to themselves
 
   std::int64_t limit_of(const Loop& loop) const { return schedule.tree[loop.axis].limit; }
   /// How many lanes the vector among these loops has; 1 if there is none.

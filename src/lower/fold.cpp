@@ -37,6 +37,7 @@ class Folder {
     fold_across_waves();
     fold_in_pairs(wave_bits());
     fold_vector();
+    if (borrowed_bytes_ > 0) add_barrier();
     return std::move(state_);
   }
 
@@ -150,9 +151,20 @@ class Folder {
     return mask;
   }
 
-  int add_buffer(DType dtype, std::int64_t count) const {
-    return builder_.add_buffer(
-        {.name = "partial", .space = ir::Space::Shared, .dtype = dtype, .count = count});
+  void add_barrier() const {
+    builder_.effect(
+        {.opcode = Opcode::Barrier, .scope = fold_.cluster ? ir::Scope::Cluster : ir::Scope::Block});
+  }
+
+  /// Memory of its own spares a fold two barriers, but there is not enough for many large ones.
+  int add_buffer(DType dtype, std::int64_t count, bool may_borrow = true) {
+    ir::Buffer buffer{.name = "partial", .space = ir::Space::Shared, .dtype = dtype, .count = count};
+    if (!may_borrow || context_.fold_bytes + count * size_of(dtype) <= kMostFoldBytes) {
+      context_.fold_bytes += count * size_of(dtype);
+      return builder_.add_buffer(std::move(buffer));
+    }
+    if (borrowed_bytes_ == 0) add_barrier();
+    return builder_.borrow_shared(std::move(buffer), borrowed_bytes_);
   }
 
   Value load(int buffer, ir::Type type, const Expr& slot, Value rank) const {
@@ -203,7 +215,7 @@ class Folder {
     std::int64_t bytes = 0;
     for (const Value part : state_) {
       const DType dtype = builder_.type_of(part).dtype;
-      buffers_.push_back(add_buffer(dtype, values_of(wave_mask) * ceil_power_of_two(blocks)));
+      buffers_.push_back(add_buffer(dtype, values_of(wave_mask) * ceil_power_of_two(blocks), false));
       builder_.effect({.opcode = Opcode::Send,
                        .operands = {part, slot, rank, sends},
                        .number = inbox,
@@ -289,6 +301,7 @@ class Folder {
   State state_;
   std::vector<int> buffers_;  // shared, one for each part of the state
   std::vector<int> pair_buffers_;
+  std::int64_t borrowed_bytes_ = 0;
   bool was_sent_ = false;
   int unfolded_ = 0;  // bits of a thread's number
 };

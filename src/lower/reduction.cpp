@@ -80,6 +80,16 @@ std::vector<ir::Type> Reduction::accumulator_types(const Level& level) const {
   return types;
 }
 
+std::int64_t Reduction::most_fold_bytes(int depth) {
+  const Level& level = *level_at(depth);
+  // A vector that is folded is one number before it meets another wave, unless the order forbids that.
+  const bool is_small = level.fold.vector && !level.fold.ordered;
+  std::int64_t bytes = 0;
+  for (const ir::Type& part : accumulator_types(level))
+    bytes += size_of(part.dtype) * (is_small ? 1 : part.lanes);
+  return bytes * context_.mapping.threads;
+}
+
 bool Reduction::unrolls(const Level& level) const {
   return level.accumulators->count() <= (context_.target.is_gpu() ? kMostUnrolledOnGpu : kMostUnrolledOnCpu);
 }
@@ -163,8 +173,13 @@ void Reduction::close(std::vector<Reduction*> reductions, int depth, const Coord
                 [&](Reduction* each) { return each->node_.is_scan() || each->level_at(depth) == nullptr; });
   while (!reductions.empty()) {
     const Level& model = *reductions.front()->level_at(depth);
-    const auto others = std::stable_partition(reductions.begin(), reductions.end(), [&](Reduction* each) {
+    auto others = std::stable_partition(reductions.begin(), reductions.end(), [&](Reduction* each) {
       return each->level_at(depth)->fold == model.fold && same_loops(each->level_at(depth)->kept, model.kept);
+    });
+    std::int64_t bytes = 0;
+    others = std::find_if(reductions.begin() + 1, others, [&](Reduction* each) {
+      bytes += each->most_fold_bytes(depth);
+      return bytes > kMostFoldBytes;
     });
     close_together({reductions.begin(), others}, depth, at, deliver);
     reductions.erase(reductions.begin(), others);

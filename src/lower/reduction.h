@@ -38,6 +38,7 @@ class Reduction {
   Level make_level(int begin, int end) const;
   Level* level_at(int depth);
   std::vector<ir::Type> accumulator_types(const Level& level) const;
+  std::int64_t most_fold_bytes(int depth);
   bool unrolls(const Level& level) const;
   void fold_accumulators(const Level& level) const;
   static void close_together(const std::vector<Reduction*>& reductions, int depth, const Coordinates& at,

@@ -25,14 +25,14 @@ class Contractor {
 
  private:
   /// From `value` down to a product, if nothing else uses any of them. It passes through the views that a
-  /// batch of one row makes unnecessary, since their presence must not change bits.
+  /// batch of one row or a constant extent makes unnecessary, since their presence must not change bits.
   std::vector<ValueId> path_to_product(ValueId value) const {
     std::vector<ValueId> path;
     for (; uses_[value] == 1; value = source_[value].operands[0]) {
       path.push_back(value);
       const Op op = source_[value].op;
       if (op == Op::Mul) return path;
-      if (op != Op::Expand && op != Op::Reshape && op != Op::Permute) break;
+      if (op != Op::Expand && op != Op::Reshape && op != Op::Permute && op != Op::Slice) break;
     }
     return {};
   }

@@ -26,8 +26,9 @@ std::map<ValueId, ValueId> find_pairs(const graph::Program& program, std::span<c
       continue;
     const std::vector<ValueId>& difference = program[terms.operands[0]].operands;
     const Node& peak = program[difference[1]];
-    const bool is_own_peak = peak.op == Op::Max && peak.operands[0] == difference[0] &&
-                             peak.axes == sum.axes && peak.shape.size() == terms.shape.size();
+    const bool is_own_peak =
+        peak.op == Op::Max && peak.operands[0] == difference[0] && peak.axes == sum.axes &&
+        (peak.shape.size() == terms.shape.size() || peak.axes.back() + 1 == std::ssize(peak.axes));
     if (is_own_peak && graph::evaluate(reduced_length(program, sum), symbols) > kLongestRowInTwoPasses)
       pairs.emplace(difference[1], id);
   }

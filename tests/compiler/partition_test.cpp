@@ -65,6 +65,27 @@ TEST(Partition, IntermediatesReuseMemory) {
   EXPECT_EQ(program.workspace_bytes, 2 * 256 * 256 * 4);
 }
 
+std::size_t instructions_in(const lower::LoweredProgram& program) {
+  std::size_t count = 0;
+  for (const lower::Launch& launch : program.launches) count += launch.kernel.instructions.size();
+  return count;
+}
+
+TEST(Partition, AValueReadAtTwoIndicesIsNotInlinedWithoutEnd) {
+  for (const char* step : {"index_select(t{0}, 0, t{0})", "cat([t{0}, t{0}])", "cat([t{0}[1:], t{0}[:1]])"}) {
+    std::string text = "input t0: i64[N]\n";
+    for (int i = 0; i < 16; ++i) text += formatted("t{} = {}\n", i + 1, formatted(fmt::runtime(step), i));
+    EXPECT_LT(instructions_in(lowered(text + "output t16", {{"N", 4}})), 5000) << step;
+  }
+}
+
+TEST(Partition, ScalarsCountTowardsAKernelsParameters) {
+  std::string text = "input t0: f64[8]\n";
+  for (int i = 0; i < 600; ++i) text += formatted("scalar s{0}: f64\nt{1} = t{0} + s{0}\n", i, i + 1);
+  for (const lower::Launch& launch : lowered(text + "output t600").launches)
+    EXPECT_LT(launch.arguments.size(), 200);
+}
+
 /// The kernels of a softmax with every extent up to 5,000 on one axis. The quick run skips most long ones.
 std::size_t softmax_kernels(const char* varied, Dims dims) {
   const graph::Program program = text::parse(example("softmax"));

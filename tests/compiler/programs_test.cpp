@@ -85,6 +85,16 @@ TEST_P(Programs, ColumnSumsOfRaggedRowsVerify) {
   EXPECT_TRUE(verifies(shared_device(), workload("layer_norm_backward"), {.dims = {{"M", 5}, {"N", 1027}}}));
 }
 
+TEST_P(Programs, ASliceThatVanishesDoesNotChangeContraction) {
+  const auto result = [&](const char* extent) {
+    const std::string text =
+        formatted("input x: f32[4, {}]\ny = (x * x)[:, :64] + x[:, :64]\noutput y", extent);
+    return run_program(shared_device(), text, {.dims = extent == std::string("N") ? Dims{{"N", 64}} : Dims{}})
+        .outputs;
+  };
+  EXPECT_TRUE(result("N") == result("64"));
+}
+
 TEST_P(Programs, EmptyAndZeroDimensionalTensorsVerify) {
   const char* text = "input x: f32[M, N]\ninput s: f32[]\ny = sum(x * s, axes=1) + s\nz = s * 2\noutput y, z";
   for (const Dims& dims : {Dims{{"M", 0}, {"N", 3}}, Dims{{"M", 3}, {"N", 0}}})
@@ -171,6 +181,14 @@ TEST(OlderGpus, KeepLongRowsWithoutClusters) {
     EXPECT_TRUE(
         verifies(backend::open_device(device), workload("softmax"), {.dims = {{"M", 2}, {"N", 65536}}}))
         << device;
+}
+
+TEST(OlderGpus, ManyReductionsShareTheirSharedMemory) {
+  SUREFUSE_NEEDS_NVRTC();
+  const char* text =
+      "input x: bf16[600, 256]\na = var(x, 0)\nb = var(abs(x), 0)\nc = var(x * x, 0)\nd = var(relu(x), 0)\n"
+      "e = argmax(x, 0)\noutput a, b, c, d, e";
+  EXPECT_TRUE(verifies(backend::open_device("sim:sm_75"), text));
 }
 
 TEST_P(GpuTechniques, OffsetsPastTwoToThe31stAreRight) {
