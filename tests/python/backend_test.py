@@ -46,6 +46,13 @@ def test_cross_entropy_saves_its_logits_and_nothing_larger(randn, device):
     assert sum(saved.nbytes for saved in loss.grad_fn.saved_tensors) < 1.5 * logits.nbytes
 
 
+def test_the_gradient_of_cross_entropy_needs_no_sum(randn, device):
+    target = torch.tensor([3, -100, 0], device=device)
+    with new_report() as report:
+        assert_as_eager(functional.cross_entropy, (randn(3, 5, grad=True), target, randn(5).abs()))
+    assert "aten.sum.dim_IntList" not in report().regions[-1].operators
+
+
 def test_one_graph_serves_every_size(randn):
     def halves(x, scale, shift):
         first, second = x.flatten(0, 1).chunk(2, -1)

@@ -6,23 +6,28 @@ from torch import distributed, multiprocessing, nn
 import surefuse
 
 
-def make_model():
-    torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(8, 32), nn.GELU(), nn.LayerNorm(32), nn.Linear(32, 4), nn.Tanh())
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first, self.norm, self.second = nn.Linear(520, 520), nn.LayerNorm(520), nn.Linear(520, 520)
+
+    def forward(self, x):
+        return self.second(self.norm(nn.functional.gelu(self.first(x)))).tanh()
 
 
 def train(rank, store):
     timeout = datetime.timedelta(minutes=3)
     distributed.init_process_group("gloo", f"file://{store}", timeout, world_size=2, rank=rank)
-    eager, ours = make_model(), make_model()
-    # With such small buckets, Dynamo cuts the graph so that communication can overlap the backward pass.
-    parallel = nn.parallel.DistributedDataParallel(ours, bucket_cap_mb=1e-4)
+    eager, ours = Model(), Model()
+    # Each weight fills a bucket, and Dynamo cuts the graph there so that communication can overlap.
+    parallel = nn.parallel.DistributedDataParallel(ours, bucket_cap_mb=1)
     compiled = torch.compile(parallel, backend="surefuse", options={"strict": True})
     optimizers = [torch.optim.SGD(model.parameters(), lr=0.1) for model in (eager, ours)]
     for _ in range(3):
-        batch = torch.randn(2, 5, 8)
-        eager(batch).square().mean().backward()
-        compiled(batch[rank]).square().mean().backward()
+        batch = torch.randn(2, 5, 520)
+        eager(batch).square().sum(-1).mean().backward()
+        compiled(batch[rank]).square().sum(-1).mean().backward()
         torch.testing.assert_close(*([each.grad for each in model.parameters()] for model in (ours, eager)))
         for optimizer in optimizers:
             optimizer.step()

@@ -81,6 +81,7 @@ def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: A
         if all(user.op != "output" for user in node.users):
             node.replace_all_uses_with(node.args[0])
             joint.graph.erase_node(node)
+    nll_loss.remove_sums_over_classes(joint.graph)
     for value in compared_with_their_extremum(joint.graph):
         if value.op == "call_function" and value.meta.get("partitioner_tag") != "is_backward":
             value.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)

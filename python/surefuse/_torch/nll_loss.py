@@ -1,9 +1,13 @@
 """The negative log-likelihood loss, in operators that AOTAutograd knows to fuse with a softmax."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 
 from surefuse._torch.rules.losses import MEAN, NONE
+
+aten = torch.ops.aten
+
+_BACKWARDS = ("aten.nll_loss_backward.default", "aten.nll_loss2d_backward.default")
 
 
 def _targets(
@@ -47,3 +51,22 @@ def backward(
     slope = torch.where(counts, slope * weights, 0).to(x.dtype)
     positions = torch.arange(x.shape[axis], device=x.device).view(x.shape[axis], *[1] * (x.ndim - 1 - axis))
     return torch.where(positions == classes.unsqueeze(axis), slope.unsqueeze(axis), 0)
+
+
+def remove_sums_over_classes(graph: fx.Graph) -> None:
+    """The gradient of log-softmax sums that of the loss, of which one element a row is not zero.
+
+    With that element in place of the sum, cross-entropy's backward pass needs no reduction.
+    """
+    for node in graph.find_nodes(op="call_function", target=aten.sum.dim_IntList):
+        gradient = node.args[0]
+        if (
+            gradient.target is not aten.where.self
+            or str(gradient.meta.get("original_aten")) not in _BACKWARDS
+        ):
+            continue
+        rank = gradient.meta["val"].ndim
+        axes = [axis % max(rank, 1) for axis in node.args[1] or ()]
+        if axes == [min(rank - 1, 1)] and node.args[2:] == (True,) and not node.kwargs:
+            node.replace_all_uses_with(gradient.args[1])
+            graph.erase_node(node)
