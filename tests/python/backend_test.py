@@ -46,6 +46,30 @@ def test_cross_entropy_saves_its_logits_and_nothing_larger(randn, device):
     assert sum(saved.nbytes for saved in loss.grad_fn.saved_tensors) < 1.5 * logits.nbytes
 
 
+def test_the_gradient_of_logits_takes_their_place_unless_they_are_the_callers(randn, device):
+    def loss(x, weight):
+        return functional.cross_entropy(x @ weight, torch.arange(6, device=device))
+
+    arguments = randn(6, 8, grad=True), randn(8, 50, grad=True)
+    expected = torch.autograd.grad(loss(*arguments), arguments)
+    result = fuse(loss)(*arguments)
+    logits = next(saved for saved in result.grad_fn.saved_tensors if saved.shape == (6, 50))
+    torch.testing.assert_close(torch.autograd.grad(result, arguments), expected)
+    torch.testing.assert_close(logits.sum(1), torch.zeros(6, device=device))
+
+    own = randn(6, 50, grad=True)
+    before = own.detach().clone()
+    fuse(functional.cross_entropy)(own, torch.arange(6, device=device)).backward()
+    assert torch.equal(own, before)
+
+
+def test_a_retained_graph_keeps_what_it_saved(randn, device):
+    x, weight = randn(6, 8, grad=True), randn(8, 50)
+    result = fuse(lambda x: functional.cross_entropy(x @ weight, torch.arange(6, device=device)))(x)
+    first, second = (torch.autograd.grad(result, x, retain_graph=True)[0] for _ in range(2))
+    assert torch.equal(first, second)
+
+
 def test_the_gradient_of_cross_entropy_needs_no_sum(randn, device):
     target = torch.tensor([3, -100, 0], device=device)
     with new_report() as report:

@@ -10,7 +10,7 @@ from torch._dynamo.backends.common import aot_autograd
 
 from surefuse import _native, _report
 from surefuse._devices import Numerics
-from surefuse._torch import autograd, partition, rewrite, selection, sizes
+from surefuse._torch import autograd, donation, partition, rewrite, selection, sizes
 
 _OPTIONS = ("math", "fma", "strict")
 
@@ -32,6 +32,7 @@ def compile_graph(
     compiler = functools.partial(_compile_aten_graph, numerics=Numerics(**options), strict=strict)
     backend = aot_autograd(
         fw_compiler=compiler,
+        bw_compiler=functools.partial(compiler, is_backward=True),
         decompositions=autograd.decompositions(),
         partition_fn=autograd.split_forward_from_backward,
         keep_inference_input_mutations=True,
@@ -41,7 +42,12 @@ def compile_graph(
 
 
 def _compile_aten_graph(
-    module: fx.GraphModule, example_inputs: Sequence[Any], *, numerics: Numerics, strict: bool
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    numerics: Numerics,
+    strict: bool,
+    is_backward: bool = False,
 ) -> Callable[[list[Any]], Any]:
     start = time.perf_counter()
     graph = fx.Graph()  # AOTAutograd keeps its own, and may compile it again
@@ -55,6 +61,9 @@ def _compile_aten_graph(
         raise _native.Error(f"strict is set, and these operators would be left to PyTorch:{listed}")
     rewrite.add_seeds(graph, operations)
     schedule = partition.schedule(graph, operations, sources)
+    if is_backward:
+        groups = [item for item in schedule if isinstance(item, partition.Group)]
+        donation.overwrite_donated(donation.donated_inputs(graph), groups)
     function, regions = rewrite.build_function(module, graph, schedule, sources, numerics)
 
     for region in regions:

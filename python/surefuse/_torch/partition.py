@@ -34,6 +34,9 @@ class Group:
     outputs: list[fx.Node] = field(default_factory=list)
     # For an output that is used only through a view of all of it: that view, which is allocated in its place.
     views: dict[fx.Node, tuple[fx.Node, Operation]] = field(default_factory=dict)
+    overwritten: dict[fx.Node, fx.Node] = field(
+        default_factory=dict
+    )  # by an output: the input whose place it takes
 
 
 def schedule(

@@ -147,5 +147,7 @@ class Region:
         layout = layout_of(operation.result)
         if operation.kind is Kind.MUTATION:
             return self._positions[node.args[0]], layout
+        if node in self._group.overwritten:
+            return self._positions[self._group.overwritten[node]], layout
         allocated = layout_of(self._group.views[node][1].result) if node in self._group.views else layout
         return self._library.allocator(allocated, self._place), layout
