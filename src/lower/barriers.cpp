@@ -55,12 +55,22 @@ class BarrierInserter {
   }
 
  private:
+  /// A cluster has one barrier, which announcing the inboxes holds until they are awaited.
+  bool meets_cluster(Value value) const {
+    const ir::Instruction& instruction = kernel_[value];
+    return instruction.opcode == Opcode::Send ||
+           (instruction.opcode == Opcode::Barrier && instruction.scope == Scope::Cluster) ||
+           std::any_of(instruction.body.begin(), instruction.body.end(),
+                       [&](Value inner) { return meets_cluster(inner); });
+  }
+
   /// They open at once, so that by the first `Send` nobody has to wait for that.
   void open_inboxes() {
     ir::Block& body = kernel_.body;
-    const auto first = std::find_if(body.begin(), body.end(),
-                                    [&](Value value) { return kernel_[value].opcode == Opcode::Send; });
-    if (first == body.end()) return;
+    const auto first =
+        std::find_if(body.begin(), body.end(), [&](Value value) { return meets_cluster(value); });
+    if (std::none_of(first, body.end(), [&](Value value) { return kernel_[value].opcode == Opcode::Send; }))
+      return;
     body.insert(first, add_signal(kernel_, ir::Signal::AwaitInboxes));
     ir::Block opening;
     for (const Value value : body) {

@@ -21,8 +21,11 @@ Value Values::use(NodeId node) {
 Value Values::read(NodeId stage, int part) {
   const Value value = sources_.stages.at(stage).read(at_, part);
   if (!context_.schedule.is_by_hand) return value;
+  fuse::AxisSet axes = 0;
+  for (const Loop& loop : context_.schedule.buffered_loops(stage))
+    axes |= context_.schedule.tree[loop.axis].roots;
   const Value zero = builder_.constant({builder_.type_of(value).dtype, 0});
-  return builder_.where(indexer_.mask(at_.open_guards(context_.group[stage].axes)), value, zero);
+  return builder_.where(indexer_.mask(at_.open_guards(axes)), value, zero);
 }
 
 Value Values::compute(NodeId id) {

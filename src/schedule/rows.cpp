@@ -81,8 +81,10 @@ class RowScheduler {
 
  private:
   void finish_for_gpu(bool waits_in_shared) {
-    const bool is_bound_by_latency = streamed_ >= 0 || schedule_.sizes().is_small();
-    if (is_bound_by_latency && !waits_in_shared && !has_column_sums())
+    // Blocks of other sizes would be rounded down to too few.
+    const bool gains_by_registers =
+        streamed_ >= 0 || schedule_.sizes().is_small() || is_power_of_two(threads_);
+    if (gains_by_registers && !waits_in_shared && !has_column_sums())
       schedule_.resident_threads = kThreadsWithAmpleRegisters;
     if (streamed_ >= 0) load_in_batches(schedule_, nest_, streamed_, batch_);
     if (waits_in_shared && !has_column_sums() && length_ <= kLookaheadElements / kLeastRowsAhead)

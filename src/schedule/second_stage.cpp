@@ -67,10 +67,9 @@ class StageSplitter {
                                   : first_[node].loop_axes() == (first_[node].axes & first_[model].axes);
       if (late_[node] && !fits) {
         fail(
-            "'{}' is reduced across blocks, so its result cannot be used along the reduced axes in the same "
-            "kernel; "
-            "run that loop on threads or a cluster instead",
-            first_.name_of(model));
+            "{} is reduced across blocks, so its result cannot be used along the reduced axes in the same "
+            "kernel; run that loop on threads or a cluster instead",
+            first_.mention(model));
       }
     }
     // What the late nodes need besides is computed again, which a reduction that finished in the first kernel
@@ -79,8 +78,8 @@ class StageSplitter {
     for (NodeId node = std::ssize(late_) - 1; node >= 0; --node) {
       if (!needed_late_[node] || std::binary_search(spread.begin(), spread.end(), node)) continue;
       if (first_[node].kind == Kind::Reduce) {
-        fail("'{}' is reduced across blocks and '{}' is not, but they are used together",
-             first_.name_of(model), first_.name_of(node));
+        fail("{} is reduced across blocks and {} is not, but they are used together", first_.mention(model),
+             first_.mention(node));
       }
       for (const NodeId operand : first_[node].operands) needed_late_[operand] = true;
     }

@@ -175,6 +175,13 @@ TEST_P(GpuTechniques, VerifyAtFullRowLength) {
   }
 }
 
+TEST_P(GpuTechniques, ClusterBarriersAndInboxesMix) {
+  const char* text =
+      "input x: i8[2, 16384]\ny = sum(f32(x - max(x, axes=1, keepdims=true)), axes=1)\noutput y";
+  EXPECT_TRUE(uses(lowered(text), Opcode::LoadRemote) && uses(lowered(text), Opcode::Send));
+  EXPECT_TRUE(verifies(shared_device(), text));
+}
+
 TEST(OlderGpus, KeepLongRowsWithoutClusters) {
   SUREFUSE_NEEDS_NVRTC();
   for (const char* device : {"sim:sm_80", "sim:sm_75"})

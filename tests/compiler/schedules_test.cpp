@@ -128,6 +128,16 @@ TEST_P(HandSchedules, AReaderInOtherLoopsMeetsNothingUnwritten) {
   EXPECT_TRUE(verifies(shared_device(), text));
 }
 
+TEST_P(HandSchedules, DoNotDependOnAnInputBeingExpanded) {
+  const RunSetup expanded{.input_layouts = {{"x", {.strides = {1, 0}}}}};
+  for (const char* rest :
+       {"y = x % 3\noutput y\nschedule { y.split(1, 5); y.parallelize(2, unroll); x.cache(shared); "
+        "x.split(1, 3) }",
+        "y = rms_norm(x)\noutput y\nschedule { y.split(1, 2); y.parallelize(2, block) }"}) {
+    EXPECT_TRUE(verifies(shared_device(), formatted("input x: bf16[16, 32]\n{}", rest), expanded)) << rest;
+  }
+}
+
 TEST_P(HandSchedules, GiveTheBitsOfTheCpuUnderPortableMath) {
   const char* head =
       "input x: f32[M, N]\ns = sum(x, axes=1)\nt = var(flip(s, 0) * transpose(x), axes=0)\noutput s, "

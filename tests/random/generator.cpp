@@ -20,6 +20,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr std::int64_t kMostElements = 1'500'000;
+constexpr std::int64_t kLongestScheduled = 5001;
 constexpr int kMostRank = 5;
 
 std::vector<std::int64_t> symbols_of(const graph::Program& program, const RunSetup& setup) {
@@ -67,7 +68,10 @@ class Generator {
         case_.outputs.push_back(value.name);
     }
     choose_layouts();
-    for (int tries = chance(30) ? 3 + below(12) : 0; tries > 0; --tries) add_command();
+    // A legal schedule may have each block repeat a whole reduction, which is quadratic.
+    const bool is_short = std::all_of(case_.setup.dims.begin(), case_.setup.dims.end(),
+                                      [](const auto& entry) { return entry.second <= kLongestScheduled; });
+    for (int tries = is_short && chance(30) ? 3 + below(12) : 0; tries > 0; --tries) add_command();
     return std::move(case_);
   }
 

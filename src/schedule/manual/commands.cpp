@@ -76,7 +76,7 @@ class Interpreter {
         if (has_name_[operand] || is_named_result || !seen.insert(operand).second) continue;
         if (group_[operand].kind != Kind::Reduce) {
           pending.push_back(operand);
-        } else if (group_[operand].axes == group_[named].axes) {
+        } else if (group_[operand].axes == draft_.roots(draft_.wishes[named].loops)) {
           found.insert(operand);
         }
       }

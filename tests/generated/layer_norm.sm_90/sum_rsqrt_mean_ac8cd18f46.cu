@@ -288,7 +288,7 @@ SF_INFIX(-)
 SF_BINARY(operator*, times)
 SF_TERNARY(fma)
 
-extern "C" __global__ void __launch_bounds__(128) sum_rsqrt_mean_ac8cd18f46(
+extern "C" __global__ void __launch_bounds__(128, 4) sum_rsqrt_mean_ac8cd18f46(
     const bf16* __restrict__ x,
     const bf16* __restrict__ weight,
     const bf16* __restrict__ bias,

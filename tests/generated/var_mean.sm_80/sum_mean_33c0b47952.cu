@@ -273,7 +273,7 @@ SF_INFIX(+)
 SF_INFIX(-)
 SF_BINARY(operator*, times)
 
-extern "C" __global__ void __launch_bounds__(512) sum_mean_33c0b47952(
+extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_33c0b47952(
     const f64* __restrict__ x,
     f64* __restrict__ mean,
     f64* __restrict__ variance,
