@@ -90,7 +90,8 @@ DType Tensor::dtype() const { return value_of(*this).dtype(); }
 
 std::vector<Size> Tensor::shape() const {
   std::vector<Size> shape;
-  for (const graph::Expr& extent : value_of(*this).shape())
+  const graph::Value value = value_of(*this);
+  for (const graph::Expr& extent : value.shape())
     shape.push_back(Draft::wrap<Size>(Draft::of(*this), extent));
   return shape;
 }

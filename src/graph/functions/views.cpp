@@ -11,7 +11,8 @@ namespace surefuse::graph {
 namespace {
 
 Argument shape_of(const Call& call) {
-  const Shape& shape = call.tensor(0).shape();
+  const Value x = call.tensor(0);
+  const Shape& shape = x.shape();
   return Argument::list({shape.begin(), shape.end()});
 }
 
