@@ -14,11 +14,17 @@ Expr compound(Compound::Kind kind, const Expr& left, const Expr& right) {
   return Expr(Atom{{}, std::make_shared<const Compound>(Compound{kind, left, right})});
 }
 
+/// The least integer over -1 does not fit, and the processor would trap.
+std::int64_t checked_floor_quotient(std::int64_t a, std::int64_t b) {
+  return b == -1 ? checked_mul(a, -1) : floor_quotient(a, b);
+}
+
 std::optional<Term> exact_div(const Term& a, const Term& b) {
+  const std::int64_t coefficient = checked_floor_quotient(a.coefficient, b.coefficient);
   if (a.coefficient % b.coefficient != 0) return std::nullopt;
   if (!std::includes(a.factors.begin(), a.factors.end(), b.factors.begin(), b.factors.end()))
     return std::nullopt;
-  Term quotient{{}, a.coefficient / b.coefficient};
+  Term quotient{{}, coefficient};
   std::set_difference(a.factors.begin(), a.factors.end(), b.factors.begin(), b.factors.end(),
                       std::back_inserter(quotient.factors));
   return quotient;
@@ -115,7 +121,8 @@ std::int64_t evaluate(const Atom& atom, std::span<const std::int64_t> symbols) {
   }
   const std::int64_t left = evaluate(atom.compound->left, symbols);
   const std::int64_t right = evaluate(atom.compound->right, symbols);
-  if (atom.compound->kind == Compound::Kind::FloorDiv) return right == 0 ? 0 : floor_quotient(left, right);
+  if (atom.compound->kind == Compound::Kind::FloorDiv)
+    return right == 0 ? 0 : checked_floor_quotient(left, right);
   return atom.compound->kind == Compound::Kind::Min ? std::min(left, right) : std::max(left, right);
 }
 

@@ -135,7 +135,7 @@ Argument call(Builder& builder, std::string_view function, std::span<const Argum
   const std::vector<Argument> arguments = bind(callee, positional, keywords);
   const Builder::Checkpoint checkpoint = builder.checkpoint();
   try {
-    if (auto folded = fold_numbers(function, arguments)) return *folded;
+    if (auto folded = fold_numbers(builder, function, arguments)) return *folded;
     return callee.body(Call(builder, callee, arguments));
   } catch (const Error& error) {
     builder.roll_back(checkpoint);

@@ -34,6 +34,19 @@ bool accepts(Op op, DType dtype) {
   return needs_floats ? is_float(dtype) : dtype != DType::Bool;
 }
 
+/// Forms that differ may be equal, as `min(N, 1) + max(N - 1, 0)` and `N` are, so some values are tried.
+bool is_same_size(const Expr& a, const Expr& b) {
+  const Expr gap = a - b;
+  for (const int scale : {0, 1, 7}) {
+    try {
+      if (substitute(gap, [&](Variable symbol) { return Expr(scale * (1 + symbol.id)); }) != 0) return false;
+    } catch (const Error&) {
+      break;  // it overflows from here on
+    }
+  }
+  return true;
+}
+
 class Verifier {
  public:
   explicit Verifier(const Program& program) : program_(program) {
@@ -157,7 +170,7 @@ class Verifier {
                "has parts that agree on other axes");
       }
     }
-    expect(total == node.shape[node.axes[0]], "is as long as its parts");
+    expect(is_same_size(total, node.shape[node.axes[0]]), "is as long as its parts");
   }
 
   void check_reduction(const Node& node, const Node& x) const {

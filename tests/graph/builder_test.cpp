@@ -86,6 +86,15 @@ TEST(Graphs, TheVerifierRefusesABrokenOne) {
   }
 }
 
+TEST(Graphs, TheVerifierSeesThatTwoSidesOfACutMakeTheWhole) {
+  graph::Program roll = text::parse("input x: f32[N]\ny = cat([x[1:], x[:1]])\noutput y");
+  EXPECT_EQ(spell_type(roll, roll.outputs[0].value), "f32[N]");
+  EXPECT_NO_THROW(graph::verify(roll));
+  graph::Expr& extent = roll.nodes.back().shape[0];
+  extent = maximum(extent, 1);
+  EXPECT_THROW(graph::verify(roll), InternalError);
+}
+
 TEST(Graphs, HaveALimitOnOperations) {
   graph::Builder builder("p");
   const graph::Node copy{.op = graph::Op::Copy, .operands = {builder.scalar("x", DType::F32)}};

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <limits>
 #include <random>
 
 #include "graph/binding.h"
@@ -39,6 +40,9 @@ TEST(Sizes, EqualPolynomialsCompareEqual) {
 TEST(Sizes, AnOverflowIsAnError) {
   EXPECT_THROW(kM * (std::int64_t{1} << 62) * 2, Error);
   EXPECT_THROW(evaluate(kM * kM, std::array{std::int64_t{1} << 32}), Error);
+  const Expr least = std::numeric_limits<std::int64_t>::min();
+  EXPECT_THROW(floor_div(least, 1 - kM), Error);
+  EXPECT_THROW(evaluate(floor_div(least, kM * kM - 1), std::array{std::int64_t{0}}), Error);
 }
 
 /// An expression, and its value when worked out with no simplification.
@@ -114,6 +118,15 @@ TEST(Binding, SaysWhichShapeIsWrongAndWhy) {
   EXPECT_THAT(refusal("input x: f32[N]; y = zeros([N - 2])", {{1}}), HasSubstr("cannot be negative"));
   EXPECT_THAT(refusal("input x: f32[N]; y = x[:, None] * x", {{1 << 30}}),
               HasSubstr("at most 2^59 elements"));
+}
+
+TEST(Binding, ADivisorWhoseSignIsOpenMustNotBeNegative) {
+  for (const char* source :
+       {"input x: f32[N]; y = max(7 // (N - 5), 0)", "input x: f32[N]; y = 7 % (N - 5)"}) {
+    EXPECT_THAT(solve(source, {{6}}), ElementsAre(6));
+    EXPECT_THAT(refusal(source, {{3}}), HasSubstr("cannot be negative, but 0 <= N - 5 does not hold"));
+  }
+  EXPECT_THAT(solve("input x: f32[N]; y = 7 // -N + N % -2", {{3}}), ElementsAre(3));
 }
 
 TEST(Binding, AMisspeltSymbolGetsASuggestion) {

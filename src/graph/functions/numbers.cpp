@@ -8,9 +8,12 @@
 namespace surefuse::graph {
 namespace {
 
-Expr floor_divide(const Expr& a, const Expr& b) {
+/// The algebra of sizes takes a divisor to be positive, so one whose sign is open becomes a requirement.
+Expr floor_divide(Builder& builder, const Expr& a, const Expr& b) {
   if (b == 0) fail("the divisor is zero");
-  return is_never_negative(-b) ? floor_div(-a, -b) : floor_div(a, b);
+  if (is_never_negative(-b)) return floor_div(-a, -b);
+  builder.require(0, Requirement::Relation::AtMost, b, "a size that divides another cannot be negative");
+  return floor_div(a, b);
 }
 
 std::optional<Expr> power(const Expr& base, const Expr& exponent) {
@@ -19,12 +22,12 @@ std::optional<Expr> power(const Expr& base, const Expr& exponent) {
   return element_count(Shape(*count, base));
 }
 
-std::optional<Expr> fold_sizes(std::string_view function, const Expr& a, const Expr& b) {
+std::optional<Expr> fold_sizes(Builder& builder, std::string_view function, const Expr& a, const Expr& b) {
   if (function == "add") return a + b;
   if (function == "sub") return a - b;
   if (function == "mul") return a * b;
-  if (function == "floor_divide") return floor_divide(a, b);
-  if (function == "remainder") return a - b * floor_divide(a, b);
+  if (function == "floor_divide") return floor_divide(builder, a, b);
+  if (function == "remainder") return a - b * floor_divide(builder, a, b);
   if (function == "pow") return power(a, b);
   if (function == "min" || function == "minimum") return minimum(a, b);
   if (function == "max" || function == "maximum") return maximum(a, b);
@@ -49,12 +52,13 @@ std::optional<Argument> fold_one(std::string_view function, const Argument& x) {
 
 }  // namespace
 
-std::optional<Argument> fold_numbers(std::string_view function, std::span<const Argument> arguments) {
+std::optional<Argument> fold_numbers(Builder& builder, std::string_view function,
+                                     std::span<const Argument> arguments) {
   if (arguments.size() < 2) return fold_one(function, arguments.front());
   const Argument& a = arguments[0];
   const Argument& b = arguments[1];
   if (a.as<Expr>() != nullptr && b.as<Expr>() != nullptr) {
-    if (const std::optional<Expr> size = fold_sizes(function, *a.as<Expr>(), *b.as<Expr>())) {
+    if (const std::optional<Expr> size = fold_sizes(builder, function, *a.as<Expr>(), *b.as<Expr>())) {
       check_complexity(*size);
       return *size;
     }

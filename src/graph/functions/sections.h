@@ -13,6 +13,7 @@ std::vector<Function> indexing_functions();
 std::vector<Function> creation_functions();
 
 /// Arithmetic on literals and sizes, which gives a literal or a size as it would in Python, and adds no node.
-std::optional<Argument> fold_numbers(std::string_view function, std::span<const Argument> arguments);
+std::optional<Argument> fold_numbers(Builder& builder, std::string_view function,
+                                     std::span<const Argument> arguments);
 
 }  // namespace surefuse::graph
