@@ -35,7 +35,7 @@ class Program {
   std::vector<Parameter> inputs() const;
   std::vector<Parameter> outputs() const;
   /// The symbolic extents, in order of first use.
-  const std::vector<std::string>& symbols() const;
+  std::vector<std::string> symbols() const;
 
  private:
   friend struct graph::Access;

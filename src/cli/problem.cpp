@@ -4,12 +4,11 @@
 
 #include "cli/given_inputs.h"
 #include "cli/values.h"
+#include "graph/access.h"
 #include "graph/binding.h"
 #include "runtime/executable.h"
 #include "support/error.h"
-#include "support/files.h"
 #include "support/numbers.h"
-#include "text/parse.h"
 
 namespace surefuse::cli {
 namespace {
@@ -39,7 +38,11 @@ std::vector<std::int64_t> bind_symbols(const Problem& problem, const Options& op
         std::erase(open, program.symbols[symbol.id]);
     }
   }
-  if (open.empty()) return binder.solve();
+  try {
+    return binder.solve();  // requirements may settle the open ones
+  } catch (const Error&) {
+    if (open.empty()) throw;
+  }
 
   const std::string names = join(open, ", ");
   if (unbound == Unbound::Refuse) {
@@ -63,7 +66,7 @@ Problem load_problem(const Options& options, Unbound unbound, const Console& con
   const auto seed = parse_number<std::uint64_t>(options.seed);
   if (!seed) fail("--seed needs a whole number of at least 0, but got '{}'", options.seed);
   problem.seed = *seed;
-  problem.program = text::parse(read_file(options.program), options.program);
+  problem.program = graph::Access::graph_of(Program::load(options.program));
   problem.given = read_given_inputs(problem.program, options.inputs);
   problem.symbols = bind_symbols(problem, options, unbound, console);
   return problem;
@@ -80,8 +83,8 @@ std::shared_ptr<backend::Device> chosen_device(const Options& options) {
   if (options.device == "sim") return backend::open_device("sim:" + target.name);
   auto device = backend::open_device(options.device.empty() && !target.is_gpu() ? "cpu" : options.device);
   if (device->target().name != target.name) {
-    fail("device {} runs code for {}, and not for --target {}; --device sim runs any CUDA target",
-         device->name(), device->target().name, target.name);
+    fail("device {} runs code for {}, and not for --target {}; --device sim runs any GPU's", device->name(),
+         device->target().name, target.name);
   }
   return device;
 }

@@ -9,12 +9,13 @@
 
 namespace surefuse {
 
-bool Descriptor::read_all(std::string& bytes) const {
+bool Descriptor::read_all(std::string& bytes, size_t most) const {
   struct stat status {};
   if (fstat(descriptor_, &status) != 0) return false;
-  // With one byte to spare, the end of a file is found without growing the string.
-  bytes.resize(std::max<size_t>(S_ISREG(status.st_mode) ? status.st_size + 1 : 0, 4096));
-  for (size_t filled = 0;; bytes.resize(2 * filled)) {
+  size_t filled = 0;
+  for (size_t known = S_ISREG(status.st_mode) ? status.st_size : 0; known <= most; known = filled) {
+    // With one byte to spare, the end of a file is found without growing the string.
+    bytes.resize(std::min(std::max({known + 1, 2 * filled, size_t{4096}}), most + 1));
     const std::optional<size_t> count = read_up_to(bytes.data() + filled, bytes.size() - filled);
     if (!count) return false;
     filled += *count;
@@ -23,6 +24,8 @@ bool Descriptor::read_all(std::string& bytes) const {
       return true;
     }
   }
+  errno = EFBIG;
+  return false;
 }
 
 std::optional<size_t> Descriptor::read_up_to(char* bytes, size_t count) const {

@@ -10,7 +10,6 @@ namespace surefuse::text {
 namespace {
 
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";  // as in code copied from a web page
-constexpr std::size_t kMaxSourceBytes = std::size_t{1} << 30;
 constexpr std::size_t kContext = 100;  // bytes of a long line that are shown on each side of the caret
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -53,10 +52,12 @@ std::string excerpt(std::string_view source, std::size_t offset) {
 
 }  // namespace
 
+void refuse_long_source(const std::string& source_name) {
+  throw LocatedError(formatted("{}:1:1: error: a program may have at most 1 GiB of text", source_name));
+}
+
 Lexer::Lexer(std::string_view source, std::string source_name) : source_name_(std::move(source_name)) {
-  if (source.size() > kMaxSourceBytes) {
-    throw LocatedError(formatted("{}:1:1: error: a program may have at most 1 GiB of text", source_name_));
-  }
+  if (source.size() > kMaxSourceBytes) refuse_long_source(source_name_);
   source_ = text_ = as_utf8(source);
   current_ = scan();
   second_ = scan();

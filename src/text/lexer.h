@@ -35,6 +35,9 @@ class LocatedError : public Error {
   using Error::Error;
 };
 
+constexpr std::size_t kMaxSourceBytes = std::size_t{1} << 30;
+[[noreturn]] void refuse_long_source(const std::string& source_name);
+
 class Lexer {
  public:
   Lexer(std::string_view source, std::string source_name);

@@ -1,9 +1,15 @@
 // The public `Program`. It lives here because it parses and prints.
 #include "surefuse/program.h"
 
+#include <fcntl.h>
+
+#include <cerrno>
+
 #include "graph/access.h"
 #include "graph/binding.h"
+#include "support/descriptor.h"
 #include "support/files.h"
+#include "text/lexer.h"
 #include "text/parse.h"
 #include "text/print.h"
 
@@ -28,7 +34,13 @@ Program Program::parse(std::string_view text, std::string name) {
   return graph::Access::wrap(text::parse(text, std::move(name)));
 }
 
-Program Program::load(const std::string& path) { return parse(read_file(path), path); }
+Program Program::load(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string source;
+  if (file.is_open() && file.read_all(source, text::kMaxSourceBytes)) return parse(source, path);
+  if (errno == EFBIG) text::refuse_long_source(path);
+  fail_to("read", path, errno);
+}
 
 std::string Program::text() const { return text::print(*graph_); }
 
@@ -36,6 +48,6 @@ std::vector<Parameter> Program::inputs() const { return parameters_of(*graph_, g
 
 std::vector<Parameter> Program::outputs() const { return parameters_of(*graph_, graph_->outputs, false); }
 
-const std::vector<std::string>& Program::symbols() const { return graph_->symbols; }
+std::vector<std::string> Program::symbols() const { return graph_->symbols; }
 
 }  // namespace surefuse

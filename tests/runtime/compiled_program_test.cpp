@@ -1,10 +1,13 @@
 #include <gmock/gmock.h>
+#include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <new>
+#include <thread>
 
+#include "support/format.h"
 #include "surefuse/program.h"
 #include "surefuse/runtime.h"
 #include "testing/environment.h"
@@ -44,6 +47,11 @@ TEST(CompiledProgram, RunsOnTheCallersVectors) {
   const Buffer backwards(&a.back(), DType::F32, {3}, {-1});
   compiled.run({forwards, backwards, 10}, {Buffer(y.data(), DType::F32, {3})});
   EXPECT_THAT(y, ElementsAre(13, 22, 31));
+}
+
+TEST(CompiledProgram, PicksNoDeviceByItself) {
+  EXPECT_THAT(error_of([] { CompiledProgram(Program::parse(kScaledAdd), {.device = ""}); }),
+              HasSubstr("the device has no name"));
 }
 
 TEST(CompiledProgram, GivesOutputTypesWithoutPointers) {
@@ -114,6 +122,32 @@ TEST(CompiledProgram, ARepeatedCallAllocatesNothing) {
   EXPECT_GT(allocations_to_run(), 0);
   EXPECT_EQ(allocations_to_run(), 0);
   EXPECT_THAT(x, ElementsAre(4, 8, 12));
+}
+
+TEST(CompiledProgram, AMillionCallsWithATemporaryLeakNothing) {
+  const CompiledProgram compiled(Program::parse("input x: i32[3]\ny = x[::-1] + 1\noutput y"));
+  std::vector<std::int32_t> x{0, 1, 2};
+  const Buffer both(x.data(), DType::I32, {3});
+  const std::vector<Argument> inputs{both};
+  compiled.run(inputs, {both});
+  const std::size_t before = mallinfo2().uordblks;
+  for (int call = 1; call < 1'000'000; ++call) compiled.run(inputs, {both});
+  EXPECT_LE(mallinfo2().uordblks, before);
+  EXPECT_THAT(x, ElementsAre(1'000'000, 1'000'001, 1'000'002));
+}
+
+TEST(CompiledProgram, ManyThreadsCompileProgramsOfTheirOwnAtOnce) {
+  const test::ScopedVariable off("SUREFUSE_CACHE", "off");
+  std::vector<std::int32_t> results(4);
+  std::vector<std::thread> threads(results.size());
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    threads[i] = std::thread([&results, i] {
+      const CompiledProgram compiled(Program::parse(formatted("scalar k: i32\ny = k * {}\noutput y", i + 2)));
+      compiled.run({10}, {Buffer(&results[i], DType::I32, {})});
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_THAT(results, ElementsAre(20, 30, 40, 50));
 }
 
 }  // namespace

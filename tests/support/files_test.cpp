@@ -1,11 +1,13 @@
 #include "support/files.h"
 
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 
 #include "support/descriptor.h"
@@ -52,6 +54,35 @@ TEST(Files, AFailedWriteKeepsTheOldContentsAndLeavesNothingElse) {
   EXPECT_THAT(message, HasSubstr("File too large"));
   EXPECT_EQ(read_file(folder / "file"), "old");
   EXPECT_THAT(list_folder(folder.path()), ElementsAre("file"));
+}
+
+TEST(Files, ASignalInTheMiddleOfAWriteLeavesOnlyTheOldContents) {
+  const TemporaryFolder folder;
+  write_file(folder / "file", "old");
+  const auto write_until_stopped = [&] {
+    std::signal(SIGXFSZ, [](int) {
+      abandon_unfinished_files();
+      _exit(7);
+    });
+    const rlimit small{10, 10};
+    setrlimit(RLIMIT_FSIZE, &small);
+    write_file(folder / "file", std::string(100, 'x'));
+  };
+  EXPECT_EXIT(write_until_stopped(), ::testing::ExitedWithCode(7), "");
+  EXPECT_THAT(list_folder(folder.path()), ElementsAre("file"));
+  EXPECT_EQ(read_file(folder / "file"), "old");
+}
+
+TEST(Files, AreReadNoFurtherThanALimit) {
+  const TemporaryFolder folder;
+  write_file(folder / "file", "12345");
+  std::string bytes;
+  const auto reads = [&](const std::string& path, std::size_t most) {
+    return Descriptor(open(path.c_str(), O_RDONLY)).read_all(bytes, most);
+  };
+  EXPECT_TRUE(reads(folder / "file", 5) && bytes == "12345");
+  EXPECT_TRUE(!reads(folder / "file", 4) && errno == EFBIG);
+  EXPECT_TRUE(!reads("/dev/zero", 100'000) && errno == EFBIG);
 }
 
 TEST(Files, ReplacingOneKeepsItsLinksAndPermissions) {

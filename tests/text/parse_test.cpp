@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "graph/limits.h"
 #include "support/files.h"
@@ -216,6 +218,30 @@ TEST(Limits, NestingHasOne) {
   for (const char* opening : {"(", "[", "-", "x[", "x ** "}) {
     EXPECT_THAT(error_in("input x: f32[]\ny = " + repeated(opening, 100000)), HasSubstr("may nest at most"));
   }
+}
+
+TEST(Limits, ListsHaveOneHoweverTheyAreNested) {
+  EXPECT_NO_THROW(parse("a = [[[[1]]]]\ny = a[0][0][0][0]\noutput y"));
+  EXPECT_THAT(error_in("a = [[[[[1]]]]]"), StartsWith("p.fuse:1:5: error: lists may nest at most 4 deep"));
+  EXPECT_THAT(error_in("a = [[[[1]]]]\nb = [a, a]"), StartsWith("p.fuse:2:5: error: lists may nest at most"));
+}
+
+TEST(Limits, ATextPastItsOwnIsRefusedUnread) {
+  const std::size_t size = kMaxSourceBytes + 1;
+  void* unreadable = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(unreadable, MAP_FAILED);
+  EXPECT_THAT(test::error_of([&] {
+                Program::parse({static_cast<const char*>(unreadable), size});
+              }),
+              HasSubstr("at most 1 GiB of text"));
+  munmap(unreadable, size);
+
+  const TemporaryFolder folder;
+  const std::string sparse = folder / "huge.fuse";
+  write_file(sparse, "");
+  ASSERT_EQ(truncate(sparse.c_str(), off_t{1} << 40), 0);
+  EXPECT_THAT(test::error_of([&] { Program::load(sparse); }),
+              HasSubstr("huge.fuse:1:1: error: a program may have at most 1 GiB of text"));
 }
 
 TEST(Limits, ALongSumIsNotNesting) {
