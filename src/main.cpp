@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 
@@ -9,6 +10,8 @@
 #include "support/error.h"
 
 int main(int count, char** arguments) {
+  std::signal(SIGXFSZ, SIG_IGN);  // a write past the limit on a file's size fails like one to a full disk
+  std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, no child's status could be read
   surefuse::cli::clean_up_when_interrupted();
   const surefuse::cli::Console console{
       .out =

@@ -25,8 +25,6 @@ void wait_and_die(sigset_t signals) {
 }  // namespace
 
 void clean_up_when_interrupted() {
-  std::signal(SIGXFSZ,
-              SIG_IGN);  // a write past the limit on a file's size then fails like one to a full disk
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {

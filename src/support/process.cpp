@@ -48,13 +48,16 @@ pid_t start(const std::vector<std::string>& command, const std::vector<std::stri
   const std::vector<char*> arguments = pointers_to(command);
   const std::vector<char*> variables = pointers_to(environment);
 
-  // The child must hear Ctrl-C, even if this thread leaves signals to another.
+  // Whatever this thread does with signals, the child must hear Ctrl-C, and of its own children's ends.
   sigset_t none;
   sigemptyset(&none);
+  sigset_t restored = none;
+  sigaddset(&restored, SIGCHLD);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  posix_spawnattr_setsigdefault(&attributes, &restored);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -86,7 +89,8 @@ ProcessResult run_process(const std::vector<std::string>& command,
   ProcessResult result;
   if (!reader.read_all(result.output)) result.output.clear();
   int status = 0;
-  while (waitpid(child, &status, 0) < 0) {
+  // A host that ignores SIGCHLD, as many servers do, is told no status. It then counts as 0.
+  while (waitpid(child, &status, 0) < 0 && errno != ECHILD) {
     if (errno != EINTR) fail_to_run(command[0], errno);
   }
   result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <csignal>
+
 #include "testing/errors.h"
 
 namespace surefuse {
@@ -19,6 +21,14 @@ TEST(Process, GivesItsStatusAndBothOutputs) {
 
 TEST(Process, MayWriteMoreThanAPipeHolds) {
   EXPECT_EQ(run_process({"head", "-c", "1000000", "/dev/zero"}).output.size(), 1'000'000);
+}
+
+TEST(Process, RunsInAHostThatIgnoresItsChildren) {
+  const auto handler = std::signal(SIGCHLD, SIG_IGN);
+  std::string output;
+  EXPECT_NO_THROW(output = run_process({"timeout", "60", "echo", "done"}).output);
+  std::signal(SIGCHLD, handler);
+  EXPECT_EQ(output, "done\n");
 }
 
 TEST(Process, ThatIsMissingIsAnError) {
