@@ -31,6 +31,7 @@ constexpr Flag kFlags[] = {
     {Toolchain::Hiprtc, "-ffp-contract=off"},
     {Toolchain::Hiprtc, "-fno-gpu-flush-denormals-to-zero"},
     {Toolchain::Hiprtc, "-fhip-fp32-correctly-rounded-divide-sqrt"},
+    {Toolchain::Hiprtc, "-fuse-cuid=none"},  // or a symbol is named after a random temporary folder
 
     // GCC and Clang spell all of these alike.
     {Toolchain::Host, "-std=c++17"},

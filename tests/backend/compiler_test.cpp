@@ -103,6 +103,12 @@ TEST(CudaCompiler, MakesPtxForTheTargetWithoutContracting) {
               AllOf(HasSubstr(".target sm_80"), HasSubstr("mul.rn.f32"), Not(HasSubstr("fma"))));
 }
 
+TEST(CudaCompiler, KeepsTheWorkingDirectoryOutOfPtx) {
+  SUREFUSE_NEEDS_NVRTC();
+  EXPECT_THAT(compiler_for("sm_80")->compile("f", kCudaSource, Format::Ptx).code,
+              HasSubstr(".file\t1 \"f.cu\"\n"));
+}
+
 TEST(CudaCompiler, ReportsABinarysRegisters) {
   SUREFUSE_NEEDS_NVRTC();
   const Compiled compiled = compiler_for("sm_90")->compile("f", kCudaSource, Format::Binary);

@@ -11,7 +11,12 @@
 #include "hip/tools.h"
 #include "hip_stand_in/stand_in.h"
 #include "runtime/executable.h"
+#include "runtime/observe/replay.h"
+#include "testing/command.h"
+#include "testing/devices.h"
+#include "testing/environment.h"
 #include "testing/errors.h"
+#include "testing/files.h"
 #include "text/parse.h"
 
 #ifdef SUREFUSE_HAS_HIP_HEADER
@@ -25,6 +30,7 @@ namespace surefuse::backend::hip {
 namespace {
 
 using test::error_of;
+using test::ScopedVariable;
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -140,6 +146,87 @@ TEST_F(HipDevice, CompilesLoadsAndLaunchesAProgram) {
   EXPECT_EQ(std::memcmp(gpu.launches[0].parameters.data(), addresses.data(), sizeof addresses), 0);
   EXPECT_EQ(gpu.launches[0].geometry[3] % 64, 0);
   EXPECT_EQ(gpu.launches[1].kernel, "surefuse_copy");
+}
+
+class HipRuns : public HipDevice {
+ protected:
+  void SetUp() override { SUREFUSE_NEEDS(test::missing_hiprtc()); }
+
+  /// The stand-in runs no code, so the output holds the right values from the start.
+  static runtime::Statistics run() {
+    const std::shared_ptr<Device> device = open();
+    runtime::Executable executable(text::parse("input x: u8[4]\ny = x + 1\noutput y"), device, {});
+    const Memory x(*device, 4);
+    const Memory y(*device, 4);
+    device->upload(x.data(), "abcd", 4);
+    device->upload(y.data(), "bcde", 4);
+    executable.run({Buffer(x.data(), DType::U8, {4})}, {Buffer(y.data(), DType::U8, {4})});
+    return executable.statistics();
+  }
+
+  static std::string by_hand(const std::string& kernel) {
+    return "extern \"C\" __global__ void " + kernel + "(const char* x, char* y) { *y = *x; }";
+  }
+
+  static std::string compiled(const std::string& kernel) {
+    return open_compiler(plan::find_target("gfx942"))->compile(kernel, by_hand(kernel), Format::Binary).code;
+  }
+
+  bool loaded_last(const std::string& code) const {
+    return std::equal(code.begin(), code.end(), gpu.loaded.back());
+  }
+
+  TemporaryFolder folder;
+};
+
+TEST_F(HipRuns, TakeCachedCodeWithoutHiprtcButOnlyForTheSameGpu) {
+  const ScopedVariable place("SUREFUSE_CACHE_DIR", folder.path());
+  const ScopedVariable enabled("SUREFUSE_CACHE", "on");
+  EXPECT_EQ(run().kernels_from_cache, 0);
+  EXPECT_EQ(run().kernels_from_cache, 1);
+  const ScopedVariable missing("SUREFUSE_HIPRTC", folder / "none.so");
+  EXPECT_EQ(run().kernels_from_cache, 1);
+  EXPECT_THAT(gpu.loaded, ::testing::Each(gpu.loaded.at(0))) << "equal code is kept at one address";
+  gpu.architecture = "gfx90a";
+  EXPECT_THAT(error_of(run), HasSubstr("SUREFUSE_HIPRTC"));
+}
+
+TEST_F(HipRuns, TakeASourceOrACodeObjectAsAReplacement) {
+  run();
+  const std::string kernel = gpu.launches.at(0).kernel;
+  const std::string object = compiled(kernel);
+  for (const auto& [extension, bytes] : {std::pair(".hip", by_hand(kernel)), std::pair(".hsaco", object)}) {
+    const TemporaryFolder native;
+    write_file(native / (kernel + extension), bytes);
+    write_file(native / (kernel + ".json"), R"({"version": 1, "grid": [3, 2], "block": [64, 4]})");
+    const ScopedVariable place("SUREFUSE_NATIVE_DIR", native.path());
+    run();
+    EXPECT_TRUE(loaded_last(object)) << extension;
+    EXPECT_THAT(gpu.launches.back().geometry, ElementsAre(3, 2, 1, 64, 4, 1, 0));
+  }
+
+  write_file(folder / (kernel + ".hsaco"), object.substr(0, object.size() / 2));
+  const ScopedVariable place("SUREFUSE_NATIVE_DIR", folder.path());
+  EXPECT_THAT(error_of(run), HasSubstr("cut short"));
+}
+
+TEST_F(HipRuns, GiveTheSameCodeObjectEachTime) { EXPECT_TRUE(compiled("k") == compiled("k")); }
+
+TEST_F(HipRuns, LeaveDumpsThatTheGpuAndTheSimulatorReplay) {
+  SUREFUSE_NEEDS_NVRTC();
+  {
+    const ScopedVariable place("SUREFUSE_DUMP_DIR", folder.path());
+    run();
+  }
+  const files::DumpedLaunch launch = files::read_manifest(folder.path()).value().at(0);
+  EXPECT_EQ(read_file(folder / launch.name_of(launch.arguments.at(0)).file_name()), "abcd");
+  EXPECT_THAT(read_file(folder / (launch.kernel + ".gfx942.hip")), HasSubstr(launch.kernel));
+
+  const std::shared_ptr<Device> device = open();
+  EXPECT_EQ(runtime::Replay(folder.path(), launch, std::nullopt, *device).run().contents.at(0), "abcd");
+  EXPECT_EQ(gpu.launches.at(1).geometry, gpu.launches.at(0).geometry);
+  EXPECT_THAT(test::run_surefuse({"replay", folder.path(), "--device", "sim"}).out,
+              HasSubstr("the same as the dump"));
 }
 
 #if defined(SUREFUSE_HAS_HIP_HEADER) && HIP_VERSION_MAJOR >= 6

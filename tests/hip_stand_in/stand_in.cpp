@@ -89,6 +89,7 @@ Result hipGetDevicePropertiesR0600(DeviceProperties* properties, int gpu) SERVE(
 
 Result hipModuleLoadData(ihipModule_t** module, const void* code) SERVE(
   *module = static_cast<ihipModule_t*>(const_cast<void*>(code));
+  state.loaded.push_back(static_cast<const char*>(code));
   return may_call_during_capture() && std::strncmp(static_cast<const char*>(code), "\177ELF", 4) == 0)
 
 Result hipModuleGetFunction(ihipModuleSymbol_t** function, ihipModule_t* module, const char* name) SERVE(

@@ -30,6 +30,7 @@ struct StandIn {
   int last_error = 0;
   void* capturing = nullptr;  // the stream
   std::vector<std::string> calls;
+  std::vector<const char*> loaded;  // each module's code
   std::vector<Launch> launches;
   std::set<void*> alive;  // memory, pools, streams, graphs and events
 };

@@ -32,6 +32,14 @@ void read_log(const std::string& log, Compiled& compiled) {
   }
 }
 
+/// NVRTC puts the working directory before the file's name in the line information.
+void drop_source_folder(std::string& ptx, const std::string& file_name) {
+  const std::size_t slash = ptx.rfind("/" + file_name + "\"\n");
+  if (slash == std::string::npos) return;
+  const std::size_t quote = ptx.find('"', ptx.rfind('\n', slash) + 1);
+  if (quote < slash) ptx.erase(quote + 1, slash - quote);
+}
+
 class CudaCompiler final : public Compiler {
  public:
   explicit CudaCompiler(const plan::Target& target) : architecture_(target.name) {
@@ -55,6 +63,7 @@ class CudaCompiler final : public Compiler {
     if (format == Format::Source) return {source};
     Nvrtc::Result result = nvrtc_.compile(name + ".cu", source, flags(format));
     Compiled compiled{std::move(format == Format::Ptx ? result.ptx : result.cubin)};
+    if (format == Format::Ptx) drop_source_folder(compiled.code, name + ".cu");
     read_log(result.log, compiled);
     return compiled;
   }
