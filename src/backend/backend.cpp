@@ -18,7 +18,6 @@ int parse_ordinal(std::string_view text) {
   return ordinal;
 }
 
-/// An AMD GPU that is no target of ours, as in many laptops, counts as none.
 std::shared_ptr<Device> open_hip_or_cpu_device() {
   try {
     return open_hip_device(hip::open_runtime(), 0);
@@ -27,10 +26,12 @@ std::shared_ptr<Device> open_hip_or_cpu_device() {
   }
 }
 
+/// A GPU that is no target of ours, such as an old one or one in a laptop's processor, counts as none.
 std::shared_ptr<Device> open_default_device() {
   cuda::Driver driver;
   try {
     driver = cuda::open_driver();
+    target_of_gpu(driver, 0);
   } catch (const Error&) {
     return open_hip_or_cpu_device();
   }

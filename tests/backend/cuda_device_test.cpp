@@ -172,6 +172,16 @@ TEST_F(StandInDriver, EndsACaptureWhoseWorkFails) {
   EXPECT_THAT(record.calls, AllOf(Contains("cuStreamEndCapture"), Contains("cuStreamDestroy")));
 }
 
+TEST_F(StandInDriver, KnowsAGpuThatIsTooOldWithoutMakingAContext) {
+  Driver old = stand_in();
+  old.cuDeviceGetAttribute = [](int* value, int which, int) {
+    return give(value, which == kDeviceCapabilityMajor ? 6 : 1);
+  };
+  old.cuDevicePrimaryCtxRetain = [](CUctx_st**, int) { return kErrorLaunchFailed; };
+  EXPECT_THAT(error_of([&] { open_cuda_device(old, 1); }),
+              HasSubstr("the GPU cuda:1 is not supported: unknown target 'sm_61'"));
+}
+
 TEST_F(StandInDriver, SaysWhatFailedAndWhy) {
   record.failing = "cuModuleLoadData";
   EXPECT_THAT(

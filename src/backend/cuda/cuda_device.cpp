@@ -94,23 +94,25 @@ class CudaKernel final : public Kernel {
 };
 
 Context retain_context(const Driver& driver, int ordinal) {
-  int count = 0;
-  driver.check(driver.cuDeviceGetCount(&count), "count the GPUs");
-  if (ordinal >= count) fail("there is no device cuda:{}: the driver counts {}, from 0", ordinal, count);
   Context context{driver};
   driver.check(driver.cuDeviceGet(&context.device, ordinal), "open the GPU");
   driver.check(driver.cuDevicePrimaryCtxRetain(&context.handle, context.device), "open the GPU");
   return context;
 }
 
+int attribute_of(const Driver& driver, int device, int which) {
+  int value = 0;
+  driver.check(driver.cuDeviceGetAttribute(&value, which, device), "ask about the GPU");
+  return value;
+}
+
 class CudaDevice final : public Device {
  public:
-  CudaDevice(const Driver& driver, int ordinal)
+  CudaDevice(const Driver& driver, int ordinal, plan::Target target)
       : context_(std::make_shared<const Context>(retain_context(driver, ordinal))),
         driver_(context_->driver),
         ordinal_(ordinal),
-        target_(plan::find_target(
-            formatted("sm_{}{}", attribute(kDeviceCapabilityMajor), attribute(kDeviceCapabilityMinor)))) {
+        target_(std::move(target)) {
     if (attribute(kDeviceHasMemoryPools) != 0) create_pool();
   }
 
@@ -209,11 +211,7 @@ class CudaDevice final : public Device {
   }
 
  private:
-  int attribute(int which) const {
-    int value = 0;
-    driver_.check(driver_.cuDeviceGetAttribute(&value, which, context_->device), "ask about the GPU");
-    return value;
-  }
+  int attribute(int which) const { return attribute_of(driver_, context_->device, which); }
 
   /// The device's default pool is the caller's too, and gives its memory back at every synchronization.
   void create_pool() {
@@ -254,8 +252,23 @@ class CudaDevice final : public Device {
 }  // namespace
 }  // namespace cuda
 
+plan::Target target_of_gpu(const cuda::Driver& driver, int ordinal) {
+  int count = 0;
+  driver.check(driver.cuDeviceGetCount(&count), "count the GPUs");
+  if (ordinal >= count) fail("there is no device cuda:{}: the driver counts {}, from 0", ordinal, count);
+  int device = 0;
+  driver.check(driver.cuDeviceGet(&device, ordinal), "open the GPU");
+  const int major = cuda::attribute_of(driver, device, cuda::kDeviceCapabilityMajor);
+  const int minor = cuda::attribute_of(driver, device, cuda::kDeviceCapabilityMinor);
+  try {
+    return plan::find_target(formatted("sm_{}{}", major, minor));
+  } catch (const Error& error) {
+    fail("the GPU cuda:{} is not supported: {}", ordinal, error.what());
+  }
+}
+
 std::shared_ptr<Device> open_cuda_device(const cuda::Driver& driver, int ordinal) {
-  return std::make_shared<cuda::CudaDevice>(driver, ordinal);
+  return std::make_shared<cuda::CudaDevice>(driver, ordinal, target_of_gpu(driver, ordinal));
 }
 
 void check_block_count(const Entry& entry, const Launch& launch) {
