@@ -1,6 +1,7 @@
 #include "runtime/arguments.h"
 
 #include "graph/binding.h"
+#include "reference/host_tensor.h"
 #include "runtime/overlap.h"
 #include "runtime/signature.h"
 #include "support/error.h"
@@ -11,17 +12,15 @@ namespace {
 
 using graph::NamedValue;
 using graph::Program;
+using reference::spell_type;
 
 bool is_scalar(const Program& program, const NamedValue& input) {
   return program[input.value].op == graph::Op::Scalar;
 }
 
-std::string spell(DType dtype, Sizes shape) { return formatted("{}[{}]", name_of(dtype), join(shape, ", ")); }
-
 void check_count(const char* role, const std::vector<NamedValue>& declared, std::size_t given) {
   if (given == declared.size()) return;
-  fail("the program has {} {}{} ({}), but the call gives {}", declared.size(), role,
-       declared.size() == 1 ? "" : "s",
+  fail("the program has {} ({}), but the call gives {}", counted(declared.size(), role),
        join(declared, ", ", [](const NamedValue& value) { return value.name; }), given);
 }
 
@@ -41,7 +40,7 @@ const Buffer& checked_tensor(const Program& program, const NamedValue& input, co
   const auto* buffer = std::get_if<Buffer>(&argument);
   if (buffer == nullptr || buffer->dtype() != node.dtype || buffer->shape().size() != node.shape.size()) {
     fail("input '{}' must be {}, but the call gives {}", input.name, graph::spell_type(program, input.value),
-         buffer == nullptr ? "a number" : spell(buffer->dtype(), buffer->shape()));
+         buffer == nullptr ? "a number" : spell_type(buffer->dtype(), buffer->shape()));
   }
   return *buffer;
 }
@@ -61,8 +60,8 @@ fuse::Layout checked_layout(const char* role, const std::string& name, const Buf
 
 void check_output(const std::string& name, const TensorType& type, const Buffer& output) {
   if (type != TensorType{output.dtype(), {output.shape().begin(), output.shape().end()}}) {
-    fail("output '{}' must be {}, but the call gives {}", name, spell(type.dtype, type.shape),
-         spell(output.dtype(), output.shape()));
+    fail("output '{}' must be {}, but the call gives {}", name, spell_type(type.dtype, type.shape),
+         spell_type(output.dtype(), output.shape()));
   }
   if (!output.writable()) fail("output '{}' has a pointer to const", name);
   if (may_overlap_itself(output)) {

@@ -129,8 +129,8 @@ class Replacement final : public backend::Kernel {
 
     for (std::size_t step = 0; step < kernels_.size(); ++step) {
       for (backend::Region& region : regions) {  // no one of several launches has to write all of an output
-        if (region.role != Role::Input && kernels_.size() > 1)
-          region.role = step == 0 ? Role::Scratch : Role::InOut;
+        if (region.role == Role::Input || region.role == Role::InOut || kernels_.size() == 1) continue;
+        region.role = step == 0 ? Role::Scratch : Role::InOut;
       }
       backend::Launch launch = original;
       launch.parameters = parameters;
