@@ -21,6 +21,7 @@ struct Row {
   /// Calls `visit(cell, its position in the tensor)` for each, in row-major order.
   template <class Visit>
   void for_each(const Visit& visit) const {
+    if (size == 0) return;  // its other axes may still be long
     for_each_offset(
         shape, strides, [&](std::int64_t position) { visit(cells.at(position), position); }, origin);
   }

@@ -1,12 +1,11 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstdlib>
 
 #include "reference/operations.h"
 #include "reference/reference.h"
 #include "support/format.h"
 #include "support/layout.h"
+#include "support/numbers.h"
 
 namespace surefuse::reference {
 namespace {
@@ -122,7 +121,7 @@ std::string to_string(graph::Literal value) {
   if (graph::is_narrow_float(value.dtype)) {
     for (int digits = std::fabs(real) >= 1 ? 5 : 3; digits < 6; ++digits) {
       std::string text = formatted("{:.{}g}", real, digits);
-      if (graph::Literal::of_real(value.dtype, std::strtod(text.c_str(), nullptr)) == value) return text;
+      if (graph::Literal::of_real(value.dtype, parse_number<double>(text).value_or(0)) == value) return text;
     }
   }
   return formatted("{}", static_cast<float>(real));
