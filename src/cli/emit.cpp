@@ -1,10 +1,11 @@
 // `surefuse emit`
 #include "emit/emit.h"
 
-#include <algorithm>
+#include <set>
 
 #include "cli/launch_report.h"
 #include "cli/problem.h"
+#include "cli/progress.h"
 #include "cli/values.h"
 #include "graph/binding.h"
 #include "runtime/arguments.h"
@@ -81,14 +82,15 @@ Json manifest(const Problem& problem, const plan::Target& target, const lower::L
 
 /// A kernel that is launched twice comes once.
 std::vector<Emitted> emit_kernels(const lower::LoweredProgram& lowered, const plan::Target& target,
-                                  Format format) {
+                                  Format format, const Console& console) {
   const auto compiler = format == Format::Source ? nullptr : backend::open_compiler(target);
+  Progress progress(console);
+  std::set<std::string_view> names;
   std::vector<Emitted> kernels;
   for (const lower::Launch& launch : lowered.launches) {
     const std::string& name = launch.kernel.name;
-    if (std::any_of(kernels.begin(), kernels.end(),
-                    [&](const Emitted& x) { return x.launch->kernel.name == name; }))
-      continue;
+    if (!names.insert(name).second) continue;
+    if (compiler) progress.show("compiling " + name);
     const std::string source = emit::source(launch.kernel, target);
     kernels.push_back(
         {&launch, compiler ? compiler->compile(name, source, format) : backend::Compiled{source}});
@@ -106,7 +108,7 @@ Status emit_code(const Options& options, const Console& console) {
   const std::string_view extension = backend::file_extension(target, format);
   const lower::LoweredProgram lowered = lower::lower_program(
       problem.program, runtime::default_call(problem.program, problem.symbols), target, math);
-  const std::vector<Emitted> kernels = emit_kernels(lowered, target, format);
+  const std::vector<Emitted> kernels = emit_kernels(lowered, target, format, console);
 
   if (!options.out.empty()) {
     create_folders(options.out);

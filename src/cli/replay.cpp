@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cli/options.h"
+#include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/values.h"
 #include "diff/buffers.h"
@@ -99,7 +100,10 @@ Status replay(const Options& options, const Console& console) {
   const std::shared_ptr<backend::Device> device =
       choose_device(options.device, plan::find_target(launch.target));
   const std::optional<std::string> with = options.with.empty() ? std::nullopt : std::optional(options.with);
+  Progress progress(console);
+  progress.show("compiling and running");
   const Outcome outcome = judge(runtime::Replay(options.folders[0], launch, with, *device), launch);
+  progress.clear();
 
   if (options.json) {
     Json report = empty_report();

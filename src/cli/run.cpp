@@ -32,15 +32,12 @@ void prepare_to_write(const std::string& out) {
   create_folders(is_one_file(out) ? folder_of(out) : out);
 }
 
-/// A program may list one name twice among its outputs.
-std::vector<NamedTensor> by_name(const graph::Program& program, std::vector<reference::HostTensor> outputs) {
+std::vector<NamedTensor> with_names(const graph::Program& program,
+                                    std::vector<reference::HostTensor> outputs) {
   std::vector<NamedTensor> named;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = program.outputs[i].name;
-    const bool is_new =
-        std::none_of(named.begin(), named.end(), [&](const NamedTensor& x) { return x.name == name; });
-    if (is_new) named.push_back({name, std::move(outputs[i])});
-  }
+  named.reserve(outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    named.push_back({program.outputs[i].name, std::move(outputs[i])});
   return named;
 }
 
@@ -95,7 +92,7 @@ Status run(const Options& options, const Console& console) {
     progress.show("verifying");
     verdict = reference::verify(program, problem.symbols, inputs, results, {math, lowered.reduction_depths});
   }
-  const std::vector<NamedTensor> outputs = by_name(program, std::move(results));
+  const std::vector<NamedTensor> outputs = with_names(program, std::move(results));
   if (!options.out.empty()) write_outputs(options.out, outputs);
   progress.clear();
 

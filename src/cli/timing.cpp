@@ -65,13 +65,14 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-}  // namespace
-
+/// How many sets of arguments to take in turn, so that the last-level cache does not serve the next call.
 std::int64_t buffer_sets_for(std::int64_t bytes, std::int64_t cache_bytes) {
   constexpr std::int64_t kLeastFootprint = 400'000'000;
   constexpr std::int64_t kMostSets = 64;
   return std::min(ceil_quotient(std::max(kLeastFootprint, 4 * cache_bytes), bytes), kMostSets);
 }
+
+}  // namespace
 
 Timing time_against_copy(const std::shared_ptr<backend::Device>& device, DeviceCall call,
                          std::int64_t workspace_bytes, int repeats) {

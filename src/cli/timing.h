@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <span>
 
 #include "backend/backend.h"
 #include "cli/device_call.h"
@@ -17,9 +16,6 @@ struct Timing {
   double copy_kernel = 0;  // by a compiled elementwise program
   std::int64_t buffer_sets = 0;
 };
-
-/// How many sets of arguments to take in turn, so that the last-level cache does not serve the next call.
-std::int64_t buffer_sets_for(std::int64_t bytes, std::int64_t cache_bytes);
 
 /// The call must move some bytes.
 Timing time_against_copy(const std::shared_ptr<backend::Device>& device, DeviceCall call,

@@ -75,13 +75,36 @@ TEST_F(Command, HasHelpAndAVersion) {
 }
 
 TEST_F(Command, ShowsProgressOnlyOnATerminalAndErasesIt) {
-  const std::string run = "run @add.fuse --dim M=2,N=3 --device cpu --verify";
-  EXPECT_EQ(surefuse(run).err, "");
-  std::string shown;
-  cli::run_command(words(run), {.out = [](std::string_view) {},
-                                .err = [&](std::string_view text) { shown += text; },
-                                .err_is_terminal = true});
-  EXPECT_THAT(shown, ::testing::EndsWith("verifying...\r\r\x1b[K"));
+  for (const auto& [line, step] :
+       {std::pair("run @add.fuse --dim M=2,N=3 --device cpu --verify", "verifying"),
+        std::pair("emit @add.fuse --dim M=2,N=3 --device cpu --format binary --out @code", "compiling "),
+        std::pair("replay tests/formats/1/dump", "running")}) {
+    std::string shown;
+    cli::run_command(words(line), {.out = [](std::string_view) {},
+                                   .err = [&](std::string_view text) { shown += text; },
+                                   .err_is_terminal = true});
+    EXPECT_THAT(shown, AllOf(HasSubstr(step), ::testing::EndsWith("...\r\r\x1b[K")));
+  }
+  EXPECT_EQ(surefuse("run @add.fuse --dim M=2,N=3 --device cpu --verify").err, "");
+}
+
+TEST_F(Command, ARequirementMayBindASymbol) {
+  write("p.fuse", "input x: f32[N]\nsymbol K\ny = reshape(x, [K, 4])\noutput y");
+  EXPECT_EQ(report("explain @p.fuse --dim N=12 --target cpu")["symbols"].compact(), R"({"N":12,"K":3})");
+}
+
+TEST_F(Command, VerifiesAnEmptyTensorAtOnceWhateverItsOtherExtents) {
+  write("p.fuse", "input x: f32[2 ** 50, 0]\ny = sum(x)\noutput y");
+  EXPECT_THAT(surefuse("run @p.fuse --device cpu --verify"), Ends(0, "y: f32[] = 0\n"));
+}
+
+TEST_F(Command, NoPathReachesAShellOrTheGeneratedCode) {
+  const std::string odd = "größe';$(x)`\"*\\";
+  write(odd + "/" + odd + ".fuse", read_file(path("add.fuse")));
+  EXPECT_THAT(process(formatted("SUREFUSE_CACHE=off TMPDIR=@{0} SUREFUSE_PROGRAM_DIR=@{0}/saved", odd),
+                      formatted("run @{0}/{0}.fuse --dim M=1,N=1 --device cpu --verify --out @{0}", odd)),
+              Ends(0, "verify: passed"));
+  EXPECT_THAT(list_folder(path(odd)), ::testing::ElementsAre(odd + ".fuse", "saved", "y.npy", "z.npy"));
 }
 
 TEST_F(Command, TakesAndGivesNpyFiles) {
@@ -183,6 +206,9 @@ TEST_F(Command, ACompilerThatIsMissingOrCrashesEndsWithStatus2) {
   EXPECT_THAT(process("SUREFUSE_CACHE=off SUREFUSE_CXX=no-such-compiler", run), Ends(2, "no-such-compiler"));
   write_script(path("crashes"), "kill -KILL $$");
   EXPECT_THAT(process("SUREFUSE_CACHE=off SUREFUSE_CXX=@crashes", run), Ends(2, "signal 9"));
+  EXPECT_THAT(run_process(words(formatted("env --ignore-signal=CHLD {} {}", command_path(), run)),
+                          words("SUREFUSE_CACHE=off SUREFUSE_CXX=@crashes")),
+              Ends(2, "signal 9"));
   EXPECT_THAT(files_under(path("out")), IsEmpty());
 }
 
@@ -191,6 +217,28 @@ TEST_F(Command, AFullDiskLeavesTheOldOutputAndNothingElse) {
   EXPECT_THAT(limited("-f 1000", "run @add.fuse --dim M=1000,N=1000 --device cpu --out @out"),
               Ends(2, "y.npy': File too large"));
   EXPECT_EQ(files_under(path("out")), (Files{{"y.npy", "old"}}));
+}
+
+TEST_F(Command, AFullDiskBehindStandardOutputEndsWithStatus2) {
+  EXPECT_THAT(run_process({"sh", "-c", "exec \"$0\" --help >/dev/full", command_path()}),
+              Ends(2, "cannot write to standard output: No space left"));
+}
+
+TEST_F(Command, LimitsHoldUnderACapOnMemory) {
+  if (limited("-v 200000", "--version").status != 0)
+    GTEST_SKIP() << "a sanitizer cannot start under the limit";
+  std::string axes;
+  while (axes.size() < 100'000) axes += "1,";
+  for (const auto& [text, cause] : std::vector<std::pair<std::string, const char*>>{
+           {"y = " + std::string(1'000'000, '('), "at most 200 deep"},
+           {"input x: f32[" + axes + "]", "at most 32 axes"},
+           {"input x: f32[((A + B + C + D) ** 8) ** 60]", "at most 1000 terms"},
+           {"input x: f32[2 ** 40, 2 ** 40]", "at most 2^59 elements"}}) {
+    write("p.fuse", text);
+    EXPECT_THAT(limited("-v 200000", "run @p.fuse"), Ends(2, cause));
+  }
+  std::filesystem::resize_file(path("p.fuse"), (1 << 30) + 1);
+  EXPECT_THAT(limited("-v 200000", "run @p.fuse"), Ends(2, "at most 1 GiB of text"));
 }
 
 TEST_F(Command, RunningOutOfMemoryEndsWithStatus2) {

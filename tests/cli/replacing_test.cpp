@@ -81,6 +81,38 @@ TEST_P(Replacing, AnEmittedLaunchFileServesEverySizeOfItsClass) {
   EXPECT_THAT(run_replaced(), Ends(0, "is replaced by"));
 }
 
+TEST_P(Replacing, NamesThatCodeReservesSurviveEmittingDumpingAndReplay) {
+  write("p.fuse", R"(input int: f32[threadIdx, min]
+                     scalar float: f32
+                     Vec = exp(int) * float
+                     blockIdx = sum(Vec, axes=1)
+                     output Vec, blockIdx)");
+  dims_ = " --dim threadIdx=70,min=5";
+  ASSERT_THAT(surefuse("emit" + options() + " --out @native"), succeeds());
+  EXPECT_THAT(run("SUREFUSE_NATIVE_DIR=@native SUREFUSE_DUMP_DIR=@d"),
+              AllOf(Ends(0, "is replaced by"), Ends(0, "verify: passed")));
+  EXPECT_THAT(surefuse("replay @d --launch 0 --device " + GetParam()), Ends(0, "the same as the dump"));
+}
+
+TEST_P(Replacing, ItsFilesAreReadAsEditorsSaveThem) {
+  const auto as_on_windows = [](const std::string& text) {
+    return "\xEF\xBB\xBF" + replaced(replaced(replaced(text, ";\n", ";\n\n"), "\n", "\r\n"), "  ", "\t");
+  };
+  const auto as_utf16 = [](const std::string& text) {
+    std::string bytes = "\xFF\xFE";
+    for (const char character : text) bytes += {character, '\0'};
+    return bytes;
+  };
+  ASSERT_THAT(surefuse("emit" + options() + " --out @clean" + (on_gpu_target() ? " --format ptx" : "")),
+              succeeds());
+  for (const auto save : {+as_on_windows, +as_utf16}) {
+    for (const auto& [name, text] : files_under(path("clean")))
+      write("größe/" + name, save(text.substr(0, text.find_last_not_of('\n') + 1)));
+    EXPECT_THAT(run("SUREFUSE_NATIVE_DIR=@größe"),
+                AllOf(Ends(0, "is replaced by"), Ends(0, "verify: passed")));
+  }
+}
+
 TEST_P(Replacing, AnEditTakesEffectAtOnce) {
   replace_with("\xEF\xBB\xBF// größe\r\n" + by_hand("y[i] = x[i] * 3;"));
   EXPECT_THAT(run_replaced(), Ends(0, "verify: passed"));

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "cli/fixture.h"
+#include "runtime/cache/entry.h"
 
 namespace surefuse::test {
 namespace {
@@ -34,6 +35,16 @@ TEST_F(Reproducing, AMachineWithNoCompilerRunsWhatAnotherExported) {
   EXPECT_THAT(process(bare, "cache import @cut"), Ends(2, "cut short"));
   EXPECT_THAT(process(bare, "cache import " + command_path()), Ends(2, "not a surefuse cache export file"));
   EXPECT_THAT(files_under(path("second")), IsEmpty());
+}
+
+TEST_F(Reproducing, AnImportWritesOnlyInsideTheCacheWhateverItsKeysSay) {
+  write("export",
+        runtime::encode_export(std::vector<runtime::CacheEntry>{
+            {{"../../../outside", "../outside"}, "code"}, {{path("outside"), path("outside")}, "code"}}));
+  ASSERT_THAT(process("SUREFUSE_CACHE_DIR=@a/b/cache", "cache import @export"),
+              Ends(0, "imported 2 kernels"));
+  const auto entry = ::testing::Key(::testing::MatchesRegex("a/b/cache/kernels-./[0-9a-f-]{33}\\.kernel"));
+  EXPECT_THAT(files_under(path(".")), ::testing::ElementsAre(entry, entry, ::testing::Key("export")));
 }
 
 TEST_F(Reproducing, TheCacheIsUnderXdgCacheHomeByDefault) {
