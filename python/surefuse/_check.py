@@ -85,4 +85,5 @@ def _tiles(sizes: dict[str, int], blocks: dict[str, int]) -> list[tuple[str, int
     for size in sorted(sizes) if sizes.keys() <= _NUMBERED_TILES.keys() else sizes:
         names = [_NUMBERED_TILES.get(size), size, *(prefix + size.upper() for prefix in _TILE_PREFIXES)]
         tiles += [(size, blocks[name]) for name in names if name in blocks][:1]
-    return tiles or list(zip(sizes, list(blocks.values())[:1], strict=False))
+    others = [size for name, size in blocks.items() if name not in _kernels.TRITON_OPTIONS]
+    return tiles or list(zip(sizes, others[:1], strict=False))

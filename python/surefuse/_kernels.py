@@ -11,11 +11,15 @@ from surefuse._spec import Spec
 
 # For sm_90 Triton would use `wgmma`, which the simulator lacks. Later GPUs run this PTX too.
 _TRITON_ARCHITECTURE = 80
-_TRITON_DTYPES = {"bool": "u1", "f16": "fp16", "f32": "fp32", "f64": "fp64"} | {
+_TRITON_DTYPES = {
+    "bool": "u1",
+    "f16": "fp16",
+    "f32": "fp32",
+    "f64": "fp64",
     "f8e4m3": "fp8e4nv",
     "f8e5m2": "fp8e5",
 }
-_TRITON_OPTIONS = ("num_warps", "num_stages")
+TRITON_OPTIONS = ("num_warps", "num_stages")
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def _from_triton(kernel: Any, spec: Spec, blocks: Mapping[str, int]) -> Kernel:
     compiled = triton.compile(
         ASTSource(kernel, signature, constants),
         target=GPUTarget("cuda", _TRITON_ARCHITECTURE, 32),
-        options={name: blocks[name] for name in _TRITON_OPTIONS if name in blocks},
+        options={name: blocks[name] for name in TRITON_OPTIONS if name in blocks},
     )
     ptx = compiled.asm["ptx"]
     # Triton appends pointers to scratch memory, which only tensor maps and its profiler use.

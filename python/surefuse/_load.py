@@ -1,5 +1,6 @@
 """`surefuse.load`: a `.fuse` file as a Python function."""
 
+import operator
 import os
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -23,7 +24,7 @@ def load(path: str | os.PathLike[str], *, math: str = "default", fma: bool = Tru
     def compiled(*arguments: Any, **keywords: Any) -> Any:
         if not keywords and (result := plain_table.run(arguments, 0)) is not NotImplemented:
             return result
-        symbols = {name: int(keywords.pop(name)) for name in program.symbols if name in keywords}
+        symbols = {name: operator.index(keywords.pop(name)) for name in program.symbols if name in keywords}
         call = _calls.Call(_in_order(names, arguments, keywords))
         key = call.library, *symbols.items()
         table = plain_table if call.is_native and not symbols else tables.setdefault(key, _calls.new_table())

@@ -1,5 +1,6 @@
 """Runs a Python function as the specification of a kernel: makes its inputs, and records its results."""
 
+import collections
 import inspect
 import sys
 import typing
@@ -57,7 +58,7 @@ def evaluate(function: Callable[..., Any], sizes: Mapping[str, int], examples: S
 
     values = {each.name: value for each, value in zip(inputs, examples, strict=True)}
     values.update((size, value) for size, value in sizes.items() if size in signature.parameters)
-    bound = inspect.BoundArguments(signature, typing.OrderedDict(values))
+    bound = inspect.BoundArguments(signature, collections.OrderedDict(values))
     try:
         returned = function(*bound.args, **bound.kwargs)
     except _tracing.NotTracing:  # it is written with the language's functions

@@ -50,6 +50,18 @@ def test_the_corrected_kernel_passes():
     assert surefuse.check(masked, add_ten, sizes={"N0": 200}, blocks={"B0": 32})
 
 
+def test_the_number_of_warps_is_no_block_size():
+    def spec(x: Float32[torch.Tensor, " n"]):  # noqa: F722
+        return x + 10.0
+
+    source = """
+    __global__ void add_ten(const float* x, float* z, int n) {
+      int i = blockIdx.x * WIDTH + threadIdx.x;
+      if (i < n) z[i] = x[i] + 10;
+    }"""
+    assert surefuse.check(source, spec, {"n": 100}, {"num_warps": 2, "WIDTH": 64})
+
+
 def test_a_wrong_result_is_found():
     result = surefuse.check(masked, lambda x: x + 11, {"N0": 40}, inputs=[numpy.ones(40, "float32")])
     assert [finding["kind"] for finding in result.findings] == ["wrong-result"]

@@ -182,6 +182,8 @@ def test_load_takes_symbols_by_name(tmp_path):
     function = surefuse.load(tmp_path / "ramp.fuse")
     for count in (3, 5):
         assert_close(function(ramp(2), K=count), ramp(2)[:, None] * numpy.arange(count, dtype="float32"))
+    with pytest.raises(TypeError, match="integer"):
+        function(ramp(2), K=2.5)
     with pytest.raises(surefuse.Error, match="missing.fuse"):
         surefuse.load(tmp_path / "missing.fuse")
 
