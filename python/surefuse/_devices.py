@@ -58,6 +58,10 @@ class Numerics:
         if not isinstance(self.fma, bool):
             raise ValueError(f"fma must be True or False, not {self.fma!r}")
 
+    @property
+    def portable(self) -> bool:
+        return self.math == "portable"
+
 
 class Executables:
     """One program, on each device that it has been called on."""
@@ -70,7 +74,7 @@ class Executables:
     def on(self, place: Place) -> _native.Executable:
         name = name_of(place)
         if name not in self._by_device:
-            portable = self._numerics.math == "portable"
-            executable = _native.Executable(self.program, open_device(name), portable, self._numerics.fma)
+            numerics = self._numerics
+            executable = _native.Executable(self.program, open_device(name), numerics.portable, numerics.fma)
             self._by_device.setdefault(name, executable)
         return self._by_device[name]

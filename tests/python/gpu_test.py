@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import surefuse
-from comparing import fuse, needs_gpu
+from comparing import assert_as_eager, fuse, needs_gpu
 
 pytestmark = needs_gpu
 
@@ -78,6 +78,19 @@ def test_takes_scalar_tensors_from_the_host():
     compiled, x = fuse(scale), torch.randn(100, device="cuda")
     for factor in (torch.tensor(2.0), torch.tensor(9.0)):
         torch.testing.assert_close(compiled(x, factor), scale(x, factor))
+
+
+def test_reads_a_scalar_tensor_of_the_host_before_it_is_overwritten():
+    def count(x, step):
+        y = x * step
+        step.add_(1)
+        return y
+
+    assert_as_eager(count, (torch.randn(100, device="cuda"), torch.tensor(2.0)))
+
+
+def test_a_result_in_pinned_memory():
+    assert fuse(lambda: torch.ones(3, pin_memory=True), strict=False)().is_pinned()
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

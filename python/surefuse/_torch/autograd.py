@@ -13,7 +13,7 @@ from torch._decomp import get_decompositions
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
-from surefuse._torch import nll_loss
+from surefuse._torch import nll_loss, strided_scatter
 from surefuse._torch.rules import RULES
 
 aten = torch.ops.aten
@@ -31,6 +31,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     )
     table[aten.nll_loss_backward.default] = table[aten.nll_loss2d_backward.default] = nll_loss.backward
     table[aten.nll_loss_forward.default] = table[aten.nll_loss2d_forward.default] = nll_loss.forward
+    table[aten.as_strided_scatter.default] = strided_scatter.as_gather
     for packet, single in _foreach_operators().items():
         for overload in (getattr(packet, name) for name in packet.overloads()):
             takes_scalars = any(argument.name == "scalars" for argument in overload._schema.arguments)
@@ -53,6 +54,8 @@ def _for_each(single: Any, *arguments: Any, **keywords: Any) -> list[Any]:
     def apply(*operands: Any) -> Any:
         if single in (aten.addcmul, aten.addcdiv) and len(operands) == 4:
             return single(*operands[:3], value=operands[3])
+        if single is aten.linalg_vector_norm and len(operands) == 3:
+            return single(*operands[:2], dtype=operands[2])
         return single(*operands, **keywords)
 
     count = next(len(argument) for argument in arguments if isinstance(argument, (list, tuple)))

@@ -52,10 +52,13 @@ def overwrite_donated(donated: list[fx.Node], groups: list[Group]) -> None:
                 break
 
 
+def _keeps_order(node: fx.Node) -> bool:
+    return node.target in _KEEP_ORDER or torch.Tag.pointwise in getattr(node.target, "tags", ())
+
+
 def _is_one_kernel_step(node: fx.Node) -> bool:
     return (
-        node.target in _KEEP_ORDER
-        or torch.Tag.pointwise in getattr(node.target, "tags", ())
+        _keeps_order(node)
         or getattr(node.target, "is_view", False)
         or node.target in (aten.arange.default, aten.arange.start_step, aten.scalar_tensor.default)
     )
@@ -76,10 +79,7 @@ def _only_flows_through(saved: fx.Node, group: Group) -> bool:
         for user in pending.pop().users:
             if user.target is aten.sym_size.int:
                 continue
-            keeps_order = user.target in _KEEP_ORDER or torch.Tag.pointwise in getattr(
-                user.target, "tags", ()
-            )
-            if user not in group.operations or not keeps_order:
+            if user not in group.operations or not _keeps_order(user):
                 return False
             if user not in seen:
                 seen.add(user)

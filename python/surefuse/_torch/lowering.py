@@ -35,10 +35,13 @@ _REAL_FUNCTIONS: tuple[tuple[Any, Callable[[Any, Any], Any]], ...] = (
 class Writer:
     """Names follow the order of first use alone, so that equal layers give equal programs."""
 
-    def __init__(self, builder: _native.Builder, factors: Mapping[sympy.Symbol, int]) -> None:
+    def __init__(
+        self, builder: _native.Builder, factors: Mapping[sympy.Symbol, int], portable: bool = False
+    ) -> None:
         """A symbol is written as a multiple of its factor, which makes `N // 2` exact, or `N` negative."""
         self._builder = builder
         self._factors = factors
+        self._portable = portable
         self._sizes: dict[sympy.Expr, Any] = {}
         self.values: dict[fx.Node, Any] = {}
         self.inputs: list[fx.Node] = []
@@ -113,7 +116,8 @@ class Writer:
 
         arguments, keywords = map_aggregate((step.arguments, step.keywords), convert)
         slots = slots_in(step.result)
-        out = Type(slots[0].dtype, self._shape(slots[0]), len(slots))
+        as_on_cpu = slots[0].device.type == "cpu" and not self._portable
+        out = Type(slots[0].dtype, self._shape(slots[0]), len(slots), as_on_cpu)
         result = step.rule.function(out, *arguments, **keywords)
         if isinstance(step.result, Slot):
             return self._conform(result, step.result, step.rule.kind)

@@ -5,9 +5,11 @@ gap where it was written, and moves up to that of its operand if it can. Views b
 repeated in each that reads through them; so are elementwise operations, where that moves fewer bytes.
 """
 
+import enum
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import fx
@@ -26,6 +28,14 @@ _WHOLE_VIEWS = {
 _NEGLIGIBLE = 8
 
 
+class _Turn(enum.IntEnum):
+    """The order of the regions in one gap. A GPU's may read 0-d tensors of the host."""
+
+    HOST = enum.auto()
+    GPU = enum.auto()
+    HOST_MUTATIONS = enum.auto()
+
+
 @dataclass
 class Group:
     device: torch.device
@@ -34,9 +44,8 @@ class Group:
     outputs: list[fx.Node] = field(default_factory=list)
     # For an output that is used only through a view of all of it: that view, which is allocated in its place.
     views: dict[fx.Node, tuple[fx.Node, Operation]] = field(default_factory=dict)
-    overwritten: dict[fx.Node, fx.Node] = field(
-        default_factory=dict
-    )  # by an output: the input whose place it takes
+    # For an output: the input whose place it takes.
+    overwritten: dict[fx.Node, fx.Node] = field(default_factory=dict)
 
 
 def schedule(
@@ -63,17 +72,14 @@ class _Partition:
         self._choose_gaps()
         self._find_users_outside()
         self._choose_repeated()
-        members: dict[int, dict[torch.device, list[fx.Node]]] = defaultdict(lambda: defaultdict(list))
-        for node, operation in self._operations.items():
-            if operation.kind is not Kind.VIEW:
-                members[self._gaps[self._whole(node)]][operation.device].append(node)
+        members = self._members_by_gap()
 
-        # From the end, since a region's outputs are what later ones read. In a gap the CPU's runs first.
+        # From the end, since a region's outputs are what later ones read.
         backwards: list[Group | fx.Node] = []
         for gap, fixed in reversed(list(enumerate(self._fixed))):
             backwards.append(fixed)
-            for device in sorted(members[gap], key=lambda each: each.type == "cpu"):
-                if (group := self._group(device, members[gap][device])).outputs:
+            for (_, device), nodes in sorted(members[gap].items(), key=lambda each: -each[0][0]):
+                if (group := self._group(device, nodes)).outputs:
                     backwards.append(group)
 
         computed: set[fx.Node] = set()
@@ -82,6 +88,22 @@ class _Partition:
                 item.repeats = computed & item.operations.keys()
                 computed.update(item.operations)
         return backwards[::-1]
+
+    def _members_by_gap(self) -> dict[int, dict[tuple[_Turn, torch.device], list[fx.Node]]]:
+        gpu_reads_old_value = any(
+            operand in self._mutated and slot.device != operation.device
+            for operation in self._operations.values()
+            for operand, slot in operation.operands.items()
+        )
+        members: dict[int, Any] = defaultdict(lambda: defaultdict(list))
+        for node, operation in self._operations.items():
+            if operation.kind is Kind.VIEW:
+                continue
+            turn = _Turn.HOST if operation.device.type == "cpu" else _Turn.GPU
+            if turn is _Turn.HOST and operation.kind is Kind.MUTATION and gpu_reads_old_value:
+                turn = _Turn.HOST_MUTATIONS
+            members[self._gaps[self._whole(node)]][turn, operation.device].append(node)
+        return members
 
     def _kind(self, node: fx.Node) -> Kind | None:
         return self._operations[node].kind if node in self._operations else None

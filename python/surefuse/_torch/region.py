@@ -124,7 +124,7 @@ class Region:
 
     def _write(self, factors: dict[sympy.Symbol, int]) -> _Variant:
         with _tracing.tracing(self.record.name) as builder:
-            writer = Writer(builder, factors)
+            writer = Writer(builder, factors, self._numerics.portable)
             for node, slot in self._tensors.items():
                 writer.declare(node, slot, self.takes_by_value(node))
             for node, operation in self._group.operations.items():

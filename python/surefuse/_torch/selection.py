@@ -85,6 +85,8 @@ def _try(node: fx.Node, writer: Writer, sources: sizes.Sources) -> Operation:
     operation = operations.describe(node)
     if is_view(node) and operation.kind is not Kind.VIEW:
         raise Unsupported("a kernel reads this view best through its strides")
+    if node.kwargs.get("pin_memory"):
+        raise Unsupported("its result is in pinned memory")
     if operation.kind is not Kind.VIEW:
         _check_devices(operation)
         _check_layout(node, operation)
@@ -120,7 +122,7 @@ def _check_layout(node: fx.Node, operation: Operation) -> None:
         reader.target in _STORAGE_READERS for reader in readers_of(node)
     ):
         storage = sizes.expression_of(value.untyped_storage().nbytes())
-        if storage != sizes.expression_of(value.numel()) * value.itemsize:
+        if (storage - sizes.expression_of(value.numel()) * value.itemsize).expand() != 0:
             raise Unsupported("as_strided may read memory beside its result")
 
 

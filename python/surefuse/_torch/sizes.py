@@ -45,7 +45,7 @@ def find_sources(graph: fx.Graph) -> Sources:
     sources: Sources = {}
     nodes = list(graph.nodes)
     first_operation = next(node for node in nodes if node.op != "placeholder")
-    for node in sorted(graph.find_nodes(op="placeholder"), key=lambda each: _is_tensor(each)):
+    for node in sorted(graph.find_nodes(op="placeholder"), key=_is_tensor):
         with graph.inserting_before(first_operation):
             _bind(graph, node, sources)
     for node in nodes:

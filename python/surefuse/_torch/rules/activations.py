@@ -33,8 +33,8 @@ elementwise(
 )
 decompose(
     """_prelu_kernel_backward elu_backward glu glu_backward hardshrink hardsigmoid_backward hardswish_backward
-    hardtanh hardtanh_backward leaky_relu_backward log_sigmoid_backward mish_backward
-    rrelu_with_noise_backward softplus_backward softshrink threshold"""
+    hardtanh hardtanh_backward leaky_relu_backward log_sigmoid_backward rrelu_with_noise_backward
+    softplus_backward softshrink threshold"""
 )
 
 
@@ -48,6 +48,12 @@ def _gelu_backward(grad: Tensor, x: Tensor, approximate: str = "none") -> Any:
     cubic = 0.044715 * linear
     gate = sf.sigmoid(x * (x * x * cubic + linear))
     return grad * gate * (1 + x * (1 - gate) * (x * x * (3 * cubic) + linear))
+
+
+@promoted("mish_backward")
+def _mish_backward(grad: Tensor, x: Tensor) -> Any:
+    gate: Any = sf.tanh(sf.softplus(x))
+    return grad * (gate + x * sf.sigmoid(x) * (1 - gate * gate))
 
 
 @rule("log_sigmoid_forward")

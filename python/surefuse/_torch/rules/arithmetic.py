@@ -23,11 +23,10 @@ from surefuse._torch.rules.registry import (
 from surefuse._tracing import Tensor, call
 
 _SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf erfc exp exp2 expm1 floor
-    floor_divide fmod lerp log log10 log1p log2 maximum minimum neg pow reciprocal remainder rsqrt sign
-    sin sinh sqrt tan tanh trunc"""
+    copysign lerp log log10 log1p log2 maximum minimum neg reciprocal rsqrt sign sin sinh sqrt tan tanh
+    trunc"""
 _RENAMED = {
     "sgn": "sign",
-    "copysign": "copysign",
     "clamp_min": "maximum",
     "clamp_max": "minimum",
     "bitwise_and": "and",
@@ -53,9 +52,6 @@ elementwise({name: functools.partial(call, name) for name in _SAME_NAME.split()}
 elementwise({names: functools.partial(call, function) for names, function in _RENAMED.items()})
 elementwise(
     {
-        "add": lambda a, b, alpha=1: a + scaled(b, alpha),
-        "sub": lambda a, b, alpha=1: a - scaled(b, alpha),
-        "rsub": lambda a, b, alpha=1: b - scaled(a, alpha),
         "addcmul": lambda x, a, b, value=1: x + scaled(a, value) * b,
         "addcdiv": lambda x, a, b, value=1: x + scaled(a, value) / b,
         "clamp": sf.clamp,
@@ -79,7 +75,10 @@ decompose("isneginf isposinf logit logit_backward sinc special_entr special_xlog
 
 
 def _predicate(function: str, out: Type, *operands: Any) -> Any:
-    return call(function, *operands)
+    x, *others = operands
+    if others and isinstance(others[0], float) and not is_float(x.dtype):
+        x = x.astype(torch.get_default_dtype())  # where the language would always take f32
+    return call(function, x, *others)
 
 
 for _names, _function in _PREDICATES.items():
@@ -120,6 +119,40 @@ def _div(out: Type, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     if is_float(out.dtype) and by_tensor:  # eager rounds such a quotient to its dtype first
         return sf.trunc((a / b).astype(out.dtype))
     return sf.trunc_divide(a, b)
+
+
+@rule("floor_divide", Kind.ELEMENTWISE, takes_values=True)
+def _floor_divide(out: Type, a: Any, b: Any) -> Any:
+    return _div(out, a, b, "floor")
+
+
+def _rounded(x: Any, dtype: str) -> Any:
+    """As `operand`, for the operators in which eager rounds a Python number to 16 bits too."""
+    is_exact = isinstance(x, (int, float)) and 2 * x in range(-6, 7)  # `pow` and `scaled` look for these
+    return operand(sf.cast(x, dtype) if dtype in ("f16", "bf16") and not is_exact else x, dtype)
+
+
+def _on_rounded(function: str, out: Type, a: Any, b: Any) -> Any:
+    return call(function, _rounded(a, out.dtype), _rounded(b, out.dtype))
+
+
+def _add_or_subtract(function: str, out: Type, a: Any, b: Any, alpha: Any = 1) -> Any:
+    if out.as_on_cpu and out.dtype in ("f16", "bf16"):
+        a, b, alpha = (_rounded(each, out.dtype) for each in (a, b, alpha))
+    else:
+        a, b = operand(a, out.dtype), operand(b, out.dtype)
+    return call(function, a, scaled(b, alpha))
+
+
+for _name in ("fmod", "pow", "remainder"):
+    rule(_name, Kind.ELEMENTWISE, takes_values=True)(functools.partial(_on_rounded, _name))
+for _name in ("add", "sub"):
+    rule(_name, Kind.ELEMENTWISE, takes_values=True)(functools.partial(_add_or_subtract, _name))
+
+
+@rule("rsub", Kind.ELEMENTWISE, takes_values=True)
+def _rsub(out: Type, a: Any, b: Any, alpha: Any = 1) -> Any:
+    return _add_or_subtract("sub", out, b, a, alpha)
 
 
 @promoted("round")

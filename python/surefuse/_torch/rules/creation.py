@@ -52,13 +52,9 @@ def _arange(out: Type, *bounds: Any, **options: Any) -> Any:
 
 
 def _whole(number: Any) -> Any:
-    return (
-        number.astype("i64")
-        if isinstance(number, Tensor)
-        else int(number)
-        if isinstance(number, float)
-        else number
-    )
+    if isinstance(number, Tensor):
+        return number.astype("i64")
+    return int(number) if isinstance(number, float) else number
 
 
 @rule("linspace", Kind.ELEMENTWISE, takes_values=True)

@@ -148,7 +148,10 @@ def _batch_norm_without_update(out: Type, *arguments: Any) -> Results:
 @rule("native_batch_norm_backward batch_norm_backward")
 def _batch_norm_backward(out: Type, grad: Tensor, x: Tensor, weight: Affine, *rest: Any) -> Results:
     running_mean, running_variance, saved_mean, saved_rstd, training, eps, *_ = rest
-    if training:
+    if training and saved_mean.dtype in ("f16", "bf16"):
+        # On the CPU a trace saves them in 16 bits, even where eager keeps f32; so compute them again.
+        (scale,), (_, mean, _, rstd) = _by_channel(x, weight), _normalize(x, _batch_axes(x), eps)
+    elif training:
         scale, mean, rstd = _by_channel(x, weight, saved_mean, saved_rstd)
     else:
         scale, mean, variance = _by_channel(x, weight, running_mean, running_variance)

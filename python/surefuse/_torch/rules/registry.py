@@ -24,6 +24,7 @@ class Type(NamedTuple):
     dtype: str
     shape: tuple[Any, ...]
     results: int  # how many the operator has
+    as_on_cpu: bool  # whether to follow eager's kernel for the CPU, where that for a GPU differs
 
 
 class Kind(enum.Enum):
