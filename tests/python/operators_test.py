@@ -6,6 +6,7 @@ Without --thorough, three samples each of a few. To keep compiling short, many s
 import functools
 import itertools
 import random
+import traceback
 import warnings
 
 import pytest
@@ -13,9 +14,12 @@ import torch
 from torch._functorch.aot_autograd import aot_function
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.common_utils import set_default_dtype
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
+from comparing import new_report
+from rounding import Judge, listed
 from surefuse._devices import Numerics
 from surefuse._torch import autograd, backend, rules
 
@@ -29,6 +33,8 @@ QUICK = {
 }
 # Their values are not specified, or depend on storage that a copy of the sample does not have.
 LEFT_OUT = ("empty", "new_empty", "resize", "nn.functional.max_unpool", "as_strided", "jiterator")
+SAMPLES_IN_A_GRAPH = 32
+FAILURES_SHOWN = 4
 
 
 def cases():
@@ -39,74 +45,85 @@ def cases():
             yield pytest.param(info, dtype, id=name, marks=[] if is_quick else [pytest.mark.thorough])
 
 
-class Calls(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.operators = set()
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        self.operators.add(operator)
-        return operator(*args, **(kwargs or {}))
-
-
 def is_ours(operator):
     packet = operator.overloadpacket
     is_decomposed = packet in rules.DECOMPOSED or operator in autograd.decompositions()
     return packet in rules.RULES or is_decomposed or "batch_norm" in packet.__name__
 
 
+class OnlyOurOperators(TorchDispatchMode):
+    """Raises before any other operator runs, or a random one."""
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        is_random = torch.Tag.nondeterministic_seeded in operator.tags
+        if is_random or not (operator._schema.is_mutable or is_ours(operator)):
+            raise NotImplementedError
+        return operator(*args, **(kwargs or {}))
+
+
 class Sample:
-    """One call of an operator, as a function of its tensors. It gives the results, and then any gradients."""
+    """One call of an operator, as a function of its tensors."""
 
     def __init__(self, info, sample):
-        self.description = sample.summary()
+        self._description = sample.summary()
         self._operator = info.op
         self._leaves, self._structure = tree_flatten((sample.input, sample.args, sample.kwargs))
         self.tensors = [leaf for leaf in self._leaves if isinstance(leaf, torch.Tensor)]
 
-    def __call__(self, tensors):
+    def __call__(self, tensors, dtypes=None):
+        """`dtypes` maps those among the arguments to others."""
         given = iter(tensors)
         leaves = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in self._leaves]
+        leaves = tree_map_only(torch.dtype, lambda each: (dtypes or {}).get(each, each), leaves)
         first, arguments, keywords = tree_unflatten(leaves, self._structure)
+        results = tree_leaves(self._operator(first, *arguments, **keywords))
+        return [each for each in results if torch.is_tensor(each)]
+
+    def __str__(self):
+        return "\n  ".join([self._description, *(f"input: {listed(each)}" for each in self.tensors)])
+
+    def fresh_tensors(self, dtypes=None):
         return [
-            each
-            for each in tree_leaves(self._operator(first, *arguments, **keywords))
-            if torch.is_tensor(each)
+            each.detach().to((dtypes or {}).get(each.dtype), copy=True).requires_grad_(each.requires_grad)
+            for each in self.tensors
         ]
-
-    def fresh_tensors(self, dtype=None):
-        def fresh(tensor):
-            copy = tensor.detach().to(
-                dtype if dtype and tensor.is_floating_point() else tensor.dtype, copy=True
-            )
-            return copy.requires_grad_(tensor.requires_grad)
-
-        return [fresh(tensor) for tensor in self.tensors]
 
 
 def with_gradients(results, tensors):
-    """For each sample, its results and then its inputs' gradients."""
+    """For each sample, its results and then its inputs' gradients, on the CPU."""
     outputs = [each for each in tree_leaves(results) if each.requires_grad]
-    ramps = [(torch.arange(each.numel(), device=each.device) % 7 - 2.5).view(each.shape) for each in outputs]
+    ramps = [(torch.arange(each.numel()) % 7 - 2.5).view(each.shape).to(each) for each in outputs]
     if outputs:
         torch.autograd.backward(outputs, ramps)
     gradients = tree_map_only(
-        torch.Tensor, lambda each: torch.zeros_like(each) if each.grad is None else each.grad, tensors
+        torch.Tensor,
+        lambda each: torch.zeros_like(each, device="cpu") if each.grad is None else each.grad,
+        tensors,
     )
-    return [[*some, *others] for some, others in zip(results, gradients, strict=True)]
+    return [
+        [each.detach().cpu() for each in (*some, *others)]
+        for some, others in zip(results, gradients, strict=True)
+    ]
 
 
-def run_eagerly(sample, dtype=None):
-    tensors = sample.fresh_tensors(dtype)
-    return with_gradients([sample(tensors)], [tensors])[0]
+def run_eagerly(sample, dtypes=None):
+    tensors = sample.fresh_tensors(dtypes)
+    return with_gradients([sample(tensors, dtypes)], [tensors])[0]
+
+
+def run_in_f64(sample):
+    with set_default_dtype(torch.float64):
+        return run_eagerly(sample, dict.fromkeys((torch.float32, torch.bfloat16), torch.float64))
 
 
 def run_fused(samples):
-    """Gives None for a sample that PyTorch cannot trace, since its shapes depend on data."""
+    """For a sample that raises, gives the exception."""
     try:
         return run_in_one_graph(samples)
-    except (DataDependentOutputException, DynamicOutputShapeException):
-        return [None] if len(samples) == 1 else [run_fused([sample])[0] for sample in samples]
+    except Exception as error:
+        if len(samples) == 1:
+            return [error]
+    return [run_fused([sample])[0] for sample in samples]
 
 
 def run_in_one_graph(samples):
@@ -122,56 +139,49 @@ def run_in_one_graph(samples):
 
 
 def usable_samples(info, dtype, device):
-    """Those that use only our operators, and give the same dense, real results each time."""
+    """Those that use only our operators and give dense, real results, in a fixed but shuffled order."""
     differentiable = info.supports_autograd and dtype in info.supported_backward_dtypes(device)
-    for given in info.sample_inputs(device, dtype, requires_grad=differentiable and dtype.is_floating_point):
-        sample = Sample(info, given)
+    given = list(info.sample_inputs(device, dtype, requires_grad=differentiable and dtype.is_floating_point))
+    random.Random(0).shuffle(given)
+    for sample in (Sample(info, each) for each in given):
         try:
-            with Calls() as calls:
+            with OnlyOurOperators():
                 results = sample(sample.fresh_tensors())
         except RuntimeError:
             continue
         tensors = (*results, *sample.tensors)
-        is_plain = not any(each.is_complex() or each.layout != torch.strided for each in tensors)
-        is_random = any(torch.Tag.nondeterministic_seeded in each.tags for each in calls.operators)
-        used = [each for each in calls.operators if not each._schema.is_mutable]
-        if results and is_plain and not is_random and all(map(is_ours, used)):
+        if results and not any(each.is_complex() or each.layout != torch.strided for each in tensors):
             yield sample
 
 
-def assert_close(got, expected, exact, dtype):
-    """Eager has rounding errors too, so an element may instead be as near the f64 result as eager's are."""
-    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-    if not got.is_floating_point():
-        return torch.testing.assert_close(got, expected)
-    relative = 2e-2 if 2 in (got.itemsize, dtype.itemsize) else 1e-4
-    scale = expected.double().nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
-    tolerance = {"rtol": relative, "atol": relative / 10 * max(scale, 1), "equal_nan": True}
-    eager_error = (expected.double() - exact).nan_to_num(0, 0, 0).abs().max().item() if exact.numel() else 0
-    is_nearer = torch.isclose(
-        got.double(), exact.double(), rtol=relative, atol=max(eager_error, tolerance["atol"])
-    )
-    torch.testing.assert_close(got, torch.where(is_nearer, got, expected), **tolerance)
+def faults_of(sample, results, dtype):
+    if isinstance(results, (DataDependentOutputException, DynamicOutputShapeException)):
+        return []  # PyTorch cannot trace it
+    if isinstance(results, Exception):
+        return ["".join(traceback.format_exception(results, limit=-6))]
+    judge = Judge(run_eagerly(sample), functools.partial(run_in_f64, sample), dtype)
+    return judge.faults(results)
 
 
 @pytest.mark.parametrize(("info", "dtype"), list(cases()))
 def test_gives_eager_values(info, dtype, device, request):
     if not info.supports_dtype(dtype, device):
         pytest.skip("PyTorch does not have it for this dtype")
-    warnings.simplefilter("ignore")
-    samples = list(usable_samples(info, dtype, device))
-    if not samples:
-        pytest.skip("no sample uses only our operators")
-    most = request.config.getoption("samples") or (
-        len(samples) if request.config.getoption("thorough") else 3
-    )
-    samples = random.Random(0).sample(samples, min(most, len(samples)))
-    for sample, results in zip(samples, run_fused(samples), strict=True):
-        if results is None:
-            continue
-        exact = run_eagerly(sample, torch.float64 if dtype.is_floating_point else None)
-        for position, values in enumerate(zip(results, run_eagerly(sample), exact, strict=True)):
-            try:
-                assert_close(*values, dtype)
-            except AssertionError as error:
-                pytest.fail(f"result {position} of {sample.description}: {error}", pytrace=False)
+    most = request.config.getoption("samples") or (None if request.config.getoption("thorough") else 3)
+    failures = []
+    with warnings.catch_warnings(), new_report() as report:
+        warnings.simplefilter("ignore")
+        samples = list(itertools.islice(usable_samples(info, dtype, device), most))
+        if not samples:
+            pytest.skip("no sample uses only our operators")
+        for start in range(0, len(samples), SAMPLES_IN_A_GRAPH):
+            some = samples[start : start + SAMPLES_IN_A_GRAPH]
+            for sample, results in zip(some, run_fused(some), strict=True):
+                if faults := faults_of(sample, results, dtype):
+                    failures.append("\n  ".join([str(sample), *faults]))
+    # What was left to PyTorch was compared with itself.
+    for fallback in dict.fromkeys(report().fallbacks):
+        warnings.warn(f"left to PyTorch: {fallback}", stacklevel=1)
+    if failures:
+        heading = f"{len(failures)} of {len(samples)} samples fail"
+        pytest.fail("\n".join([heading, *failures[:FAILURES_SHOWN]]), pytrace=False)
