@@ -132,8 +132,6 @@ std::string describe_launch(const Report& report) {
       report.shared_bytes > 0 ? formatted(", with {} bytes of shared memory", report.shared_bytes) : "");
 }
 
-std::string describe(sim::Dim3 index) { return formatted("({}, {}, {})", index.x, index.y, index.z); }
-
 std::string describe(const sim::Site& site) {
   const std::string line = site.source_line > 0 ? formatted("{}:{}", site.source_file, site.source_line)
                                                 : formatted("PTX line {}", site.ptx_line);

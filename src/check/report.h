@@ -67,13 +67,11 @@ std::string results_verdict(const Report& report);
 std::string accesses_verdict(const Report& report);
 
 std::string describe_launch(const Report& report);
-/// "(1, 0, 0)"
-std::string describe(sim::Dim3 index);
 /// "block (1, 0, 0), thread (8, 0, 0), at add.cu:3"
 std::string describe(const sim::Site& site);
 /// Empty if it is not known.
 std::string source_line(const Report& report, const sim::Site& site);
-/// "0-127, 128-131 (INVALID)". Evenly spaced ranges are told as one, and a long list is cut short.
+/// "0..127, 128..131 (INVALID)". Evenly spaced ranges are told as one, and a long list is cut short.
 std::string describe(const std::vector<sim::AccessRange>& ranges);
 
 /// The blocks that touched a tensor, each with its accesses.

@@ -47,8 +47,8 @@ struct Object {
 struct Frame {
   Pc call = 0;
   uint32_t function = 0;
-  std::vector<std::pair<uint64_t, Origin>>
-      saved;  ///< The registers of the activation that a recursion hides.
+  /// The registers of the activation that a recursion hides.
+  std::vector<std::pair<uint64_t, Origin>> saved;
 };
 
 /// Each lane has a program counter of its own. The lanes that share the lowest run together.

@@ -73,8 +73,8 @@ struct Instruction {
   Flow flow = Flow::Compute;
   uint8_t input_count = 0;
   uint8_t output_count = 0;
-  uint8_t moved_inputs =
-      0;  ///< For `Flow::Bits`: the first few inputs give the bits, and the rest steer them.
+  /// For `Flow::Bits`: the first few inputs give the bits, and the rest steer them.
+  uint8_t moved_inputs = 0;
   uint8_t result_bits = 0;  ///< For `Flow::Bits`.
   Mode mode;
   std::array<Row, kMaxOutputs> out{};

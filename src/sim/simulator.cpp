@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "sim/addresses.h"
-#include "sim/checks/findings.h"
 #include "sim/decode/linker.h"
 #include "sim/grid.h"
 #include "sim/ptx/parser.h"

@@ -21,6 +21,9 @@ struct Dim3 {
   bool operator==(const Dim3&) const = default;
 };
 
+/// "(1, 0, 0)"
+std::string describe(Dim3 index);
+
 struct Parameter {
   std::string name;
   size_t offset = 0;  ///< Its place in `Launch::parameters`.
@@ -152,8 +155,8 @@ struct Outcome {
   std::optional<Trap> trap;
   std::vector<Finding> findings;  ///< In the order in which they were found.
   uint64_t omitted_findings = 0;  ///< Those past `Launch::max_findings_per_kind`.
-  std::vector<BlockAccesses>
-      accesses;         ///< By block (x fastest), then by buffer; needs `Launch::log_accesses`.
+  /// By block (x fastest), then by buffer; needs `Launch::log_accesses`.
+  std::vector<BlockAccesses> accesses;
   std::string printed;  ///< What the kernel gave to `printf`.
   uint64_t warp_instructions = 0;
 

@@ -155,7 +155,7 @@ constexpr Family kExact[] = {
 /// `terms` values below 1, each added with an error of at most a unit in the last place of the sum.
 constexpr Bound sum_of(double terms, double epsilon) { return {.absolute = terms * terms * epsilon}; }
 
-// The bounds are the PTX manual's.
+// The bounds are the PTX manual's, but for the subnormal's step that `ex2.approx.f16` needs on an H200.
 constexpr Family kApproximate[] = {
     {"div.<approx|full><|.ftz>.f32", "T T T", 0, {.ulps = 2}},
     {"rcp.approx<|.ftz>.f32", "T T", 0, {.ulps = 1}},

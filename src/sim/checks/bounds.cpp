@@ -23,8 +23,8 @@ bool check_bounds(const Access& access, int lane, Place place, uint64_t address)
   access.warp.grid.findings.report(fault_at(FindingKind::OutOfBounds, access, lane, place), [&] {
     if (inside) return formatted("{} falls between its elements", describe_access(access, place));
     if (object) return formatted("{}, which has {} bytes", describe_access(access, place), object->size);
-    return formatted("the {} of {} bytes at address {:#x} is near no object of that state space",
-                     name_of(access.action), access.size, address);
+    return formatted("the {} of {} at address {:#x} is near no object of that state space",
+                     name_of(access.action), counted(access.size, "byte"), address);
   });
   return false;
 }

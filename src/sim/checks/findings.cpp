@@ -20,7 +20,8 @@ std::string_view name_of(Action action) {
 std::string describe(Dim3 index) { return formatted("({}, {}, {})", index.x, index.y, index.z); }
 
 std::string describe_bytes(const Label& label, int64_t offset, uint64_t size) {
-  return formatted("{} byte{} at offset {} of {}", size, size == 1 ? "" : "s", offset, label.name);
+  return formatted("{} at offset {} of {}", counted(static_cast<long long>(size), "byte"), offset,
+                   label.name);
 }
 
 std::string describe_access(const Access& access, Place place) {

@@ -62,7 +62,6 @@ std::string describe_bytes(const Label& label, int64_t offset, uint64_t size);
 /// "a read of 4 bytes at offset 16 of x".
 std::string describe_access(const Access& access, Place place);
 std::string_view name_of(Action action);
-std::string describe(Dim3 index);
 
 Spot spot_of(const Access& access, int lane);
 Fault fault_at(FindingKind kind, const Access& access, int lane, Place place);

@@ -40,7 +40,7 @@ void decode_function(Symbols& symbols, uint32_t index) {
   }
   starts.push_back(static_cast<Pc>(program.code.size()));
   decode_statement(symbols, last);
-  program.locations.back().opcode = "ret";
+  program.locations.back().opcode = "ret";  // it pointed into `last`
 
   // Until here, branches named statements.
   program.functions[index].entry = starts.front();
