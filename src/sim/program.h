@@ -85,6 +85,7 @@ struct Instruction {
   Order order = Order::Weak;
   Scope scope = Scope::Grid;
   bool result_is_read = false;
+  bool is_compare_and_swap = false;
   uint64_t offset = 0;
 
   // Control.

@@ -70,6 +70,9 @@ constexpr Twins kAccessFaults[] = {
       atomicAdd(&bins[t % 4], 1);
       __syncthreads();
       y[t] = bins[t % 4];)"},
+    {"SwapsOnUnwrittenScratch", "uninitialized", 2, 32, R"(
+      add_by_swapping(FAULTY ? (int*)scratch : flags, 1);
+      y[i] = 0;)"},
     {"BranchOnUnwrittenScratch", "uninitialized", 1, 32, R"(
       if (!FAULTY) scratch[t] = 0;
       __syncthreads();

@@ -69,6 +69,13 @@ constexpr Twins kRacesInABlock[] = {
       atomicAdd(&sum, t);
       if (!FAULTY) __syncthreads();
       y[t] = t == 63 ? sum : 0;)"},
+    {"PlainReadThatNoSwapTests", "race", 1, 64, R"(
+      __shared__ int sum;
+      if (t == 0) sum = 0;
+      __syncthreads();
+      add_by_swapping(&sum, t);
+      if (!FAULTY) __syncthreads();
+      y[t] = t == 63 ? sum : 0;)"},
     {"NamedBarrierThatLeavesTheWriterOut", "race", 1, 96, R"(
       __shared__ float s[32];
       if (t < 32) s[t] = x[t];
@@ -127,6 +134,10 @@ constexpr Twins kRacesBetweenBlocks[] = {
       if (t == 0 && (FAULTY || blockIdx.x == 0)) scratch[0] = 1;)"},
     {"SumWithoutAtomics", "race", 4, 32, R"(
       if (t == 0) { if (FAULTY) flags[0] += 1; else atomicAdd(flags, 1); }
+      y[i] = 0;)"},
+    {"PlainWriteAmongSwaps", "race", 4, 64, R"(
+      if (FAULTY && i == 0) flags[0] = 1;
+      add_by_swapping(flags, 1);
       y[i] = 0;)"},
     {"ReadOfAnEarlierBlocksResult", "race", 2, 32, R"(
       scratch[i] = x[i];

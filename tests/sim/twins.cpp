@@ -22,6 +22,13 @@ __device__ void mbarrier_wait(void* barrier, unsigned parity) {
   asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; }"
                :: "r"(shared_address(barrier)), "r"(parity) : "memory");
 }
+__device__ void add_by_swapping(int* sum, int value) {
+  int old = *sum, assumed;
+  do {
+    assumed = old;
+    old = atomicCAS(sum, assumed, assumed + value);
+  } while (old != assumed);
+}
 #define PTX(...) asm volatile(__VA_ARGS__ ::: "memory")
 extern "C" __global__ void kernel(const float* x, float* y, float* scratch, int* flags, int n) {
   const int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;

@@ -64,7 +64,7 @@ Finding* Findings::add(const Fault& fault) {
   const int64_t line = fault.spot ? line_key(fault.spot->pc) : 0;
   const int64_t other_line = fault.other ? line_key(fault.other->pc) : line;
   const Key key{fault.kind, std::min(line, other_line), std::max(line, other_line),
-                fault.label ? fault.label->id : 0};
+                fault.label ? fault.label->id : 0, fault.unless_guess};
   const auto [entry, is_new] = indices_.try_emplace(key, findings_.size());
   if (!is_new) {
     findings_[entry->second].second.count += fault.count;
@@ -86,8 +86,10 @@ Finding* Findings::add(const Fault& fault) {
 void Findings::move_to(Outcome& outcome, size_t most_per_kind) {
   std::map<FindingKind, size_t> kept;
   for (auto& [key, finding] : findings_) {
-    const auto& [kind, line, other_line, object] = key;
+    const auto& [kind, line, other_line, object, unless_guess] = key;
     if (kind == FindingKind::Uninitialized && raced_reads_.contains({line, object})) continue;
+    if (unless_guess && (guesses_.contains({line, object}) || guesses_.contains({other_line, object})))
+      continue;
     if (++kept[kind] <= most_per_kind) {
       outcome.findings.push_back(std::move(finding));
     } else {

@@ -21,6 +21,7 @@ struct Fault {
   uint64_t size = 0;
   std::optional<Spot> other;
   uint64_t count = 1;
+  bool unless_guess = false;  ///< A race of a plain read and a compare-and-swap; see `note_guess`.
 };
 
 class Findings {
@@ -36,6 +37,10 @@ class Findings {
   /// A read that raced with a write may have found nothing there yet; the race is then the only finding.
   void note_raced_read(Pc pc, const Label& label) { raced_reads_.emplace(line_key(pc), label.id); }
 
+  /// A thread has read a place and then tried a compare-and-swap on it. The read was a guess which the swap
+  /// tests, so it races with no other swap.
+  void note_guess(Pc pc, const Label& label) { guesses_.emplace(line_key(pc), label.id); }
+
   Site site_of(Spot spot) const;
   /// "line 12 of kernel.cu", or "PTX line 80".
   std::string describe_line(Pc pc) const;
@@ -45,7 +50,9 @@ class Findings {
   void move_to(Outcome& outcome, size_t most_per_kind);
 
  private:
-  using Key = std::tuple<FindingKind, int64_t, int64_t, uint32_t>;  // kind, two lines, object
+  using Key =
+      std::tuple<FindingKind, int64_t, int64_t, uint32_t, bool>;  // kind, two lines, object, `unless_guess`
+  using Reads = std::set<std::pair<int64_t, uint32_t>>;           // line, object
 
   Finding* add(const Fault& fault);
   int64_t line_key(Pc pc) const;
@@ -54,7 +61,8 @@ class Findings {
   const Geometry& geometry_;
   std::vector<std::pair<Key, Finding>> findings_;
   std::map<Key, size_t> indices_;
-  std::set<std::pair<int64_t, uint32_t>> raced_reads_;
+  Reads raced_reads_;
+  Reads guesses_;
 };
 
 /// "4 bytes at offset 16 of x".

@@ -33,6 +33,7 @@ class Visit {
     for (int kind = 0; kind < Shadow::kClasses; ++kind) {
       if (shadow_.heads[kind].empty() || shadow_.heads[kind][cell] == 0) continue;
       if (!is_write(kind) && !is_write(kind_)) continue;
+      if (kind == Shadow::WeakRead && is_compare_and_swap(access_.pc)) note_guess();
       if (is_strong(kind) && is_strong(kind_)) {
         check_scopes(kind);
       } else {
@@ -43,6 +44,18 @@ class Visit {
   }
 
  private:
+  bool is_compare_and_swap(Pc pc) const { return warp_.grid.program.code[pc].is_compare_and_swap; }
+
+  /// Looks for this thread's own read among the latest, which are its block's.
+  void note_guess() const {
+    for (uint32_t i = shadow_.heads[Shadow::WeakRead][cell_]; i != 0; i = shadow_.records[i].next) {
+      const Record& read = shadow_.records[i];
+      if (block_of(read.warp) != warp_.block.id) return;
+      if (read.warp == warp_.id && has(read.lanes, lane_) && read.bytes == bytes_)
+        return warp_.grid.findings.note_guess(read.pc, *place_.object->label);
+    }
+  }
+
   /// The record's lanes that are not ordered before this thread.
   Mask unordered(const Record& record, int kind) const {
     Mask lanes = record.lanes;
@@ -153,9 +166,13 @@ class Visit {
   void report(const Record& record, int kind, int lane) const {
     Findings& findings = warp_.grid.findings;
     const Label& label = *place_.object->label;
-    if (!is_write(kind) || access_.action == Action::Write) findings.note_raced_read(record.pc, label);
-    if (access_.action != Action::Write) findings.note_raced_read(access_.pc, label);
     Fault fault = fault_at(FindingKind::Race, access_, lane_, place_);
+    fault.unless_guess = (kind == Shadow::WeakRead && is_compare_and_swap(access_.pc)) ||
+                         (kind_ == Shadow::WeakRead && is_compare_and_swap(record.pc));
+    if (!fault.unless_guess) {
+      if (!is_write(kind) || access_.action == Action::Write) findings.note_raced_read(record.pc, label);
+      if (access_.action != Action::Write) findings.note_raced_read(access_.pc, label);
+    }
     const Spot other{record.warp & ~kAsyncTwin, lane, record.pc};
     fault.other = other;
     findings.report(fault, [&] {

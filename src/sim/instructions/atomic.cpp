@@ -91,6 +91,7 @@ void decode_atomic(Decoder& d) {
   while (d.instruction.output_count < count) d.add_output(kNoRow);
   d.address();
   d.inputs(mode.type, count);
+  d.instruction.is_compare_and_swap = mode.variant == CompareAndSwap;
   if (mode.variant == CompareAndSwap) d.input(mode.type);
   if (d.take_cache_hints()) d.next_operand();
   d.instruction.run = update;
