@@ -95,8 +95,15 @@ void run_on_gpu(const Job& job, const std::string& ptx, Report& report) {
 }
 
 /// An optimizer moves a read whose value is not always used to where it is used, which hides a missing guard
-/// until the kernel or the compiler changes. So source that has passed is run again as it is written.
-/// `unrun` is the report as it was before the first launch.
+/// until the kernel or the compiler changes. It also merges the store before an early return with the one at
+/// the end, and the threads that return then seem to skip the barriers between.
+bool optimizer_may_mislead(const sim::Outcome& outcome) {
+  return outcome.ending == sim::Ending::Finished && outcome.omitted_findings == 0 &&
+         std::all_of(outcome.findings.begin(), outcome.findings.end(),
+                     [](const sim::Finding& finding) { return finding.skipped; });
+}
+
+/// Runs the source again without optimization. `unrun` is the report as it was before the first launch.
 void check_as_written(const Request& request, const Job& job, Report unrun, Report& report) {
   constexpr std::string_view kOnlyOptimized = "only the optimized code was checked";
   if (report.outcome.warp_instructions > kMostInstructionsToRunAgain) {
@@ -112,7 +119,8 @@ void check_as_written(const Request& request, const Job& job, Report unrun, Repo
     report.notes.push_back(formatted("{}: {}", kOnlyOptimized, error.what()));
     return;
   }
-  if (unrun.accesses_pass()) return;
+  if (unrun.outcome.clean()) report.outcome.findings.clear();
+  if (unrun.accesses_pass() || !report.accesses_pass()) return;
   report.outcome = std::move(unrun.outcome);
   report.notes.emplace_back(
       "these faults are in the kernel as it is written; the optimizer happens to hide them");
@@ -223,7 +231,8 @@ Report check_kernel(const Request& request, const graph::Program& spec, std::spa
   if (device->checks_regions()) {
     Report unrun = is_cuda ? report : Report{};
     run_in_simulator(job, module, report);
-    if (is_cuda && report.outcome.clean()) check_as_written(request, job, std::move(unrun), report);
+    if (is_cuda && optimizer_may_mislead(report.outcome))
+      check_as_written(request, job, std::move(unrun), report);
   } else {
     run_on_gpu(job, ptx, report);
   }

@@ -119,7 +119,8 @@ struct Finding {
   std::optional<size_t> buffer;  ///< The object's index in `Launch::buffers`.
   int64_t offset = 0;            ///< In bytes from the start of the object.
   uint64_t size = 0;
-  uint64_t count = 1;  ///< How often it happened; for `unwritten-output`, how many bytes.
+  uint64_t count = 1;    ///< How often it happened; for `unwritten-output`, how many bytes.
+  bool skipped = false;  ///< For `barrier`: `other` did not come, and ran code that lies past it.
 };
 
 /// Bytes [begin, end) of a buffer. An invalid range was out of bounds, misaligned or a store to an input.

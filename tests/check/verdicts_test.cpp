@@ -67,6 +67,17 @@ TEST_F(Verdicts, AnOverrunThatTheOptimizerRemovesIsStillFound) {
               AllOf(FailsWith("offset 800 of x"), FailsWith("the optimizer happens to hide them")));
 }
 
+TEST_F(Verdicts, AnEarlyReturnThatTheOptimizerMergesWithTheEndSkipsNoBarrier) {
+  const auto verdict = [&](std::string_view statements) {
+    return check(kernel_with(statements), kAddTen, "--dim N=64 --block 64");
+  };
+  EXPECT_THAT(verdict("__shared__ float s[64]; if (i >= n - 8) { z[i] = x[i] + 10; return; }"
+                      "s[i ^ 1] = x[i ^ 1]; __syncthreads(); z[i] = s[i] + 10;"),
+              Passes());
+  EXPECT_THAT(verdict("if (i < n - 8) __syncthreads(); z[i] = x[i] + 10;"),
+              FailsWith("skipped this barrier"));
+}
+
 TEST_F(Verdicts, AKernelThatStopsOrNeverFinishesFails) {
   EXPECT_THAT(check(kernel_with("assert(i < n); z[i] = x[i] + 10;"), kAddTen, kTiled), FailsWith("i < n"));
   const std::string spins = kernel_with("while (*(const volatile float*)x < 1) {}");

@@ -62,7 +62,8 @@ void check_not_skipped(Spot waiter, const Warp& warp, Mask absent) {
     cleared = skipper.pc;
     if (!grid.reachability.reaches(waiter.pc, skipper.pc) || grid.reachability.reaches(skipper.pc, waiter.pc))
       continue;
-    return grid.findings.report({FindingKind::Barrier, waiter, nullptr, 0, 0, skipper}, [&] {
+    const Fault fault{.kind = FindingKind::Barrier, .spot = waiter, .other = skipper, .skipped = true};
+    return grid.findings.report(fault, [&] {
       return formatted("{} skipped this {} and went on to {}", grid.findings.describe_thread(skipper),
                        describe_operation(grid.program, waiter.pc), grid.findings.describe_line(skipper.pc));
     });

@@ -80,6 +80,7 @@ Finding* Findings::add(const Fault& fault) {
   }
   finding.size = fault.size;
   finding.count = fault.count;
+  finding.skipped = fault.skipped;
   return &finding;
 }
 

@@ -21,6 +21,7 @@ struct Fault {
   uint64_t size = 0;
   std::optional<Spot> other;
   uint64_t count = 1;
+  bool skipped = false;
   bool unless_guess = false;  ///< A race of a plain read and a compare-and-swap; see `note_guess`.
 };
 
