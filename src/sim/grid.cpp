@@ -16,6 +16,9 @@ namespace {
 // Host memory for the registers of the blocks that run at once.
 constexpr uint64_t kRegisterBudget = uint64_t{4} << 30;
 
+// What a register holds until it is assigned: NaN as any float, so that a sum with no start does not pass.
+constexpr uint64_t kUnassigned = 0x7fff'7fff'7fff'7fff;
+
 /// The host may round otherwise, or flush subnormals.
 class DefaultFloatEnvironment {
  public:
@@ -44,6 +47,7 @@ std::vector<Register> take_registers(Grid& grid) {
   std::vector<Register> registers;
   if (grid.spare_registers.empty()) {
     registers.resize(grid.program.rows);
+    for (Register& row : registers) row.fill(kUnassigned);
     for (const Preset& preset : grid.program.presets) registers[preset.row].fill(preset.constant);
   } else {
     registers = std::move(grid.spare_registers.back());

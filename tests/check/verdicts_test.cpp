@@ -90,6 +90,12 @@ TEST_F(Verdicts, WhatTheKernelPrintsIsShown) {
   EXPECT_THAT(check(source, kAddTen, "--dim N=31").out, HasSubstr("\n31 0.5 out\n"));
 }
 
+TEST_F(Verdicts, ASumThatIsGivenNoStartDoesNotPass) {
+  EXPECT_THAT(check(kernel_with("float sum; for (int j = 0; j < n; ++j) sum += x[j]; *z = sum;"),
+                    "input x: f32[N]\nz = sum(x)\noutput z\n", "--dim N=50 --block 1"),
+              FailsWith("z[] is nan"));
+}
+
 TEST_F(Verdicts, ZerosDoNotPassForALongSoftmax) {
   EXPECT_THAT(check(kernel_with("if (i < n) z[i] = 0;"), "input x: f32[N]\nz = softmax(x)\noutput z\n",
                     "--dim N=20000 --tile N=256"),
