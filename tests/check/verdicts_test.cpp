@@ -88,6 +88,9 @@ TEST_F(Verdicts, WhatTheKernelPrintsIsShown) {
   const std::string source =
       kernel_with(R"(if (i < n) z[i] = x[i] + 10; else printf("%d %.1f %s\n", i, 0.5, "out");)");
   EXPECT_THAT(check(source, kAddTen, "--dim N=31").out, HasSubstr("\n31 0.5 out\n"));
+  const std::string widths =
+      kernel_with(R"(printf("[%*d] [%*d] %.*f %hx %s\n", 3, 1, -3, 2, 2, 0.5, -1, "end");)");
+  EXPECT_THAT(check(widths, kAddTen, "--dim N=0 --block 1").out, HasSubstr("\n[  1] [2  ] 0.50 ffff end\n"));
 }
 
 TEST_F(Verdicts, ASumThatIsGivenNoStartDoesNotPass) {

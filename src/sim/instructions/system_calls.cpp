@@ -79,17 +79,25 @@ std::string print_conversion(const Caller& caller, std::string_view& format, uin
     return caller.read(next_value - size, size);
   };
   std::string specification = "%" + take("-+ #0", 5);
-  specification += take("0123456789", 3);
-  specification += take(".", 1);
-  specification += take("0123456789", 3);
-  const uint32_t size = take("hlzjt", 2).find_first_not_of('h') == std::string::npos ? 4 : 8;
+  const auto number = [&] {
+    if (take("*", 1).empty()) return take("0123456789", 3);
+    return std::to_string(std::clamp(static_cast<int32_t>(value(4)), -999, 999));
+  };
+  specification += number();
+  if (!take(".", 1).empty()) {
+    const std::string precision = number();
+    if (!precision.starts_with('-')) specification += "." + precision;
+  }
+  const std::string length = take("hlzjt", 2);
+  const uint32_t size = length.find_first_not_of('h') == std::string::npos ? 4 : 8;
+  const uint32_t bits = length == "h" ? 16 : length == "hh" ? 8 : 8 * size;
   if (format.empty()) return specification;
   const char conversion = format.front();
   format.remove_prefix(1);
   const auto is = [&](std::string_view set) { return set.find(conversion) != std::string_view::npos; };
   if (is("diuoxX"))
     return print_one(specification + "ll" + conversion,
-                     static_cast<long long>(extend(value(size), 8 * size, is("di"))));
+                     static_cast<long long>(extend(value(size), bits, is("di"))));
   if (is("fFeEgGaA")) return print_one(specification + conversion, from_bits<double>(value(8)));
   if (is("c")) return print_one(specification + conversion, static_cast<int>(value(4)));
   if (is("s")) return print_one(specification + conversion, caller.string_at(value(8)).c_str());
