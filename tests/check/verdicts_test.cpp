@@ -99,6 +99,24 @@ TEST_F(Verdicts, ASumThatIsGivenNoStartDoesNotPass) {
               FailsWith("z[] is nan"));
 }
 
+TEST_F(Verdicts, AbsoluteDifferencesOfPackedIntegersMatchTheirSpec) {
+  constexpr const char* kSource = R"(
+    __global__ void k(const unsigned* x, const unsigned* y, unsigned* z, int* of_bytes, int* of_halves) {
+      const int t = threadIdx.x;
+      z[t] = __vabsdiffu4(x[t], y[t]);
+      of_bytes[t] = __vsadu4(x[t], y[t]);
+      of_halves[t] = __vsadu2(x[t], y[t]);
+    })";
+  constexpr const char* kSpec = R"(input x: u8[32, 4]
+input y: u8[32, 4]
+d = i32(x) - i32(y)
+z = u8(abs(d))
+of_bytes = i32(sum(z, axes=1))
+of_halves = i32(abs(d[:, 0] + 256 * d[:, 1]) + abs(d[:, 2] + 256 * d[:, 3]))
+output z, of_bytes, of_halves)";
+  EXPECT_THAT(check(kSource, kSpec, ""), Passes());
+}
+
 TEST_F(Verdicts, ZerosDoNotPassForALongSoftmax) {
   EXPECT_THAT(check(kernel_with("if (i < n) z[i] = 0;"), "input x: f32[N]\nz = softmax(x)\noutput z\n",
                     "--dim N=20000 --tile N=256"),

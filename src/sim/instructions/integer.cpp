@@ -189,6 +189,25 @@ void decode_sad(Decoder& d) {
   });
 }
 
+/// The one video instruction that nvcc uses, for `__vabsdiffu4`, `__vsadu2` and their like.
+void decode_absolute_differences(Decoder& d) {
+  d.instruction.mode.type = d.opcode() == "vabsdiff4" ? Type::U8 : Type::U16;
+  d.instruction.mode.variant = d.take("add");
+  for (int i = 0; i < 3; ++i) d.take_type({Type::U32});
+  lanewise(d, [](Mode mode, uint32_t a, uint32_t b, uint64_t sum) {
+    const uint32_t width = 8 * bytes_of(mode.type);
+    uint64_t packed = 0;
+    for (uint32_t shift = 0; shift < 32; shift += width) {
+      const uint64_t x = a >> shift & low_bits(width);
+      const uint64_t y = b >> shift & low_bits(width);
+      const uint64_t difference = std::max(x, y) - std::min(x, y);
+      sum += difference;
+      packed |= difference << shift;
+    }
+    return mode.variant ? sum : packed;
+  });
+}
+
 /// `dp4a` multiplies four bytes by four; `dp2a` two halves by the low or the high two bytes.
 void decode_dot_product(Decoder& d) {
   Mode& mode = d.instruction.mode;
@@ -207,12 +226,26 @@ void decode_dot_product(Decoder& d) {
 }
 
 constexpr Opcode kOpcodes[] = {
-    {"add", decode_add_or_sub},  {"addc", decode_add_or_sub},  {"sub", decode_add_or_sub},
-    {"subc", decode_add_or_sub}, {"mul", decode_mul},          {"mad", decode_mad},
-    {"madc", decode_mad},        {"mul24", decode_product24},  {"mad24", decode_product24},
-    {"div", decode_div_or_rem},  {"rem", decode_div_or_rem},   {"min", decode_min_or_max},
-    {"max", decode_min_or_max},  {"abs", decode_abs},          {"neg", decode_neg},
-    {"sad", decode_sad},         {"dp4a", decode_dot_product}, {"dp2a", decode_dot_product},
+    {"add", decode_add_or_sub},
+    {"addc", decode_add_or_sub},
+    {"sub", decode_add_or_sub},
+    {"subc", decode_add_or_sub},
+    {"mul", decode_mul},
+    {"mad", decode_mad},
+    {"madc", decode_mad},
+    {"mul24", decode_product24},
+    {"mad24", decode_product24},
+    {"div", decode_div_or_rem},
+    {"rem", decode_div_or_rem},
+    {"min", decode_min_or_max},
+    {"max", decode_min_or_max},
+    {"abs", decode_abs},
+    {"neg", decode_neg},
+    {"sad", decode_sad},
+    {"dp4a", decode_dot_product},
+    {"dp2a", decode_dot_product},
+    {"vabsdiff2", decode_absolute_differences},
+    {"vabsdiff4", decode_absolute_differences},
 };
 
 }  // namespace
