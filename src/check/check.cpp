@@ -64,8 +64,8 @@ void run_in_simulator(const Job& job, const sim::Module& module, Report& report)
   launch.log_accesses = true;
   for (std::size_t i = 0; i < report.tensors.size(); ++i) {
     const Tensor& tensor = report.tensors[i];
-    // A kernel may leave alone the elements that are to stay zero.
-    const sim::Role role = tensor.zeroed ? sim::Role::InOut : tensor.role;
+    // A kernel may leave alone the elements that are to stay as they are.
+    const sim::Role role = tensor.filled ? sim::Role::InOut : tensor.role;
     launch.buffers.push_back({tensor.name, workspace.addresses()[i], tensor.values.bytes.size(), role});
   }
   report.outcome = module.launch(job.kernel.name, launch);
@@ -212,6 +212,8 @@ Report check_kernel(const Request& request, const graph::Program& spec, std::spa
                     std::vector<HostTensor> inputs, std::vector<HostTensor> expected) {
   validate(request);
   const std::shared_ptr<backend::Device> device = backend::open_device(request.device);
+  if (device->target().kind != plan::Target::Kind::Cuda)
+    fail("a kernel is checked for an NVIDIA target such as sm_90, and not for {}", device->target().name);
   const Source& source = request.source;
   const bool is_cuda = source.language == Source::Language::Cuda;
   const std::string ptx =

@@ -22,7 +22,6 @@ using graph::Literal;
 constexpr std::uint32_t kDefaultThreads = 32;
 constexpr std::int64_t kMostThreads = 1024;
 constexpr std::string_view kScratch = "scratch:";
-constexpr std::string_view kZeroed = "=0";
 
 /// Whether `name` is the kernel's, with or without its namespace and its template arguments.
 bool answers_to(const sim::Kernel& kernel, const std::string& name) {
@@ -72,9 +71,16 @@ class Binder {
   Argument bind(const std::string& word) {
     if (const std::size_t index = find(word); index < names_.size()) return named(index);
     if (const auto number = parse_number<std::int64_t>(word)) return {word, {}, integer_bits(word, *number)};
-    if (const auto number = parse_number<double>(word)) return {word, {}, float_bits(word, *number)};
+    if (const auto number = parse_number<std::uint64_t>(word); number && !parameter().is_float) {
+      if (parameter().size != sizeof *number) refuse(word, "that does not fit");
+      return {word, {}, *number};
+    }
+    if (const auto number = parse_number<double>(word)) {
+      if (parameter().is_integer) refuse(word, "it needs an integer that fits, written in digits");
+      return {word, {}, float_bits(word, *number)};
+    }
     if (word.starts_with(kScratch)) return scratch(word);
-    if (word.ends_with(kZeroed)) return zeroed_output(word);
+    if (word.find('=') != std::string::npos) return filled_output(word);
     fail("the argument '{}' is neither a number nor a name of the spec{}\nThe names are {}.", word,
          suggestion(word, names_), join(names_, ", "));
   }
@@ -111,16 +117,32 @@ class Binder {
     return address(word, tensors_.size() - 1);
   }
 
-  Argument zeroed_output(const std::string& word) {
-    const std::string name = word.substr(0, word.size() - kZeroed.size());
+  std::size_t tensor_in(const std::string& word, const std::string& name, sim::Role role) const {
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      Tensor& tensor = tensors_[i];
-      if (tensor.name != name || tensor.role != sim::Role::Output) continue;
-      std::fill(tensor.values.bytes.begin(), tensor.values.bytes.end(), std::byte{0});
-      tensor.zeroed = true;
-      return address(word, i);
+      if (tensors_[i].name == name && tensors_[i].role == role) return i;
     }
-    fail("only an output can start as zeros, and the spec has no output '{}'", name);
+    fail("'{}' must be OUTPUT=0 or OUTPUT=INPUT, and the spec has no {} '{}'", word,
+         role == sim::Role::Input ? "input" : "output", name);
+  }
+
+  Argument filled_output(const std::string& word) {
+    const std::size_t equals = word.find('=');
+    const std::size_t index = tensor_in(word, word.substr(0, equals), sim::Role::Output);
+    reference::HostTensor& values = tensors_[index].values;
+    const std::string source = word.substr(equals + 1);
+    if (source == "0") {
+      std::fill(values.bytes.begin(), values.bytes.end(), std::byte{0});
+    } else {
+      const reference::HostTensor& input = tensors_[tensor_in(word, source, sim::Role::Input)].values;
+      if (input.dtype != values.dtype || input.size() != values.size()) {
+        fail("in '{}' the output is {} and the input is {}, so one cannot start as the other", word,
+             reference::spell_type(values.dtype, values.shape),
+             reference::spell_type(input.dtype, input.shape));
+      }
+      values.bytes = input.bytes;
+    }
+    tensors_[index].filled = true;
+    return address(word, index);
   }
 
   std::uint64_t integer_bits(std::string_view word, std::int64_t value) const {
@@ -167,15 +189,15 @@ std::string plain_name(const std::string& kernel) {
 const sim::Kernel& choose_kernel(const sim::Module& module, const Request& request) {
   const std::vector<sim::Kernel>& kernels = module.kernels();
   const std::string& file = request.source.name;
-  if (kernels.empty())
+  // CUB's headers add a kernel of their own to every file.
+  const auto is_cubs = [](const sim::Kernel& kernel) { return answers_to(kernel, "EmptyKernel"); };
+  if (std::all_of(kernels.begin(), kernels.end(), is_cubs))
     fail("{} has no kernel: it needs a __global__ function, and a template must be instantiated", file);
   std::vector<const sim::Kernel*> matches;
   for (const sim::Kernel& kernel : kernels) {
     if (kernel.name == request.kernel) return kernel;
-    // CUB's headers add a kernel of their own to every file.
-    const bool is_candidate =
-        request.kernel.empty() ? !answers_to(kernel, "EmptyKernel") : answers_to(kernel, request.kernel);
-    if (is_candidate) matches.push_back(&kernel);
+    if (request.kernel.empty() ? !is_cubs(kernel) : answers_to(kernel, request.kernel))
+      matches.push_back(&kernel);
   }
   if (matches.size() == 1) return *matches[0];
   const std::string list = join(kernels, "", [](const sim::Kernel& kernel) {

@@ -26,7 +26,7 @@ struct Argument {
   std::uint64_t bits = 0;             // if it is not
 };
 
-/// `tensors` holds the spec's inputs and outputs. Scratch buffers are added to it, and outputs zeroed.
+/// `tensors` holds the spec's inputs and outputs. Scratch buffers are added to it, and outputs filled.
 std::vector<Argument> bind_arguments(const Request& request, const sim::Kernel& kernel,
                                      const graph::Program& spec, std::span<const std::int64_t> symbols,
                                      std::vector<Tensor>& tensors);

@@ -19,7 +19,7 @@ struct Tensor {
   std::string name;
   sim::Role role = sim::Role::Input;
   reference::HostTensor values;  // after the launch
-  bool zeroed = false;           // before it
+  bool filled = false;           // before it, with zeros or with an input's values
 };
 
 struct Report {

@@ -37,9 +37,9 @@ struct Request {
   std::optional<Dim3> block;  // by default the one that the kernel requires, or else the tiles, or else 32
   std::int64_t shared_bytes = 0;
 
-  /// One for each parameter: the name of an input, an output or a symbol; a number; `NAME=0` for an output
-  /// that starts as zeros; or `scratch:BYTES` for zeroed memory. By default the inputs, the outputs and the
-  /// symbols.
+  /// One for each parameter: the name of an input, an output or a symbol; a number; `z=0` or `z=x` for an
+  /// output that starts as zeros or as an input; or `scratch:BYTES` for zeroed memory. By default the inputs,
+  /// the outputs and the symbols.
   std::optional<std::vector<std::string>> arguments;
 
   std::optional<double> relative_tolerance;

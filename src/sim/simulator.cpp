@@ -29,8 +29,9 @@ Kernel describe_kernel(const ptx::File& file, const ptx::Function& function) {
     const ptx::Variable& variable = function.scopes[0].variables.at(name);
     const size_t offset = round_up(kernel.parameter_bytes, variable.alignment);
     const Type type = variable.type.value_or(Type::B8);
-    kernel.parameters.push_back(
-        {name, offset, variable.size, variable.alignment, is_float(type) && variable.size == bytes_of(type)});
+    const bool is_scalar = variable.size == bytes_of(type);
+    kernel.parameters.push_back({name, offset, variable.size, variable.alignment, is_scalar && is_float(type),
+                                 is_scalar && is_integer(type)});
     kernel.parameter_bytes = offset + variable.size;
   }
   if (kernel.parameter_bytes > kParameterBytes) {

@@ -29,7 +29,8 @@ struct Parameter {
   size_t offset = 0;  ///< Its place in `Launch::parameters`.
   size_t size = 0;
   size_t alignment = 1;
-  bool is_float = false;  ///< Some compilers declare floats as plain bits, so false proves nothing.
+  bool is_float = false;    ///< Some compilers declare floats as plain bits, so false proves nothing.
+  bool is_integer = false;  ///< Likewise; a pointer is one too.
 };
 
 struct Kernel {

@@ -42,9 +42,31 @@ TEST_F(Requests, ArgumentsCanBeReorderedNumbersScratchAndZeroedOutputs) {
   EXPECT_THAT(check(kSource, kSpec, options + "N,z=0,0.5,x,a,scratch:4,1"), Passes());
   EXPECT_THAT(check(kSource, kSpec, options + "N,z,0.5,x,a,scratch:4,1"), FailsWith("uninitialized"));
   EXPECT_THAT(check(kSource, kSpec, options + "N,z,0.5,x,a,scratch:4,300"), IsRefusedWith("does not fit"));
+  EXPECT_THAT(check(kSource, kSpec, options + "2e1,z,0.5,x,a,scratch:4,1"),
+              IsRefusedWith("needs an integer"));
   EXPECT_THAT(check(kSource, kSpec, options + "N,z,x,x,a,scratch:4,1"), IsRefusedWith("needs a pointer"));
   EXPECT_THAT(check(kSource, kSpec, options + "N,z,0.5,xx,a,scratch:4,1"), IsRefusedWith("neither a number"));
   EXPECT_THAT(check(kSource, kSpec, "--dim N=20"), IsRefusedWith("k has 7 parameters, but the spec has 4"));
+}
+
+TEST_F(Requests, ANumberMayFillAnUnsignedParameter) {
+  constexpr const char* kSource =
+      "__global__ void k(const float* x, float* z, size_t all) { if (~all == 0) z[threadIdx.x] = "
+      "x[threadIdx.x]; }";
+  EXPECT_THAT(check(kSource, kCopy, "--args x,z,18446744073709551615"), Passes());
+  EXPECT_THAT(check(kSource, kCopy, "--args x,z,18446744073709551616"),
+              IsRefusedWith("an integer that fits"));
+}
+
+TEST_F(Requests, AnOutputMayStartAsAnInputForAKernelThatWorksInPlace) {
+  constexpr const char* kSource =
+      "__global__ void k(const float* x, float* y) { y[threadIdx.x] += 2 * x[threadIdx.x]; }";
+  constexpr const char* kSpec =
+      "input x: f32[32]\ninput y: f32[32]\ninput w: f16[32]\nz = 2 * x + y\noutput z\n";
+  EXPECT_THAT(check(kSource, kSpec, "--args x,z=y"), Passes());
+  EXPECT_THAT(check(kSource, kSpec, "--args x,z=x"), FailsWith("wrong-result"));
+  EXPECT_THAT(check(kSource, kSpec, "--args x,z=w"), IsRefusedWith("the input is f16[32]"));
+  EXPECT_THAT(check(kSource, kSpec, "--args x,y=0"), IsRefusedWith("no output 'y'"));
 }
 
 TEST_F(Requests, OneOfSeveralKernelsIsChosenByItsPlainName) {
@@ -123,6 +145,7 @@ TEST_F(Requests, WhatCannotBeLaunchedIsRefusedWithItsReason) {
       {"--shared 300000", "bytes of shared memory"},
       {"--rtol -1", "--rtol needs a number of at least 0"},
       {"--device cpu", "on device sim or cuda"},
+      {"--target gfx942", "for an NVIDIA target"},
       {"-DA", "-I and -D are for CUDA source"},
   };
   for (const auto& [options, reason] : refusals)
