@@ -97,6 +97,19 @@ TEST_F(Requests, HeadersMacrosAndDynamicSharedMemoryAreTaken) {
   EXPECT_THAT(check(kSource, kCopy, options + " --shared 124"), FailsWith("offset 124 of staged"));
 }
 
+TEST_F(Requests, CommonStandardNamesNeedNoNvcc) {
+  constexpr const char* kSource = R"(#include <cmath>
+    #ifndef __CUDACC_RTC__
+    #error nvcc was needed
+    #endif
+    static_assert(-INFINITY < -FLT_MAX && INT64_MIN < INT32_MIN && 1 + DBL_EPSILON > 1);
+    __global__ void k(const float* x, float* z) {
+      const std::uint32_t t = uint(threadIdx.x);
+      z[t] = fmaxf(x[t], -INFINITY) * sin(M_PI / 2) * M_SQRT2 * M_SQRT1_2;
+    })";
+  EXPECT_THAT(check(kSource, kCopy, ""), Passes());
+}
+
 TEST_F(Requests, AFileWithHostCodeGoesToNvccAndItsPathToNoShell) {
   if (!find_program("nvcc")) GTEST_SKIP() << "there is no nvcc";
   const std::string place = "a \"b\" $HOME `c`, d";
