@@ -21,12 +21,16 @@ struct Dim3 {
   bool operator==(const Dim3&) const = default;
 };
 
+/// "(1, 0, 0)"
+std::string describe(Dim3 index);
+
 struct Parameter {
   std::string name;
   size_t offset = 0;  ///< Its place in `Launch::parameters`.
   size_t size = 0;
   size_t alignment = 1;
-  bool is_float = false;  ///< Some compilers declare floats as plain bits, so false proves nothing.
+  bool is_float = false;    ///< Some compilers declare floats as plain bits, so false proves nothing.
+  bool is_integer = false;  ///< Likewise; a pointer is one too.
 };
 
 struct Kernel {
@@ -116,7 +120,8 @@ struct Finding {
   std::optional<size_t> buffer;  ///< The object's index in `Launch::buffers`.
   int64_t offset = 0;            ///< In bytes from the start of the object.
   uint64_t size = 0;
-  uint64_t count = 1;  ///< How often it happened; for `unwritten-output`, how many bytes.
+  uint64_t count = 1;    ///< How often it happened; for `unwritten-output`, how many bytes.
+  bool skipped = false;  ///< For `barrier`: `other` did not come, and ran code that lies past it.
 };
 
 /// Bytes [begin, end) of a buffer. An invalid range was out of bounds, misaligned or a store to an input.
@@ -152,8 +157,8 @@ struct Outcome {
   std::optional<Trap> trap;
   std::vector<Finding> findings;  ///< In the order in which they were found.
   uint64_t omitted_findings = 0;  ///< Those past `Launch::max_findings_per_kind`.
-  std::vector<BlockAccesses>
-      accesses;         ///< By block (x fastest), then by buffer; needs `Launch::log_accesses`.
+  /// By block (x fastest), then by buffer; needs `Launch::log_accesses`.
+  std::vector<BlockAccesses> accesses;
   std::string printed;  ///< What the kernel gave to `printf`.
   uint64_t warp_instructions = 0;
 

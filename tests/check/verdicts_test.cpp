@@ -67,6 +67,17 @@ TEST_F(Verdicts, AnOverrunThatTheOptimizerRemovesIsStillFound) {
               AllOf(FailsWith("offset 800 of x"), FailsWith("the optimizer happens to hide them")));
 }
 
+TEST_F(Verdicts, AnEarlyReturnThatTheOptimizerMergesWithTheEndSkipsNoBarrier) {
+  const auto verdict = [&](std::string_view statements) {
+    return check(kernel_with(statements), kAddTen, "--dim N=64 --block 64");
+  };
+  EXPECT_THAT(verdict("__shared__ float s[64]; if (i >= n - 8) { z[i] = x[i] + 10; return; }"
+                      "s[i ^ 1] = x[i ^ 1]; __syncthreads(); z[i] = s[i] + 10;"),
+              Passes());
+  EXPECT_THAT(verdict("if (i < n - 8) __syncthreads(); z[i] = x[i] + 10;"),
+              FailsWith("skipped this barrier"));
+}
+
 TEST_F(Verdicts, AKernelThatStopsOrNeverFinishesFails) {
   EXPECT_THAT(check(kernel_with("assert(i < n); z[i] = x[i] + 10;"), kAddTen, kTiled), FailsWith("i < n"));
   const std::string spins = kernel_with("while (*(const volatile float*)x < 1) {}");
@@ -77,6 +88,33 @@ TEST_F(Verdicts, WhatTheKernelPrintsIsShown) {
   const std::string source =
       kernel_with(R"(if (i < n) z[i] = x[i] + 10; else printf("%d %.1f %s\n", i, 0.5, "out");)");
   EXPECT_THAT(check(source, kAddTen, "--dim N=31").out, HasSubstr("\n31 0.5 out\n"));
+  const std::string widths =
+      kernel_with(R"(printf("[%*d] [%*d] %.*f %hx %s\n", 3, 1, -3, 2, 2, 0.5, -1, "end");)");
+  EXPECT_THAT(check(widths, kAddTen, "--dim N=0 --block 1").out, HasSubstr("\n[  1] [2  ] 0.50 ffff end\n"));
+}
+
+TEST_F(Verdicts, ASumThatIsGivenNoStartDoesNotPass) {
+  EXPECT_THAT(check(kernel_with("float sum; for (int j = 0; j < n; ++j) sum += x[j]; *z = sum;"),
+                    "input x: f32[N]\nz = sum(x)\noutput z\n", "--dim N=50 --block 1"),
+              FailsWith("z[] is nan"));
+}
+
+TEST_F(Verdicts, AbsoluteDifferencesOfPackedIntegersMatchTheirSpec) {
+  constexpr const char* kSource = R"(
+    __global__ void k(const unsigned* x, const unsigned* y, unsigned* z, int* of_bytes, int* of_halves) {
+      const int t = threadIdx.x;
+      z[t] = __vabsdiffu4(x[t], y[t]);
+      of_bytes[t] = __vsadu4(x[t], y[t]);
+      of_halves[t] = __vsadu2(x[t], y[t]);
+    })";
+  constexpr const char* kSpec = R"(input x: u8[32, 4]
+input y: u8[32, 4]
+d = i32(x) - i32(y)
+z = u8(abs(d))
+of_bytes = i32(sum(z, axes=1))
+of_halves = i32(abs(d[:, 0] + 256 * d[:, 1]) + abs(d[:, 2] + 256 * d[:, 3]))
+output z, of_bytes, of_halves)";
+  EXPECT_THAT(check(kSource, kSpec, ""), Passes());
 }
 
 TEST_F(Verdicts, ZerosDoNotPassForALongSoftmax) {
