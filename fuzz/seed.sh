@@ -17,7 +17,10 @@ case $1 in
       "$surefuse" run "$stored/program.fuse" --dim N=2 --device cpu --out "$out" >/dev/null
     done
     ;;
-  fuse) cp examples/programs/*.fuse benchmarks/workloads/*.fuse "$corpus" ;;
+  fuse)
+    cp benchmarks/workloads/*.fuse "$corpus"
+    cp examples/programs/*.fuse "$corpus"
+    ;;
   ptx)
     for program in examples/programs/*.fuse; do
       "$surefuse" emit "$program" --target sm_90 --format ptx --out "$corpus" >/dev/null 2>&1
