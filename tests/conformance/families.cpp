@@ -31,6 +31,7 @@ constexpr Family kExact[] = {
     {"mul24.<lo|hi>.<u32|s32>", "T T T", 0xfdbab24d},
     {"mad24.<lo|hi>.<u32|s32>", "T T T T", 0x29fd2b2f},
     {"<div|rem>." INTEGER, "T T T", 0x4387e7fb},
+    {"<vabsdiff2|vabsdiff4>.u32.u32.u32<|.add>", "T T T T", 0x736c81db},
     {"<abs|neg>.<s16|s32|s64>", "T T", 0xef44c9b7},
     {"<dp4a|dp2a.lo|dp2a.hi>.<u32|s32>.<u32|s32>", "b32 b32 b32 b32", 0x00177fbc},
     {"add.cc.u32 t0, x0, x1; <addc|addc.cc>.u32 d, x2, x3", "T T T T T", 0xe04aa080},
