@@ -35,6 +35,12 @@ class Measurer:
         for name in set(self._names) - set(OURS):
             contenders.compile_for(name, case.function)(*case.make_inputs(self._device))
 
+    def compile_alone(self, case: Case) -> Result:
+        result = Result(case.name)
+        torch.compiler.reset()
+        self._compile("surefuse", case, case.make_inputs(self._device), result)
+        return result
+
     def measure(self, case: Case) -> Result:
         result = Result(case.name)
         torch.compiler.reset()
