@@ -40,7 +40,6 @@ constexpr Flag kFlags[] = {
     {Toolchain::Host, "-ffp-contract=off"},
     {Toolchain::Host, "-fno-math-errno"},
     {Toolchain::Host, "-fno-trapping-math"},  // lets a reciprocal leave a loop that may not need it
-    {Toolchain::Host, "-fwrapv"},
     {Toolchain::Host, "-fno-exceptions"},
     {Toolchain::Host, "-Wno-psabi"},  // vectors wider than the processor's never cross the library's edge
     {Toolchain::Host, "-pipe"},

@@ -8,6 +8,7 @@
 #include "emit/operations.h"
 #include "emit/usage.h"
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace surefuse::emit {
 namespace {
@@ -108,6 +109,10 @@ class BodyPrinter {
       case Opcode::Splat:
         values_[value] = {operand(instruction, 0).expression, instruction.type, true};
         return;
+      case Opcode::Displace:
+        values_[value] = {infix(operand(instruction, 0).expression, "+", operand(instruction, 1).expression),
+                          instruction.type};
+        return;
       case Opcode::Store: return print_store(instruction);
       case Opcode::Declare: return print_declare(instruction.buffer);
       case Opcode::Transpose: return line(formatted("transpose({});", buffers_[instruction.buffer]));
@@ -164,9 +169,11 @@ class BodyPrinter {
       case Opcode::ThreadIndex: return call(type_name(type), {{"threadIdx.x"}});
       case Opcode::LaneIndex: return lane_index(type);
       case Opcode::Apply: return apply(value);
-      case Opcode::Quotient:
-        return operations_.lanewise(instruction.operands.size() == 2 ? "quotient" : "quotient_by_inverse",
-                                    operands(instruction));
+      case Opcode::Quotient: return quotient(instruction);
+      case Opcode::Call: return operations_.lanewise(instruction.helper, operands(instruction));
+      case Opcode::Draw:
+        return call(formatted("draw<{}>", type.lanes),
+                    {operand(instruction, 0).expression, operand(instruction, 1).expression});
       case Opcode::Half: return half(instruction);
       case Opcode::Load:
       case Opcode::LoadRemote: return load(instruction);
@@ -175,6 +182,17 @@ class BodyPrinter {
         return call("shuffle", {operand(instruction, 0).whole(), operand(instruction, 1).expression});
       default: internal_error("opcode {} has no value", static_cast<int>(instruction.opcode));
     }
+  }
+
+  Expression quotient(const Instruction& instruction) {
+    if (instruction.operands.size() == 3)
+      return operations_.lanewise("quotient_by_inverse", operands(instruction));
+    const Instruction& divisor = kernel_[instruction.operands[1]];
+    const std::int64_t constant = divisor.opcode == Opcode::Constant ? divisor.literal.integer() : 0;
+    if (constant > 0 && !is_power_of_two(constant) && divisor.type.dtype == DType::I32 &&
+        dialect_.helpers.defines("quotient_by"))
+      return call(formatted("quotient_by<{}>", constant), {operand(instruction, 0).expression});
+    return operations_.lanewise("quotient", operands(instruction));
   }
 
   Expression apply(Value value) {
@@ -249,8 +267,19 @@ class BodyPrinter {
     return call("in_block", {name, operand(instruction, 1).expression});
   }
 
-  static Expression address(const Expression& base, const Operand& offset) {
-    return offset.expression.text == "0" ? base : infix(base, "+", offset.expression);
+  /// Where the access goes whose scalar offset is this operand.
+  Expression address(const Expression& base, const Instruction& access, int index) const {
+    const Instruction& offset = kernel_[access.operands[index]];
+    if (offset.opcode == Opcode::Displace)
+      return infix(address(base, offset, 0), "+", operand(offset, 1).expression);
+    const Expression& whole = operand(access, index).expression;
+    return whole.text == "0" ? base : infix(base, "+", whole);
+  }
+
+  Expression element(const Expression& base, const Instruction& access, int index) const {
+    if (kernel_[access.operands[index]].opcode == Opcode::Displace)
+      return prefix("*", address(base, access, index));
+    return {formatted("{}[{}]", base.text, operand(access, index).expression.text)};
   }
 
   static std::string access(std::string_view helper, int lanes, int alignment) {
@@ -273,7 +302,7 @@ class BodyPrinter {
     const int lanes = instruction.type.lanes;
     if (is_strided(instruction)) {
       return call(formatted("load_strided<{}>", lanes),
-                  {address(base, offset), operand(instruction, 2).expression});
+                  {address(base, instruction, 0), operand(instruction, 2).expression});
     }
     if (offset.type.lanes > 1) {
       return mask ? call("gather", {base, offset.whole(), mask->expression})
@@ -281,10 +310,10 @@ class BodyPrinter {
     }
     if (mask) {
       return call(access(mask->is_scalar() ? "load_if" : "load_masked", lanes, instruction.alignment),
-                  {mask->expression, address(base, offset)});
+                  {mask->expression, address(base, instruction, 0)});
     }
-    if (lanes == 1) return {formatted("{}[{}]", base.text, offset.expression.text)};
-    return call(access("load", lanes, instruction.alignment), {address(base, offset)});
+    if (lanes == 1) return element(base, instruction, 0);
+    return call(access("load", lanes, instruction.alignment), {address(base, instruction, 0)});
   }
 
   void print_store(const Instruction& instruction) {
@@ -303,19 +332,20 @@ class BodyPrinter {
                       : call("scatter", {base, offset.whole(), value});
     } else if (by_lane) {
       store = call(access("store_masked", lanes, instruction.alignment),
-                   {mask->expression, address(base, offset), value});
+                   {mask->expression, address(base, instruction, 1), value});
     } else if (lanes > 1) {
-      store = call(access("store", lanes, instruction.alignment), {address(base, offset), value});
+      store = call(access(instruction.streams ? "stream" : "store", lanes, instruction.alignment),
+                   {address(base, instruction, 1), value});
     } else {
-      store = {formatted("{}[{}] = {}", base.text, offset.expression.text, value.text)};
+      store = {formatted("{} = {}", element(base, instruction, 1).text, value.text)};
     }
     line(mask && !by_lane ? formatted("if ({}) {};", mask->expression.text, store.text) : store.text + ";");
   }
 
   void print_copy(const Instruction& copy) {
     const std::optional<Operand> mask = mask_of(copy, 2);
-    const Expression to = address(pointer(copy), operand(copy, 0));
-    const Expression from = address({buffers_[copy.number]}, operand(copy, 1));
+    const Expression to = address(pointer(copy), copy, 0);
+    const Expression from = address({buffers_[copy.number]}, copy, 1);
     line(call(formatted("copy_async<{}>", copy.type.lanes),
               {to, from, mask ? mask->expression : Expression{"true"}})
              .text +
@@ -327,18 +357,17 @@ class BodyPrinter {
   }
 
   void print_prefetch(const Instruction& prefetch) {
-    line_if(mask_of(prefetch, 1), call("prefetch", {address(pointer(prefetch), operand(prefetch, 0))}));
+    line_if(mask_of(prefetch, 1), call("prefetch", {address(pointer(prefetch), prefetch, 0)}));
   }
 
   void print_send(const Instruction& send) {
     line_if(mask_of(send, 3), call("send", {operand(send, 0).expression,
-                                            address(pointer(send), operand(send, 1)),
+                                            address(pointer(send), send, 1),
                                             operand(send, 2).expression,
                                             {buffers_[send.number]}}));
   }
 
   void print_barrier(ir::Scope scope) {
-    if (scope == ir::Scope::Wave) return line("sync_wave();");
     line(scope == ir::Scope::Cluster && kernel_.cluster > 1 ? "sync_cluster();" : "sync_block();");
   }
 

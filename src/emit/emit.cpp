@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emit/body.h"
+#include "emit/cheapening.h"
 #include "emit/dialect.h"
 #include "emit/names.h"
 #include "emit/packing.h"
@@ -55,6 +56,8 @@ std::string cpu_entry(const ir::Kernel& kernel, const Body& body) {
   }
   parameters.emplace_back("i64 block_index");
   arguments.emplace_back("block");
+  const bool streams = std::any_of(kernel.instructions.begin(), kernel.instructions.end(),
+                                   [](const ir::Instruction& each) { return each.streams; });
   return formatted(
       "__attribute__((flatten)) static int run_block{} {{\n{}  return 0;\n}}\n\n"
       "extern \"C\" int {}(const void* parameters, long long first_block, long long end_block) {{\n"
@@ -62,13 +65,14 @@ std::string cpu_entry(const ir::Kernel& kernel, const Body& body) {
       "    const int fault = run_block{};\n"
       "    if (fault) return 1;\n"
       "  }}\n"
-      "  return 0;\n"
+      "{}  return 0;\n"
       "}}\n",
-      listed(parameters, 4), body.statements, kernel.name, listed(arguments, 8));
+      listed(parameters, 4), body.statements, kernel.name, listed(arguments, 8),
+      streams ? "  finish_streams();\n" : "");
 }
 
 ir::Kernel prepared(const ir::Kernel& kernel, const plan::Target& target) {
-  if (!target.is_gpu()) return find_strided_loads(kernel);
+  if (!target.is_gpu()) return cheapen_for_cpu(find_strided_loads(kernel));
   return target.packs_halves ? pack_narrow_arithmetic(kernel) : kernel;
 }
 

@@ -128,11 +128,12 @@ Value Context::load(int buffer, const Address& address, int least_depth) {
                       least_depth);
 }
 
-void Context::store(int buffer, const Address& address, Value value) {
+void Context::store(int buffer, const Address& address, Value value, bool streams) {
   builder.effect({.opcode = Opcode::Store,
                   .operands = {builder.splat(value, address.lanes), address.offset, address.mask},
                   .buffer = buffer,
-                  .alignment = address.alignment});
+                  .alignment = address.alignment,
+                  .streams = streams});
 }
 
 }  // namespace surefuse::lower

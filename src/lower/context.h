@@ -47,7 +47,7 @@ class Context {
 
   // Both take their offsets in elements.
   Value load(int buffer, const Address& address, int least_depth);
-  void store(int buffer, const Address& address, Value value);
+  void store(int buffer, const Address& address, Value value, bool streams = false);
 
  private:
   Expr block_coordinate(AxisId axis);

@@ -177,6 +177,30 @@ std::optional<std::pair<Expr, Expr>> Indexer::for_all_and_any_lanes(const Expr& 
   return line->step < 0 ? std::pair(last, line->rest) : std::pair(line->rest, last);
 }
 
+std::optional<Expr> Indexer::start_of_run(const Expr& expr, std::int64_t multiple) const {
+  const std::optional<AlongLanes> line = along_lanes(expr);
+  if (!line || line->step != 1 || sizes_.multiple_of(line->rest) % multiple != 0) return std::nullopt;
+  return line->rest;
+}
+
+Expr Indexer::unrolled_part(const Expr& expr) const {
+  std::vector<Term> terms = expr.terms();
+  std::erase_if(terms, [&](const Term& term) {
+    const auto variables = graph::variables_of(Expr(std::vector{term}));
+    return !std::all_of(variables.begin(), variables.end(), [&](Variable variable) {
+      return variable.kind == Variable::Kind::Axis && unrolled_.contains(variable.id);
+    });
+  });
+  const Expr part(std::move(terms));
+  return part.constant() ? 0 : part;
+}
+
+Value Indexer::offset_value(const Expr& offset) {
+  const Expr displacement = unrolled_part(offset);
+  if (displacement == 0 || displacement == offset) return value(offset);
+  return builder_.pure({ir::Opcode::Displace, {dtype_}, {value(offset - displacement), value(displacement)}});
+}
+
 Value Indexer::mask(const Guards& conditions) {
   std::vector<Value> tests;
   for (const Expr& given : conditions) {
@@ -186,6 +210,8 @@ Value Indexer::mask(const Guards& conditions) {
     for (const Term& term : condition.terms()) {
       if (term.coefficient < 0 && !term.factors.empty()) subtracted = subtracted - Expr(std::vector{term});
     }
+    // Unrolled tests then differ only in a constant.
+    if (const Expr fixed = unrolled_part(condition); fixed != 0) subtracted = fixed - condition;
     tests.push_back(builder_.apply(Op::Less, {value(subtracted), value(condition + subtracted + 1)}));
   }
   sort_outermost_first(tests);
@@ -198,14 +224,16 @@ Address Indexer::address(const Expr& offset, Value mask, int base_alignment, int
   const Expr simple = simplified(offset);
   lanes = std::max({lanes, lanes_of(simple), builder_.lanes_of(mask)});
   const std::optional<AlongLanes> line = along_lanes(simple);
-  if (lanes == 1 || !line || line->step != 1) return {builder_.splat(value(simple), lanes), mask, lanes};
+  if (lanes == 1) return {offset_value(simple), mask};
+  if (!line || line->step != 1) return {builder_.splat(value(simple), lanes), mask, lanes};
   const int alignment = std::min<std::int64_t>({sizes_.multiple_of(line->rest), base_alignment, lanes});
-  return {value(line->rest), mask, lanes, alignment};
+  return {offset_value(line->rest), mask, lanes, alignment};
 }
 
 void Indexer::repeat(std::int64_t count, bool unrolled, const std::function<void(const Expr&)>& body) {
   if (count == 1) return body(0);
   const Value counter = builder_.open_loop(dtype_, "i");
+  if (unrolled) unrolled_.insert(counter);
   body(variable(counter, count));
   builder_.close_loop(counter, builder_.integer(dtype_, count), unrolled ? ir::kUnrollAll : 1);
 }

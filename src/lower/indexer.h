@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "lower/builder.h"
@@ -57,6 +58,9 @@ class Indexer {
   /// lane.
   std::optional<std::pair<Expr, Expr>> for_all_and_any_lanes(const Expr& condition) const;
 
+  /// Its first lane, if the expression has consecutive ones and `multiple` divides that.
+  std::optional<Expr> start_of_run(const Expr& expr, std::int64_t multiple) const;
+
   /// An access of at least `lanes`, from a base that is a multiple of `base_alignment` elements.
   Address address(const Expr& offset, Value mask, int base_alignment, int lanes = 1);
 
@@ -72,6 +76,9 @@ class Indexer {
   };
   std::optional<AlongLanes> along_lanes(const Expr& expr) const;
 
+  /// The terms that are constants once loops are unrolled. None, if they would be without that.
+  Expr unrolled_part(const Expr& expr) const;
+  Value offset_value(const Expr& offset);
   Value value(const graph::Atom& atom);
   Value product(graph::Term term);
   std::pair<Value, Value> inverse_of(const Expr& divisor);
@@ -86,6 +93,7 @@ class Indexer {
   std::vector<Expr> divisors_;
   std::vector<std::pair<Value, Value>> inverses_;
   std::map<Value, std::int64_t> counts_;
+  std::set<Value> unrolled_;  // counters
   std::map<int, std::int64_t> symbol_multiples_;
   fuse::Ranges ranges_;
 };

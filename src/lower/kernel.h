@@ -50,7 +50,7 @@ struct Parameter {
   int buffer = kNone;
 };
 
-enum class Scope : std::uint8_t { Wave, Block, Cluster };
+enum class Scope : std::uint8_t { Block, Cluster };
 
 enum class Signal : std::uint8_t {
   AwaitCopies,      // until this thread's `Copy` instructions have landed
@@ -72,6 +72,12 @@ enum class Opcode : std::uint8_t {
   // (a, b): integers, with a >= 0 and b > 0 wherever the result matters. Or three i32 scalars (a, m, s), for
   // (a * m / 2^32 + a) / 2^s, all unsigned.
   Quotient,
+  // (a, b): the scalar a + b, as the offset of an access. `b` is a constant once loops are unrolled, so it is
+  // added to the address, where it costs no instruction.
+  Displace,
+  // (key, counter), scalars with a counter that 4 divides: `graph::Op::Philox` of consecutive counters.
+  Draw,
+  Call,   // the lanewise device `helper`, of operands with one type; only the emitter makes it
   Splat,  // (scalar)
   Half,   // (vector): its lower half if `number` is 0, else its upper; half of two lanes is a scalar
 
@@ -117,11 +123,13 @@ struct Instruction {
   int number = 0;
   int buffer = kNone;
   int alignment = 1;
+  bool streams = false;  // `Store`: past the caches; CPU only
   Scope scope = Scope::Block;
   int unroll = 1;  // `For`: how many iterations to unroll; `kUnrollAll` only with constant bounds
   Block body;
   Block otherwise;
   std::string name;  // a hint, as for buffers; may be empty
+  const char* helper = nullptr;
 };
 
 constexpr int kUnrollAll = 0;

@@ -15,6 +15,9 @@ using schedule::LoopTree;
 
 // The least that any NVIDIA GPU allows on an SM.
 constexpr int kMostResidentBlocks = 16;
+// With its inputs, such an output is more than the last-level cache of most CPUs would keep for its reader.
+constexpr std::int64_t kLeastStreamedBytes = std::int64_t{16} << 20;
+constexpr int kLeastStreamedAlignment = 16;
 
 class NestBuilder {
  public:
@@ -78,6 +81,7 @@ class NestBuilder {
       } else {
         build_leaf(child.stages, at);
       }
+      for (Reduction* reduction : reductions) reduction->close_piece(depth, sources_.stages);
       Reduction::close(reductions, depth, at,
                        [&](NodeId stage, const Coordinates& point, const State& state) {
                          sources_.stages.at(stage).write(point, state);
@@ -149,8 +153,20 @@ class NestBuilder {
         conditions.push_back(guard.condition);
     }
     const int lanes = context_.lanes_of(context_.schedule.placements[stage].loops);
-    context_.store(sources_.arguments[group_[stage].number], values.address(group_[stage], conditions, lanes),
-                   value);
+    const fuse::Node& node = group_[stage];
+    const Address address = values.address(node, conditions, lanes);
+    const auto write = [&](bool streams) {
+      context_.store(sources_.arguments[node.number], address, value, streams);
+    };
+    const Expr excess = group_.size_of(node.axes) - kLeastStreamedBytes / size_of(node.dtype);
+    const bool is_whole_and_aligned =
+        address.mask == kNone &&
+        address.alignment >= std::min(lanes, kLeastStreamedAlignment / size_of(node.dtype)) && lanes > 1;
+    if (!context_.schedule.placements[stage].may_stream || !is_whole_and_aligned ||
+        excess.constant().value_or(0) < 0)
+      return write(false);
+    builder_.branch(
+        context_.indexer.mask({excess}), [&] { write(true); }, [&] { write(false); });
   }
 
   Context& context_;

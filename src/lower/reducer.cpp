@@ -1,5 +1,6 @@
 #include "lower/reducer.h"
 
+#include <algorithm>
 #include <limits>
 #include <numbers>
 
@@ -36,8 +37,9 @@ State Reducer::identity(const fuse::Node& node) const {
     case Op::Min: return {builder_.constant(plan::extreme(node.dtype, node.op == Op::Min))};
     case Op::ArgMax:
     case Op::ArgMin:
+      // It wins only if every element ties with it, and then the first is the answer.
       return {builder_.constant(plan::extreme(node.dtype, node.op == Op::ArgMin)),
-              builder_.constant(plan::extreme(dtypes[1], true))};
+              builder_.integer(dtypes[1], 0)};
     case Op::SumExp:
       return {builder_.real(node.dtype, std::numeric_limits<float>::lowest()), builder_.real(node.dtype, 0)};
     default: return State(dtypes.size(), builder_.real(node.dtype, 0));
@@ -76,6 +78,15 @@ State Reducer::merge_extremes(Op op, Part a, Part b) const {
   const Value wins =
       builder_.apply(Op::Or, {beats, builder_.both(ties, builder_.apply(Op::Less, {a[1], b[1]}))});
   return {builder_.where(wins, a[0], b[0]), builder_.where(wins, a[1], b[1])};
+}
+
+/// The same where `later` is known to come later, so that a tie needs no test.
+State Reducer::step_extremes(Op op, Part state, Part later) const {
+  const State sides = op == Op::ArgMax ? State{later[0], state[0]} : State{state[0], later[0]};
+  Value wins = builder_.apply(Op::Not, {builder_.apply(Op::LessEqual, sides)});
+  if (graph::is_float(builder_.type_of(state[0]).dtype))
+    wins = builder_.both(wins, builder_.apply(Op::Equal, {state[0], state[0]}));
+  return {builder_.where(wins, later[0], state[0]), builder_.where(wins, later[1], state[1])};
 }
 
 /// Chan's update of (mean, m2, count). It starts from the side with more elements, or else the lower mean.
@@ -141,6 +152,20 @@ State Reducer::step(const State& state, const State& operands) const {
   const fuse::Node& node = context_.group[reductions_.front()];
   if (node.op == Op::SumExp && !node.merges)
     return merge(node, state, State{operands[0], builder_.real(node.dtype, 1)});
+  // Magnitudes and their NaNs are in the order of their bits, which a CPU compares in one instruction and not
+  // six.
+  const fuse::Node& operand = context_.group[node.operands.front()];
+  if (node.op == Op::Max && node.dtype == DType::F32 && operand.op == Op::Abs && !context_.target.is_gpu()) {
+    const auto bits = [&](Value x) {
+      return builder_.apply(Op::Bitcast, DType::I32, {x}, plan::Accuracy::Portable);
+    };
+    const Value greater = builder_.apply(Op::Maximum, {bits(state[0]), bits(operands[0])});
+    return {builder_.apply(Op::Bitcast, DType::F32, {greater}, plan::Accuracy::Portable)};
+  }
+  const bool steps_forward = !node.merges && !context_.schedule.is_by_hand &&
+                             std::is_sorted(node.reduced.begin(), node.reduced.end());
+  if ((node.op == Op::ArgMax || node.op == Op::ArgMin) && steps_forward)
+    return step_extremes(node.op, state, operands);
   return node.op == Op::Welford && !node.merges ? step_moments(state, operands[0])
                                                 : merge(node, state, operands);
 }

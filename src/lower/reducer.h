@@ -25,6 +25,7 @@ class Reducer {
   State identity(const fuse::Node& node) const;
   State merge(const fuse::Node& node, Part a, Part b) const;
   State merge_extremes(Op op, Part a, Part b) const;
+  State step_extremes(Op op, Part state, Part later) const;
   State merge_exponentials(Part a, Part b) const;
   State merge_moments(Part a, Part b) const;
   State step_moments(Part state, Value x) const;

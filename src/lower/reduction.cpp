@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lower/prefix.h"
 #include "support/integers.h"
 
 namespace surefuse::lower {
@@ -114,6 +115,20 @@ State Reduction::step(const Coordinates& at, const State& operands) {
     after[part] = context_.builder.where(in_range, after[part], before[part]);
   accumulators.set(accumulators.index(at), after);
   return after;
+}
+
+void Reduction::close_piece(int depth, const std::map<NodeId, StageBuffer>& stages) {
+  if (!node_.is_scan() || levels_.size() == 1 || levels_.back().depth != depth) return;
+  const StageBuffer& earlier_tiles = *levels_.front().accumulators;
+  const Prefix prefix =
+      scan_threads(context_, levels_.front().fold, levels_.back().accumulators->get(0).front());
+  const State carried = earlier_tiles.get(0);
+  const State before = reducer_.merge(carried, {prefix.before});
+  earlier_tiles.set(0, reducer_.merge(carried, {prefix.total}));
+
+  const StageBuffer& piece = stages.at(stage_);
+  context_.indexer.repeat(piece.count(), true,
+                          [&](const Expr& i) { piece.set(i, reducer_.merge(before, piece.get(i))); });
 }
 
 /// By halving, in place. The result is left with the first iteration of the loops that were kept apart.

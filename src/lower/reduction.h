@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -18,6 +19,10 @@ class Reduction {
   void open(int depth);
   /// Takes in one element, and returns the new state.
   State step(const Coordinates& at, const State& operands);
+
+  /// Comes after that loop too. Where threads share a scan, each has scanned a piece; this adds what lies
+  /// before it.
+  void close_piece(int depth, const std::map<NodeId, StageBuffer>& stages);
 
   using Deliver = std::function<void(NodeId, const Coordinates&, const State&)>;
   /// Comes after that loop. Reductions that fold alike do so together, and share their barriers.

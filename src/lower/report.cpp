@@ -98,7 +98,9 @@ std::int64_t reduction_depth(const schedule::Schedule& schedule, NodeId reductio
   }
   // Each step of a running maximum may scale the sum: by an exponential within 2 ulp, and a product.
   const std::int64_t roundings = schedule.group[reduction].op == graph::Op::SumExp ? 6 : 1;
-  return roundings * (steps + totals - 1 + halvings);
+  // Across threads, a scan then adds the earlier waves, the earlier tiles and the thread's own piece.
+  const std::int64_t joins = schedule.group[reduction].is_scan() && halvings > 0 ? 3 : 0;
+  return roundings * (steps + totals - 1 + halvings + joins);
 }
 
 }  // namespace surefuse::lower

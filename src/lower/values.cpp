@@ -1,5 +1,8 @@
 #include "lower/values.h"
 
+#include <algorithm>
+#include <limits>
+
 #include "support/error.h"
 
 namespace surefuse::lower {
@@ -90,7 +93,54 @@ Value Values::check_index(const fuse::Node& node) {
   return builder_.where(valid, index, zero);
 }
 
+std::optional<Expr> Values::index_of(NodeId operand) {
+  const fuse::Node& node = context_.group[operand];
+  if (node.kind != Kind::Index || node.dtype != DType::I64 || context_.schedule.placements[operand].is_stage)
+    return std::nullopt;
+  return indexer_.simplified(here(node.index));
+}
+
+/// One block of Philox gives the words of four counters.
+Value Values::draw(const fuse::Node& node) {
+  constexpr int kWords = 4;
+  const std::optional<Expr> counter = index_of(node.operands[1]);
+  const std::optional<Expr> first = counter ? indexer_.start_of_run(*counter, kWords) : std::nullopt;
+  if (!first || indexer_.lanes_of(*counter) < kWords || indexer_.range_of(*first).low < 0) return kNone;
+  const Value key = use(node.operands[0]);
+  if (builder_.lanes_of(key) > 1) return kNone;
+  return builder_.pure({ir::Opcode::Draw,
+                        {node.dtype, indexer_.lanes_of(*counter)},
+                        {key, builder_.cast(indexer_.value(*first), DType::I64)}});
+}
+
+/// A 32-bit index is never at either end of its type, so a number that is clamped to those compares as
+/// before.
+Value Values::compare_narrowly(const fuse::Node& node) {
+  const auto is_index = [&](NodeId operand) { return index_of(operand).has_value(); };
+  if (indexer_.dtype() != DType::I32 || std::none_of(node.operands.begin(), node.operands.end(), is_index))
+    return kNone;
+  std::vector<Value> sides;
+  for (const NodeId operand : node.operands) {
+    if (const std::optional<Expr> index = index_of(operand)) {
+      sides.push_back(indexer_.value(*index));
+      continue;
+    }
+    Value number = use(operand);
+    if (builder_.lanes_of(number) > 1) return kNone;
+    number = builder_.apply(Op::Minimum,
+                            {number, builder_.integer(DType::I64, std::numeric_limits<std::int32_t>::max())});
+    number = builder_.apply(Op::Maximum,
+                            {number, builder_.integer(DType::I64, std::numeric_limits<std::int32_t>::min())});
+    sides.push_back(builder_.cast(number, DType::I32));
+  }
+  return builder_.apply(node.op, std::move(sides));
+}
+
 Value Values::evaluate(const fuse::Node& node) {
+  if (node.kind == Kind::Apply && (node.op == Op::Philox || graph::is_comparison(node.op))) {
+    const Value cheaper = node.op == Op::Philox ? draw(node) : compare_narrowly(node);
+    if (cheaper != kNone) return cheaper;
+  }
   switch (node.kind) {
     case Kind::Constant: return builder_.constant({node.dtype, node.literal});
     case Kind::Scalar: return sources_.arguments[node.number];

@@ -18,7 +18,6 @@ constexpr std::int64_t kLongestRowInRegisters = 16384;
 constexpr std::int64_t kShortRowChunk = 1024;
 // A row that waits in shared memory, or is not kept at all, needs no registers, and longer chunks fold less.
 constexpr std::int64_t kLongRowChunk = 2048;
-constexpr std::int64_t kRunningMaximumChunk = 8192;
 // Sixteen warps in each of a cluster's blocks.
 constexpr std::int64_t kMostChunksInRow = 128;
 constexpr std::int64_t kBlocksInCluster = 8;
@@ -61,16 +60,26 @@ Order ragged_order(std::int64_t padded, graph::Op op) {
   return {kBlockLanes, std::max(kLeastRaggedChunk, padded / kBlocksInCluster), Order::Kind::RaggedRows};
 }
 
+/// Merging running maxima is costly, so their chunks are long: four in a short row, and sixteen in a long
+/// one.
+std::int64_t running_maximum_chunk(std::int64_t padded) {
+  return std::clamp(padded / 16, std::min(padded / 4, 2 * kLongRowChunk), 4 * kLongRowChunk);
+}
+
 Order gpu_order(const Row& row) {
   const std::int64_t padded = ceil_power_of_two(row.length);
   if (padded > kLongestRow)
     return {kBlockLanes, std::clamp(padded / kBlockChunks, kLeastBlockChunk, kMostBlockChunk)};
-  if (row.is_ragged && padded >= kShortestRaggedRow) return ragged_order(padded, row.op);
+  if (row.is_ragged && (padded >= kShortestRaggedRow || row.op == graph::Op::SumExp))
+    return ragged_order(padded, row.op);
   const std::int64_t lanes = std::clamp(padded / kStepsPerLane, std::min(padded, kLeastLanes), kWarpLanes);
   std::int64_t chunk =
       padded <= kLongestRowInRegisters || row.dtype == DType::F64 ? kShortRowChunk : kLongRowChunk;
-  if (row.op == graph::Op::SumExp) chunk = kRunningMaximumChunk;
-  return {lanes, padded <= chunk ? 0 : std::max(chunk, padded / kMostChunksInRow)};
+  if (row.op == graph::Op::SumExp) chunk = running_maximum_chunk(padded);
+  // A second warp would be more than half idle.
+  return {lanes, padded <= chunk || length_class(row.length) < 2 * kShortRowChunk
+                     ? 0
+                     : std::max(chunk, padded / kMostChunksInRow)};
 }
 
 }  // namespace

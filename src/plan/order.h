@@ -18,7 +18,7 @@ struct Order {
   std::int64_t chunk = 0;  // a multiple of `lanes`; 0 for a single chunk
 
   /// What else than the class of the length it was chosen by.
-  enum class Kind : std::uint8_t { Rows, RaggedRows, Columns };
+  enum class Kind : std::uint8_t { Rows, RaggedRows, Columns, Scan };
   Kind kind = Kind::Rows;
 
   bool is_fixed() const { return lanes != 0; }
@@ -29,11 +29,18 @@ struct Order {
 /// At 16 bits it takes 128 KB of each block's shared memory.
 constexpr std::int64_t kLongestRow = 524288;
 
-/// Eight 16-bit elements fill a GPU's widest access, 16 bytes.
+/// Eight 16-bit elements fill a GPU's widest access, 16 bytes. Sixteen 8-bit ones would take too many
+/// registers once widened.
 constexpr std::int64_t kWidestVector = 8;
 
-/// From this length on, rounded up to a power of two, a row that vectors do not divide still gets them.
-constexpr std::int64_t kShortestRaggedRow = 2048;
+/// From this length on, rounded up to a power of two, a row that vectors do not divide still gets them. A
+/// shorter one does better with narrow accesses, since it then stays in registers and its weights stay
+/// aligned.
+constexpr std::int64_t kShortestRaggedRow = 32768;
+
+/// A scan on a GPU takes tiles of `lanes` pieces in turn, each piece of `chunk` consecutive elements. Within
+/// a tile, the sum before a piece is built from those of aligned runs of 1, 2, 4, ... pieces.
+constexpr Order kTiledScan{1024, kWidestVector, Order::Kind::Scan};
 
 /// The top of the range of lengths that share an order, and so can share a kernel.
 std::int64_t length_class(std::int64_t length);

@@ -84,6 +84,9 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   const std::vector<int> fastest = follow_fastest_axes(planned, fastest_axes);
   for (const Node& node : planned.nodes) {
     Order& order = plan.orders.emplace_back();
+    // The layout must not matter, so the last axis stands for the fastest.
+    const bool is_row_scan = node.op == Op::Cumsum && node.axes[0] + 1 == std::ssize(node.shape);
+    if (is_row_scan && target.is_gpu() && !math.portable && graph::is_float(node.dtype)) order = kTiledScan;
     if (!order_changes_bits(node)) continue;
     if (!math.portable && !is_row_reduction(planned, node)) continue;
     const std::int64_t length = graph::evaluate(reduced_length(planned, node), symbols);

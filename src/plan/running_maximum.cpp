@@ -11,8 +11,8 @@ using graph::Node;
 using graph::Op;
 using graph::ValueId;
 
-// A shorter row waits in one block's registers, where two passes cost fewer instructions.
-constexpr std::int64_t kLongestRowInTwoPasses = 16384;
+// A shorter row leaves a thread too few elements to repay the exponentials that merge running maxima.
+constexpr std::int64_t kLongestRowInTwoPasses = 4096;
 
 /// From each maximum to the sum of exponentials that can be taken along with it.
 std::map<ValueId, ValueId> find_pairs(const graph::Program& program, std::span<const std::int64_t> symbols) {

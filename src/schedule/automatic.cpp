@@ -12,9 +12,9 @@ namespace surefuse::schedule {
 namespace {
 
 constexpr std::int64_t kWidestAccessBytes = 16;
-// Sixteen bytes of 8-bit elements would take too many registers once widened.
-constexpr std::int64_t kMostGpuLanes = 8;
 
+// A cache line that is streamed in part costs more than one that is stored.
+constexpr std::int64_t kLeastStreamedRun = 256;
 constexpr std::int64_t kMostBatchBytes = 256;
 constexpr std::int64_t kMostNodesInFewRegisters = 48;
 
@@ -23,10 +23,11 @@ struct Scheduler {
   Declined (*apply)(Schedule&, const Machine&);
 };
 
-constexpr std::array<Scheduler, 5> kSchedulers{{{"transpose", schedule_transpose},
+constexpr std::array<Scheduler, 6> kSchedulers{{{"transpose", schedule_transpose},
                                                 {"elementwise", schedule_elementwise},
                                                 {"rows", schedule_rows},
                                                 {"columns", schedule_columns},
+                                                {"scan", schedule_scan},
                                                 {"plain", schedule_plain}}};
 
 }  // namespace
@@ -44,7 +45,9 @@ Schedule schedule_automatically(Group group, const plan::Target& target, const p
   internal_error("no scheduler took a group: {}", join(schedule.declined, "; "));
 }
 
-std::int64_t full_vector(DType dtype) { return std::min(kWidestAccessBytes / size_of(dtype), kMostGpuLanes); }
+std::int64_t full_vector(DType dtype) {
+  return std::min(kWidestAccessBytes / size_of(dtype), plan::kWidestVector);
+}
 
 std::int64_t widest_access(const Schedule& schedule, AxisId axis) {
   // Only the accesses that span the most axes count: the others are mostly served by the cache.
@@ -103,6 +106,29 @@ void load_in_batches(Schedule& schedule, Nest nest, AxisId loop, std::int64_t ba
   }
   const bool is_simple = std::ssize(group.nodes) <= kMostNodesInFewRegisters && bytes <= kMostBatchBytes / 4;
   if (schedule.resident_threads != 0 && is_simple) schedule.resident_threads = kStreamingThreads;
+}
+
+void look_ahead(Schedule& schedule, const plan::Target& target, AxisId axis, std::int64_t distance,
+                NodeId stage) {
+  const Group& group = schedule.group;
+  if (target.kind == plan::Target::Kind::Hip || axis >= group.rank()) return;
+  for (const NodeId load : group.nodes_of(fuse::Node::Kind::Load)) {
+    if (fuse::contains(group[load].axes, fuse::axis_bit(axis)) && group[load].operands.empty())
+      schedule.placements[load].lookahead = {axis, distance, stage};
+  }
+}
+
+void stream_outputs(Schedule& schedule) {
+  const Group& group = schedule.group;
+  for (const NodeId store : group.nodes_of(fuse::Node::Kind::Store)) {
+    const fuse::Argument& argument = group.arguments[group[store].number];
+    Placement& placement = schedule.placements[store];
+    // An update in place has read the line already.
+    placement.may_stream =
+        group[store].axes == group.all_axes() && !argument.aliased && !placement.loops.empty() &&
+        schedule.tree[placement.loops.back().axis].limit == kCpuVector &&
+        schedule.tree[group.rank() - 1].limit >= kLeastStreamedRun / size_of(argument.dtype);
+  }
 }
 
 void blocks_first_vector_last(Nest& nest) {

@@ -26,6 +26,7 @@ Declined schedule_transpose(Schedule& schedule, const Machine& machine);
 Declined schedule_elementwise(Schedule& schedule, const Machine& machine);
 Declined schedule_rows(Schedule& schedule, const Machine& machine);
 Declined schedule_columns(Schedule& schedule, const Machine& machine);
+Declined schedule_scan(Schedule& schedule, const Machine& machine);
 Declined schedule_plain(Schedule& schedule, const Machine& machine);
 
 // What the schedulers share.
@@ -51,6 +52,14 @@ AxisId vectorize(NestEditor& editor, AxisId axis, std::int64_t lanes);
 /// Unrolls `batch` iterations of a serial loop in `nest`, and has a thread issue all their loads before it
 /// waits for the first. The stores and reductions already follow `nest`.
 void load_in_batches(Schedule& schedule, Nest nest, AxisId loop, std::int64_t batch);
+
+/// Has the cache asked for what the loads will need `distance` further along the axis, if that is a logical
+/// one: in the loops of `stage`, or else wherever they are done.
+void look_ahead(Schedule& schedule, const plan::Target& target, AxisId axis, std::int64_t distance,
+                NodeId stage = -1);
+
+/// For a CPU whose vectors follow each other in memory: lets large outputs bypass the caches.
+void stream_outputs(Schedule& schedule);
 
 /// Sorts a nest so that block loops come first and the vector last, and otherwise keeps the order.
 void blocks_first_vector_last(Nest& nest);

@@ -100,17 +100,24 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
   AxisId rows =
       editor.merge(order.is_fixed() ? reduction->reduced : axes_in(fuse::axis_set(reduction->reduced)));
   schedule.tree.bound(rows, length);
+  const bool has_parts = !order.is_fixed() && reduction->spread && tile.parts > 1;
   if (order.chunk != 0) {
     const auto [chunks, within] = editor.split(rows, order.chunk);
     editor.rfactor(chunks, Role::Chunk);
     if (reduction->spread) editor.parallelize(chunks, Parallel::Block);
     rows = within;
-  } else if (!order.is_fixed() && reduction->spread && tile.parts > 1) {
+  } else if (has_parts && !on_gpu) {
     const auto [parts, within] = editor.split_into(rows, tile.parts);
     editor.parallelize(parts, Parallel::Block);
     rows = within;
   }
-  const auto [steps, side_by_side] = editor.split(rows, order.is_fixed() ? planned_lanes : tile.down);
+  auto [steps, side_by_side] = editor.split(rows, order.is_fixed() ? planned_lanes : tile.down);
+  if (has_parts && on_gpu) {
+    // The blocks take rows in turn, so that together they sweep through memory once.
+    const auto [turns, parts] = editor.deal(steps, tile.parts);
+    editor.parallelize(parts, Parallel::Block);
+    steps = turns;
+  }
   const auto [own_lanes, down] = editor.split(side_by_side, tile.down);
   editor.rfactor(own_lanes, Role::Lane);
   if (on_gpu) {
@@ -122,7 +129,10 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
   std::stable_partition(nest.begin(), nest.end(), [&](const Loop& loop) { return loop.axis != innermost; });
   blocks_first_vector_last(nest);
   schedule.follow(nest);
-  if (!on_gpu) return std::nullopt;
+  if (!on_gpu) {
+    stream_outputs(schedule);
+    return std::nullopt;
+  }
   schedule.resident_threads = kThreadsWithAmpleRegisters;
 
   const std::int64_t batch =

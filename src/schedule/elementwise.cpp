@@ -66,7 +66,7 @@ void arrange_for_gpu(Schedule& schedule, Nest& nest) {
   NestEditor editor(schedule.tree, nest);
   std::vector<AxisId> axes = axes_in(group.all_axes());
   std::int64_t lanes = axes.empty() ? 1 : gpu_vector(schedule, axes.back());
-  const std::int64_t full_width = std::min<std::int64_t>(16 / narrowest_store_or_load(group), 8);
+  const std::int64_t full_width = std::min(16 / narrowest_store_or_load(group), plan::kWidestVector);
   if (!axes.empty() && lanes < full_width && large_accesses_are_dense(group)) {
     axes = {editor.merge(axes)};
     lanes = full_width;
@@ -125,6 +125,7 @@ Declined schedule_elementwise(Schedule& schedule, const Machine& machine) {
     arrange_for_cpu(schedule, nest);
   }
   schedule.follow(nest);
+  if (!machine.target.is_gpu()) stream_outputs(schedule);
 
   // A thread issues all its loads before it waits for the first.
   const auto unrolled = std::find_if(nest.begin(), nest.end(),

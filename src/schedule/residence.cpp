@@ -12,7 +12,8 @@ constexpr std::int64_t kRegisterBytes = 4;
 // With the values computed from them, this much of a row leaves an SM at least 512 threads.
 constexpr std::int64_t kRegisterBudgetBytes = 256;
 // A compiler keeps the widened values too, so more elements than this take too many registers.
-constexpr std::int64_t kMostElementsInRegisters = 32;
+constexpr std::int64_t kMostElementsInRegisters = 48;
+constexpr std::int64_t kMostElementsIfSmall = 64;
 constexpr int kCopiesInFlight = 4;
 // A row of f32 that stays in a core's second-level cache.
 constexpr std::int64_t kLongestCpuCachedRow = 65536;
@@ -65,14 +66,18 @@ class Residence {
     // A small kernel's time is its chain of loads, so it starts them all at once.
     const bool is_small = schedule_.sizes().is_small();
     const bool fits_registers =
-        is_unrolled && vectors * lanes <= kMostElementsInRegisters * (is_small ? 2 : 1);
+        is_unrolled && vectors * lanes <= (is_small ? kMostElementsIfSmall : kMostElementsInRegisters);
 
     for (const NodeId load : loads_by_size()) {
       const bool is_reused = std::popcount(needed_in_[load]) >= 2;
       const std::int64_t vector_bytes = lanes * size_of(group_[load].dtype);
       const std::int64_t in_registers = fuse::saturating_mul(vectors, std::max(vector_bytes, kRegisterBytes));
       const std::int64_t in_shared = fuse::saturating_mul(vectors, vector_bytes * threads);
-      if ((is_reused || (is_small && needed_in_[load] > 1)) && fits_registers && in_registers <= registers) {
+      if ((group_[load].axes & row_axes_) == 0 && group_[load].operands.empty()) {
+        // Otherwise it may be asked for only after the reductions, and be waited for.
+        schedule_.cache(load, nest_, position_, Memory::Registers);
+      } else if ((is_reused || (is_small && needed_in_[load] > 1)) && fits_registers &&
+                 in_registers <= registers) {
         registers -= in_registers;
         schedule_.cache(load, nest_, position_, Memory::Registers);
       } else if (is_reused && group_[load].axes == group_.all_axes() && in_shared <= shared) {

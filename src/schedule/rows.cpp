@@ -13,6 +13,13 @@ using Kind = fuse::Node::Kind;
 
 // Short rows share a block, since an SM holds at most 32 blocks and needs far more than 32 warps.
 constexpr std::int64_t kLeastThreads = 128;
+constexpr std::int64_t kLongestTinyRow = 16;
+// Two such rows still fit in one wave's registers.
+constexpr std::int64_t kLongestPairedRow = 1024;
+// The last of an odd number is paired with nothing.
+constexpr std::int64_t kLeastPairedRows = 16;
+// Three blocks of 384 or two of 512. That leaves 56 registers, enough for a thread's part of a 16-bit row.
+constexpr int kThreadsInLargeBlocks = 1152;
 // Past 512 threads, an SM holds too few blocks to load for one while another waits at a barrier.
 constexpr std::int64_t kMostThreads = 512;
 // Once a row needs a cluster, smaller blocks overlap better. A small kernel takes the least, to reach more
@@ -25,6 +32,7 @@ constexpr std::int64_t kLanesPerThread = 8;
 // Beyond this, unrolling a row only adds code.
 constexpr std::int64_t kMostUnrolledElements = 64;
 constexpr std::int64_t kElementsInFlight = 32;
+constexpr std::int64_t kChunkOverSeveralAxes = 4096;
 
 // The walkers fix the order of the column sums, so their number is the same on every GPU: an H100's 132 SMs,
 // each with as many threads as have registers for their sums.
@@ -62,11 +70,11 @@ class RowScheduler {
         nest_(loops_over(group_.all_axes())),
         editor_(schedule.tree, nest_) {
     order_.lanes = std::min(order_.lanes, ceil_power_of_two(length_));
+    if (prefers_longer_chunks()) order_.chunk = std::max(order_.chunk, kChunkOverSeveralAxes);
   }
 
   void run() {
-    const AxisId rows = editor_.merge(axes_in(group_.all_axes() & ~row_axes_));
-    std::stable_partition(nest_.begin(), nest_.end(), [&](const Loop& loop) { return loop.axis == rows; });
+    const AxisId rows = gather_rows();
     place_row();
     place_rows(rows);
     blocks_first_vector_last(nest_);
@@ -80,21 +88,67 @@ class RowScheduler {
   }
 
  private:
-  void finish_for_gpu(bool waits_in_shared) {
+  /// Over several axes, offsets take the registers that a row would need, so a 16-bit one is better off in
+  /// shared memory.
+  bool prefers_longer_chunks() const {
+    return !reduction_.order.is_fixed() && reduction_.reduced.size() > 1 &&
+           length_ > 2 * kChunkOverSeveralAxes && order_.chunk != 0 && !schedule_.sizes().is_small() &&
+           reused_bytes_per_element(group_, row_axes_) == 2;
+  }
+
+  /// Returns one outermost loop over all rows, or over pairs of them that a thread then takes in turn.
+  AxisId gather_rows() {
+    std::vector<AxisId> kept = axes_in(group_.all_axes() & ~row_axes_);
+    const auto move_out = [&](AxisId axis) {
+      std::stable_partition(nest_.begin(), nest_.end(), [&](const Loop& loop) { return loop.axis == axis; });
+      return axis;
+    };
+    if (!kept.empty() && gains_by_pairs(kept.back())) {
+      const auto [pairs, pair] = editor_.split(kept.back(), 2);
+      editor_[move_out(pair)].unroll = 2;
+      kept.back() = pairs;
+    }
+    return move_out(editor_.merge(kept));
+  }
+
+  /// A tiny row does not repay starting a thread, and a short one with narrow accesses can share its weights'
+  /// loads.
+  bool gains_by_pairs(AxisId rows) const {
+    if (!target_.is_gpu() || schedule_.sizes().is_small() || has_column_sums() ||
+        limit(rows) < kLeastPairedRows)
+      return false;
+    if (length_ <= kLongestTinyRow) return true;
+    const bool has_weights =
+        std::any_of(group_.nodes.begin(), group_.nodes.end(), [&](const fuse::Node& node) {
+          return node.kind == Kind::Load && (node.axes & row_axes_) != 0 &&
+                 !fuse::contains(node.axes, fuse::axis_bit(rows));
+        });
+    return has_weights && choose_vector(reduced_axes()) == 1 && length_ <= kLongestPairedRow &&
+           length_ > kLanesPerThread * target_.wave_size / 2;
+  }
+
+  /// Left to itself, the compiler may give a large block so many registers that an SM holds just that one.
+  int resident_threads() const {
+    if (threads_ > kThreadsInCluster && streamed_ < 0 && reused_bytes_per_element(group_, row_axes_) == 2)
+      return kThreadsInLargeBlocks;
     // Blocks of other sizes would be rounded down to too few.
     const bool gains_by_registers =
         streamed_ >= 0 || schedule_.sizes().is_small() || is_power_of_two(threads_);
-    if (gains_by_registers && !waits_in_shared && !has_column_sums())
-      schedule_.resident_threads = kThreadsWithAmpleRegisters;
+    return gains_by_registers ? kThreadsWithAmpleRegisters : 0;
+  }
+
+  void finish_for_gpu(bool waits_in_shared) {
+    if (!waits_in_shared && !has_column_sums()) schedule_.resident_threads = resident_threads();
     if (streamed_ >= 0) load_in_batches(schedule_, nest_, streamed_, batch_);
     if (waits_in_shared && !has_column_sums() && length_ <= kLookaheadElements / kLeastRowsAhead)
       rows_ahead_ = kLookaheadElements / length_;
-    if (target_.kind == plan::Target::Kind::Cuda) look_ahead(rows_ahead_, -1);
+    fetch_rows_ahead(rows_ahead_, -1);
   }
 
   /// Only a pass with hardly any arithmetic gains from having its accumulators in registers. The pass with
   /// the most has the time to fetch the next row.
   void finish_for_cpu() {
+    stream_outputs(schedule_);
     std::vector<int> work(group_.nodes.size());
     const std::vector<std::vector<NodeId>> consumers = schedule_.consumers();
     for (NodeId node = 0; node < std::ssize(work); ++node) {
@@ -106,7 +160,7 @@ class RowScheduler {
     const NodeId busiest = std::max_element(work.rbegin(), work.rend()).base() - work.begin() - 1;
     if (work[busiest] > 0 && reused_bytes_per_element(group_, row_axes_) > 0 &&
         length_ <= kLongestCpuRowAhead)
-      look_ahead(1, busiest);
+      fetch_rows_ahead(1, busiest);
 
     if (has_column_sums() || limit(own_lanes_) > kMostCpuAccumulators) return;
     for (const NodeId reduction : group_.nodes_of(Kind::Reduce)) {
@@ -151,6 +205,11 @@ class RowScheduler {
     return load != group_.nodes.end() && lanes < full_vector(load->dtype) ? &*load : nullptr;
   }
 
+  /// A whole wave, unless that leaves each of its threads too few elements to repay the fold.
+  std::int64_t least_threads_on_row() const {
+    return std::clamp<std::int64_t>(ceil_power_of_two(length_) / kLanesPerThread, 1, target_.wave_size);
+  }
+
   /// Lays the planned order over chunks, steps, registers, threads and a vector.
   void place_row() {
     std::vector<AxisId> axes = reduced_axes();
@@ -167,7 +226,7 @@ class RowScheduler {
     // Narrow accesses leave a thread several lanes, so that it still has enough bytes in flight.
     const std::int64_t vectors = order_.lanes / lanes;
     if (target_.is_gpu())
-      threads_ = std::min(vectors, std::max<std::int64_t>(order_.lanes / kLanesPerThread, target_.wave_size));
+      threads_ = std::min(vectors, std::max(order_.lanes / kLanesPerThread, least_threads_on_row()));
     const std::int64_t lane_threads = threads_;
     const AxisId row = to_align != nullptr ? aligned_vectors(*to_align, lanes) : whole_vectors(axes, lanes);
 
@@ -245,7 +304,9 @@ class RowScheduler {
 
   void place_rows(AxisId rows) {
     const bool walks = has_column_sums();
-    const std::int64_t room = kLeastThreads / ceil_power_of_two(threads_);
+    // A GPU starts about one block a cycle, in which DRAM moves 2.5 KB.
+    const std::int64_t least = length_ <= kLongestTinyRow && !walks ? 2 * kLeastThreads : kLeastThreads;
+    const std::int64_t room = least / ceil_power_of_two(threads_);
     const std::int64_t side_by_side =
         target_.is_gpu() ? std::clamp<std::int64_t>(limit(rows), 1, std::max<std::int64_t>(room, 1)) : 1;
     if (side_by_side > 1) {
@@ -267,14 +328,9 @@ class RowScheduler {
     editor_.parallelize(rows, Parallel::Block);
   }
 
-  void look_ahead(std::int64_t rows, NodeId stage) {
+  void fetch_rows_ahead(std::int64_t rows, NodeId stage) {
     const std::vector<AxisId> kept = axes_in(group_.all_axes() & ~row_axes_);
-    if (kept.empty()) return;
-    for (const NodeId load : group_.nodes_of(Kind::Load)) {
-      const bool moves_on = fuse::contains(group_[load].axes, fuse::axis_bit(kept.back()));
-      if (moves_on && group_[load].operands.empty())
-        schedule_.placements[load].lookahead = {kept.back(), rows, stage};
-    }
+    if (!kept.empty()) look_ahead(schedule_, target_, kept.back(), rows, stage);
   }
 
   Schedule& schedule_;

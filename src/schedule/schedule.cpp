@@ -38,7 +38,11 @@ void Schedule::follow(const Nest& loops) {
       return fuse::contains(group[node].loop_axes(), tree[loop.axis].roots);
     });
     if (group[node].kind != Kind::Reduce) continue;
-    placement.position = group[node].is_scan() ? std::ssize(placement.loops) : first_reduced_loop(node);
+    const auto unshared = std::find_if(placement.loops.begin(), placement.loops.end(), [](const Loop& loop) {
+      return loop.parallel == Parallel::Unroll || loop.parallel == Parallel::Vectorize;
+    });
+    placement.position =
+        group[node].is_scan() ? unshared - placement.loops.begin() : first_reduced_loop(node);
   }
 }
 
@@ -56,9 +60,12 @@ void Schedule::cache(NodeId node, const Nest& loops, int position, Memory memory
   placements[node] = std::move(placement);
 }
 
+bool Schedule::is_over_reduced_axis(NodeId node, const Loop& loop) const {
+  return (tree[loop.axis].roots & fuse::axis_set(group[node].reduced)) != 0;
+}
+
 bool Schedule::reduces(NodeId node, const Loop& loop) const {
-  return loop.parallel != Parallel::Block &&
-         (tree[loop.axis].roots & fuse::axis_set(group[node].reduced)) != 0;
+  return loop.parallel != Parallel::Block && is_over_reduced_axis(node, loop);
 }
 
 int Schedule::first_reduced_loop(NodeId node) const {
@@ -93,8 +100,8 @@ std::vector<std::vector<NodeId>> Schedule::consumers() const {
 }
 
 std::string Schedule::describe(NodeId node, const Loop& loop) const {
-  const bool reduced = (tree[loop.axis].roots & fuse::axis_set(group[node].reduced)) != 0;
-  const std::string text = (reduced ? "reduce " : "") + spell_extent(*this, loop.axis);
+  const std::string text =
+      (is_over_reduced_axis(node, loop) ? "reduce " : "") + spell_extent(*this, loop.axis);
   return loop.parallel == Parallel::Serial ? text : text + " " + name_of(loop.parallel);
 }
 

@@ -36,6 +36,8 @@ struct Placement {
   bool is_transposed = false;
 
   Lookahead lookahead;
+  /// For a store on the CPU: if it is large, its whole vectors go past the caches.
+  bool may_stream = false;
 };
 
 struct Schedule {
@@ -61,6 +63,8 @@ struct Schedule {
   /// varies along.
   void cache(NodeId node, const Nest& loops, int position, Memory memory);
 
+  /// Whether the loop runs over an axis that the node reduces or scans.
+  bool is_over_reduced_axis(NodeId node, const Loop& loop) const;
   /// Whether the node is a reduction that folds this loop away. Across blocks it does not: that takes another
   /// kernel.
   bool reduces(NodeId node, const Loop& loop) const;

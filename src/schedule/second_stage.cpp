@@ -48,9 +48,8 @@ class StageSplitter {
   std::vector<AxisId> block_axes(NodeId reduction) const {
     std::vector<AxisId> axes;
     for (const Loop& loop : schedule_.placements[reduction].loops) {
-      const bool is_reduced =
-          (schedule_.tree[loop.axis].roots & fuse::axis_set(first_[reduction].reduced)) != 0;
-      if (is_reduced && loop.parallel == Parallel::Block) axes.push_back(loop.axis);
+      if (schedule_.is_over_reduced_axis(reduction, loop) && loop.parallel == Parallel::Block)
+        axes.push_back(loop.axis);
     }
     return axes;
   }

@@ -11,8 +11,6 @@ namespace {
 using fuse::axis_bit;
 using fuse::Node;
 
-// Eight 16-bit elements fill the widest access, 16 bytes.
-constexpr std::int64_t kLargestMultiple = 8;
 constexpr std::int64_t kLargestConstantMultiple = 1 << 10;
 // Leaves room for the padding of a last tile.
 constexpr std::int64_t kLargestNarrowIndex = (std::int64_t{1} << 31) - (1 << 24);
@@ -21,6 +19,8 @@ constexpr std::int64_t kManyColumns = 1 << 20;
 
 // A shorter row has few masks to save, and each length that is fixed is one more kernel.
 constexpr std::int64_t kShortestFixedRow = 768;
+// In a longer 16-bit row, 4-byte accesses do nearly as well as 8-byte ones, and so spare a class.
+constexpr std::int64_t kLongestRowWithHalfVectors = 256;
 
 /// The axis of a row, if all reductions are along the fastest axis alone; otherwise -1.
 int only_row_axis(const Group& group) {
@@ -77,10 +77,14 @@ class Classifier {
       return;
     }
     const Expr length = group_.size_of(reduced);
-    const bool any_length = reduction->is_scan();
-    sizes_.reduced_limit =
-        limit(length, any_length ? kUnbounded : plan::length_class(group_.value_of(length)));
-    if (any_length) return;
+    const std::int64_t top = plan::length_class(group_.value_of(length));
+    if (reduction->is_scan()) {
+      // A row of several tiles is a loop, whatever its length.
+      const bool is_one_tile = top <= plan::kTiledScan.lanes * plan::kTiledScan.chunk;
+      sizes_.reduced_limit = limit(length, is_one_tile ? ceil_power_of_two(top) : kUnbounded);
+      return;
+    }
+    sizes_.reduced_limit = limit(length, top);
     if (has_fastest_axis(group_, reduced)) {
       sizes_.kept_limit = limit_if_within(kept, kSmallKernel / sizes_.reduced_limit);
     } else if (group_.value_of(kept) <= kManyColumns) {
@@ -93,12 +97,14 @@ class Classifier {
     if (axis < 0) return;
     // Nothing is gained by knowing more than the vector axis itself allows, and each fact makes more classes.
     const std::int64_t extent = group_.value_of(group_.extents[axis]);
-    const std::int64_t useful =
-        hand_scheduled ? kLargestMultiple : power_of_two_factor(extent, kLargestMultiple);
-    // A long ragged row is shifted into alignment, whatever its length is a multiple of.
-    const bool is_shifted = useful < kLargestMultiple && axis == only_row_axis(group_) &&
-                            ceil_power_of_two(extent) >= plan::kShortestRaggedRow;
-    if (is_shifted) return;
+    std::int64_t useful =
+        hand_scheduled ? plan::kWidestVector : power_of_two_factor(extent, plan::kWidestVector);
+    if (useful < plan::kWidestVector && axis == only_row_axis(group_)) {
+      // A long ragged row is shifted into alignment, whatever its length is a multiple of.
+      if (ceil_power_of_two(extent) >= plan::kShortestRaggedRow) return;
+      if (size_of(access.dtype) == 2 && extent > kLongestRowWithHalfVectors)
+        useful = std::min<std::int64_t>(useful, 2);
+    }
     const auto record = [&](const Expr& expr) {
       for (const graph::Term& term : expr.terms()) {
         const Expr product = fuse::size_factors(term);

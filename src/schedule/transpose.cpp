@@ -3,14 +3,22 @@
 #include <algorithm>
 
 #include "schedule/automatic.h"
+#include "support/integers.h"
 
 namespace surefuse::schedule {
 namespace {
 
 using Kind = fuse::Node::Kind;
 
-// A row of a tile of 16-bit elements is one 128-byte line.
-constexpr std::int64_t kTile = 64;
+struct Tile {
+  std::int64_t height = 0;
+  std::int64_t width = 0;
+};
+
+// A row of a square tile of 16-bit elements is one 128-byte line.
+constexpr std::int64_t kSide = 64;
+// A CPU's prefetcher follows the crosswise loads only along runs of many lines.
+constexpr Tile kCpuTile{256, kCpuVector};
 constexpr std::int64_t kThreads = 512;
 // Enough for several blocks on an SM, on every GPU.
 constexpr std::int64_t kSharedBudget = 48 * 1024;
@@ -23,6 +31,15 @@ AxisId crosswise_axis(const Group& group, const fuse::Node& node) {
   if (node.kind != Kind::Load || !has_fastest_axis(group, node.axes)) return -1;
   const AxisId axis = fuse::unit_stride_axis(node);
   return axis == group.rank() - 1 ? -1 : axis;
+}
+
+/// Where one axis is short, the tile grows along the other.
+Tile gpu_tile(const Schedule& schedule, AxisId down, AxisId across) {
+  const auto side_for = [&](AxisId axis) {
+    return ceil_power_of_two(std::min(schedule.tree[axis].limit, kSide));
+  };
+  const std::int64_t height = side_for(down) < kSide ? side_for(down) : kSide * kSide / side_for(across);
+  return {height, kSide * kSide / height};
 }
 
 /// Spreads a tile over the threads, with vectors along `inner`.
@@ -70,8 +87,9 @@ Declined schedule_transpose(Schedule& schedule, const Machine& machine) {
 
   Nest tiled = loops_over(group.all_axes());
   NestEditor editor(schedule.tree, tiled);
-  const auto [tile_rows, row] = editor.split(down, kTile);
-  const auto [tile_columns, column] = editor.split(across, kTile);
+  const auto [height, width] = machine.target.is_gpu() ? gpu_tile(schedule, down, across) : kCpuTile;
+  const auto [tile_rows, row] = editor.split(down, height);
+  const auto [tile_columns, column] = editor.split(across, width);
   std::vector<AxisId> tiles = axes_in(group.all_axes() & ~fuse::axis_set({down, across}));
   tiles.insert(tiles.end(), {tile_rows, tile_columns});
   editor.parallelize(editor.merge(tiles), Parallel::Block);
@@ -89,13 +107,13 @@ Declined schedule_transpose(Schedule& schedule, const Machine& machine) {
   for (const NodeId load : loads) {
     // One more bank a row puts the elements of a column in different banks.
     const std::int64_t element = size_of(group[load].dtype);
-    const std::int64_t pitch = kTile + std::max<std::int64_t>(kBankBytes / element, 1);
+    const std::int64_t pitch = height + std::max<std::int64_t>(kBankBytes / element, 1);
     if (crosswise_axis(group, group[load]) == down &&
-        shared_bytes + kTile * pitch * element <= kSharedBudget) {
-      shared_bytes += kTile * pitch * element;
+        shared_bytes + width * pitch * element <= kSharedBudget) {
+      shared_bytes += width * pitch * element;
       schedule.cache(load, reading, 1, Memory::Shared);
       schedule.placements[load].layout = Expr::axis(column) * pitch + Expr::axis(row);
-      schedule.placements[load].layout_size = kTile * pitch;
+      schedule.placements[load].layout_size = width * pitch;
     } else if (group[load].axes == group.all_axes() && loads.size() <= kMostLoadsFirst) {
       schedule.cache(load, writing, 1, Memory::Registers);
     }

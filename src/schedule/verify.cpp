@@ -18,7 +18,7 @@ class StageVerifier {
   void run(const std::vector<NodeId>& consumers) const {
     check_loops();
     check_position(consumers);
-    if (node_.order.is_fixed()) check_order();
+    if (node_.order.is_fixed() && !node_.is_scan()) check_order();
   }
 
  private:
@@ -33,7 +33,9 @@ class StageVerifier {
       if (loop.parallel == Parallel::Vectorize)
         expect(&loop == &own_.loops.back(), "has its vector innermost");
       if (node_.is_scan() && schedule_.reduces(stage_, loop))
-        expect(!loop.keeps_iterations_apart(), "is scanned in order");
+        expect(
+            !loop.keeps_iterations_apart() || (loop.parallel == Parallel::Thread && loop.role == Role::Total),
+            "is scanned in order");
     }
     expect(fuse::contains(covered, node_.loop_axes()), "has loops over all its axes");
   }
@@ -80,7 +82,7 @@ class StageVerifier {
     bool has_chunks = false;
     for (const Loop& loop : own_.loops) {
       const Axis& axis = schedule_.tree[loop.axis];
-      if ((axis.roots & fuse::axis_set(node_.reduced)) == 0 || axis.limit == 1) continue;
+      if (!schedule_.is_over_reduced_axis(stage_, loop) || axis.limit == 1) continue;
       if (loop.role == Role::Chunk) {
         expect(lanes == 1 && steps == 1, "has its chunks outermost");
         expect(chunk_length(loop.axis) == node_.order.chunk, "has its planned chunks");

@@ -26,8 +26,11 @@ TEST(Partition, EveryBenchmarkCaseTakesItsFewKernels) {
     for (std::string each; std::getline(bindings, each, ',');)
       dims[each.substr(0, 1)] = std::stoll(each.substr(2));
     const std::size_t expected = more_than_one.contains(name) ? more_than_one.at(name) : 1;
-    for (const char* target : {"sm_90", "sm_80", "cpu"})
-      EXPECT_EQ(lowered(workload(name), dims, target).launches.size(), expected) << line << " on " << target;
+    for (const char* target : {"sm_90", "sm_80", "cpu"}) {
+      const lower::LoweredProgram program = lowered(workload(name), dims, target);
+      EXPECT_EQ(program.launches.size(), expected) << line << " on " << target;
+      EXPECT_LT(program.workspace_bytes, program.launches[0].bytes_moved / 10) << line << " on " << target;
+    }
   }
   EXPECT_EQ(count, 41);
 }

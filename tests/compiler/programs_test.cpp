@@ -95,6 +95,80 @@ TEST_P(Programs, ASliceThatVanishesDoesNotChangeContraction) {
   EXPECT_TRUE(result("N") == result("64"));
 }
 
+TEST_P(Programs, AnExpansionToOneRowDoesNotChangeContraction) {
+  const auto result = [&](const char* rows) {
+    const std::string text = formatted(
+        "input x: f32[{0}, 64]\ninput w: f32[1, 64]\ny = expand(w, [{0}, 64]) * x + x\nz = w * x - x\noutput "
+        "y, z",
+        rows);
+    return run_program(shared_device(), text, {.dims = rows == std::string("M") ? Dims{{"M", 1}} : Dims{}})
+        .outputs;
+  };
+  EXPECT_TRUE(result("M") == result("1"));
+}
+
+TEST_P(Programs, ScansVerifyAlongAndAcrossRows) {
+  // Part of a thread's piece, part of a wave, several waves beside another row, and several tiles.
+  for (const std::int64_t length : {5, 70, 300, 17001}) {
+    EXPECT_TRUE(verifies(shared_device(), "input x: f32[M, N]\ny = cumsum(x * 2, 1) - x\noutput y",
+                         {.dims = {{"M", 3}, {"N", length}}}))
+        << length;
+  }
+  const char* text =
+      "input x: i32[70, 41]\ninput h: bf16[41, 70]\na = cumsum(x, 1)\nb = cumsum(x, 0)\n"
+      "c = cumsum(transpose(h), 1)\noutput a, b, c";
+  EXPECT_TRUE(verifies(shared_device(), text));
+}
+
+TEST_P(Programs, TheFirstOfEqualExtremesWinsAndSoDoesTheFirstNan) {
+  constexpr std::int64_t kLength = 3000;
+  std::vector<double> values(3 * kLength, -std::numeric_limits<double>::infinity());
+  values[kLength + 700] = values[kLength + 956] = values[kLength + 2748] = 5;
+  values[2 * kLength + 1] = 9;
+  values[2 * kLength + 257] = values[2 * kLength + 513] = std::numeric_limits<double>::quiet_NaN();
+  const ProgramRun run =
+      run_program(shared_device(), "input x: f32[M, N]\na = argmax(x, 1)\nb = argmin(-x, 1)\noutput a, b",
+                  {.values = {{"x", HostTensor::of(DType::F32, {3, kLength}, values)}}});
+  for (const HostTensor& output : run.outputs)
+    EXPECT_TRUE(output == HostTensor::of(DType::I64, {3}, {0, 700, 257}));
+}
+
+TEST_P(Programs, APositionComparesRightWithNumbersPast32Bits) {
+  const RunSetup setup{
+      .values = {{"t", HostTensor::of(DType::I64, {4, 1}, {3, 4294967299, -4294967293, -1})}}};
+  EXPECT_TRUE(verifies(shared_device(),
+                       "input t: i64[4, 1]\na = iota(40) == t\nb = t < iota(40)\noutput a, b", setup));
+}
+
+TEST_P(Programs, AVectorOfRandomNumbersSharesItsBlocks) {
+  const char* text =
+      "input x: bf16[6, 64]\nscalar seed: i64\ny = where(rand([6, 64], seed) < 0.5, x, 0)\noutput y";
+  EXPECT_TRUE(uses(lowered(text), Opcode::Draw) && uses(lowered(text, {}, "cpu"), Opcode::Draw));
+  EXPECT_TRUE(verifies(shared_device(), text));
+}
+
+TEST_P(Programs, ChainsOfBf16OperationsKeepZerosNansAndInfinities) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  std::vector<double> values{0,    -0.0,  kInfinity, -kInfinity, std::numeric_limits<double>::quiet_NaN(),
+                             3e38, -3e38, 1e-40};
+  for (int i = 0; i < 24; ++i) values.push_back(0.37 * (i - 12));
+  const char* text =
+      "input x: bf16[32]\nloud = from_bits(0x7fffffff, f32)\na = relu(x * x + x) * 3\nb = minimum(-x, 0)\n"
+      "c = bf16(f32(x) + loud) * x\nd = max(abs(f32(x[8:])))\ne = max(abs(f32(x)))\noutput a, b, c, d, e";
+  EXPECT_TRUE(
+      verifies(shared_device(), text, {.values = {{"x", HostTensor::of(DType::BF16, {32}, values)}}}));
+}
+
+TEST(CpuStores, LargeOutputsBypassTheCacheAndVerify) {
+  const char* text = "input x: f32[M, 1]\ninput w: f32[N]\ny = x + w\noutput y";
+  const RunSetup setup{.dims = {{"M", 1025}, {"N", 4100}}};
+  runtime::Executable executable(text::parse(text), backend::open_device("cpu"), {});
+  const ProgramRun run = run_program(executable, setup);
+  EXPECT_THAT(run.lowered.launches[0].kernel.instructions,
+              ::testing::Contains(::testing::Field(&ir::Instruction::streams, true)));
+  EXPECT_TRUE(matches_reference(executable, run));
+}
+
 TEST_P(Programs, EmptyAndZeroDimensionalTensorsVerify) {
   const char* text = "input x: f32[M, N]\ninput s: f32[]\ny = sum(x * s, axes=1) + s\nz = s * 2\noutput y, z";
   for (const Dims& dims : {Dims{{"M", 0}, {"N", 3}}, Dims{{"M", 3}, {"N", 0}}})
@@ -157,6 +231,7 @@ TEST_P(GpuTechniques, VerifyAtFullRowLength) {
       {"var_mean", {{"A", 1}, {"B", 513}, {"C", 2}, {"D", 65}}, {Opcode::Send}, true},
       {"batch_norm_relu", {{"N", 128}, {"C", 2}, {"H", 56}, {"W", 56}}, {Opcode::Copy, Opcode::Send}, true},
       {"batch_norm_relu_nhwc", {{"N", 43}, {"C", 256}, {"H", 14}, {"W", 14}}, {Opcode::Signal}, true},
+      {"masked_softmax", {{"B", 5}, {"H", 11}, {"S", 197}}, {Opcode::Displace}},
       {"add_rms_norm", {{"M", 129}, {"N", 16384}}, {Opcode::Send}},
       {"layer_norm", {{"M", 65}, {"N", 32768}}, {Opcode::Copy, Opcode::Send}},
       {"layer_norm", {{"M", 513}, {"N", 4096}}, {Opcode::Shuffle}},
@@ -173,6 +248,14 @@ TEST_P(GpuTechniques, VerifyAtFullRowLength) {
           << each.name << " lacks " << static_cast<int>(opcode);
     EXPECT_TRUE(verifies(shared_device(), workload(each.name), {.dims = each.dims})) << each.name;
   }
+}
+
+TEST_P(GpuTechniques, PairedRowsAndOblongTilesVerify) {
+  // The broadcasts make many rows out of few inputs.
+  EXPECT_TRUE(verifies(shared_device(),
+                       "input x: bf16[63, 1, 1001]\ninput y: bf16[35, 1]\nz = sum(x * y, 2)\noutput z"));
+  EXPECT_TRUE(verifies(shared_device(), workload("transpose_add"), {.dims = {{"M", 300}, {"N", 21}}}));
+  EXPECT_TRUE(verifies(shared_device(), "input x: f32[300, 21]\ny = transpose(x) * 2\noutput y"));
 }
 
 TEST_P(GpuTechniques, ClusterBarriersAndInboxesMix) {

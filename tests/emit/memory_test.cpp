@@ -299,7 +299,7 @@ TEST_P(Threads, ShufflesExchangeValuesOfAnyType) {
 }
 
 TEST_P(Threads, BarriersOrderSharedMemoryAtEachScope) {
-  for (const ir::Scope scope : {ir::Scope::Wave, ir::Scope::Block, ir::Scope::Cluster}) {
+  for (const ir::Scope scope : {ir::Scope::Block, ir::Scope::Cluster}) {
     const bool is_remote = scope == ir::Scope::Cluster;
     if (is_remote && device().target().max_cluster < 2) continue;
     KernelBuilder b;
@@ -311,8 +311,7 @@ TEST_P(Threads, BarriersOrderSharedMemoryAtEachScope) {
     const Value global = b.plus(b.times(b.block_index(), b.integer(256)), own);
     b.store(stage, b.load(b.input("x", DType::I16), 4, {global}, 4), {own}, 4);
     b.add({.opcode = Opcode::Barrier, .scope = scope});
-    const int distance = scope == ir::Scope::Wave ? 4 : 128;
-    std::vector<Value> place{b.apply(Op::Xor, DType::I32, {own, b.integer(distance)})};
+    std::vector<Value> place{b.apply(Op::Xor, DType::I32, {own, b.integer(128)})};
     if (is_remote) place.push_back(b.apply(Op::Xor, DType::I32, {b.block_index(), b.integer(1)}));
     const Value other = b.add({.opcode = is_remote ? Opcode::LoadRemote : Opcode::Load,
                                .type = {DType::I16, 4},
@@ -326,7 +325,7 @@ TEST_P(Threads, BarriersOrderSharedMemoryAtEachScope) {
     std::vector<std::int16_t> y(512);
     std::iota(x.begin(), x.end(), 0);
     run_kernel(device(), b.kernel, 2, {in(x), out(y)});
-    for (int i = 0; i < 512; ++i) ASSERT_EQ(y[i], i ^ distance ^ (is_remote ? 256 : 0));
+    for (int i = 0; i < 512; ++i) ASSERT_EQ(y[i], i ^ 128 ^ (is_remote ? 256 : 0));
   }
 }
 

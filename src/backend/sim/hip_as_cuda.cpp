@@ -6,12 +6,9 @@
 namespace surefuse::backend {
 namespace {
 
-// A barrier within a wave orders only a warp here, so one that a whole wave of 64 relies on shows as a race.
 constexpr std::string_view kBuiltIns = R"(
 extern "C" __device__ unsigned __wave_exchange(unsigned value, unsigned lane);
 #define __builtin_amdgcn_ds_bpermute(address, value) __wave_exchange(value, (address) >> 2)
-#define __builtin_amdgcn_fence(order, scope)
-#define __builtin_amdgcn_wave_barrier() __syncwarp()
 #define __builtin_trap() __trap()
 __device__ inline float amd_rcp(float x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 __device__ inline float amd_exp2(float x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }

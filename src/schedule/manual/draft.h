@@ -41,9 +41,7 @@ struct Draft {
   NodeId size() const { return static_cast<NodeId>(wishes.size()); }
   AxisSet roots(const Loop& loop) const { return schedule.tree[loop.axis].roots; }
   AxisSet roots(const Nest& loops) const;
-  bool is_reduced(NodeId id, const Loop& loop) const {
-    return (roots(loop) & fuse::axis_set(node(id).reduced)) != 0;
-  }
+  bool is_reduced(NodeId id, const Loop& loop) const { return schedule.is_over_reduced_axis(id, loop); }
 };
 
 [[noreturn]] void refuse(const ScheduleCommand& command, const std::string& reason);

@@ -63,6 +63,35 @@ template <class V, class T> SF_INLINE V broadcast(T x) {
 
 #define SF_INFIX(op) SF_LANEWISE(operator op, , P, P, op)
 
+// Extends a function of one register to vectors.
+#define SF_UNARY(name)                                                                             \
+  template <class P, int... I> SF_INLINE Parts<decltype(name(P())), I...> name(Parts<P, I...> a) { \
+    return {{name(a.part[I])...}};                                                                 \
+  }
+
+template <class To, class From> SF_INLINE To reinterpret(From x) { return __builtin_bit_cast(To, x); }
+
+template <class T, int K> struct Extension { typedef T Type __attribute__((vector_size(sizeof(T) * K))); };
+template <class T> struct Extension<T, 1> { using Type = T; };
+template <class T, int K> using Native = typename Extension<T, K>::Type;
+
+template <class T, class V> using Like = Native<T, kLanes<V>>;
+
+template <bool first, class A, class B> struct Choice { using Type = A; };
+template <class A, class B> struct Choice<false, A, B> { using Type = B; };
+template <bool first, class A, class B> using Choose = typename Choice<first, A, B>::Type;
+
+template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
+using u64 = unsigned long long;
+using u32 = unsigned;
+template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
+
+// To the nearest bf16, as an f32. The low half of a NaN must be zero, or it may carry.
+template <class V> SF_INLINE V round_plain_bf16(V x) {
+  const auto bits = reinterpret<Unsigned<V>>(x);
+  return reinterpret<V>((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+}
+
 template <class P, class T> SF_INLINE P part_of(T scalar, int) { return broadcast<P>(scalar); }
 template <class P, int... I> SF_INLINE P part_of(const Parts<P, I...>& v, int p) { return v.part[p]; }
 
@@ -74,15 +103,7 @@ template <class P, int... I> SF_INLINE P part_of(const Parts<P, I...>& v, int p)
 
 using f32 = float;
 using f64 = double;
-template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
 using i32 = int;
-
-template <class T, int K> struct Extension { typedef T Type __attribute__((vector_size(sizeof(T) * K))); };
-template <class T> struct Extension<T, 1> { using Type = T; };
-template <class T, int K> using Native = typename Extension<T, K>::Type;
-
-template <class T, class V> using Like = Native<T, kLanes<V>>;
-template <class To, class From> SF_INLINE To reinterpret(From x) { return __builtin_bit_cast(To, x); }
 
 template <class V, class F, int... J> SF_INLINE V build(F f, Parts<int, J...>*) {
   // For most processors, GCC would put integers together on the stack.
@@ -115,12 +136,6 @@ template <class V, class B, class C> SF_INLINE V fma(V a, B factor, C addend) {
   else return build<V>([&](int j) { return fma(a[j], b[j], c[j]); });
 }
 
-// Extends a function of one register to vectors.
-#define SF_UNARY(name)                                                                             \
-  template <class P, int... I> SF_INLINE Parts<decltype(name(P())), I...> name(Parts<P, I...> a) { \
-    return {{name(a.part[I])...}};                                                                 \
-  }
-
 // Adding this rounds to a whole number, which the low bits of the sum then hold.
 template <class V> constexpr Element<V> kRounder = kIsWide<V> ? 0x1.8p52 : 0x1.8p23;
 
@@ -147,14 +162,6 @@ SF_CHOICE(greater, >, "vmax")
 
 // Keeps a NaN.
 template <class V> SF_INLINE V at_least(V x, Element<V> limit) { return greater(broadcast<V>(limit), x); }
-
-template <bool first, class A, class B> struct Choice { using Type = A; };
-template <class A, class B> struct Choice<false, A, B> { using Type = B; };
-template <bool first, class A, class B> using Choose = typename Choice<first, A, B>::Type;
-
-using u64 = unsigned long long;
-using u32 = unsigned;
-template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
 
 // 2^(x `factor`) as `scale` times twice 2^`rest`, with one scaling only: under 2^-125 it may give 0.
 template <class V> struct Power {
@@ -359,6 +366,24 @@ SF_INLINE void store(T* to, Parts<P, I...> v) {
   else ((I % 2 == 0 ? store_pair(to + I * kLanes<P>, v.part[I], v.part[I | 1]) : void()), ...);
 }
 
+#define SF_UNROLL _Pragma("GCC unroll 64")
+
+// As `store`, but past the caches, which spares reading the line that it overwrites.
+template <int N, int alignment = N, class T, class V> SF_INLINE void stream(T* to, V v) {
+#if defined(__AVX__)
+  constexpr int kBytes = N * sizeof(T) < kRegisterBytes ? N * sizeof(T) : kRegisterBytes;
+  if (reinterpret_cast<u64>(to) % kBytes == 0) {
+    using Piece = Native<f32, kBytes / 4>;
+    Piece pieces[N * sizeof(T) / kBytes];
+    store<N>(reinterpret_cast<T*>(pieces), v);
+    Piece* next = reinterpret_cast<Piece*>(to);
+    SF_UNROLL for (const Piece piece : pieces) asm volatile("vmovntps %1, %0" : "=m"(*next++) : "v"(piece));
+    return;
+  }
+#endif
+  store<N>(to, v);
+}
+
 template <class T> SF_INLINE Lane<T> to_lane(T x) { return kSame<T, bool> ? -Lane<T>(x) : Lane<T>(x); }
 
 template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
@@ -475,7 +500,15 @@ template <class T> SF_INLINE T parameter(const void* parameters, int offset) {
   return value;
 }
 
+// Other threads may see streamed stores later than those that follow them.
+SF_INLINE void finish_streams() {
+#if defined(__AVX__)
+  asm volatile("sfence" ::: "memory");
+#endif
+}
+
 SF_INFIX(+)
+SF_UNARY(round_plain_bf16)
 SF_INFIX(*)
 SF_TERNARY(fma)
 SF_UNARY(coarse_normal_exp2)
@@ -498,6 +531,7 @@ __attribute__((flatten)) static int run_block(
   const i32 t5 = t4 - 15;
   const i32 t6 = t + N * t2 - t3;
   const i32 t7 = t - t3;
+  const bool p = 0 < M * N - 8388607;
   const i32 t8 = quotient(15 + N, 16) + 256 * t1 * t2 - 256 * block;
   const i32 t9 = minimum(256, t8);
   #pragma GCC unroll 1
@@ -508,20 +542,24 @@ __attribute__((flatten)) static int run_block(
       const i32 t12 = t6 + t10;
       const Vec<bf16, 16> x1 = load<16, 8>(x + t12);
       const Vec<bf16, 16> bias_1 = load<16, 8>(bias + (t7 + t10));
-      const Vec<f32, 16> t13 = from_bf16(to_bf16(from_bf16(x1) + from_bf16(bias_1)));
+      const Vec<f32, 16> t13 = round_plain_bf16(from_bf16(x1) + from_bf16(bias_1));
       const Vec<f32, 16> t14 = coarse_normal_exp2(t13 * fma(t13 * t13, -0.10294324f, -2.3022082f));
       const Vec<bf16, 16> y1 = to_bf16(t13 / (1.0f + t14));
-      store<16, 8>(y + t12, y1);
+      if (p) {
+        stream<16, 8>(y + t12, y1);
+      } else {
+        store<16, 8>(y + t12, y1);
+      }
     } else {
       if (t11 < t4) {
-        const Vec<bool, 16> p = t11 + lane_index<i32, 16>() < t4;
+        const Vec<bool, 16> p1 = t11 + lane_index<i32, 16>() < t4;
         const i32 t15 = t6 + t10;
-        const Vec<bf16, 16> x2 = load_masked<16, 8>(p, x + t15);
-        const Vec<bf16, 16> bias_2 = load_masked<16, 8>(p, bias + (t7 + t10));
-        const Vec<f32, 16> t16 = from_bf16(to_bf16(from_bf16(x2) + from_bf16(bias_2)));
+        const Vec<bf16, 16> x2 = load_masked<16, 8>(p1, x + t15);
+        const Vec<bf16, 16> bias_2 = load_masked<16, 8>(p1, bias + (t7 + t10));
+        const Vec<f32, 16> t16 = round_plain_bf16(from_bf16(x2) + from_bf16(bias_2));
         const Vec<f32, 16> t17 = coarse_normal_exp2(t16 * fma(t16 * t16, -0.10294324f, -2.3022082f));
         const Vec<bf16, 16> y2 = to_bf16(t16 / (1.0f + t17));
-        store_masked<16, 8>(p, y + t15, y2);
+        store_masked<16, 8>(p1, y + t15, y2);
       }
     }
   }
@@ -539,6 +577,7 @@ extern "C" int exp2_y_4bddd237c0(const void* parameters, long long first_block, 
         block);
     if (fault) return 1;
   }
+  finish_streams();
   return 0;
 }
 

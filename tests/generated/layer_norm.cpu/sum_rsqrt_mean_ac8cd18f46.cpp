@@ -322,10 +322,35 @@ SF_INLINE void store(T* to, Parts<P, I...> v) {
   else ((I % 2 == 0 ? store_pair(to + I * kLanes<P>, v.part[I], v.part[I | 1]) : void()), ...);
 }
 
+#define SF_UNROLL _Pragma("GCC unroll 64")
+
+// As `store`, but past the caches, which spares reading the line that it overwrites.
+template <int N, int alignment = N, class T, class V> SF_INLINE void stream(T* to, V v) {
+#if defined(__AVX__)
+  constexpr int kBytes = N * sizeof(T) < kRegisterBytes ? N * sizeof(T) : kRegisterBytes;
+  if (reinterpret_cast<u64>(to) % kBytes == 0) {
+    using Piece = Native<f32, kBytes / 4>;
+    Piece pieces[N * sizeof(T) / kBytes];
+    store<N>(reinterpret_cast<T*>(pieces), v);
+    Piece* next = reinterpret_cast<Piece*>(to);
+    SF_UNROLL for (const Piece piece : pieces) asm volatile("vmovntps %1, %0" : "=m"(*next++) : "v"(piece));
+    return;
+  }
+#endif
+  store<N>(to, v);
+}
+
 template <class T> SF_INLINE T parameter(const void* parameters, int offset) {
   T value;
   __builtin_memcpy(&value, static_cast<const char*>(parameters) + offset, sizeof value);
   return value;
+}
+
+// Other threads may see streamed stores later than those that follow them.
+SF_INLINE void finish_streams() {
+#if defined(__AVX__)
+  asm volatile("sfence" ::: "memory");
+#endif
 }
 
 SF_INFIX(+)
@@ -355,7 +380,7 @@ __attribute__((flatten)) static int run_block(
     const i32 t1 = t + 64 * i1;
     #pragma GCC unroll 4
     for (i32 i2 = 0; i2 < 4; ++i2) {
-      const Vec<bf16, 16> x1 = load<16, 8>(x + (t1 + 16 * i2));
+      const Vec<bf16, 16> x1 = load<16, 8>(x + t1 + 16 * i2);
       const Vec<f32, 16> h = from_bf16(x1);
       sum_1[i2] = sum_1[i2] + h;
     }
@@ -384,7 +409,7 @@ __attribute__((flatten)) static int run_block(
     const i32 t6 = t + 64 * i5;
     #pragma GCC unroll 4
     for (i32 i6 = 0; i6 < 4; ++i6) {
-      const Vec<bf16, 16> x2 = load<16, 8>(x + (t6 + 16 * i6));
+      const Vec<bf16, 16> x2 = load<16, 8>(x + t6 + 16 * i6);
       const Vec<f32, 16> h1 = from_bf16(x2);
       const Vec<f32, 16> t7 = h1 - mean_1;
       sum_3[i6] = sum_3[i6] + t7 * t7;
@@ -404,6 +429,7 @@ __attribute__((flatten)) static int run_block(
   const i32 t11 = 4096 + t;
   const f32 variance = sum_2 / t5;
   const f32 t12 = rsqrt(variance + 1e-05f);
+  const bool p1 = 0 < 4096 * M - 8388607;
   #pragma GCC unroll 1
   for (i32 i9 = 0; i9 < 64; ++i9) {
     const i32 t13 = 64 * i9;
@@ -421,7 +447,11 @@ __attribute__((flatten)) static int run_block(
       const Vec<bf16, 16> bias_1 = load<16, 8>(bias + t18);
       const Vec<f32, 16> t19 = fma((h2 - mean_1) * t12, from_bf16(weight_1), from_bf16(bias_1));
       const Vec<bf16, 16> y1 = to_bf16(t19);
-      store<16, 8>(y + t17, y1);
+      if (p1) {
+        stream<16, 8>(y + t17, y1);
+      } else {
+        store<16, 8>(y + t17, y1);
+      }
     }
   }
   return 0;
@@ -440,6 +470,7 @@ extern "C" int sum_rsqrt_mean_ac8cd18f46(const void* parameters, long long first
         block);
     if (fault) return 1;
   }
+  finish_streams();
   return 0;
 }
 

@@ -273,7 +273,7 @@ extern "C" __global__ void __launch_bounds__(128) sum_rsqrt_mean_ac8cd18f46(
   const i32 t4 = 4096 * block + t2 + t3;
   #pragma unroll 4
   for (i32 i = 0; i < 4; ++i) {
-    const Vec<bf16, 8> x2 = load<8>(x + (t4 + 256 * i));
+    const Vec<bf16, 8> x2 = load<8>(x + t4 + 256 * i);
     x1[i] = x2;
   }
   f32 sum;
@@ -374,12 +374,11 @@ extern "C" __global__ void __launch_bounds__(128) sum_rsqrt_mean_ac8cd18f46(
   for (i32 i3 = 0; i3 < 4; ++i3) {
     const Vec<f32, 8> h2 = from_bf16(x1[i3]);
     const i32 t58 = 256 * i3;
-    const i32 t59 = t57 + t58;
-    const Vec<bf16, 8> weight_1 = load<8>(weight + t59);
-    const Vec<bf16, 8> bias_1 = load<8>(bias + t59);
-    const Vec<f32, 8> t60 = fma((h2 - mean_1) * t56, from_bf16(weight_1), from_bf16(bias_1));
-    const Vec<bf16, 8> y1 = to_bf16(t60);
-    store<8>(y + (t4 + t58), y1);
+    const Vec<bf16, 8> weight_1 = load<8>(weight + t57 + t58);
+    const Vec<bf16, 8> bias_1 = load<8>(bias + t57 + t58);
+    const Vec<f32, 8> t59 = fma((h2 - mean_1) * t56, from_bf16(weight_1), from_bf16(bias_1));
+    const Vec<bf16, 8> y1 = to_bf16(t59);
+    store<8>(y + t4 + t58, y1);
   }
 }
 

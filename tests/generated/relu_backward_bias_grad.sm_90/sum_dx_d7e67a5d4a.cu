@@ -129,8 +129,8 @@ template <class V> SF_INLINE V quotient(V a, V b) {
   return V(Unsigned<V>(a) / Unsigned<V>(b == 0 ? b + 1 : b));
 }
 
-template <class V> SF_INLINE V wrapping_add(V a, V b) { return V(Unsigned<V>(a) + Unsigned<V>(b)); }
 template <class V> SF_INLINE V wrapping_mul(V a, V b) { return V(Unsigned<V>(a) * Unsigned<V>(b)); }
+template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
 
 template <class To, class From> SF_INLINE To reinterpret(From x) {
   union {
@@ -138,6 +138,35 @@ template <class To, class From> SF_INLINE To reinterpret(From x) {
     To to;
   } both = {x};
   return both.to;
+}
+
+using i64 = long long;
+template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
+template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
+
+// `b` if they are equal or either is NaN.
+template <class V> SF_INLINE V lesser(V a, V b) { return a < b ? a : b; }
+
+template <class V> SF_INLINE V generic_minimum(V a, V b) {
+  // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN, and a minus sign.
+  if constexpr (kIsFloat<V>) return reinterpret<V>(bits_of(lesser(a, b)) | bits_of(lesser(b, a)));
+  else return a < b ? a : b;
+}
+
+template <class V> SF_INLINE V minimum(V a, V b) { return generic_minimum(a, b); }
+#if __CUDA_ARCH__ >= 800
+SF_INLINE f32 minimum(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+}
+#endif
+
+template <class V> SF_INLINE V wrapping_add(V a, V b) { return V(Unsigned<V>(a) + Unsigned<V>(b)); }
+template <class V> SF_INLINE V wrapping_sub(V a, V b) { return V(Unsigned<V>(a) - Unsigned<V>(b)); }
+
+template <class V> SF_INLINE V shift_right(V a, V count) {
+  constexpr int kLast = 8 * sizeof(Element<V>) - 1;
+  return a >> ((count & ~kLast) == 0 ? count : broadcast<V>(kLast));
 }
 
 // A predicated load. Given a branch, the compiler moves the load's first use into it, and waits there.
@@ -264,55 +293,55 @@ extern "C" __global__ void __launch_bounds__(256, 4) sum_dx_d7e67a5d4a(
   dbias_1 = splat<8>(0.0f);
   const i32 thread = i32(threadIdx.x);
   const i32 t1 = quotient(thread, 32);
-  const i32 t2 = quotient(wrapping_add(15, M), 16);
-  const i32 t3 = wrapping_mul(t, t2);
-  const i32 t4 = wrapping_add(t3, t1);
-  const i32 t5 = 256 * (block - quotient(248 + N, 256) * t);
-  const i32 t6 = 8 * (thread & 31);
-  const bool p = t5 + t6 < N;
-  const i32 t7 = 64 * N;
-  const i32 t8 = 8 * N;
-  const i32 t9 = t3 * N + t5 + t1 * N + t6;
-  const i32 t10 = quotient(wrapping_add(1023, M), 1024);
+  const i32 t2 = wrapping_mul(8, t);
+  const i32 t3 = minimum(16, quotient(wrapping_add(7, M), 8));
+  const i32 t4 = wrapping_mul(64, t3);
+  const i32 t5 = wrapping_mul(8, t3);
+  const i32 t6 = wrapping_add(t2, t1);
+  const i32 t7 = 256 * (block - quotient(248 + N, 256) * t);
+  const i32 t8 = 8 * (thread & 31);
+  const bool p = t7 + t8 < N;
+  const i32 t9 = 64 * N * t3;
+  const i32 t10 = 8 * N * t3;
+  const i32 t11 = t2 * N + t7 + t1 * N + t8;
+  const i32 t12 = wrapping_sub(M, 1);
+  const i32 t13 = shift_right(t12, 31);
+  const i32 t14 = wrapping_add(1, quotient(t12 ^ t13, t4) ^ t13);
   #pragma unroll 1
-  for (i32 i = 0; i < t10; ++i) {
-    const i32 t11 = wrapping_mul(64, i);
-    const i32 t12 = wrapping_add(t1, t11);
-    const i32 t13 = wrapping_add(t4, t11);
-    const i32 t14 = t9 + t7 * i;
+  for (i32 i = 0; i < t14; ++i) {
+    const i32 t15 = wrapping_add(t6, wrapping_mul(t4, i));
+    const i32 t16 = t11 + t9 * i;
     #pragma unroll 8
     for (i32 i1 = 0; i1 < 8; ++i1) {
-      const i32 t15 = 8 * i1;
-      const bool p1 = wrapping_add(t12, t15) < t2;
-      const bool p2 = wrapping_add(t13, t15) < M;
-      const bool p3 = p && p1 && p2;
-      const i32 t16 = t14 + t8 * i1;
-      const Vec<bf16, 8> y1 = load_if<8>(p3, y + t16);
-      const Vec<bf16, 8> dy_1 = load_if<8>(p3, dy + t16);
+      const bool p1 = wrapping_add(t15, wrapping_mul(t5, i1)) < M;
+      const bool p2 = p && p1;
+      const i32 t17 = t16 + t10 * i1;
+      const Vec<bf16, 8> y1 = load_if<8>(p2, y + t17);
+      const Vec<bf16, 8> dy_1 = load_if<8>(p2, dy + t17);
       const Vec<bf16, 8> dx_1 = where(0.0f < from_bf16(y1), dy_1, bf16(0x0));
-      if (p3) store<8>(dx + t16, dx_1);
+      if (p2) store<8>(dx + t17, dx_1);
       const Vec<f32, 8> dbias_1_1 = dbias_1;
-      const Vec<f32, 8> t17 = where(p1 && p2, dbias_1_1 + from_bf16(dx_1), dbias_1_1);
-      dbias_1 = t17;
+      const Vec<f32, 8> t18 = where(p1, dbias_1_1 + from_bf16(dx_1), dbias_1_1);
+      dbias_1 = t18;
     }
   }
   const Vec<f32, 8> dbias_1_2 = dbias_1;
-  const i32 t18 = 8 * thread;
-  store<8, 4>(partial + t18, dbias_1_2);
+  const i32 t19 = 8 * thread;
+  store<8, 4>(partial + t19, dbias_1_2);
   sync_block();
-  const Vec<f32, 8> partial_1 = load<8, 4>(partial + (1024 + t18 - 2048 * quotient(thread, 128)));
-  const Vec<f32, 8> t19 = dbias_1_2 + partial_1;
+  const Vec<f32, 8> partial_1 = load<8, 4>(partial + (1024 + t19 - 2048 * quotient(thread, 128)));
+  const Vec<f32, 8> t20 = dbias_1_2 + partial_1;
   sync_block();
-  store<8, 4>(partial + t18, t19);
+  store<8, 4>(partial + t19, t20);
   sync_block();
-  const Vec<f32, 8> partial_2 = load<8, 4>(partial + (512 + t18 - 1024 * (quotient(thread, 64) & 1)));
-  const Vec<f32, 8> t20 = t19 + partial_2;
+  const Vec<f32, 8> partial_2 = load<8, 4>(partial + (512 + t19 - 1024 * (quotient(thread, 64) & 1)));
+  const Vec<f32, 8> t21 = t20 + partial_2;
   sync_block();
-  store<8, 4>(partial + t18, t20);
+  store<8, 4>(partial + t19, t21);
   sync_block();
-  const Vec<f32, 8> partial_3 = load<8, 4>(partial + (256 + t18 - 512 * (t1 & 1)));
-  dbias = t20 + partial_3;
-  if (t1 < 1 && p) store<8, 4>(partial_sum + (t * N + t5 + t6), dbias);
+  const Vec<f32, 8> partial_3 = load<8, 4>(partial + (256 + t19 - 512 * (t1 & 1)));
+  dbias = t21 + partial_3;
+  if (t1 < 1 && p) store<8, 4>(partial_sum + (t * N + t7 + t8), dbias);
 }
 
 }  // namespace surefuse

@@ -101,6 +101,7 @@ template <class V> SF_INLINE V quotient(V a, V b) {
   return V(Unsigned<V>(a) / Unsigned<V>(b == 0 ? b + 1 : b));
 }
 
+template <class V> SF_INLINE V wrapping_sub(V a, V b) { return V(Unsigned<V>(a) - Unsigned<V>(b)); }
 template <class V> SF_INLINE V wrapping_mul(V a, V b) { return V(Unsigned<V>(a) * Unsigned<V>(b)); }
 
 SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
@@ -208,6 +209,8 @@ template <int N, class T> SF_INLINE Vec<T, N> splat(T x) {
   else return generate<T, N>([&](int) { return x; });
 }
 
+template <class V> SF_INLINE V wrapping_neg(V a) { return wrapping_sub(V(), a); }
+
 template <class T> SF_INLINE T lane_of(T x, int) { return x; }
 template <class P, int... I> SF_INLINE Element<P> lane_of(const Parts<P, I...>& v, int i) {
   if constexpr (kLanes<P> == 1) return v.part[i];
@@ -267,8 +270,6 @@ SF_INLINE f32 maximum(f32 a, f32 b) {
 }
 #endif
 
-template <class V> SF_INLINE V wrapping_sub(V a, V b) { return V(Unsigned<V>(a) - Unsigned<V>(b)); }
-
 SF_INFIX(+)
 SF_INFIX(-)
 SF_BINARY(operator*, times)
@@ -293,21 +294,23 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_33c0b47952(
   const i32 t = quotient(thread, 32);
   const i32 t1 = thread & 31;
   const i32 t2 = 512 * t + t1;
-  const i32 t3 = wrapping_mul(wrapping_mul(4, B), quotient(D, 8));
+  const i32 t3 = wrapping_sub(t2, wrapping_mul(wrapping_mul(4, B), quotient(D, 8)));
   const i32 t4 = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
   const i32 t5 = C * D;
   const i32 t6 = B * C * D * t4 + block * D + 1024 * t + 2 * t1 - t5 * t4;
   #pragma unroll 4
   for (i32 i = 0; i < 4; ++i) {
-    const i32 t7 = t2 + 128 * i;
-    const i32 t8 = t6 + 256 * i;
-    const i32 t9 = 4 * i;
+    const i32 t7 = 128 * i;
+    const i32 t8 = -t7;
+    const i32 t9 = t2 + t7;
+    const i32 t10 = 256 * i;
+    const i32 t11 = 4 * i;
     #pragma unroll 4
     for (i32 i1 = 0; i1 < 4; ++i1) {
-      const i32 t10 = t7 + 32 * i1;
-      const i32 t11 = quotient_by_inverse(t10, divisor1_inverse, divisor1_shift);
-      const Vec<f64, 2> x2 = load_if<2>(t10 < t3, x + (t8 + t5 * t11 + 64 * i1 - D * t11));
-      x1[t9 + i1] = x2;
+      const i32 t12 = 32 * i1;
+      const i32 t13 = quotient_by_inverse(t9 + t12, divisor1_inverse, divisor1_shift);
+      const Vec<f64, 2> x2 = load_if<2>(t3 < t8 - t12, x + (t6 + t5 * t13 - D * t13) + (t10 + 64 * i1));
+      x1[t11 + i1] = x2;
     }
   }
   f64 sum;
@@ -320,13 +323,13 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_33c0b47952(
   }
   #pragma unroll 4
   for (i32 i3 = 0; i3 < 4; ++i3) {
-    const i32 t12 = 4 * i3;
-    const i32 t13 = t2 + 128 * i3;
+    const i32 t14 = 4 * i3;
+    const i32 t15 = wrapping_neg(128 * i3);
     #pragma unroll 4
     for (i32 i4 = 0; i4 < 4; ++i4) {
       const Vec<f64, 2> sum_2_1 = sum_2[i4];
-      const Vec<f64, 2> t14 = where(t13 + 32 * i4 < t3, sum_2_1 + x1[t12 + i4], sum_2_1);
-      sum_2[i4] = t14;
+      const Vec<f64, 2> t16 = where(t3 < wrapping_sub(t15, 32 * i4), sum_2_1 + x1[t14 + i4], sum_2_1);
+      sum_2[i4] = t16;
     }
   }
   #pragma unroll 2
@@ -336,35 +339,35 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_33c0b47952(
   sum_2[0] = sum_2[0] + sum_2[1];
   const Vec<f64, 2> sum_2_2 = sum_2[0];
   const bool p = (quotient(thread, 16) & 1) < 1;
-  const f64 t15 = lane_of(sum_2_2, 0);
-  const f64 t16 = lane_of(sum_2_2, 1);
-  const f64 t17 = shuffle(where(p, t16, t15), 16);
-  const f64 t18 = where(p, t15, t16) + t17;
-  const f64 t19 = shuffle(t18, 8);
-  const f64 t20 = t18 + t19;
-  const f64 t21 = shuffle(t20, 4);
+  const f64 t17 = lane_of(sum_2_2, 0);
+  const f64 t18 = lane_of(sum_2_2, 1);
+  const f64 t19 = shuffle(where(p, t18, t17), 16);
+  const f64 t20 = where(p, t17, t18) + t19;
+  const f64 t21 = shuffle(t20, 8);
   const f64 t22 = t20 + t21;
-  const f64 t23 = shuffle(t22, 2);
+  const f64 t23 = shuffle(t22, 4);
   const f64 t24 = t22 + t23;
-  const f64 t25 = shuffle(t24, 1);
+  const f64 t25 = shuffle(t24, 2);
   const f64 t26 = t24 + t25;
-  const f64 t27 = shuffle(t26, 16);
-  sum_1 = t26 + t27;
+  const f64 t27 = shuffle(t26, 1);
+  const f64 t28 = t26 + t27;
+  const f64 t29 = shuffle(t28, 16);
+  sum_1 = t28 + t29;
   const bool p1 = t1 < 1;
   if (p1) partial[t] = sum_1;
-  const i32 t28 = thread & 15;
+  const i32 t30 = thread & 15;
   sync_block();
-  const f64 partial_2 = partial[t28];
-  const f64 t29 = shuffle(partial_2, 8);
-  const f64 t30 = partial_2 + t29;
-  const f64 t31 = shuffle(t30, 4);
-  const f64 t32 = t30 + t31;
-  const f64 t33 = shuffle(t32, 2);
+  const f64 partial_2 = partial[t30];
+  const f64 t31 = shuffle(partial_2, 8);
+  const f64 t32 = partial_2 + t31;
+  const f64 t33 = shuffle(t32, 4);
   const f64 t34 = t32 + t33;
-  const f64 t35 = shuffle(t34, 1);
-  sum = t34 + t35;
-  const i32 t36 = wrapping_mul(B, D);
-  const f64 mean_1 = sum / f64(i64(t36));
+  const f64 t35 = shuffle(t34, 2);
+  const f64 t36 = t34 + t35;
+  const f64 t37 = shuffle(t36, 1);
+  sum = t36 + t37;
+  const i32 t38 = wrapping_mul(B, D);
+  const f64 mean_1 = sum / f64(i64(t38));
   const bool p2 = thread < 1;
   if (p2) mean[block] = mean_1;
   f64 sum_3;
@@ -377,14 +380,14 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_33c0b47952(
   }
   #pragma unroll 4
   for (i32 i7 = 0; i7 < 4; ++i7) {
-    const i32 t37 = 4 * i7;
-    const i32 t38 = t2 + 128 * i7;
+    const i32 t39 = 4 * i7;
+    const i32 t40 = wrapping_neg(128 * i7);
     #pragma unroll 4
     for (i32 i9 = 0; i9 < 4; ++i9) {
-      const Vec<f64, 2> t39 = x1[t37 + i9] - mean_1;
+      const Vec<f64, 2> t41 = x1[t39 + i9] - mean_1;
       const Vec<f64, 2> sum_5_1 = sum_5[i9];
-      const Vec<f64, 2> t40 = where(t38 + 32 * i9 < t3, sum_5_1 + t39 * t39, sum_5_1);
-      sum_5[i9] = t40;
+      const Vec<f64, 2> t42 = where(t3 < wrapping_sub(t40, 32 * i9), sum_5_1 + t41 * t41, sum_5_1);
+      sum_5[i9] = t42;
     }
   }
   #pragma unroll 2
@@ -393,32 +396,32 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_33c0b47952(
   }
   sum_5[0] = sum_5[0] + sum_5[1];
   const Vec<f64, 2> sum_5_2 = sum_5[0];
-  const f64 t41 = lane_of(sum_5_2, 0);
-  const f64 t42 = lane_of(sum_5_2, 1);
-  const f64 t43 = shuffle(where(p, t42, t41), 16);
-  const f64 t44 = where(p, t41, t42) + t43;
-  const f64 t45 = shuffle(t44, 8);
-  const f64 t46 = t44 + t45;
-  const f64 t47 = shuffle(t46, 4);
+  const f64 t43 = lane_of(sum_5_2, 0);
+  const f64 t44 = lane_of(sum_5_2, 1);
+  const f64 t45 = shuffle(where(p, t44, t43), 16);
+  const f64 t46 = where(p, t43, t44) + t45;
+  const f64 t47 = shuffle(t46, 8);
   const f64 t48 = t46 + t47;
-  const f64 t49 = shuffle(t48, 2);
+  const f64 t49 = shuffle(t48, 4);
   const f64 t50 = t48 + t49;
-  const f64 t51 = shuffle(t50, 1);
+  const f64 t51 = shuffle(t50, 2);
   const f64 t52 = t50 + t51;
-  const f64 t53 = shuffle(t52, 16);
-  sum_4 = t52 + t53;
+  const f64 t53 = shuffle(t52, 1);
+  const f64 t54 = t52 + t53;
+  const f64 t55 = shuffle(t54, 16);
+  sum_4 = t54 + t55;
   if (p1) partial_1[t] = sum_4;
   sync_block();
-  const f64 partial_1_1 = partial_1[t28];
-  const f64 t54 = shuffle(partial_1_1, 8);
-  const f64 t55 = partial_1_1 + t54;
-  const f64 t56 = shuffle(t55, 4);
-  const f64 t57 = t55 + t56;
-  const f64 t58 = shuffle(t57, 2);
+  const f64 partial_1_1 = partial_1[t30];
+  const f64 t56 = shuffle(partial_1_1, 8);
+  const f64 t57 = partial_1_1 + t56;
+  const f64 t58 = shuffle(t57, 4);
   const f64 t59 = t57 + t58;
-  const f64 t60 = shuffle(t59, 1);
-  sum_3 = t59 + t60;
-  const f64 variance_1 = sum_3 / f64(i64(maximum(0, wrapping_sub(t36, 1))));
+  const f64 t60 = shuffle(t59, 2);
+  const f64 t61 = t59 + t60;
+  const f64 t62 = shuffle(t61, 1);
+  sum_3 = t61 + t62;
+  const f64 variance_1 = sum_3 / f64(i64(maximum(0, wrapping_sub(t38, 1))));
   if (p2) variance[block] = variance_1;
 }
 

@@ -50,6 +50,8 @@ template <class V> constexpr int kLanes = Shape<V>::kCount;
 template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
 using u64 = unsigned long long;
 template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
+template <class V> SF_INLINE V wrapping_sub(V a, V b) { return V(Unsigned<V>(a) - Unsigned<V>(b)); }
+template <class V> SF_INLINE V wrapping_neg(V a) { return wrapping_sub(V(), a); }
 
 // For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
 template <class V> SF_INLINE V quotient(V a, V b) {
@@ -166,49 +168,50 @@ extern "C" __global__ void __launch_bounds__(32) welford_y_540ddabe9b(
     i32 M,
     i32 N) {
   const i32 t = 16 * N;
+  const i32 t1 = wrapping_neg(M);
   const bool p = i32(threadIdx.x) < 1;
-  const i32 t1 = quotient(wrapping_add(15, M), 16);
+  const i32 t2 = quotient(wrapping_add(15, M), 16);
   #pragma unroll 1
-  for (i32 i = 0; i < t1; ++i) {
+  for (i32 i = 0; i < t2; ++i) {
     f32 avg[16];
-    const i32 t2 = t * i;
-    const i32 t3 = wrapping_mul(16, i);
-    const i32 t4 = minimum(16, M - t3);
+    const i32 t3 = t * i;
+    const i32 t4 = wrapping_mul(16, i);
+    const i32 t5 = minimum(16, M - t4);
     #pragma unroll 1
-    for (i32 i1 = 0; i1 < t4; ++i1) {
+    for (i32 i1 = 0; i1 < t5; ++i1) {
       f32 avg_1;
       f32 avg_2;
       f32 avg_3;
       avg_1 = 0.0f;
       avg_2 = 0.0f;
       avg_3 = 0.0f;
-      const i32 t5 = t2 + N * i1;
+      const i32 t6 = t3 + N * i1;
       #pragma unroll 1
       for (i32 i2 = 0; i2 < N; ++i2) {
-        const f32 x1 = x[t5 + i2];
+        const f32 x1 = x[t6 + i2];
         const f32 avg_1_1 = avg_1;
-        const f32 t6 = avg_3 + 1.0f;
-        const f32 t7 = x1 - avg_1_1;
-        const f32 t8 = fma(t7, fast_div(1.0f, t6), avg_1_1);
-        const f32 t9 = fma(t7, x1 - t8, avg_2);
-        avg_1 = t8;
-        avg_2 = t9;
-        avg_3 = t6;
+        const f32 t7 = avg_3 + 1.0f;
+        const f32 t8 = x1 - avg_1_1;
+        const f32 t9 = fma(t8, fast_div(1.0f, t7), avg_1_1);
+        const f32 t10 = fma(t8, x1 - t9, avg_2);
+        avg_1 = t9;
+        avg_2 = t10;
+        avg_3 = t7;
       }
       const f32 avg_2_1 = avg_2;
       avg[i1] = avg_2_1;
     }
     f32 y1[16];
+    const i32 t11 = wrapping_add(t1, t4);
     #pragma unroll 16
     for (i32 i3 = 0; i3 < 16; ++i3) {
-      const f32 y2 = where(wrapping_add(t3, i3) < M, avg[i3], 0.0f);
+      const f32 y2 = where(t11 < wrapping_neg(i3), avg[i3], 0.0f);
       y1[i3] = y2;
     }
     #pragma unroll 16
     for (i32 i4 = 0; i4 < 16; ++i4) {
-      const i32 t10 = wrapping_add(t3, i4);
-      const bool p1 = t10 < M;
-      if (p && p1) y[t10] = where(p1, y1[i4], 0.0f);
+      const bool p1 = t11 < wrapping_neg(i4);
+      if (p && p1) *(y + t4 + i4) = where(p1, y1[i4], 0.0f);
     }
   }
 }

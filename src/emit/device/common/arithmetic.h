@@ -108,18 +108,33 @@ template <class V> SF_INLINE V shift_right(V a, V count) {
   return a >> ((count & ~kLast) == 0 ? count : broadcast<V>(kLast));
 }
 
-//: philox
+//: philox_block
 // Philox4x32-10, with each 32-bit word in the low half of a 64-bit lane.
-template <class V> SF_INLINE V philox(V key, V counter) {
-  using U = Unsigned<V>;
+template <class U> struct PhiloxBlock { U word[4]; };
+template <class U> SF_INLINE PhiloxBlock<U> philox_block(U key, U number) {
   constexpr u64 kLow = 0xffffffff;
-  U k0 = U(key), k1 = U(key) >> 32;
-  U c0 = U(counter) >> 2, c1 = U(counter) >> 34, c2 = U(), c3 = U();
+  U k0 = key, k1 = key >> 32;
+  U c0 = number, c1 = number >> 32, c2 = U(), c3 = U();
   SF_UNROLL for (int step = 0; step < 10; ++step) {
     const U p0 = (c0 & kLow) * 0xd2511f53u, p1 = (c2 & kLow) * 0xcd9e8d57u;
     c0 = (p1 >> 32) ^ c1 ^ k0, c1 = p1, c2 = (p0 >> 32) ^ c3 ^ k1, c3 = p0;
     k0 += 0x9e3779b9u, k1 += 0xbb67ae85u;
   }
+  return {{c0, c1, c2, c3}};
+}
+
+//: philox
+template <class V> SF_INLINE V philox(V key, V counter) {
+  const auto block = philox_block(Unsigned<V>(key), Unsigned<V>(counter) >> 2);
   const auto odd = (counter & 1) != 0;
-  return V((counter & 2) != 0 ? (odd ? c3 : c2) : (odd ? c1 : c0));
+  return V((counter & 2) != 0 ? (odd ? block.word[3] : block.word[2])
+                              : (odd ? block.word[1] : block.word[0]));
+}
+
+//: draw
+// The words of N counters, from a multiple of 4 on.
+template <int N> SF_INLINE Vec<i32, N> draw(i64 key, i64 counter) {
+  PhiloxBlock<u64> blocks[N / 4];
+  SF_UNROLL for (int i = 0; i < N / 4; ++i) blocks[i] = philox_block(u64(key), (u64(counter) >> 2) + i);
+  return generate<i32, N>([&](int i) { return blocks[i / 4].word[i % 4]; });
 }

@@ -9,13 +9,16 @@ template <class T, class V> SF_INLINE Vec<T, kLanes<V>> bitcast(V v) {
         [&](int p) { return reinterpret<Like<T, decltype(+v.part[0])>>(v.part[p]); });
 }
 
-//: saturated
-template <class V> SF_INLINE Signed<V> saturated(V x) {
+//: generic_saturated
+template <class V> SF_INLINE Signed<V> generic_saturated(V x) {
   using Integer = Element<Signed<V>>;
   constexpr Element<V> kLimit = -Element<V>(~kMagnitudeBits<V>);
   const Signed<V> inside = cast<Integer>(magnitude(x) < kLimit ? x : V());
   return x >= kLimit ? kMagnitudeBits<V> : x <= -kLimit ? ~kMagnitudeBits<V> : inside;
 }
+
+//: saturated
+template <class V> SF_INLINE Signed<V> saturated(V x) { return generic_saturated(x); }
 SF_UNARY(saturated)
 
 //: within_i32

@@ -113,6 +113,20 @@ template <class V> SF_INLINE V scaled_by_biased(V x, [[maybe_unused]] V exponent
   return generic_scaled(x, biased);
 }
 
+//: saturated
+// x86 gives the least integer for whatever is out of range.
+template <class V> SF_INLINE Signed<V> saturated(V x) {
+#if defined(__AVX__)
+  if constexpr (sizeof(V) >= 16 && !kIsWide<V>) {
+    Signed<V> whole;
+    asm("vcvttps2dq %1, %0" : "=v"(whole) : "v"(x));
+    return x == x ? whole ^ (x >= 0x1p31f) : 0;
+  }
+#endif
+  return generic_saturated(x);
+}
+SF_UNARY(saturated)
+
 //: extend
 // Widens a register of 8- or 16-bit integers to i32. GCC would take it apart.
 template <class T, int K> SF_INLINE Native<i32, K> extend(const T* from) {

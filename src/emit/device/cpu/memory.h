@@ -48,7 +48,9 @@ template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* f
 
 //: load_if
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
-  return mask ? load<N>(from) : Vec<T, N>();
+  using P = Register<T, N>;
+  if constexpr (N == 1) return mask ? *from : T();
+  else return Vec<T, N>::of([&](int p) { return mask ? load_register<P>(from + p * kLanes<P>) : P(); });
 }
 
 //: load_strided
@@ -72,6 +74,31 @@ template <int N, int alignment = N, class T, class P, int... I>
 SF_INLINE void store(T* to, Parts<P, I...> v) {
   if constexpr (sizeof...(I) == 1 || sizeof(T) >= 4) (store_register(to + I * kLanes<P>, v.part[I]), ...);
   else ((I % 2 == 0 ? store_pair(to + I * kLanes<P>, v.part[I], v.part[I | 1]) : void()), ...);
+}
+
+//: stream
+// As `store`, but past the caches, which spares reading the line that it overwrites.
+template <int N, int alignment = N, class T, class V> SF_INLINE void stream(T* to, V v) {
+#if defined(__AVX__)
+  constexpr int kBytes = N * sizeof(T) < kRegisterBytes ? N * sizeof(T) : kRegisterBytes;
+  if (reinterpret_cast<u64>(to) % kBytes == 0) {
+    using Piece = Native<f32, kBytes / 4>;
+    Piece pieces[N * sizeof(T) / kBytes];
+    store<N>(reinterpret_cast<T*>(pieces), v);
+    Piece* next = reinterpret_cast<Piece*>(to);
+    SF_UNROLL for (const Piece piece : pieces) asm volatile("vmovntps %1, %0" : "=m"(*next++) : "v"(piece));
+    return;
+  }
+#endif
+  store<N>(to, v);
+}
+
+//: finish_streams
+// Other threads may see streamed stores later than those that follow them.
+SF_INLINE void finish_streams() {
+#if defined(__AVX__)
+  asm volatile("sfence" ::: "memory");
+#endif
 }
 
 //: kMasks load_lanes store_lanes

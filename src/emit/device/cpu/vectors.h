@@ -141,6 +141,11 @@ template <class T, class V> SF_INLINE Vec<T, kLanes<V>> as_stored(V v) { return 
 
 //: where
 template <class V> SF_INLINE V where(bool condition, V a, V b) { return condition ? a : b; }
+// Part by part, or GCC would choose between two copies on the stack.
+template <class P, int... I>
+SF_INLINE Parts<P, I...> where(bool condition, Parts<P, I...> a, Parts<P, I...> b) {
+  return {{(condition ? a.part[I] : b.part[I])...}};
+}
 template <class M, int... J, class P, int... I, class B>
 SF_INLINE Parts<P, I...> where(Parts<M, J...> condition, Parts<P, I...> a, B b) {
   const auto mask = cast<Element<Signed<P>>>(condition);

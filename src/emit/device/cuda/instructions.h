@@ -4,9 +4,6 @@
 //: exchange
 SF_INLINE u32 exchange(u32 word, i32 bits) { return __shfl_xor_sync(0xffffffff, word, bits); }
 
-//: sync_wave
-SF_INLINE void sync_wave() { __syncwarp(); }
-
 //: sync_cluster
 SF_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
@@ -120,6 +117,14 @@ template <class A> SF_INLINE A read_constant_if(bool mask, const A* at) {
   }
   if constexpr (sizeof(A) < 4) return A(w[0]);
   else return reinterpret<A>(x);
+}
+
+//: quotient_by
+// For an index, and a divisor that is no power of two. NVRTC may spend 15 instructions on that.
+template <u32 n> constexpr int kLog2 = 1 + kLog2<n / 2>;
+template <> constexpr int kLog2<1> = 0;
+template <u32 divisor> SF_INLINE i32 quotient_by(i32 a) {
+  return __umulhi(a, (u64(1) << (32 + kLog2<divisor>)) / divisor + 1) >> kLog2<divisor>;
 }
 
 //: times

@@ -7,12 +7,6 @@ SF_INLINE u32 exchange(u32 word, i32 bits) {
   return __builtin_amdgcn_ds_bpermute((threadIdx.x ^ bits) << 2, word);
 }
 
-//: sync_wave
-SF_INLINE void sync_wave() {
-  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
-  __builtin_amdgcn_wave_barrier();
-}
-
 //: trap
 SF_INLINE void trap() { __builtin_trap(); }
 

@@ -1,0 +1,24 @@
+// Cheaper forms of exact operations. src/emit/cheapening.h says when each is used.
+
+//: raised_to
+// The maximum, for a limit that is neither NaN nor -0.
+template <class V> SF_INLINE V raised_to(V x, V limit) { return x <= limit ? limit : x; }
+
+//: lowered_to
+// The minimum, for the same limits.
+template <class V> SF_INLINE V lowered_to(V x, V limit) { return lesser(limit, x); }
+
+//: round_plain_bf16
+// To the nearest bf16, as an f32. The low half of a NaN must be zero, or it may carry.
+template <class V> SF_INLINE V round_plain_bf16(V x) {
+  const auto bits = reinterpret<Unsigned<V>>(x);
+  return reinterpret<V>((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+}
+
+//: round_bf16
+template <class V> SF_INLINE V round_bf16(V x) { return x == x ? round_plain_bf16(x) : not_a_number<f32>(); }
+
+//: encode_exact_bf16
+template <class V> SF_INLINE Signed<V> encode_exact_bf16(V x) {
+  return x == x ? Signed<V>(reinterpret<Unsigned<V>>(x) >> 16) : 0x7fff;
+}
