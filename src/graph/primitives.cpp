@@ -125,9 +125,7 @@ Value bitcast(Value x, DType dtype) {
 }
 
 Value expand(Value x, const Shape& shape) {
-  // An extent of 1 may be a batch of one row. Without the node, products could merge that a larger batch
-  // keeps apart, and so not be contracted.
-  if (shape == x.shape() && std::count(shape.begin(), shape.end(), Expr(1)) == 0) return x;
+  if (shape == x.shape()) return x;
   int axis = static_cast<int>(shape.size()) - x.rank();
   if (axis < 0) fail("the shape {} has too few axes", x.builder->spell(shape));
   for (const Expr& extent : x.shape()) {

@@ -28,7 +28,8 @@ std::vector<int> follow_fastest_axes(const graph::Program& program, std::span<co
 bool runs_down_columns(const graph::Program& program, const graph::Node& reduction,
                        std::span<const int> fastest_axes);
 
-/// For each node, how many live nodes and outputs use it. A schedule that names it counts too.
+/// For each node, how many live nodes and outputs use it. A schedule that names it counts too. Nodes that
+/// differ only by expansions count as one, so that the batch size does not matter.
 std::vector<int> count_uses(const graph::Program& program);
 
 /// Turns `a * b + c` into one operation where nothing else uses the product.

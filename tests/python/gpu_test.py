@@ -116,6 +116,14 @@ def test_kernels_show_by_name_in_the_profiler(tmp_path, monkeypatch):
     assert source.stem in {event.key for event in profile.key_averages()}
 
 
+def test_a_long_cross_entropy_reads_its_logits_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUREFUSE_KERNEL_DIR", str(tmp_path))
+    logits, targets = torch.randn(3, 20000, device="cuda"), torch.arange(3, device="cuda")
+    assert_as_eager(lambda x, y: torch.nn.functional.cross_entropy(x, y, reduction="none"), (logits, targets))
+    (source,) = tmp_path.glob("*.cu")
+    assert source.stem.startswith("sum_exp")
+
+
 def test_cupy_arrays_give_cupy_arrays_on_its_stream():
     cupy = pytest.importorskip("cupy")
     function = surefuse.jit(statistics)
