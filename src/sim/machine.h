@@ -155,6 +155,7 @@ struct Grid {
   Parts parts;
   // Counts by which progress is judged.
   uint64_t exits = 0;
+  uint64_t first_writes = 0;  ///< To a byte of a result, of which there are only so many.
   uint64_t changes = 0;
   uint64_t polls = 0;
 };

@@ -34,6 +34,22 @@ TEST(Module, NamesAnInstructionOrAModifierThatItLacks) {
   }
 }
 
+TEST(Module, ALongKernelIsNotStuckWhileItWritesMoreOfItsOutput) {
+  const auto findings = [](int stride) {
+    const std::string body = formatted(
+        "ld.param.u64 %rd1, [y]; mov.u32 %r1, 0;"
+        "again: st.global.u32 [%rd1], %r1; add.u64 %rd1, %rd1, {}; add.u32 %r1, %r1, 1;"
+        "setp.lt.u32 %p1, %r1, 50000; @%p1 bra again;",
+        stride);
+    std::vector<std::uint32_t> y(stride == 0 ? 1 : 50000);
+    Trial trial(ptx_kernel(".param .u64 y", body), {}, {1});
+    trial.output("y", y).launch.step_limit = 50000;
+    return kinds(trial.run());
+  };
+  EXPECT_THAT(findings(4), ElementsAre());
+  EXPECT_THAT(findings(0), ElementsAre("no-progress"));
+}
+
 TEST(Module, RefusesWhatIsPastItsLimitsWithoutTryingToHoldIt) {
   const std::string deep = std::string(100'000, '{') + std::string(100'000, '}');
   EXPECT_THAT(refusal_of(ptx_kernel("", deep)), HasSubstr("nest"));

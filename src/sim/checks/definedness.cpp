@@ -142,6 +142,8 @@ void note_written(const Access& access, Place place, const Payload& payload) {
     report_use(access.warp, payload.origin(0, access.size), access.pc, "stored to " + object.label->name);
   }
   if (object.states.empty()) return;
+  access.warp.grid.first_writes +=
+      object.label->is_result && object.states[place.offset] != ByteState::Written;
   std::fill_n(object.states.begin() + place.offset, access.size, ByteState::Written);
   if (!stays_undefined) return;
   object.origins.resize(object.size);

@@ -59,14 +59,15 @@ Progress::Verdict Progress::judge_round(bool can_start_more) {
   const bool polled = std::exchange(polls_, grid_.polls) != grid_.polls;
   const bool start_more =
       can_start_more && polled && !exited && (!changed || steps - steps_at_start_ > kPatience);
-  if (exited) steps_at_exit_ = steps;
+  const bool wrote_more = std::exchange(first_writes_, grid_.first_writes) != grid_.first_writes;
+  if (exited || wrote_more) steps_at_progress_ = steps;
   if (exited || start_more) steps_at_start_ = steps;
   if (exited || start_more || changed) {
     steps_at_sample_ = steps;
     samples_ = 0;
   }
   if (start_more) return Verdict::StartMore;
-  if (steps - steps_at_exit_ > step_limit_) return report(false);
+  if (steps - steps_at_progress_ > step_limit_) return report(false);
   return state_repeats() ? report(true) : Verdict::Fine;
 }
 
@@ -95,7 +96,8 @@ Progress::Verdict Progress::report(bool proven) const {
   grid_.findings.report({FindingKind::NoProgress, spinner ? spinner : waiter}, [&] {
     std::string what =
         proven ? "this loop never ends: every running thread repeats itself, and memory no longer changes"
-               : formatted("no thread has finished in {} warp instructions", step_limit_);
+               : formatted("no thread has finished, or written more of a result, in {} warp instructions",
+                           step_limit_);
     if (unstarted == 0 || polls_ == 0) return what;
     return formatted("{}; {} more blocks cannot start, since a GPU holds only so many at once", what,
                      unstarted);

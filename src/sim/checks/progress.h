@@ -23,9 +23,10 @@ class Progress {
   Grid& grid_;
   uint64_t step_limit_;
   uint64_t exits_ = 0;
+  uint64_t first_writes_ = 0;
   uint64_t changes_ = 0;
   uint64_t polls_ = 0;
-  uint64_t steps_at_exit_ = 0;
+  uint64_t steps_at_progress_ = 0;
   uint64_t steps_at_start_ = 0;
 
   // Brent's cycle detection, over samples of the registers while memory stands still.
