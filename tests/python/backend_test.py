@@ -97,7 +97,8 @@ def test_a_scalar_tensor_is_rounded_where_eager_rounds_it():
     def function(x, scalar):
         return x + scalar, x * scalar, x / scalar, x == scalar
 
-    assert_as_eager(function, (torch.randn(99).bfloat16(), torch.tensor(0.3)), tolerance=0)
+    # Default math may multiply by the reciprocal, which does not give the quotient's every bit.
+    assert_as_eager(function, (torch.randn(99).bfloat16(), torch.tensor(0.3)), tolerance=0, math="portable")
 
 
 def test_a_size_that_depends_on_data(randn):
