@@ -40,6 +40,9 @@ constexpr Flag kFlags[] = {
     {Toolchain::Host, "-ffp-contract=off"},
     {Toolchain::Host, "-fno-math-errno"},
     {Toolchain::Host, "-fno-trapping-math"},  // lets a reciprocal leave a loop that may not need it
+    // The source has its own vectors, and GCC 12 builds a wrong mask for a loop with an invariant condition.
+    {Toolchain::Host, "-fno-tree-vectorize"},
+    {Toolchain::Host, "-ftree-slp-vectorize"},
     {Toolchain::Host, "-fno-exceptions"},
     {Toolchain::Host, "-Wno-psabi"},  // vectors wider than the processor's never cross the library's edge
     {Toolchain::Host, "-pipe"},

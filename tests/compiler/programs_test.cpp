@@ -159,6 +159,11 @@ TEST_P(Programs, ChainsOfBf16OperationsKeepZerosNansAndInfinities) {
       verifies(shared_device(), text, {.values = {{"x", HostTensor::of(DType::BF16, {32}, values)}}}));
 }
 
+TEST_P(Programs, StridedBytesWidenTo64Bits) {
+  EXPECT_TRUE(verifies(shared_device(), "input x: u8[2, B, 64]\ny = x + iota(64)\noutput y",
+                       {.dims = {{"B", 2}}, .input_layouts = {{"x", {.strides = {1, 128, 2}}}}}));
+}
+
 TEST(CpuStores, LargeOutputsBypassTheCacheAndVerify) {
   const char* text = "input x: f32[M, 1]\ninput w: f32[N]\ny = x + w\noutput y";
   const RunSetup setup{.dims = {{"M", 1025}, {"N", 4100}}};

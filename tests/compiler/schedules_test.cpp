@@ -128,6 +128,13 @@ TEST_P(HandSchedules, AReaderInOtherLoopsMeetsNothingUnwritten) {
   EXPECT_TRUE(verifies(shared_device(), text));
 }
 
+TEST_P(HandSchedules, AConditionThatHoldsForAWholeLoopMasksNoElement) {
+  const char* text =
+      "input x: f32[A, B, 4, 16]\nt = log1p(x)\nr = relu(t)\ny = softmax(r, axes=[3])\noutput y\nschedule {\n"
+      "t.compute_at(r, 2, most_inlined); y.reorder([2, 0, 3, 1]); y.parallelize(2, thread)\n}";
+  EXPECT_TRUE(verifies(shared_device(), text, {.dims = {{"A", 2}, {"B", 1}}}));
+}
+
 TEST_P(HandSchedules, DoNotDependOnAnInputBeingExpanded) {
   const RunSetup expanded{.input_layouts = {{"x", {.strides = {1, 0}}}}};
   for (const char* rest :

@@ -211,6 +211,14 @@ template <class T, int N> using Vec = Choose<N == 1, T, Repeat<Register<T, N>, N
 
 // Lanes `first` to `first + K` of two registers in a row.
 template <int first, class V, int... J> SF_INLINE auto window(V a, V b, Parts<int, J...>*) {
+  // GCC 12 can crash when it sees that part of a reinterpreted vector was built from scalars.
+  if constexpr (sizeof...(J) < kLanes<V> && sizeof(V) >= 16) {
+#if defined(__x86_64__)
+    asm("" : "+v"(a));
+#elif defined(__aarch64__)
+    asm("" : "+w"(a));
+#endif
+  }
   return __builtin_shufflevector(a, b, (first + J)...);
 }
 template <int first, int K, class V> SF_INLINE Native<Element<V>, K> window(V a, V b) {
