@@ -47,6 +47,51 @@ def test_the_gradient_of_batch_norm_has_statistics_in_f32(device):
     )
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_gradient_of_group_norm_has_statistics_in_f32(dynamic, device):
+    def gradient(function, dtype):
+        x = torch.tensor([[-6.71875, 5.6875, 0.79296875]] * 2, dtype=dtype, device=device, requires_grad=True)
+        function(x).backward(torch.tensor([[16.75, -8.5, -0.375]] * 2).to(x))
+        return x.grad.bfloat16()
+
+    def function(x):
+        return functional.group_norm(x, 1)
+
+    torch.testing.assert_close(
+        gradient(fuse(function, dynamic), torch.bfloat16), gradient(function, torch.float64)
+    )
+
+
+def test_the_gradient_of_a_filled_value_counts_each_index_once(device):
+    x, value = (torch.randn(shape, device=device, requires_grad=True) for shape in ([5, 5], []))
+    indices = torch.tensor([1, 3, 1, 3, 2], device=device)
+    assert_as_eager(
+        lambda x, indices, value: x.index_fill(1, indices, value), (x, indices, value), strict=False
+    )
+
+
+def test_evenly_spaced_values_are_rounded_as_in_eager(device):
+    def function(x):
+        return (
+            torch.linspace(4.3, -3, 50, dtype=torch.bfloat16, device=x.device),
+            torch.linspace(0, 7, 50, dtype=torch.int64, device=x.device),
+            torch.logspace(4.3, 0, 1, dtype=torch.bfloat16, device=x.device),
+        )
+
+    assert_as_eager(function, (torch.zeros(1, device=device),), tolerance=0)
+
+
+def test_portable_math_spaces_integers_as_a_gpu_does():
+    spaced = fuse(lambda: torch.linspace(4, -3, 50, dtype=torch.int64), math="portable")()
+    assert spaced[[14, 21, 35]].tolist() == [1, 0, 0]
+
+
+def test_ldexp_rounds_the_power_of_a_float_and_not_that_of_an_integer(device):
+    x, exponents = torch.randn(2, 99, device=device).bfloat16()
+    assert_as_eager(torch.ldexp, (x, exponents), tolerance=0, math="portable")
+    assert_as_eager(torch.ldexp, (x * 1e-30, torch.arange(101, 200, device=device)), tolerance=0)
+
+
 def test_the_gradient_of_mish_is_ours(device):
     assert_as_eager(functional.mish, (torch.linspace(-30, 30, 41, device=device, requires_grad=True),))
 

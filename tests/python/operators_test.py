@@ -51,13 +51,22 @@ def is_ours(operator):
     return packet in rules.RULES or is_decomposed or "batch_norm" in packet.__name__
 
 
+def divides_an_integer_by_zero(operator, arguments):
+    if operator.overloadpacket.__name__ not in ("remainder", "fmod", "floor_divide"):
+        return False
+    is_whole = not torch.result_type(*arguments).is_floating_point
+    return is_whole and bool(torch.as_tensor(arguments[1] == 0).any())
+
+
 class OnlyOurOperators(TorchDispatchMode):
-    """Raises before any other operator runs, or a random one."""
+    """Raises before any other operator runs, a random one, or one whose result is not defined."""
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         is_random = torch.Tag.nondeterministic_seeded in operator.tags
         if is_random or not (operator._schema.is_mutable or is_ours(operator)):
             raise NotImplementedError
+        if divides_an_integer_by_zero(operator, args):
+            raise RuntimeError  # as eager does on the CPU; a GPU gives any value
         return operator(*args, **(kwargs or {}))
 
 

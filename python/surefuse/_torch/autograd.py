@@ -13,7 +13,7 @@ from torch._decomp import get_decompositions
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
-from surefuse._torch import nll_loss, strided_scatter
+from surefuse._torch import group_norm, nll_loss, strided_scatter
 from surefuse._torch.rules import RULES
 
 aten = torch.ops.aten
@@ -85,6 +85,7 @@ def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: A
             node.replace_all_uses_with(node.args[0])
             joint.graph.erase_node(node)
     nll_loss.remove_sums_over_classes(joint.graph)
+    group_norm.save_statistics_in_f32(joint.graph)
     for value in compared_with_their_extremum(joint.graph):
         if value.op == "call_function" and value.meta.get("partitioner_tag") != "is_backward":
             value.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)

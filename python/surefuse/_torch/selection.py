@@ -29,6 +29,7 @@ def select_operations(
 ) -> tuple[dict[fx.Node, Operation], list[Fallback]]:
     selected: dict[fx.Node, Operation] = {}
     fallbacks = []
+    mistraced = _with_mistraced_sizes(graph)
     with _tracing.tracing("trial") as builder:
         writer = Writer(builder, {})
         for node in graph.nodes:
@@ -39,6 +40,8 @@ def select_operations(
                     selected[node] = operations.describe_part(node, selected[node.args[0]])
                 continue
             try:
+                if mistraced.intersection(node.all_input_nodes):
+                    raise Unsupported("a size depends on data")
                 selected[node] = _try(node, writer, sources)
             except Exception as error:  # a decomposition may raise anything, and PyTorch can still run it
                 if not is_view(node) and not _LIBRARY_OPERATORS.fullmatch(_name(node).split(".")[1]):
@@ -62,6 +65,16 @@ def aliases_of(base: fx.Node) -> list[fx.Node]:
 
 def readers_of(base: fx.Node) -> list[fx.Node]:
     return [user for alias in aliases_of(base) for user in alias.users]
+
+
+def _with_mistraced_sizes(graph: fx.Graph) -> set[fx.Node]:
+    """`_unique`, which the gradient of `index_fill` uses, is traced as if it gave one element."""
+    nodes: set[fx.Node] = set()
+    for node in graph.nodes:
+        has_axes = getattr(node.meta.get("val"), "ndim", 1) > 0
+        if node.target is aten._unique.default or (has_axes and nodes.intersection(node.all_input_nodes)):
+            nodes.add(node)
+    return nodes
 
 
 def _has_tensor(node: fx.Node) -> bool:

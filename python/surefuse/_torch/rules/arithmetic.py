@@ -64,9 +64,6 @@ elementwise(
         "heaviside": lambda x, at_zero: sf.where(x == 0, at_zero, (x > 0).astype(x.dtype)),
         "logaddexp": lambda a, b: _above_maximum(a, b, sf.log1p(sf.exp(-abs(a - b)))),
         "logaddexp2": lambda a, b: _above_maximum(a, b, sf.log1p(sf.exp2(-abs(a - b))) / math.log(2)),
-        "ldexp": lambda x, exponent: (
-            x * sf.exp2(sf.floor(exponent / 2)) * sf.exp2(exponent - sf.floor(exponent / 2))
-        ),
         "gcd": lambda a, b: _gcd(a, b),
         "lcm": lambda a, b: abs(sf.trunc_divide(a, _gcd(a, b)) * b),
     }
@@ -161,6 +158,15 @@ def _round(x: Tensor, decimals: int = 0) -> Any:
         return sf.round(x)
     power = 10.0 ** abs(decimals)
     return sf.round(x * power) / power if decimals > 0 else sf.round(x / power) * power
+
+
+@rule("ldexp", Kind.ELEMENTWISE)
+def _ldexp(out: Type, x: Tensor, exponent: Tensor) -> Any:
+    if is_float(exponent.dtype):  # eager makes the power a tensor of its own
+        return _mul(out, x, sf.exp2(wide(exponent)).astype(exponent.dtype))
+    x = operand(x, out.dtype)
+    half = exponent.astype("i64") // 2  # the whole power may be out of range
+    return x * sf.exp2(half.astype(x.dtype)) * sf.exp2((exponent - half).astype(x.dtype))
 
 
 @promoted("hypot")

@@ -57,20 +57,34 @@ def _whole(number: Any) -> Any:
     return int(number) if isinstance(number, float) else number
 
 
+def _evenly_spaced(out: Type, start: Any, end: Any, precision: str) -> Any:
+    """Each half is measured from its own end, so that both ends are exact."""
+
+    def rounded(x: Any, dtype: str = precision) -> Any:
+        return sf.cast(x, dtype).astype("f64")
+
+    def steps(count: Any) -> Any:
+        return rounded(step * rounded(count)) if precision in ("f16", "bf16") else step * count
+
+    start, end = rounded(start, out.dtype), rounded(end, out.dtype)
+    position, last = sf.iota(out.shape[0]), out.shape[0] - 1
+    step = rounded(rounded(end - start) / rounded(sf.maximum(last, 1)))
+    is_first_half = position < sf.maximum(out.shape[0] // 2, 1)
+    return rounded(sf.where(is_first_half, start + steps(position), end - steps(last - position)))
+
+
 @rule("linspace", Kind.ELEMENTWISE, takes_values=True)
 def _linspace(out: Type, start: Any, end: Any, count: Any, **options: Any) -> Any:
-    """Each half is measured from its own end, so that both ends are exact."""
-    start, end = (sf.cast(each, out.dtype).astype("f64") for each in (start, end))
-    position, last = sf.iota(out.shape[0]), out.shape[0] - 1
-    step = (end - start) / sf.maximum(last, 1)
-    return sf.where(
-        position < sf.maximum(out.shape[0] // 2, 1), start + step * position, end - step * (last - position)
-    )
+    """In eager's precision, which decides on which side of a whole number a value falls."""
+    of_integers = "f64" if out.as_on_cpu else "f32"
+    return _evenly_spaced(out, start, end, out.dtype if is_float(out.dtype) else of_integers)
 
 
 @rule("logspace", Kind.ELEMENTWISE, takes_values=True)
 def _logspace(out: Type, start: Any, end: Any, count: Any, base: Any = 10.0, **options: Any) -> Any:
-    return base ** _linspace(out, start, end, count)
+    """Eager rounds the ends to the result's dtype, unless there is only one element."""
+    is_alone = sf.cast(out.shape[0], "i64") == 1
+    return base ** sf.where(is_alone, sf.cast(start, "f64"), _evenly_spaced(out, start, end, "f64"))
 
 
 def _check_generator(options: dict[str, Any]) -> None:
