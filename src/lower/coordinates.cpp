@@ -15,14 +15,23 @@ Coordinates::Coordinates(const schedule::AxisTree& tree, const Indexer& indexer)
 void Coordinates::bind(AxisId id, const Expr& coordinate, bool may_overshoot) {
   const Axis& axis = tree_[id];
   known_[id] = coordinate;
-  const Expr condition = indexer_.uniform(indexer_.simplified(axis.extent - 1 - coordinate));
-  if (may_overshoot && indexer_.range_of(condition).low < 0) guards_.push_back({condition, id});
+  // Each piece of a dimension of extent 1 is in range only at 0, and a nest may lack the other pieces.
+  const bool is_of_unit = axis.roots == 0;
+  const Expr extent = is_of_unit ? Expr(1) : axis.extent;
+  const Expr condition = indexer_.uniform(indexer_.simplified(extent - 1 - coordinate));
+  if ((may_overshoot || is_of_unit) && indexer_.range_of(condition).low < 0)
+    guards_.push_back({condition, id});
 
   if (axis.kind == Axis::Kind::Merged) {
     const Expr& length = tree_[axis.partner].extent;
     const Expr outer = indexer_.simplified(graph::floor_div(coordinate, length));
     bind(axis.source, outer, false);
     bind(axis.partner, indexer_.simplified(coordinate - outer * length), false);
+    // Merged with an axis, such a piece repeats that axis's elements, so its guard counts as theirs.
+    for (const AxisId part : {axis.source, axis.partner}) {
+      if (tree_[part].roots == 0 && tree_[part].limit > 1 && !is_of_unit)
+        guards_.push_back({indexer_.uniform(indexer_.simplified(-*known_[part])), id});
+    }
   } else if (axis.kind == Axis::Kind::Shifted) {
     // The source's own guards are the tighter ones.
     std::erase_if(guards_, [&](const Guard& guard) { return guard.axis == id && guard.assumed_at == 0; });
@@ -33,9 +42,13 @@ void Coordinates::bind(AxisId id, const Expr& coordinate, bool may_overshoot) {
     const AxisId outer = axis.kind == Axis::Kind::Outer ? id : id - 1;
     if (!known_[outer] || !known_[outer + 1]) return;
     // Where the whole is in range, so is its outer part.
-    const bool outer_overshoots = std::erase_if(guards_, [&](const Guard& guard) {
-                                    return guard.axis == outer && guard.assumed_at == 0;
-                                  }) > 0;
+    const auto drop_guard = [&](AxisId part) {
+      return std::erase_if(guards_, [&](const Guard& guard) {
+               return guard.axis == part && guard.assumed_at == 0;
+             }) > 0;
+    };
+    const bool outer_overshoots = drop_guard(outer);
+    if (is_of_unit) drop_guard(outer + 1);
     bind(axis.source, *known_[outer] * tree_[outer + 1].extent + *known_[outer + 1],
          outer_overshoots || !axis.divides);
   }

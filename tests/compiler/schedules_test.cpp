@@ -135,6 +135,15 @@ TEST_P(HandSchedules, AConditionThatHoldsForAWholeLoopMasksNoElement) {
   EXPECT_TRUE(verifies(shared_device(), text, {.dims = {{"A", 2}, {"B", 1}}}));
 }
 
+TEST_P(HandSchedules, PiecesOfADimensionOfOneMergeWithAnyLoop) {
+  for (const char* merge : {"y.merge(0)", "y.merge(0); y.parallelize(1, thread)", "y.merge(2)",
+                            "y.merge(2); y.parallelize(2, thread)"}) {
+    const std::string text = formatted(
+        "input x: f32[3, 1, 5]\ny = sum(x, axes=[0, 2])\noutput y\nschedule {{ y.split(1, 4); {} }}", merge);
+    EXPECT_TRUE(verifies(shared_device(), text)) << merge;
+  }
+}
+
 TEST_P(HandSchedules, DoNotDependOnAnInputBeingExpanded) {
   const RunSetup expanded{.input_layouts = {{"x", {.strides = {1, 0}}}}};
   for (const char* rest :
