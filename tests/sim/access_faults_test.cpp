@@ -105,6 +105,14 @@ constexpr Twins kAccessFaults[] = {
       bits[t].middle = t;
       __syncthreads();
       y[t] = FAULTY ? bits[31 - t].low : bits[31 - t].middle;)"},
+    {"HalfOfAPairBesideOneThatWasSet", "uninitialized", 1, 32, R"(
+      __shared__ float s[64];
+      s[t] = x[t];
+      __syncthreads();
+      unsigned pair;
+      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(s[63 - t]), "f"(s[31 - t]));
+      asm("max.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(t));
+      y[t] = FAULTY ? pair >> 16 : pair & 0xffff;)"},
     {"MbarrierThatWasNotInitialized", "uninitialized", 1, 32, R"(
       __shared__ long long barrier;
       if (t == 0 && !FAULTY) mbarrier_init(&barrier, 32);

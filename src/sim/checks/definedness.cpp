@@ -18,8 +18,34 @@ Origin any_input(const Warp& warp, const Instruction& instruction, int lane, int
   return 0;
 }
 
+/// The bits of the result that undefined inputs reach. The halves of a 16-bit pair are computed apart.
+uint64_t undefined_halves(const Warp& warp, const Instruction& instruction, int lane) {
+  constexpr uint64_t kLow = 0xffff;
+  constexpr uint64_t kHigh = kLow << 16;
+  const auto undefined = [&](int i) {
+    return warp.grid.parts.undefined_bits(warp.origins[instruction.in[i]][lane]);
+  };
+  if (instruction.mode.source_type == Type::F32)
+    return (undefined(0) != 0 ? kHigh : 0) | (undefined(1) != 0 ? kLow : 0);
+  uint64_t bits = 0;
+  for (int i = 0; i < instruction.input_count; ++i) bits |= undefined(i);
+  return ((bits & kHigh) != 0 ? kHigh : 0) | ((bits & kLow) != 0 ? kLow : 0);
+}
+
+/// Whether it is arithmetic on 16-bit pairs, or a conversion of two f32 values to one.
+bool computes_halves(const Instruction& instruction) {
+  const Type type = instruction.mode.type;
+  const Type source = instruction.mode.source_type;
+  return instruction.flow == Flow::Compute && (source == Mode().source_type || source == Type::F32) &&
+         (type == Type::F16x2 || type == Type::BF16x2 || type == Type::U16x2 || type == Type::S16x2);
+}
+
 Origin origin_of_result(const Warp& warp, const Instruction& instruction, int lane) {
-  if (instruction.flow != Flow::Select) return any_input(warp, instruction, lane);
+  if (instruction.flow != Flow::Select) {
+    const Origin cause = any_input(warp, instruction, lane);
+    if (cause == 0 || !computes_halves(instruction)) return cause;
+    return warp.grid.parts.part(cause, undefined_halves(warp, instruction, lane), 32);
+  }
   const auto& in = instruction.in;
   const Origin condition = origin_in(warp, in[2], lane);
   return condition != 0 ? condition
