@@ -83,9 +83,9 @@ compare:
 		--work $(BUILD)/revisions --html $(BUILD)/revisions/changes.html
 
 # A request for too much memory must fail as it does without a sanitizer, and CUDA maps memory where ASan's
-# guard would be.
+# guard would be. The leak check of GCC 12 can crash on the thread-local storage of a loaded library.
 asan:
-	ASAN_OPTIONS=allocator_may_return_null=1:protect_shadow_gap=0 \
+	ASAN_OPTIONS=allocator_may_return_null=1:protect_shadow_gap=0:intercept_tls_get_addr=0 \
 		$(MAKE) test BUILD=build-asan CMAKE_FLAGS='-DSUREFUSE_SANITIZE=address,undefined $(CMAKE_FLAGS)'
 
 # TSan cannot see how OpenMP's threads wait for each other, so kernels run on one.

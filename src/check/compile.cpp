@@ -10,17 +10,18 @@ namespace surefuse::check {
 namespace {
 
 // NVRTC has no standard library. This is the part of it that kernels use, and that nvcc gives unasked.
+// The 64-bit types are `long long`, since CUB's headers declare them so again.
 constexpr std::string_view kStandardNames = R"(#pragma once
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long int64_t;
+typedef long long int64_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned uint32_t;
-typedef unsigned long uint64_t;
-typedef long intptr_t;
-typedef unsigned long uintptr_t;
+typedef unsigned long long uint64_t;
+typedef int64_t intptr_t;
+typedef uint64_t uintptr_t;
 typedef unsigned short ushort;
 typedef unsigned uint;
 namespace std {
@@ -48,9 +49,9 @@ using ::intptr_t, ::uintptr_t, ::size_t, ::ptrdiff_t;
 #define INT32_MAX INT_MAX
 #define INT32_MIN INT_MIN
 #define UINT32_MAX UINT_MAX
-#define INT64_MAX 9223372036854775807l
+#define INT64_MAX 9223372036854775807ll
 #define INT64_MIN (-INT64_MAX - 1)
-#define UINT64_MAX 18446744073709551615ul
+#define UINT64_MAX 18446744073709551615ull
 )";
 
 constexpr std::string_view kStandardHeaders[] = {

@@ -38,7 +38,9 @@ Term common_factor(const Expr& a, const Expr& b) {
       std::vector<Atom> shared;
       std::set_intersection(common.factors.begin(), common.factors.end(), term.factors.begin(),
                             term.factors.end(), std::back_inserter(shared));
-      common = {std::move(shared), std::gcd(common.coefficient, term.coefficient)};
+      // The least integer has no magnitude for `gcd` to take.
+      const std::int64_t magnitude = checked_mul(term.coefficient, term.coefficient < 0 ? -1 : 1);
+      common = {std::move(shared), std::gcd(common.coefficient, magnitude)};
     }
   }
   return common;

@@ -14,8 +14,10 @@ class Libraries : public Checking, public ::testing::WithParamInterface<Build> {
  protected:
   void SetUp() override {
     SUREFUSE_NEEDS_NVRTC();
-    if (!is_file(folder_of(backend::Nvrtc().path()) + "/../include/cooperative_groups.h"))
-      GTEST_SKIP() << "this NVRTC has no toolkit's headers beside it";
+    const std::string headers = folder_of(backend::Nvrtc().path()) + "/../include/";
+    for (const char* header : {"cooperative_groups.h", "crt/mma.h", "nv/target"}) {
+      if (!is_file(headers + header)) GTEST_SKIP() << "this NVRTC has no " << header << " beside it";
+    }
   }
 
   /// The headers are slow to compile, so that is done once for all the kernels.
