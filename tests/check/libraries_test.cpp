@@ -34,6 +34,17 @@ class Libraries : public Checking, public ::testing::WithParamInterface<Build> {
   std::string ptx_;
 };
 
+TEST_P(Libraries, TheirIntegerTypesAgreeWithOursSoThatNoNvccIsNeeded) {
+  const char* text = R"(
+#ifndef __CUDACC_RTC__
+#error this was left to nvcc
+#endif
+#include <cuda/std/cstdint>
+extern "C" __global__ void largest(int64_t* z) { *z = INT64_MAX; })";
+  EXPECT_THAT(compile_to_ptx({"k.cu", text}, "sm_90", GetParam()),
+              ::testing::HasSubstr("9223372036854775807"));
+}
+
 TEST_P(Libraries, CubsBlockPrimitivesGetNoFinding) {
   compile("cub.cu");
   const std::string blocks = "--grid 2 --block 96";
