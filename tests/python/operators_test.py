@@ -3,6 +3,7 @@
 Without --thorough, three samples each of a few. To keep compiling short, many samples share a graph.
 """
 
+import contextlib
 import functools
 import itertools
 import random
@@ -70,12 +71,22 @@ class OnlyOurOperators(TorchDispatchMode):
         return operator(*args, **(kwargs or {}))
 
 
+class I0eInF32(TorchDispatchMode):
+    """Eager's vector loop takes `i0e` in f32. Its scalar loop rounds each step to bf16, and so is off."""
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator is torch.ops.aten.special_i0e.default and args[0].dtype == torch.bfloat16:
+            return operator(args[0].float()).bfloat16()
+        return operator(*args, **(kwargs or {}))
+
+
 class Sample:
     """One call of an operator, as a function of its tensors."""
 
     def __init__(self, info, sample):
         self._description = sample.summary()
         self._operator = info.op
+        self.eager_mode = I0eInF32 if info.name == "special.i0e" else contextlib.nullcontext
         self._leaves, self._structure = tree_flatten((sample.input, sample.args, sample.kwargs))
         self.tensors = [leaf for leaf in self._leaves if isinstance(leaf, torch.Tensor)]
 
@@ -117,7 +128,8 @@ def with_gradients(results, tensors):
 
 def run_eagerly(sample, dtypes=None):
     tensors = sample.fresh_tensors(dtypes)
-    return with_gradients([sample(tensors, dtypes)], [tensors])[0]
+    with sample.eager_mode():
+        return with_gradients([sample(tensors, dtypes)], [tensors])[0]
 
 
 def run_in_f64(sample):
