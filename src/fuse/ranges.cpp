@@ -1,7 +1,6 @@
 #include "fuse/ranges.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "support/integers.h"
 
@@ -76,7 +75,7 @@ Expr simplify_division(const Expr& numerator, const Expr& divisor, const Ranges&
   if (divisor.terms().size() != 1) return graph::floor_div(numerator, divisor);
   const Term& whole = divisor.terms().front();
   for (const Term& term : numerator.terms()) {
-    Term shared{{}, std::gcd(term.coefficient, whole.coefficient)};
+    Term shared{{}, checked_gcd(term.coefficient, whole.coefficient)};
     std::set_intersection(term.factors.begin(), term.factors.end(), whole.factors.begin(),
                           whole.factors.end(), std::back_inserter(shared.factors));
     const Expr granule(std::vector{shared});

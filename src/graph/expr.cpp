@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <numeric>
 
 #include "support/error.h"
 #include "support/integers.h"
@@ -38,9 +37,7 @@ Term common_factor(const Expr& a, const Expr& b) {
       std::vector<Atom> shared;
       std::set_intersection(common.factors.begin(), common.factors.end(), term.factors.begin(),
                             term.factors.end(), std::back_inserter(shared));
-      // The least integer has no magnitude for `gcd` to take.
-      const std::int64_t magnitude = checked_mul(term.coefficient, term.coefficient < 0 ? -1 : 1);
-      common = {std::move(shared), std::gcd(common.coefficient, magnitude)};
+      common = {std::move(shared), checked_gcd(common.coefficient, term.coefficient)};
     }
   }
   return common;

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <numeric>
 
 #include "surefuse/error.h"
 
@@ -40,6 +41,11 @@ inline std::int64_t checked_mul(std::int64_t a, std::int64_t b) {
   std::int64_t product = 0;
   if (__builtin_mul_overflow(a, b, &product)) throw Error("a size does not fit in 64 bits");
   return product;
+}
+
+/// The least integer has no magnitude for `std::gcd` to take.
+inline std::int64_t checked_gcd(std::int64_t a, std::int64_t b) {
+  return std::gcd(checked_mul(a, a < 0 ? -1 : 1), checked_mul(b, b < 0 ? -1 : 1));
 }
 
 }  // namespace surefuse
