@@ -53,6 +53,11 @@ struct Row {
   DType dtype = DType::F32;
 };
 
+/// Whether a row has the CPU's few lanes, each of which adds hundreds of elements in turn.
+inline bool has_long_lanes(const Target& target, const MathOptions& math) {
+  return !target.is_gpu() && !math.portable;
+}
+
 Order row_order(const Row& row, const Target& target, const MathOptions& math);
 
 /// The order for a reduction that keeps the axis that is fastest in memory, where that must suit every

@@ -11,9 +11,9 @@
 namespace surefuse::plan {
 
 /// Takes a variance in two passes where the row stays on chip, and drops reductions over fewer than two
-/// elements.
+/// elements. A sum in long lanes has a greater error, so there the second pass also corrects the mean.
 Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols,
-                            std::span<const int> fastest_axes);
+                            std::span<const int> fastest_axes, bool has_long_lanes);
 
 /// Takes `max(x)` and `sum(exp(x - max(x)))` in one pass, where the row is long and the terms have no other
 /// use.

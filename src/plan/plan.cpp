@@ -73,7 +73,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
 
   // A CPU's cache makes a second pass over a row cheaper than the running maximum's extra arithmetic.
   if (target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
-  current = choose_algorithms(current, symbols, fastest_axes);
+  current = choose_algorithms(current, symbols, fastest_axes, has_long_lanes(target, math));
   if (math.fma) current = contract_products(current);
   current = narrow_concatenations(current);
 

@@ -246,6 +246,53 @@ template <class P, int... I> SF_INLINE Element<P> lane_of(const Parts<P, I...>& 
   return v.part[i / kLanes<P>][i % kLanes<P>];
 }
 
+template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
+
+template <class V> SF_INLINE V where(bool condition, V a, V b) { return condition ? a : b; }
+// Part by part, or GCC would choose between two copies on the stack.
+template <class P, int... I>
+SF_INLINE Parts<P, I...> where(bool condition, Parts<P, I...> a, Parts<P, I...> b) {
+  return {{(condition ? a.part[I] : b.part[I])...}};
+}
+template <class M, int... J, class P, int... I, class B>
+SF_INLINE Parts<P, I...> where(Parts<M, J...> condition, Parts<P, I...> a, B b) {
+  const auto mask = cast<Element<Signed<P>>>(condition);
+  if constexpr (kSame<B, bool>) return where(condition, a, to_lane(b));
+  else return {{(mask.part[I] != 0 ? a.part[I] : part_of<P>(b, I))...}};
+}
+
+template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
+template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
+
+// Defines `a op b ? a : b` for floats. x86 has it as one instruction, which GCC does not find.
+#if defined(__AVX__)
+#define SF_CHOICE(name, op, instruction)                                                        \
+  template <class V> SF_INLINE V name(V a, V b) {                                               \
+    if constexpr (sizeof(V) < 16) return a op b ? a : b;                                        \
+    else if constexpr (kIsWide<V>) asm(instruction "pd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b)); \
+    else asm(instruction "ps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));                           \
+    return a;                                                                                   \
+  }
+#else
+#define SF_CHOICE(name, op, instruction) \
+  template <class V> SF_INLINE V name(V a, V b) { return a op b ? a : b; }
+#endif
+
+SF_CHOICE(greater, >, "vmax")
+template <class V> constexpr Element<Signed<V>> kMagnitudeBits = Element<Unsigned<V>>(-1) >> 1;
+
+template <class V> SF_INLINE V generic_maximum(V a, V b) {
+  if constexpr (kIsFloat<V>) {
+    // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN.
+    const auto x = bits_of(greater(a, b)), y = bits_of(greater(b, a));
+    return reinterpret<V>((x | y) & ((x & y) | kMagnitudeBits<V>));
+  } else {
+    return a > b ? a : b;
+  }
+}
+
+template <class V> SF_INLINE V maximum(V a, V b) { return generic_maximum(a, b); }
+
 // Defines a function of one float register from its names in C, AVX-512, AVX and Arm, and its x86 immediate.
 #if defined(__AVX__)
 #define SF_WHOLE_REGISTER(avx512, avx, immediate, arm)                                                    \
@@ -276,8 +323,6 @@ SF_INLINE void prefetch(const void* at) { __builtin_prefetch(at, 0, 2); }
 
 // For i32 values that fit a `T`.
 template <class T, class V> SF_INLINE Vec<T, kLanes<V>> as_stored(V v) { return Vec<T, kLanes<V>>(v); }
-
-template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
 
 template <class V> SF_INLINE Signed<V> encode_bf16(V x) {
   const auto bits = reinterpret<Unsigned<V>>(x);
@@ -403,69 +448,90 @@ __attribute__((flatten)) static int run_block(
   const Vec<f32, 4> t3 = half_of<0>(t2) + half_of<1>(t2);
   const Vec<f32, 2> t4 = half_of<0>(t3) + half_of<1>(t3);
   sum = lane_of(t4, 0) + lane_of(t4, 1);
-  const f32 t5 = f32(4096LL);
-  const f32 mean_1 = sum / t5;
-  mean[block] = mean_1;
   f32 sum_2;
   Vec<f32, 16> sum_3[4];
   #pragma GCC unroll 4
   for (i32 i4 = 0; i4 < 4; ++i4) {
     sum_3[i4] = splat<16>(0.0f);
   }
+  f32 sum_4;
+  Vec<f32, 16> sum_5[4];
+  #pragma GCC unroll 4
+  for (i32 i5 = 0; i5 < 4; ++i5) {
+    sum_5[i5] = splat<16>(0.0f);
+  }
+  const f32 t5 = f32(4096LL);
+  const f32 t6 = sum / t5;
   #pragma GCC unroll 1
-  for (i32 i5 = 0; i5 < 64; ++i5) {
-    const i32 t6 = t + 64 * i5;
+  for (i32 i6 = 0; i6 < 64; ++i6) {
+    const i32 t7 = t + 64 * i6;
     #pragma GCC unroll 4
-    for (i32 i6 = 0; i6 < 4; ++i6) {
-      const Vec<bf16, 16> x2 = load<16, 8>(x + t6 + 16 * i6);
+    for (i32 i7 = 0; i7 < 4; ++i7) {
+      const Vec<bf16, 16> x2 = load<16, 8>(x + t7 + 16 * i7);
       const Vec<f32, 16> h1 = from_bf16(x2);
-      const Vec<f32, 16> t7 = h1 - mean_1;
-      sum_3[i6] = sum_3[i6] + t7 * t7;
+      const Vec<f32, 16> t8 = h1 - t6;
+      sum_3[i7] = sum_3[i7] + t8 * t8;
+      sum_5[i7] = sum_5[i7] + t8;
     }
   }
   #pragma GCC unroll 2
-  for (i32 i7 = 0; i7 < 2; ++i7) {
-    sum_3[i7] = sum_3[i7] + sum_3[2 + i7];
+  for (i32 i9 = 0; i9 < 2; ++i9) {
+    sum_3[i9] = sum_3[i9] + sum_3[2 + i9];
   }
   sum_3[0] = sum_3[0] + sum_3[1];
+  #pragma GCC unroll 2
+  for (i32 i10 = 0; i10 < 2; ++i10) {
+    sum_5[i10] = sum_5[i10] + sum_5[2 + i10];
+  }
+  sum_5[0] = sum_5[0] + sum_5[1];
   const Vec<f32, 16> sum_3_1 = sum_3[0];
-  const Vec<f32, 8> t8 = half_of<0>(sum_3_1) + half_of<1>(sum_3_1);
-  const Vec<f32, 4> t9 = half_of<0>(t8) + half_of<1>(t8);
-  const Vec<f32, 2> t10 = half_of<0>(t9) + half_of<1>(t9);
-  sum_2 = lane_of(t10, 0) + lane_of(t10, 1);
+  const Vec<f32, 16> sum_5_1 = sum_5[0];
+  const Vec<f32, 8> t9 = half_of<0>(sum_3_1) + half_of<1>(sum_3_1);
+  const Vec<f32, 8> t10 = half_of<0>(sum_5_1) + half_of<1>(sum_5_1);
+  const Vec<f32, 4> t11 = half_of<0>(t9) + half_of<1>(t9);
+  const Vec<f32, 4> t12 = half_of<0>(t10) + half_of<1>(t10);
+  const Vec<f32, 2> t13 = half_of<0>(t11) + half_of<1>(t11);
+  const Vec<f32, 2> t14 = half_of<0>(t12) + half_of<1>(t12);
+  sum_2 = lane_of(t13, 0) + lane_of(t13, 1);
+  sum_4 = lane_of(t14, 0) + lane_of(t14, 1);
+  const f32 sum_2_1 = sum_2;
+  const f32 t15 = where(sum_2_1 < t6 * t6 * t5, sum_4, 0.0f);
+  const f32 t16 = t15 / t5;
+  const f32 mean_1 = t6 + t16;
+  mean[block] = mean_1;
   const bool p = block < M - 1;
-  const i32 t11 = 4096 + t;
-  const f32 variance = sum_2 / t5;
-  const f32 t12 = rsqrt(variance + 1e-05f);
+  const i32 t17 = 4096 + t;
+  const f32 variance = maximum(fma(-t16, t15, sum_2_1), 0.0f) / t5;
+  const f32 t18 = rsqrt(variance + 1e-05f);
   const bool p1 = 0 < 4096 * M - 8388607;
   #pragma GCC unroll 1
-  for (i32 i9 = 0; i9 < 64; ++i9) {
-    const i32 t13 = 64 * i9;
-    const i32 t14 = t11 + t13;
-    const i32 t15 = t + t13;
+  for (i32 i11 = 0; i11 < 64; ++i11) {
+    const i32 t19 = 64 * i11;
+    const i32 t20 = t17 + t19;
+    const i32 t21 = t + t19;
     #pragma GCC unroll 1
-    for (i32 i10 = 0; i10 < 4; ++i10) {
-      const i32 t16 = 16 * i10;
-      if (p) prefetch(x + (t14 + t16));
-      const i32 t17 = t15 + t16;
-      const Vec<bf16, 16> x3 = load<16, 8>(x + t17);
+    for (i32 i12 = 0; i12 < 4; ++i12) {
+      const i32 t22 = 16 * i12;
+      if (p) prefetch(x + (t20 + t22));
+      const i32 t23 = t21 + t22;
+      const Vec<bf16, 16> x3 = load<16, 8>(x + t23);
       const Vec<f32, 16> h2 = from_bf16(x3);
-      const i32 t18 = t13 + t16;
-      const Vec<bf16, 16> weight_1 = load<16, 8>(weight + t18);
-      const Vec<bf16, 16> bias_1 = load<16, 8>(bias + t18);
-      const Vec<f32, 16> t19 = fma((h2 - mean_1) * t12, from_bf16(weight_1), from_bf16(bias_1));
-      const Vec<bf16, 16> y1 = to_bf16(t19);
+      const i32 t24 = t19 + t22;
+      const Vec<bf16, 16> weight_1 = load<16, 8>(weight + t24);
+      const Vec<bf16, 16> bias_1 = load<16, 8>(bias + t24);
+      const Vec<f32, 16> t25 = fma((h2 - mean_1) * t18, from_bf16(weight_1), from_bf16(bias_1));
+      const Vec<bf16, 16> y1 = to_bf16(t25);
       if (p1) {
-        stream<16, 8>(y + t17, y1);
+        stream<16, 8>(y + t23, y1);
       } else {
-        store<16, 8>(y + t17, y1);
+        store<16, 8>(y + t23, y1);
       }
     }
   }
   return 0;
 }
 
-extern "C" int sum_rsqrt_mean_ac8cd18f46(const void* parameters, long long first_block, long long end_block) {
+extern "C" int sum_rsqrt_mean_ecde23c1c9(const void* parameters, long long first_block, long long end_block) {
   for (long long block = first_block; block < end_block; ++block) {
     const int fault = run_block(
         parameter<const bf16*>(parameters, 0),
