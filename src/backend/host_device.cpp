@@ -87,6 +87,8 @@ std::vector<double> HostDevice::time(const std::function<void(Stream)>& work, in
   return times;
 }
 
-void fail_with_bad_index(const std::string& kernel) { fail("an index is out of range in kernel {}", kernel); }
+void fail_with(graph::Fault fault, const std::string& kernel) {
+  fail("{} in kernel {}", name_of(fault).message, kernel);
+}
 
 }  // namespace surefuse::backend

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "graph/fault.h"
 
 namespace surefuse::backend {
 
@@ -33,6 +34,6 @@ class HostDevice : public Device {
 };
 
 /// What a kernel's `Fault` becomes where there is no trap.
-[[noreturn]] void fail_with_bad_index(const std::string& kernel);
+[[noreturn]] void fail_with(graph::Fault fault, const std::string& kernel);
 
 }  // namespace surefuse::backend

@@ -7,6 +7,7 @@
 #include "emit/names.h"
 #include "emit/operations.h"
 #include "emit/usage.h"
+#include "graph/fault.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -127,7 +128,7 @@ class BodyPrinter {
       case Opcode::Receive: return line(formatted("receive({});", buffers_[instruction.buffer]));
       case Opcode::Prefetch: return print_prefetch(instruction);
       case Opcode::Signal: return line(formatted("{}();", kSignalHelpers[instruction.number]));
-      case Opcode::Fault: return print_fault(operand(instruction, 0));
+      case Opcode::Fault: return print_fault(operand(instruction, 0), instruction.number);
       case Opcode::For: return print_for(value);
       case Opcode::If: return print_if(instruction);
       default: return define(value, evaluate(value));
@@ -371,10 +372,11 @@ class BodyPrinter {
     line(scope == ir::Scope::Cluster && kernel_.cluster > 1 ? "sync_cluster();" : "sync_block();");
   }
 
-  void print_fault(const Operand& condition) {
+  void print_fault(const Operand& condition, int fault) {
     const Expression test =
         condition.is_scalar() ? condition.expression : call("any", {condition.expression});
-    line(formatted("if ({}) {}  // an index is out of range", test.text, dialect_.fault));
+    const std::string stop = dialect_.traps ? "trap()" : formatted("return {}", fault);
+    line(formatted("if ({}) {};  // {}", test.text, stop, name_of(static_cast<graph::Fault>(fault)).message));
   }
 
   void print_for(Value value) {

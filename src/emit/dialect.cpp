@@ -8,7 +8,6 @@ const Dialect& dialect_of(const plan::Target& target) {
                              .flags = "-std=c++17 -ffp-contract=off -fno-math-errno",
                              .block_index = "block_index",
                              .unroll = "#pragma GCC unroll",
-                             .fault = "return 1;",
                              .helpers = HelperLibrary({"cpu", "common"})};
     return cpu;
   }
@@ -17,7 +16,7 @@ const Dialect& dialect_of(const plan::Target& target) {
                               .flags = "--fmad=false",
                               .block_index = "blockIdx.x",
                               .unroll = "#pragma unroll",
-                              .fault = "trap();",
+                              .traps = true,
                               .contracts_by_default = true,
                               .helpers = HelperLibrary({"cuda", "gpu", "common"})};
     return cuda;
@@ -26,7 +25,7 @@ const Dialect& dialect_of(const plan::Target& target) {
                            .flags = "-ffp-contract=off",
                            .block_index = "blockIdx.x",
                            .unroll = "#pragma unroll",
-                           .fault = "trap();",
+                           .traps = true,
                            .helpers = HelperLibrary({"hip", "gpu", "common"})};
   return hip;
 }

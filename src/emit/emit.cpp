@@ -63,7 +63,7 @@ std::string cpu_entry(const ir::Kernel& kernel, const Body& body) {
       "extern \"C\" int {}(const void* parameters, long long first_block, long long end_block) {{\n"
       "  for (long long block = first_block; block < end_block; ++block) {{\n"
       "    const int fault = run_block{};\n"
-      "    if (fault) return 1;\n"
+      "    if (fault) return fault;\n"
       "  }}\n"
       "{}  return 0;\n"
       "}}\n",

@@ -107,11 +107,10 @@ Expression Operations::compute(const ir::Instruction& instruction, std::vector<O
   const ir::Type type = operands[0].type;
   const std::string helper = helper_for(instruction, type.dtype, may_overflow);
   if (!helper.empty()) return lanewise(helper, std::move(operands));
+  // It is correctly rounded too, so the bits do not show which of the two was taken.
   const bool repeats_divisor = instruction.op == Op::Div && !operands[0].is_scalar() && operands[1].is_splat;
-  const std::string_view for_all =
-      instruction.accuracy == plan::Accuracy::Portable ? "divide_all" : "scale_all";
-  if (repeats_divisor && type.dtype == DType::F32 && dialect_.helpers.defines(for_all))
-    return call(for_all, {operands[0].expression, operands[1].expression});
+  if (repeats_divisor && type.dtype == DType::F32 && dialect_.helpers.defines("divide_all"))
+    return call("divide_all", {operands[0].expression, operands[1].expression});
   const bool is_logic = type == ir::Type{DType::Bool, 1};
   return lanewise_operator(operator_for(instruction.op, type.dtype, is_logic), std::move(operands));
 }

@@ -100,9 +100,11 @@ class GroupBuilder {
   void add_reduction(const Member& member, const Index& index, AxisSet axes) {
     const Task& task = tasks_.list[member.task];
     const graph::Node& source = context_[task.value];
+    NodeId terms = inliner_.pull(source.operands[0], index);
+    if (group_[terms].dtype != source.dtype) terms = inliner_.apply(Op::Cast, source.dtype, {terms});
     Node node{.kind = Kind::Reduce,
               .dtype = source.dtype,
-              .operands = {inliner_.pull(source.operands[0], index)},
+              .operands = {terms},
               .op = source.op,
               .axes = axes,
               .reduced = numbered(member, task.reduced),

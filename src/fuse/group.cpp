@@ -62,7 +62,7 @@ AxisSet axis_set(const std::vector<int>& axes) {
 }
 
 std::vector<DType> state_dtypes(const Node& reduction) {
-  if (reduction.op == graph::Op::Welford) return {reduction.dtype, reduction.dtype, reduction.dtype};
+  if (reduction.op == graph::Op::Welford) return std::vector(graph::kLowPartOfMean + 1, reduction.dtype);
   if (reduction.op == graph::Op::SumExp) return {reduction.dtype, reduction.dtype};
   // `number` is the width of a position in bytes.
   if (graph::has_several_results(reduction.op))

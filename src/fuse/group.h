@@ -41,10 +41,11 @@ struct Node {
     Load,        // element `index` of argument `number`, or zero where a guard is not met
     Apply,       // the elementwise `op`
     CheckIndex,  // its first operand if that is in [0, `index`); else 0, and a fault where the guards are met
-    After,       // its first operand, with the others computed all the same
-    Reduce,      // `op` over the axes `reduced`; `Cumsum` keeps them
-    Result,      // part `number` of its operand's state
-    Store,       // its operand, to element `index` of argument `number`
+    Check,  // its operand, a bool, and the `graph::Fault` `number` where that is false and the guards are met
+    After,  // its first operand, with the others computed all the same
+    Reduce,  // `op` over the axes `reduced`; `Cumsum` keeps them
+    Result,  // part `number` of its operand's state
+    Store,   // its operand, to element `index` of argument `number`
   };
 
   Kind kind = Kind::Constant;

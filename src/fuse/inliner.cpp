@@ -70,6 +70,7 @@ NodeId Inliner::inline_node(ValueId value, const Index& index, const Guards& gua
     case Op::Pad: return pad(node, index, guards);
     case Op::Cat: return cat(node, index, guards);
     case Op::Gather: return gather(node, index, guards);
+    case Op::Require: return require(node, index, guards);
     default: break;
   }
   invariant(graph::is_elementwise(node.op), "reductions are computed on their own");
@@ -194,6 +195,15 @@ NodeId Inliner::gather(const graph::Node& node, const Index& index, const Guards
   // The value may not depend on an index, as along an expanded axis. A bad one is an error even so.
   checks.insert(checks.begin(), value);
   return add({Kind::After, node.dtype, std::move(checks)});
+}
+
+NodeId Inliner::require(const graph::Node& node, const Index& index, const Guards& guards) {
+  const NodeId check = add({.kind = Kind::Check,
+                            .dtype = DType::Bool,
+                            .operands = {pull_broadcast(node.operands[0], index, guards)},
+                            .number = node.axes[0],
+                            .guards = guards});
+  return add({Kind::After, node.dtype, {pull_broadcast(node.operands[1], index, guards), check}});
 }
 
 int Inliner::argument(const Argument& argument) {

@@ -42,6 +42,7 @@ class Inliner {
   NodeId pad(const graph::Node& node, const Index& index, const Guards& guards);
   NodeId cat(const graph::Node& node, const Index& index, const Guards& guards);
   NodeId gather(const graph::Node& node, const Index& index, const Guards& guards);
+  NodeId require(const graph::Node& node, const Index& index, const Guards& guards);
 
   /// The conditions that can fail, or nothing if one always does.
   std::optional<Guards> undecided(const Guards& conditions) const;

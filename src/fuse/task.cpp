@@ -198,7 +198,8 @@ class TaskFinder {
     const plan::Order& order = context_.plan().orders[task.value];
     if (order.kind == plan::Order::Kind::Columns) {
       task.spread = order.chunk != 0;
-    } else if (task.is_inner || plan::is_row_reduction(context_.program(), node) || order.is_fixed()) {
+    } else if (task.is_inner || context_.plan().directions[task.value] == plan::Direction::AlongRows ||
+               order.is_fixed()) {
       task.spread = length > plan::kLongestRow;
     } else {
       task.spread = length > kShortColumn && results < kEnoughColumns && length * results >= kSmallReduction;

@@ -190,8 +190,9 @@ std::string spell_type(const Program& program, ValueId value) {
   return formatted("{}{}", name_of(program[value].dtype), spell(program, program[value].shape));
 }
 
-std::vector<bool> live_nodes(const Program& program) {
+std::vector<bool> live_nodes(const Program& program, std::span<const ValueId> other_roots) {
   std::vector<bool> live(program.nodes.size());
+  for (const ValueId root : other_roots) live[root] = true;
   for (const NamedValue& output : program.outputs) live[output.value] = true;
   for (std::size_t value = live.size(); value-- > 0;) {
     if (!live[value]) continue;

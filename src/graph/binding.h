@@ -51,6 +51,6 @@ std::string spell(const Program& program, const Shape& shape);
 std::string spell_type(const Program& program, ValueId value);
 
 /// For each node, whether an output depends on it.
-std::vector<bool> live_nodes(const Program& program);
+std::vector<bool> live_nodes(const Program& program, std::span<const ValueId> other_roots = {});
 
 }  // namespace surefuse::graph

@@ -37,11 +37,7 @@ void check_name(std::string_view name) {
 }
 
 bool Builder::NodeOrder::operator()(ValueId a, ValueId b) const {
-  const auto key = [](const Node& node) {
-    return std::tie(node.operands, node.op, node.dtype, node.literal.bits, node.axes, node.steps, node.sizes,
-                    node.shape);
-  };
-  return key((*nodes)[a]) < key((*nodes)[b]);
+  return (*nodes)[a].key() < (*nodes)[b].key();
 }
 
 Builder::Builder(std::string source_name) { program_.source_name = std::move(source_name); }
@@ -93,7 +89,9 @@ void Builder::output(std::string_view name, ValueId value) {
 
 ValueId Builder::add(Node node) {
   check_limits(node);
-  const bool is_distinct = node.op == Op::Input || node.op == Op::Scalar || node.op == Op::Copy;
+  // A node that both sides of a fence shared would be rounded to suit the users on both.
+  if (node.op == Op::Fence) shared_.clear();
+  const bool is_distinct = node.is_distinct() || node.op == Op::Fence;
   const auto value = static_cast<ValueId>(nodes_.size());
   nodes_.push_back(std::move(node));
   if (const ValueId first = is_distinct ? value : *shared_.insert(value).first; first != value) {

@@ -27,7 +27,7 @@ class Builder {
   void output(std::string_view name, ValueId value);
   void schedule(ScheduleCommand command) { program_.schedule.push_back(std::move(command)); }
 
-  /// Appends the node, or finds its equal. Inputs and copies have no equals.
+  /// Appends the node, or finds its equal since the last fence. Inputs and copies have no equals.
   ValueId add(Node node);
 
   /// Throws an `Error` if the condition never holds, and records it unless it always does.

@@ -8,8 +8,8 @@
 namespace surefuse::graph {
 
 /// Operands of an elementwise operation broadcast as in NumPy, and have the dtype of the result unless a
-/// comment says otherwise. Narrow floats meet only `Copy`, `Cast`, `Bitcast`, `Where` and the views; bools
-/// those, the logic and `Equal`/`NotEqual`. Integers wrap. No operation traps but `Gather`.
+/// comment says otherwise. Narrow floats meet only the casts and what moves or picks elements; bools
+/// those, the logic and `Equal`/`NotEqual`. Integers wrap. Only `Gather` and `Require` trap.
 enum class Op : std::uint8_t {
   // Sources.
   Input,     // a tensor
@@ -20,6 +20,8 @@ enum class Op : std::uint8_t {
 
   // Elementwise.
   Copy,
+  // Its operand, rounded as an output would be. No decision that changes bits looks across it.
+  Fence,
   // A narrow float converts only to and from f32, rounding to nearest even and overflowing to infinity (NaN
   // in f8e4m3). A float converts to no integer but i32 and i64: it truncates and saturates, and NaN gives 0.
   Cast,
@@ -73,8 +75,9 @@ enum class Op : std::uint8_t {
   NotEqual,
   Less,
   LessEqual,
-  Where,  // (bool, then, else)
-  Fma,    // a * b + c, rounded once
+  Require,  // (bool, x): x, and the `Fault` `axes[0]` where the bool is false
+  Where,    // (bool, then, else)
+  Fma,      // a * b + c, rounded once
   // (i64 key, i64 counter) -> i32: word `counter % 4` of Philox4x32-10 for the block `counter / 4`, both
   // unsigned.
   Philox,
@@ -92,7 +95,7 @@ enum class Op : std::uint8_t {
 
   // Reductions over `axes`, which are sorted and not empty. The node's shape either drops those axes or keeps
   // them as 1. Operands are f32, f64 or integers, of the result's dtype; bool for `Any` and `All`.
-  Sum,
+  Sum,  // the planner may give it a wider dtype to add in
   Prod,
   Max,
   Min,
@@ -110,12 +113,18 @@ enum class Op : std::uint8_t {
   Result,  // result number `axes[0]` of its operand
 };
 
+/// A fourth result of `Welford`, which only the planner takes: what rounding took from the mean.
+constexpr int kLowPartOfMean = 3;
+
 inline bool is_source(Op op) { return op <= Op::Iota; }
 inline bool is_elementwise(Op op) { return op >= Op::Copy && op <= Op::Philox; }
 inline bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
 inline bool is_view(Op op) { return op >= Op::Expand && op <= Op::Gather; }
 inline bool is_reduction(Op op) { return op >= Op::Sum && op <= Op::ArgMin; }
 inline bool has_several_results(Op op) { return op >= Op::Welford && op <= Op::ArgMin; }
+
+/// Whether each element of the result is one of its operands', unchanged.
+inline bool only_moves(Op op) { return op == Op::Copy || is_view(op); }
 
 /// Whether the operation is an elementary function, whose last bits depend on the implementation.
 inline bool is_elementary(Op op) {

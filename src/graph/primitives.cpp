@@ -107,6 +107,13 @@ Value elementwise(Op op, const std::vector<Value>& operands) {
              {.op = op, .dtype = dtype, .shape = broadcast_shape(operands), .operands = ids_of(operands)});
 }
 
+Value require(Value x, Value condition, Fault fault) {
+  const std::vector operands{condition, x};
+  return add(
+      *x.builder,
+      {Op::Require, x.dtype(), broadcast_shape(operands), ids_of(operands), {static_cast<int>(fault)}});
+}
+
 Value cast(Value x, DType dtype) {
   if (x.dtype() == dtype) return x;
   if (is_narrow_float(x.dtype()) || is_narrow_float(dtype)) x = convert(Op::Cast, x, DType::F32);

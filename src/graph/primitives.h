@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/builder.h"
+#include "graph/fault.h"
 
 namespace surefuse::graph {
 
@@ -26,12 +27,14 @@ Value constant_like(Value model, double number);
 Value size_value(Builder& builder, const Expr& size, DType dtype);
 Value iota(Builder& builder, const Expr& extent);
 
-/// Any elementwise operation but the casts.
+/// Any elementwise operation but the casts and `Require`.
 Value elementwise(Op op, const std::vector<Value>& operands);
 inline Value unary(Op op, Value x) { return elementwise(op, {x}); }
 inline Value binary(Op op, Value a, Value b) { return elementwise(op, {a, b}); }
 inline Value binary(Op op, Value a, double b) { return binary(op, a, constant_like(a, b)); }
 inline Value binary(Op op, double a, Value b) { return binary(op, constant_like(b, a), b); }
+
+Value require(Value x, Value condition, Fault fault);
 
 /// Between any two dtypes, in as many steps as `Op::Cast` needs.
 Value cast(Value x, DType dtype);

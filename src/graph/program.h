@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "graph/dtype.h"
@@ -28,6 +29,10 @@ struct Node {
   Literal literal;
 
   bool operator==(const Node&) const = default;
+  /// Orders nodes, so that equal ones can be found.
+  auto key() const { return std::tie(operands, op, dtype, literal.bits, axes, steps, sizes, shape); }
+  /// Whether it stands for a value of its own, however like another node it is.
+  bool is_distinct() const { return op == Op::Input || op == Op::Scalar || op == Op::Copy; }
 };
 
 struct NamedValue {

@@ -22,7 +22,7 @@ bool can_cast(DType from, DType to) {
 
 /// For the operations whose operands have one dtype.
 bool accepts(Op op, DType dtype) {
-  if (op == Op::Copy || op == Op::Where) return true;
+  if (is_one_of(op, {Op::Copy, Op::Fence, Op::Require, Op::Where})) return true;
   if (op == Op::Philox) return dtype == DType::I64;
   if (op == Op::Any || op == Op::All) return dtype == DType::Bool;
   if (is_narrow_float(dtype)) return false;
@@ -118,7 +118,7 @@ class Verifier {
                     "keeps the width, and is not of bools");
     }
     for (std::size_t i = 0; i < node.operands.size(); ++i) {
-      const DType wanted = node.op == Op::Where && i == 0 ? DType::Bool : from;
+      const DType wanted = is_one_of(node.op, {Op::Where, Op::Require}) && i == 0 ? DType::Bool : from;
       expect(program_[node.operands[i]].dtype == wanted, "has operands of one dtype");
     }
     expect(accepts(node.op, from), "is defined for its operands' dtype");

@@ -107,7 +107,7 @@ enum class Opcode : std::uint8_t {
   Receive,    // waits until the inbox `buffer` has counted its `number` bytes
   Barrier,    // waits for the threads of `scope`, and orders their accesses to shared memory
   Signal,     // `number` is a `Signal`
-  Fault,  // (condition): if any lane is true an index was out of range; a GPU traps, a CPU kernel returns 1
+  Fault,  // (condition): if any lane is true a GPU traps, and a CPU kernel returns `number`, a `graph::Fault`
 
   For,  // (begin, end): runs `body` with this instruction's own value at begin, begin + 1, ..., end - 1
   If,   // (scalar condition): `body`, or else `otherwise`

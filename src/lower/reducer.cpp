@@ -89,34 +89,51 @@ State Reducer::step_extremes(Op op, Part state, Part later) const {
   return {builder_.where(wins, later[0], state[0]), builder_.where(wins, later[1], state[1])};
 }
 
-/// Chan's update of (mean, m2, count). It starts from the side with more elements, or else the lower mean.
-State Reducer::merge_moments(Part a, Part b) const {
-  const DType dtype = builder_.type_of(a[0]).dtype;
-  const Value zero = builder_.real(dtype, 0);
-  const Value b_has_more = builder_.apply(Op::Less, {a[2], b[2]});
-  const Value b_starts_lower = builder_.apply(Op::Less, {b[0], a[0]});
-  const Value b_is_lower = builder_.both(builder_.apply(Op::Equal, {a[2], b[2]}), b_starts_lower);
-  const Value from_b = builder_.apply(Op::Or, {b_has_more, b_is_lower});
-  const Value start = builder_.where(from_b, b[0], a[0]);
-  const Value fewer = builder_.where(b_has_more, a[2], b[2]);
-  const Value more = builder_.where(b_has_more, b[2], a[2]);
+/// The state whose mean is `from + shift`. What the addition rounds away becomes the low part.
+State Reducer::moved_mean(Value from, Value shift, Value m2, Value count) const {
+  const Value mean = builder_.apply(Op::Add, {from, shift});
+  return {mean, m2, count, builder_.apply(Op::Sub, {shift, builder_.apply(Op::Sub, {mean, from})})};
+}
 
-  const Value count = builder_.apply(Op::Add, {a[2], b[2]});
+/// Chan's update. It starts from the side with more elements, or else the lower mean.
+State Reducer::merge_moments(const Moments& a, const Moments& b) const {
+  const DType dtype = builder_.type_of(a.mean).dtype;
+  const Value zero = builder_.real(dtype, 0);
+  const Value high_gap = builder_.apply(Op::Sub, {b.mean, a.mean});
+  const Value gap = builder_.apply(Op::Add, {high_gap, builder_.apply(Op::Sub, {b.low, a.low})});
+  const Value b_has_more = builder_.apply(Op::Less, {a.count, b.count});
+  const Value ties = builder_.apply(Op::Equal, {a.mean, b.mean});
+  const Value b_starts_lower = builder_.apply(Op::Less, {builder_.where(ties, gap, high_gap), zero});
+  const Value b_is_lower = builder_.both(builder_.apply(Op::Equal, {a.count, b.count}), b_starts_lower);
+  const Value from_b = builder_.apply(Op::Or, {b_has_more, b_is_lower});
+  const Value fewer = builder_.where(b_has_more, a.count, b.count);
+  const Value more = builder_.where(b_has_more, b.count, a.count);
+
+  const Value count = builder_.apply(Op::Add, {a.count, b.count});
   const Value share = share_of(fewer, builder_.apply(Op::Maximum, {count, builder_.real(dtype, 1)}));
-  const Value gap = builder_.apply(Op::Sub, {builder_.where(from_b, a[0], b[0]), start});
-  const Value distance = builder_.where(builder_.apply(Op::Equal, {fewer, zero}), zero, gap);
+  const Value onward = builder_.where(from_b, builder_.apply(Op::Neg, {gap}), gap);
+  const Value is_alone = builder_.apply(Op::Equal, {fewer, zero});
+  const Value distance = builder_.where(is_alone, zero, onward);
   const Value weighted = builder_.apply(Op::Mul, {distance, builder_.apply(Op::Mul, {more, share})});
-  return {multiply_add(distance, share, start),
-          multiply_add(distance, weighted, builder_.apply(Op::Add, {a[1], b[1]})), count};
+  const Value m2 = multiply_add(distance, weighted, builder_.apply(Op::Add, {a.m2, b.m2}));
+  const Value start = builder_.where(from_b, b.mean, a.mean);
+  const Value start_low = builder_.where(from_b, b.low, a.low);
+  State merged = moved_mean(start, multiply_add(distance, share, start_low), m2, count);
+  // The two parts could otherwise be shared out anew, and padding would show.
+  merged.front() = builder_.where(is_alone, start, merged.front());
+  merged.back() = builder_.where(is_alone, start_low, merged.back());
+  return merged;
 }
 
 /// Welford's update. The lanes of a vector mostly share their count, and so one division.
-State Reducer::step_moments(Part state, Value x) const {
+State Reducer::step_moments(const Moments& state, Value x) const {
   const Value one = builder_.real(builder_.type_of(x).dtype, 1);
-  const Value count = builder_.apply(Op::Add, {state[2], one});
-  const Value distance = builder_.apply(Op::Sub, {x, state[0]});
-  const Value mean = multiply_add(distance, share_of(one, count), state[0]);
-  return {mean, multiply_add(distance, builder_.apply(Op::Sub, {x, mean}), state[1]), count};
+  const Value count = builder_.apply(Op::Add, {state.count, one});
+  const Value share = share_of(one, count);
+  const Value distance = builder_.apply(Op::Sub, {builder_.apply(Op::Sub, {x, state.mean}), state.low});
+  const Value weighted = builder_.apply(Op::Mul, {distance, builder_.apply(Op::Sub, {one, share})});
+  const Value m2 = multiply_add(distance, weighted, state.m2);
+  return moved_mean(state.mean, multiply_add(distance, share, state.low), m2, count);
 }
 
 /// Only the sum with the lower maximum is scaled, so one exponential serves.
@@ -133,7 +150,7 @@ State Reducer::merge_exponentials(Part a, Part b) const {
 
 State Reducer::merge(const fuse::Node& node, Part a, Part b) const {
   if (node.op == Op::SumExp) return merge_exponentials(a, b);
-  if (node.op == Op::Welford) return merge_moments(a, b);
+  if (node.op == Op::Welford) return merge_moments(Moments(a), Moments(b));
   if (node.op == Op::ArgMax || node.op == Op::ArgMin) return merge_extremes(node.op, a, b);
   return {builder_.apply(pairwise(node.op), {a[0], b[0]})};
 }
@@ -166,7 +183,7 @@ State Reducer::step(const State& state, const State& operands) const {
                              std::is_sorted(node.reduced.begin(), node.reduced.end());
   if ((node.op == Op::ArgMax || node.op == Op::ArgMin) && steps_forward)
     return step_extremes(node.op, state, operands);
-  return node.op == Op::Welford && !node.merges ? step_moments(state, operands[0])
+  return node.op == Op::Welford && !node.merges ? step_moments(Moments(state), operands[0])
                                                 : merge(node, state, operands);
 }
 

@@ -9,6 +9,19 @@
 
 namespace surefuse::lower {
 
+/// The parts of Welford's state. The mean is the sum of two floats, since one cannot follow a small spread.
+struct Moments {
+  static constexpr int kCount = 2;
+
+  explicit Moments(std::span<const Value> state)
+      : mean(state[0]), m2(state[1]), count(state[kCount]), low(state[graph::kLowPartOfMean]) {}
+
+  Value mean;
+  Value m2;
+  Value count;
+  Value low;
+};
+
 /// One reduction, or several side by side with their states one after the other.
 class Reducer {
  public:
@@ -27,8 +40,9 @@ class Reducer {
   State merge_extremes(Op op, Part a, Part b) const;
   State step_extremes(Op op, Part state, Part later) const;
   State merge_exponentials(Part a, Part b) const;
-  State merge_moments(Part a, Part b) const;
-  State step_moments(Part state, Value x) const;
+  State merge_moments(const Moments& a, const Moments& b) const;
+  State step_moments(const Moments& state, Value x) const;
+  State moved_mean(Value from, Value shift, Value m2, Value count) const;
   Value share_of(Value part, Value count) const;
   Value multiply_add(Value a, Value b, Value c) const;
 

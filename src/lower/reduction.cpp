@@ -77,7 +77,7 @@ std::vector<ir::Type> Reduction::accumulator_types(const Level& level) const {
   const schedule::Axis& vector = tree[loops_.back().axis];
   const bool is_whole = vector.kind == schedule::Axis::Kind::Inner && vector.divides &&
                         vector.limit == lanes && tree[vector.source].kind == schedule::Axis::Kind::Logical;
-  if (!level.fold.vector || is_whole) types.back().lanes = 1;
+  if (!level.fold.vector || is_whole) types[Moments::kCount].lanes = 1;
   return types;
 }
 

@@ -80,17 +80,22 @@ Address Values::address(const fuse::Node& access, Guards conditions, int lanes) 
   return indexer_.address(here(access.index), mask, alignment, lanes);
 }
 
+Value Values::check(const fuse::Node& node, Value valid, graph::Fault fault) {
+  const Value matters = indexer_.mask(guards_of(node, true));
+  builder_.pure({.opcode = ir::Opcode::Fault,
+                 .operands = {builder_.both(matters, builder_.apply(Op::Not, {valid}))},
+                 .number = static_cast<int>(fault)},
+                at_.least_depth(node.axes));
+  return valid;
+}
+
 Value Values::check_index(const fuse::Node& node) {
   const Value index = use(node.operands[0]);
   const Value zero = builder_.integer(DType::I64, 0);
   const Value extent = builder_.cast(indexer_.value(node.index), DType::I64);
   const Value not_negative = builder_.apply(Op::LessEqual, {zero, index});
   const Value valid = builder_.both(not_negative, builder_.apply(Op::Less, {index, extent}));
-  const Value matters = indexer_.mask(guards_of(node, true));
-  builder_.pure(
-      {.opcode = ir::Opcode::Fault, .operands = {builder_.both(matters, builder_.apply(Op::Not, {valid}))}},
-      at_.least_depth(node.axes));
-  return builder_.where(valid, index, zero);
+  return builder_.where(check(node, valid, graph::Fault::Index), index, zero);
 }
 
 std::optional<Expr> Values::index_of(NodeId operand) {
@@ -154,6 +159,7 @@ Value Values::evaluate(const fuse::Node& node) {
     case Kind::Load:
       return context_.load(sources_.arguments[node.number], address(node, {}), at_.least_depth(node.axes));
     case Kind::CheckIndex: return check_index(node);
+    case Kind::Check: return check(node, use(node.operands[0]), static_cast<graph::Fault>(node.number));
     case Kind::Result: return read(node.operands[0], node.number);
     case Kind::Apply:
     case Kind::After: {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/fault.h"
 #include "lower/stage_buffer.h"
 
 namespace surefuse::lower {
@@ -35,6 +36,8 @@ class Values {
   Value evaluate(const fuse::Node& node);
 
   Value read(NodeId stage, int part);
+  /// Returns `valid`.
+  Value check(const fuse::Node& node, Value valid, graph::Fault fault);
   Value check_index(const fuse::Node& node);
   /// An operand's expression here, if it is an index that is computed where it is used.
   std::optional<Expr> index_of(NodeId operand);

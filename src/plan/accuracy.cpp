@@ -10,8 +10,6 @@ using graph::Op;
 using graph::Program;
 using graph::ValueId;
 
-bool only_moves(Op op) { return op == Op::Copy || graph::is_view(op); }
-
 /// For each node, whether its form shows that it is never below zero.
 std::vector<bool> find_never_negative(const Program& program) {
   std::vector<bool> never_negative(program.nodes.size());
@@ -79,42 +77,80 @@ bool keeps_relative_error(const Node& node, bool never_negative) {
   return node.op == Op::Mul || node.op == Op::Div || node.op == Op::Neg || only_moves(node.op);
 }
 
-bool is_arithmetic(const Node& node) {
-  return graph::is_float(node.dtype) && !graph::is_source(node.op) && !only_moves(node.op) &&
-         node.op != Op::Cast;
+bool only_moves_or_casts(const Node& node) { return only_moves(node.op) || node.op == Op::Cast; }
+
+/// For each node, whether it is an input, a constant or a fenced value, but for views and casts.
+std::vector<bool> find_given(const Program& program) {
+  std::vector<bool> given(program.nodes.size());
+  for (ValueId id = 0; id < std::ssize(given); ++id) {
+    const Node& node = program[id];
+    const auto is_given = [&](ValueId x) { return given[x] || !graph::is_float(program[x].dtype); };
+    given[id] = graph::is_source(node.op) || node.op == Op::Fence ||
+                (only_moves_or_casts(node) && std::ranges::all_of(node.operands, is_given));
+  }
+  return given;
+}
+
+/// What a value's users ask of it, as far as the next fence.
+struct Demand {
+  bool is_result = false;  // an output or a fence takes it, but for views and casts
+  bool feeds_a_step = false;
+  bool only_feeds_16_bits = true;
+
+  void add(const Demand& other) {
+    is_result = is_result || other.is_result;
+    feeds_a_step = feeds_a_step || other.feeds_a_step;
+    only_feeds_16_bits = only_feeds_16_bits && other.only_feeds_16_bits;
+  }
+};
+
+constexpr Demand kOfResult{.is_result = true, .only_feeds_16_bits = false};
+
+Demand demand_on_operands(const Node& node, const Demand& own, bool never_negative) {
+  if (node.op == Op::Fence) return kOfResult;
+  const bool narrows = node.op == Op::Cast && size_of(node.dtype) == 2 && graph::is_float(node.dtype);
+  return {.is_result = own.is_result && only_moves_or_casts(node),
+          .feeds_a_step = own.feeds_a_step || is_discontinuous(node),
+          .only_feeds_16_bits =
+              narrows || (own.only_feeds_16_bits && keeps_relative_error(node, never_negative))};
+}
+
+std::vector<Demand> find_demands(const Program& program, const std::vector<bool>& never_negative) {
+  const std::vector<bool> live = live_or_fenced(program);
+  std::vector<Demand> demands(program.nodes.size());
+  for (const graph::NamedValue& output : program.outputs) demands[output.value] = kOfResult;
+  for (ValueId id = std::ssize(demands) - 1; id >= 0; --id) {
+    if (!live[id]) continue;
+    const Demand asked = demand_on_operands(program[id], demands[id], never_negative[id]);
+    for (const ValueId operand : program[id].operands) demands[operand].add(asked);
+  }
+  return demands;
 }
 
 }  // namespace
 
 std::vector<Accuracy> choose_accuracies(const Program& program) {
   const std::vector<bool> never_negative = find_never_negative(program);
-  const bool lone_operation = std::count_if(program.nodes.begin(), program.nodes.end(), is_arithmetic) == 1;
-
-  std::vector<bool> feeds_a_step(program.nodes.size());
-  std::vector<bool> only_feeds_16_bits(program.nodes.size(), true);
-  for (const graph::NamedValue& output : program.outputs) only_feeds_16_bits[output.value] = false;
+  const std::vector<bool> given = find_given(program);
+  const std::vector<Demand> demands = find_demands(program, never_negative);
 
   std::vector<Accuracy> accuracies(program.nodes.size(), Accuracy::Portable);
-  for (ValueId id = std::ssize(program.nodes) - 1; id >= 0; --id) {
+  for (ValueId id = 0; id < std::ssize(accuracies); ++id) {
     const Node& node = program[id];
-    const bool narrows = node.op == Op::Cast && size_of(node.dtype) == 2 && graph::is_float(node.dtype);
-    const bool tolerant =
-        narrows || (only_feeds_16_bits[id] && keeps_relative_error(node, never_negative[id]));
-    for (const ValueId operand : node.operands) {
-      if (feeds_a_step[id] || is_discontinuous(node)) feeds_a_step[operand] = true;
-      if (!tolerant) only_feeds_16_bits[operand] = false;
-    }
-
+    const Demand& demand = demands[id];
     if (!graph::is_float(node.dtype)) continue;
     if (node.op == Op::Div || node.op == Op::Sqrt) {
+      const bool stands_alone =
+          demand.is_result && std::ranges::all_of(node.operands, [&](ValueId x) { return given[x]; });
       // Once a row, as in a mean, the exact operation costs nothing.
       const Op source = program[node.operands[0]].op;
       const bool once_a_row = graph::is_reduction(source) || source == Op::Result;
-      if (node.dtype != DType::F32 || feeds_a_step[id] || lone_operation || once_a_row) continue;
+      if (node.dtype != DType::F32 || demand.feeds_a_step || stands_alone || once_a_row) continue;
     } else if (!graph::is_elementary(node.op)) {
       continue;
     }
-    accuracies[id] = node.dtype == DType::F32 && only_feeds_16_bits[id] ? Accuracy::Coarse : Accuracy::Full;
+    accuracies[id] =
+        node.dtype == DType::F32 && demand.only_feeds_16_bits ? Accuracy::Coarse : Accuracy::Full;
   }
   relax_beside_one(program, never_negative, accuracies);
   return accuracies;

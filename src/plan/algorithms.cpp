@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <limits>
 #include <map>
 
@@ -6,6 +5,7 @@
 #include "plan/order.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
+#include "plan/variance.h"
 
 namespace surefuse::plan {
 namespace {
@@ -16,28 +16,19 @@ using graph::Op;
 using graph::ValueId;
 using Results = std::vector<ValueId>;
 
-struct Moments {
-  ValueId mean;
-  ValueId m2;  // the sum of the squared deviations
-};
-
 class AlgorithmChooser {
  public:
   AlgorithmChooser(const Rewritten& source, std::span<const std::int64_t> symbols,
-                   std::span<const int> fastest_axes, bool has_long_lanes)
+                   std::span<const int> fastest_axes)
       : source_(source.program),
         symbols_(symbols),
-        fastest_axes_(follow_fastest_axes(source_, fastest_axes)),
-        has_long_lanes_(has_long_lanes),
+        directions_(find_directions(source_, symbols, fastest_axes)),
         out_(source) {}
 
   Rewritten run() {
     return out_.run([&](ValueId id, Node node) {
-      if (node.op == Op::Result) {
-        const auto replaced = results_.find(source_[id].operands[0]);
-        return replaced == results_.end() ? out_.add(std::move(node)) : replaced->second[node.axes[0]];
-      }
-      if (!graph::is_reduction(node.op)) return out_.add(std::move(node));
+      if (node.op == Op::Result) return result(id, std::move(node));
+      if (!graph::is_reduction(node.op)) return follow_means(id, std::move(node));
       Results results = replace(id, node);
       if (results.empty()) return out_.add(std::move(node));
       return results_.emplace(id, std::move(results)).first->second.front();
@@ -52,8 +43,39 @@ class AlgorithmChooser {
     if (elements == 0) return over_nothing(node);
     if (!source_.schedule.empty()) return {};
     if (elements == 1) return over_one_element(node);
-    const bool on_chip = elements <= kLongestRow && !runs_down_columns(source_, source_[id], fastest_axes_);
-    return node.op == Op::Welford && on_chip ? variance_in_two_passes(node, length) : Results{};
+    const bool on_chip = elements <= kLongestRow && directions_[id] != Direction::DownColumns;
+    if (node.op != Op::Welford || !on_chip) return {};
+    const ValueId count = out_.add({.op = Op::Extent, .dtype = DType::I64, .sizes = {length}});
+    const auto [mean, m2] = moments_in_two_passes(out_, node, elements, count);
+    return {mean.high, m2, out_.add(Op::Expand, DType::I64, node.shape, {count}), mean.low};
+  }
+
+  ValueId result(ValueId id, Node node) {
+    const ValueId reduction = source_[id].operands[0];
+    const bool is_mean = source_[reduction].op == Op::Welford && node.axes[0] == 0;
+    if (const auto replaced = results_.find(reduction); replaced != results_.end()) {
+      const Results& all = replaced->second;
+      if (is_mean && std::ssize(all) > graph::kLowPartOfMean) low_parts_[id] = all[graph::kLowPartOfMean];
+      return all[node.axes[0]];
+    }
+    if (is_mean) {
+      low_parts_[id] = out_.add({Op::Result, node.dtype, node.shape, node.operands, {graph::kLowPartOfMean}});
+    }
+    return out_.add(std::move(node));
+  }
+
+  /// Takes the low part of a variance's mean through the same views, to where the mean is subtracted.
+  ValueId follow_means(ValueId id, Node node) {
+    const auto low = node.operands.empty() ? low_parts_.end() : low_parts_.find(source_[id].operands.back());
+    if (low == low_parts_.end()) return out_.add(std::move(node));
+    if (node.op == Op::Sub)
+      return deviation(out_, node.operands[0], {node.operands[1], low->second}, node.shape);
+    if (graph::is_view(node.op) && node.operands.size() == 1) {
+      Node view = node;
+      view.operands = {low->second};
+      low_parts_[id] = out_.add(std::move(view));
+    }
+    return out_.add(std::move(node));
   }
 
   /// The result has the dtype and shape of `a`.
@@ -90,52 +112,19 @@ class AlgorithmChooser {
     }
   }
 
-  /// Three instructions an element and two plain sums, against Welford's six and a division.
-  Results variance_in_two_passes(const Node& node, const graph::Expr& length) {
-    const ValueId x = node.operands[0];
-    graph::Shape kept_shape = out_[x].shape;
-    for (const int axis : node.axes) kept_shape[axis] = 1;
-    const auto sum = [&](ValueId operand) {
-      return out_.add({Op::Sum, node.dtype, node.shape, {operand}, node.axes});
-    };
-
-    const ValueId count = out_.add({.op = Op::Extent, .dtype = DType::I64, .sizes = {length}});
-    const ValueId divisor = out_.add(Op::Cast, node.dtype, {}, {count});
-    const ValueId mean = apply(Op::Div, sum(x), divisor);
-    const ValueId centre =
-        node.shape == kept_shape ? mean : out_.add(Op::Reshape, node.dtype, kept_shape, {mean});
-    const ValueId deviation = apply(Op::Sub, x, centre);
-    Moments found{mean, sum(apply(Op::Mul, deviation, deviation))};
-    if (has_long_lanes_ && node.dtype == DType::F32) found = corrected(found, sum(deviation), divisor);
-    return {found.mean, found.m2, out_.add(Op::Expand, DType::I64, node.shape, {count})};
-  }
-
-  /// Takes out the mean's rounding error, which the deviations add up to, and which can swamp a small spread.
-  Moments corrected(Moments rough, ValueId deviations, ValueId count) {
-    const graph::Shape shape = out_[rough.mean].shape;
-    const ValueId zero = out_.constant(Literal::of_real(DType::F32, 0));
-    // Under a spread that is greater than the mean, or not finite, the deviations' sum is only noise.
-    const ValueId level = apply(Op::Mul, apply(Op::Mul, rough.mean, rough.mean), count);
-    const ValueId mean_dominates = out_.add(Op::Less, DType::Bool, shape, {rough.m2, level});
-    const ValueId excess = out_.add(Op::Where, DType::F32, shape, {mean_dominates, deviations, zero});
-    const ValueId error = apply(Op::Div, excess, count);
-    const ValueId m2 = apply(Op::Sub, rough.m2, apply(Op::Mul, error, excess));
-    return {apply(Op::Add, rough.mean, error), apply(Op::Maximum, m2, zero)};
-  }
-
   const graph::Program& source_;
   std::span<const std::int64_t> symbols_;
-  std::vector<int> fastest_axes_;
-  bool has_long_lanes_;
+  std::vector<Direction> directions_;
   Rewriter out_;
   std::map<ValueId, Results> results_;
+  std::map<ValueId, ValueId> low_parts_;  // for a mean in the source program, or a view of one
 };
 
 }  // namespace
 
 Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols,
-                            std::span<const int> fastest_axes, bool has_long_lanes) {
-  return AlgorithmChooser(source, symbols, fastest_axes, has_long_lanes).run();
+                            std::span<const int> fastest_axes) {
+  return AlgorithmChooser(source, symbols, fastest_axes).run();
 }
 
 }  // namespace surefuse::plan

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "plan/passes.h"
-#include "plan/plan.h"
 
 namespace surefuse::plan {
 
@@ -9,6 +8,10 @@ using graph::Node;
 using graph::Op;
 using graph::ValueId;
 
+namespace {
+
+/// For each node, the axis that is fastest in the memory that it is computed from, where that is plain; else
+/// -1.
 std::vector<int> follow_fastest_axes(const graph::Program& program, std::span<const int> of_inputs) {
   std::vector<int> fastest(program.nodes.size(), -1);
   for (std::size_t i = 0; i < of_inputs.size(); ++i) fastest[program.inputs[i].value] = of_inputs[i];
@@ -27,13 +30,22 @@ std::vector<int> follow_fastest_axes(const graph::Program& program, std::span<co
   return fastest;
 }
 
-bool runs_down_columns(const graph::Program& program, const Node& reduction,
-                       std::span<const int> fastest_axes) {
-  const ValueId operand = reduction.operands[0];
-  const int fastest = fastest_axes[operand] >= 0 ? fastest_axes[operand]
-                                                 : static_cast<int>(program[operand].shape.size()) - 1;
-  return !is_row_reduction(program, reduction) &&
-         !std::binary_search(reduction.axes.begin(), reduction.axes.end(), fastest);
+}  // namespace
+
+std::vector<Direction> find_directions(const graph::Program& program, std::span<const std::int64_t> symbols,
+                                       std::span<const int> fastest_axes) {
+  const std::vector<bool> over_batch = find_batch_reductions(program, symbols);
+  const std::vector<int> fastest = follow_fastest_axes(program, fastest_axes);
+  std::vector<Direction> directions(program.nodes.size(), Direction::AlongRows);
+  for (ValueId id = 0; id < std::ssize(directions); ++id) {
+    if (!over_batch[id]) continue;
+    const ValueId operand = program[id].operands[0];
+    const int axis =
+        fastest[operand] >= 0 ? fastest[operand] : static_cast<int>(program[operand].shape.size()) - 1;
+    directions[id] =
+        std::ranges::binary_search(program[id].axes, axis) ? Direction::OverBatch : Direction::DownColumns;
+  }
+  return directions;
 }
 
 }  // namespace surefuse::plan

@@ -96,7 +96,7 @@ std::int64_t length_class(std::int64_t length) {
 
 Order row_order(const Row& row, const Target& target, const MathOptions& math) {
   const Order order = gpu_order(row);
-  if (!has_long_lanes(target, math)) return order;
+  if (target.is_gpu() || math.portable) return order;
   const std::int64_t padded = ceil_power_of_two(row.length);
   return {std::min(padded, kCpuLanes), padded > kCpuChunk ? kCpuChunk : 0, order.kind};
 }

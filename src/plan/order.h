@@ -25,6 +25,13 @@ struct Order {
   auto operator<=>(const Order&) const = default;
 };
 
+/// Only a reduction over the batch may suit its order to the layout and to the other extents.
+enum class Direction : std::uint8_t {
+  AlongRows,    // it keeps the batch, or all of it is one row
+  OverBatch,    // and over the axis that is fastest in memory
+  DownColumns,  // over the batch, and it keeps that axis
+};
+
 /// The longest row that is reduced within one cluster, so that the same kernel can go on to use the result.
 /// At 16 bits it takes 128 KB of each block's shared memory.
 constexpr std::int64_t kLongestRow = 524288;
@@ -50,13 +57,8 @@ struct Row {
   std::int64_t length = 0;
   bool is_ragged = false;  // it is one axis, and vectors do not divide it
   graph::Op op = graph::Op::Sum;
-  DType dtype = DType::F32;
+  DType dtype = DType::F32;  // of its elements
 };
-
-/// Whether a row has the CPU's few lanes, each of which adds hundreds of elements in turn.
-inline bool has_long_lanes(const Target& target, const MathOptions& math) {
-  return !target.is_gpu() && !math.portable;
-}
 
 Order row_order(const Row& row, const Target& target, const MathOptions& math);
 

@@ -6,27 +6,26 @@
 #include <vector>
 
 #include "plan/math.h"
+#include "plan/order.h"
 #include "plan/rewriter.h"
 
 namespace surefuse::plan {
 
-/// Takes a variance in two passes where the row stays on chip, and drops reductions over fewer than two
-/// elements. A sum in long lanes has a greater error, so there the second pass also corrects the mean.
+/// Takes a variance in two passes where the row stays on chip, subtracts its mean in two parts, and drops
+/// reductions over fewer than two elements.
 Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols,
-                            std::span<const int> fastest_axes, bool has_long_lanes);
+                            std::span<const int> fastest_axes);
 
 /// Takes `max(x)` and `sum(exp(x - max(x)))` in one pass, where the row is long and the terms have no other
 /// use.
 Rewritten keep_running_maxima(const Rewritten& source, std::span<const std::int64_t> symbols);
 
-/// For each node, the axis that is fastest in the memory that it is computed from, where that is plain; else
-/// -1.
-std::vector<int> follow_fastest_axes(const graph::Program& program, std::span<const int> of_inputs);
+/// For each node, whether it is a reduction over a long leading axis that is, or may be, an input's.
+std::vector<bool> find_batch_reductions(const graph::Program& program, std::span<const std::int64_t> symbols);
 
-/// Whether a reduction is over the leading axes and keeps the fastest one, by what `follow_fastest_axes`
-/// gave.
-bool runs_down_columns(const graph::Program& program, const graph::Node& reduction,
-                       std::span<const int> fastest_axes);
+/// `fastest_axes` has, for each input, its axis with the least stride, or -1.
+std::vector<Direction> find_directions(const graph::Program& program, std::span<const std::int64_t> symbols,
+                                       std::span<const int> fastest_axes);
 
 /// For each node, how many live nodes and outputs use it. A schedule that names it counts too. Nodes that
 /// differ only by expansions count as one, so that the batch size does not matter.
@@ -37,5 +36,8 @@ Rewritten contract_products(const Rewritten& source);
 
 /// How closely each node must be computed under default math.
 std::vector<Accuracy> choose_accuracies(const graph::Program& program);
+
+/// Once all is decided, equal nodes on both sides of a fence can be one again.
+Rewritten remove_fences(const Rewritten& source);
 
 }  // namespace surefuse::plan

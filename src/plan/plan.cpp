@@ -52,11 +52,21 @@ bool order_changes_bits(const Node& node) {
          (node.op == Op::Sum || node.op == Op::Prod || node.op == Op::Welford || node.op == Op::SumExp);
 }
 
-}  // namespace
-
-bool is_row_reduction(const graph::Program& program, const Node& reduction) {
-  return reduction.axes.front() != 0 || reduction.axes.size() == program[reduction.operands[0]].shape.size();
+Order choose_order(const Plan& plan, ValueId id, std::span<const std::int64_t> symbols, const Target& target,
+                   const MathOptions& math) {
+  const Node& node = plan.program[id];
+  // The layout must not matter, so the last axis stands for the fastest.
+  const bool is_row_scan = node.op == Op::Cumsum && node.axes[0] + 1 == std::ssize(node.shape);
+  if (is_row_scan && target.is_gpu() && !math.portable && graph::is_float(node.dtype)) return kTiledScan;
+  if (!order_changes_bits(node) || (!math.portable && plan.directions[id] != Direction::AlongRows)) return {};
+  const std::int64_t length = graph::evaluate(reduced_length(plan.program, node), symbols);
+  if (plan.directions[id] == Direction::DownColumns)
+    return column_order(length, graph::evaluate(graph::product(node.shape), symbols));
+  const bool is_ragged = node.axes.size() == 1 && length % kWidestVector != 0;
+  return row_order({length, is_ragged, node.op, plan.program[node.operands[0]].dtype}, target, math);
 }
+
+}  // namespace
 
 graph::Expr reduced_length(const graph::Program& program, const Node& reduction) {
   graph::Expr length = 1;
@@ -66,35 +76,25 @@ graph::Expr reduced_length(const graph::Program& program, const Node& reduction)
 
 Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols,
                std::span<const int> fastest_axes, const Target& target, const MathOptions& math) {
-  Rewritten current{program, std::vector<ValueId>(program.nodes.size())};
+  Rewritten current{program, std::vector<ValueId>(program.nodes.size()),
+                    std::vector(program.nodes.size(), Accuracy::Portable)};
   std::iota(current.origins.begin(), current.origins.end(), 0);
   // An empty tensor has no loops for a schedule to act on.
   if (!program.schedule.empty() && has_empty_tensor(program, symbols)) current.program.schedule.clear();
 
+  // These two come before anything that looks at sizes.
+  if (math.fma) current = contract_products(current);
+  if (!math.portable) current.accuracies = choose_accuracies(current.program);
   // A CPU's cache makes a second pass over a row cheaper than the running maximum's extra arithmetic.
   if (target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
-  current = choose_algorithms(current, symbols, fastest_axes, has_long_lanes(target, math));
-  if (math.fma) current = contract_products(current);
+  current = choose_algorithms(current, symbols, fastest_axes);
+  current = remove_fences(current);
   current = narrow_concatenations(current);
 
-  Plan plan{std::move(current.program), std::move(current.origins)};
-  const graph::Program& planned = plan.program;
-  plan.accuracies =
-      math.portable ? std::vector(planned.nodes.size(), Accuracy::Portable) : choose_accuracies(planned);
-  const std::vector<int> fastest = follow_fastest_axes(planned, fastest_axes);
-  for (const Node& node : planned.nodes) {
-    Order& order = plan.orders.emplace_back();
-    // The layout must not matter, so the last axis stands for the fastest.
-    const bool is_row_scan = node.op == Op::Cumsum && node.axes[0] + 1 == std::ssize(node.shape);
-    if (is_row_scan && target.is_gpu() && !math.portable && graph::is_float(node.dtype)) order = kTiledScan;
-    if (!order_changes_bits(node)) continue;
-    if (!math.portable && !is_row_reduction(planned, node)) continue;
-    const std::int64_t length = graph::evaluate(reduced_length(planned, node), symbols);
-    const bool is_ragged = node.axes.size() == 1 && length % kWidestVector != 0;
-    order = runs_down_columns(planned, node, fastest)
-                ? column_order(length, graph::evaluate(graph::product(node.shape), symbols))
-                : row_order({length, is_ragged, node.op, node.dtype}, target, math);
-  }
+  Plan plan{std::move(current.program), std::move(current.origins), std::move(current.accuracies)};
+  plan.directions = find_directions(plan.program, symbols, fastest_axes);
+  for (ValueId id = 0; id < std::ssize(plan.directions); ++id)
+    plan.orders.push_back(choose_order(plan, id, symbols, target, math));
   return plan;
 }
 

@@ -13,22 +13,20 @@
 namespace surefuse::plan {
 
 struct Plan {
-  /// Holds only live nodes, and no reduction over fewer than two elements unless it is scheduled by hand.
+  /// Holds only live nodes, no fence, and no reduction over fewer than two elements unless it is scheduled by
+  /// hand.
   graph::Program program;
 
   // One entry for each node.
   std::vector<graph::ValueId> origins;  // the node of the source program that it is part of
   std::vector<Accuracy> accuracies;
+  std::vector<Direction> directions;
   std::vector<Order> orders;
 };
 
 /// `fastest_axes` has, for each input, its axis with the least stride, or -1.
 Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols,
                std::span<const int> fastest_axes, const Target& target, const MathOptions& math);
-
-/// Whether a reduction's bits must not depend on the batch: it leaves the leading axis alone, or all of it is
-/// one row.
-bool is_row_reduction(const graph::Program& program, const graph::Node& reduction);
 
 /// How many elements go into each result of a reduction.
 graph::Expr reduced_length(const graph::Program& program, const graph::Node& reduction);

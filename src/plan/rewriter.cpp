@@ -6,8 +6,16 @@ namespace surefuse::plan {
 
 using graph::ValueId;
 
+std::vector<bool> live_or_fenced(const graph::Program& program) {
+  std::vector<ValueId> fences;
+  for (ValueId id = 0; id < std::ssize(program.nodes); ++id) {
+    if (program[id].op == graph::Op::Fence) fences.push_back(id);
+  }
+  return graph::live_nodes(program, fences);
+}
+
 Rewriter::Rewriter(const Rewritten& source)
-    : source_(source), wanted_(graph::live_nodes(source.program)), replacements_(wanted_.size(), -1) {
+    : source_(source), wanted_(live_or_fenced(source.program)), replacements_(wanted_.size(), -1) {
   for (const graph::NamedValue& input : source.program.inputs) wanted_[input.value] = true;
   // A schedule may name any result of an operation, used or not.
   for (ValueId id = 0; id < std::ssize(wanted_); ++id) {
@@ -19,6 +27,8 @@ Rewriter::Rewriter(const Rewritten& source)
 ValueId Rewriter::add(graph::Node node) { return add_for(current_, std::move(node)); }
 
 ValueId Rewriter::add_for(ValueId old, graph::Node node) {
+  result_.accuracies.push_back(node.op == source_.program[old].op ? source_.accuracies[old]
+                                                                  : Accuracy::Portable);
   result_.program.nodes.push_back(std::move(node));
   result_.origins.push_back(source_.origins[old]);
   return std::ssize(result_.origins) - 1;

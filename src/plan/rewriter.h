@@ -4,13 +4,18 @@
 #include <vector>
 
 #include "graph/program.h"
+#include "plan/math.h"
 
 namespace surefuse::plan {
 
 struct Rewritten {
   graph::Program program;
   std::vector<graph::ValueId> origins;  // for each node, the one of the first program that it came from
+  std::vector<Accuracy> accuracies;     // for each node
 };
+
+/// A fence counts as an output, used or not, so that what is asked of an operator does not change its bits.
+std::vector<bool> live_or_fenced(const graph::Program& program);
 
 class Rewriter {
  public:
@@ -29,6 +34,7 @@ class Rewriter {
     return finish();
   }
 
+  /// It is exact, unless it is the same operation as the current node, whose accuracy it then keeps.
   graph::ValueId add(graph::Node node);
   /// As part of another node than the current one.
   graph::ValueId add_for(graph::ValueId old, graph::Node node);
@@ -37,6 +43,7 @@ class Rewriter {
 
   graph::ValueId replacement(graph::ValueId old) const { return replacements_[old]; }
   const graph::Node& operator[](graph::ValueId added) const { return result_.program[added]; }
+  Accuracy accuracy(graph::ValueId added) const { return result_.accuracies[added]; }
 
  private:
   Rewritten finish();

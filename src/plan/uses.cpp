@@ -2,7 +2,6 @@
 #include <set>
 #include <tuple>
 
-#include "graph/binding.h"
 #include "plan/passes.h"
 
 namespace surefuse::plan {
@@ -18,8 +17,9 @@ std::vector<ValueId> find_twins(const graph::Program& program, const std::vector
   std::map<std::tuple<graph::Op, DType, std::vector<ValueId>>, ValueId> known;
   for (ValueId id = 0; id < std::ssize(twins); ++id) {
     const graph::Node& node = program[id];
+    if (node.op == graph::Op::Fence) known.clear();
     twins[id] = node.op == graph::Op::Expand ? twins[node.operands[0]] : id;
-    if (!live[id] || !graph::is_elementwise(node.op)) continue;
+    if (!live[id] || !graph::is_elementwise(node.op) || node.op == graph::Op::Fence) continue;
     std::vector<ValueId> operands = node.operands;
     for (ValueId& operand : operands) operand = twins[operand];
     twins[id] = known.try_emplace({node.op, node.dtype, std::move(operands)}, id).first->second;
@@ -30,7 +30,7 @@ std::vector<ValueId> find_twins(const graph::Program& program, const std::vector
 }  // namespace
 
 std::vector<int> count_uses(const graph::Program& program) {
-  const std::vector<bool> live = graph::live_nodes(program);
+  const std::vector<bool> live = live_or_fenced(program);
   const std::vector<ValueId> twins = find_twins(program, live);
   std::vector<int> uses(program.nodes.size());
   for (ValueId id = 0; id < std::ssize(uses); ++id) {

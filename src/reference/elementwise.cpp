@@ -1,6 +1,8 @@
+#include "graph/fault.h"
 #include "reference/operations.h"
 #include "reference/parallel.h"
 #include "reference/rule.h"
+#include "support/error.h"
 
 namespace surefuse::reference {
 namespace {
@@ -28,6 +30,16 @@ Cell choose(const Operands& operands) {
   return chosen;
 }
 
+Cells require(const Step& step) {
+  const Cells& conditions = step.operands[0];
+  Cells result = map(step, [](const Operands& operands) { return operands[1]; });
+  for (std::int64_t i = 0; i < conditions.size() && result.size() > 0; ++i) {
+    if (conditions.at(i).ideal == 0)
+      fail("{}", name_of(static_cast<graph::Fault>(step.node.axes[0])).message);
+  }
+  return result;
+}
+
 /// `x != x` is how a program asks for NaNs, and does not depend on which number `x` is.
 Cell compare_with_itself(const Rule& rule, const Coding& coding, const Cell& cell) {
   const auto compare = [&](Key key) { return rule.apply({coding.exactly(key), coding.exactly(key)}); };
@@ -42,7 +54,8 @@ Cell compare_with_itself(const Rule& rule, const Coding& coding, const Cell& cel
 Cells evaluate_elementwise(const Step& step) {
   const graph::Node& node = step.node;
   const Coding& coding = step.operands[0].coding();
-  if (node.op == Op::Copy) return step.operands[0];
+  if (node.op == Op::Copy || node.op == Op::Fence) return step.operands[0];
+  if (node.op == Op::Require) return require(step);
   if (node.op == Op::Where) return map(step, choose);
 
   const auto rule =

@@ -12,8 +12,6 @@ using graph::Op;
 using graph::Program;
 using graph::ValueId;
 
-bool only_moves(Op op) { return op == Op::Copy || graph::is_view(op); }
-
 /// For each float, whether its form shows that it is never negative.
 std::vector<bool> find_non_negative(const Program& program) {
   std::vector<bool> result(program.nodes.size());

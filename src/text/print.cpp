@@ -7,6 +7,7 @@
 
 #include "graph/argument.h"
 #include "graph/binding.h"
+#include "graph/fault.h"
 #include "support/error.h"
 #include "text/parse.h"
 #include "text/spellings.h"
@@ -152,6 +153,10 @@ class Printer {
     const std::string operands = spell_operands(node);
     if (node.op == Op::Cast) return formatted("{}({})", name_of(node.dtype), operands);
     if (node.op == Op::Bitcast) return formatted("bitcast({}, {})", operands, name_of(node.dtype));
+    if (node.op == Op::Require) {
+      return formatted("require({}, {}, {})", spellings_[node.operands[1]], spellings_[node.operands[0]],
+                       name_of(static_cast<graph::Fault>(node.axes[0])).word);
+    }
     if (node.op == Op::Div && !graph::is_float(node.dtype)) return formatted("trunc_divide({})", operands);
     for (const Operator& prefix : kUnaryOperators) {
       if (prefix.function == name_of(node.op)) return formatted("{}{}", prefix.symbol, operands);

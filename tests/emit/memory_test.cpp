@@ -6,6 +6,7 @@
 
 #include "emit/columns.h"
 #include "emit/kernel_builder.h"
+#include "graph/fault.h"
 #include "support/format.h"
 #include "surefuse/error.h"
 #include "testing/devices.h"
@@ -262,7 +263,8 @@ TEST_P(Memory, SignedOverflowInDataIsNotAssumedAway) {
 TEST_P(Memory, AFaultInAnyLaneFailsTheLaunch) {
   KernelBuilder b;
   b.add({.opcode = Opcode::Fault,
-         .operands = {b.less(b.splat(b.scalar("last", DType::I32), 16), b.lane_index(16))}});
+         .operands = {b.less(b.splat(b.scalar("last", DType::I32), 16), b.lane_index(16))},
+         .number = static_cast<int>(graph::Fault::Index)});
   const LoadedKernel kernel(device(), b.kernel);
   kernel.run(1, {by_value(15)});
   // A trap would spoil a real GPU's context for the tests after this one.

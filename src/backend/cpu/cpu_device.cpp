@@ -81,12 +81,12 @@ class CpuKernel final : public Kernel {
   }
 
   void launch(const Launch& launch) const override {
-    std::atomic<bool> faulted = false;
+    std::atomic<int> fault = 0;
     share_out(launch.blocks, launch.bytes_moved, [&](std::int64_t begin, std::int64_t end) {
       const StandardFloatModes modes;
-      if (function_(launch.parameters.data(), begin, end) != 0) faulted = true;
+      if (const int found = function_(launch.parameters.data(), begin, end)) fault = found;
     });
-    if (faulted) fail_with_bad_index(name_);
+    if (fault != 0) fail_with(static_cast<graph::Fault>(fault.load()), name_);
   }
 
  private:

@@ -10,7 +10,9 @@ void Driver::fail_to(Result result, const std::string& action) const {
   if (cuGetErrorName(result, &name) != kSuccess || cuGetErrorString(result, &reason) != kSuccess) {
     fail("cannot {}: CUDA error {}", action, result);
   }
-  const char* hint = result == kErrorLaunchFailed ? "; a kernel ends so when an index is out of range" : "";
+  const char* hint = result == kErrorLaunchFailed
+                         ? "; a kernel ends so when an index is out of range, or on another bad value"
+                         : "";
   fail("cannot {}: {} ({}){}", action, reason, name, hint);
 }
 

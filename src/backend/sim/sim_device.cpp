@@ -135,7 +135,7 @@ class SimKernel final : public Kernel {
       std::erase_if(outcome.findings, [](const sim::Finding& found) {
         return found.kind == sim::FindingKind::UnwrittenOutput;
       });
-      if (outcome.findings.empty()) fail_with_bad_index(entry_.name);
+      if (outcome.findings.empty()) fail_with(graph::Fault::Index, entry_.name);
     }
     fail("the simulator found faults in kernel {}:\n{}", entry_.name,
          join(outcome.findings, "\n", [](const sim::Finding& finding) { return describe(finding); }));

@@ -213,6 +213,14 @@ Argument philox(const Call& call) {
   return elementwise(Op::Philox, {call.tensor(0, DType::I64), call.tensor(1, DType::I64)});
 }
 
+Argument require_condition(const Call& call) {
+  if (natural_dtype(call.numeric(1)) != DType::Bool) call.reject(1, "a bool tensor");
+  const std::string_view word = call.word(2, {"index", "divisor", "class", "probability", "value"});
+  const auto* name = std::ranges::find(kFaultNames, word, &FaultName::word);
+  const Value x = call.tensor(0);
+  return require(x, call.tensor(1), static_cast<Fault>(name - kFaultNames.begin() + 1));
+}
+
 Argument cast_by_name(const Call& call) { return call.tensor(0, *find_dtype(call.name())); }
 
 }  // namespace
@@ -220,6 +228,8 @@ Argument cast_by_name(const Call& call) { return call.tensor(0, *find_dtype(call
 std::vector<Function> elementwise_functions() {
   std::vector<Function> table{
       {"copy", "x", [](const Call& call) -> Argument { return unary(Op::Copy, call.tensor(0)); }},
+      {"fence", "x", [](const Call& call) -> Argument { return unary(Op::Fence, call.tensor(0)); }},
+      {"require", "x condition fault:value", require_condition},
       {"cast", "x dtype:", [](const Call& call) -> Argument { return call.tensor(0, call.dtype(1)); }},
       {"bitcast",
        "x dtype:", [](const Call& call) -> Argument { return bitcast(call.tensor(0), call.dtype(1)); }},

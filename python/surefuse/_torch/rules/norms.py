@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from surefuse import _functions as sf
-from surefuse._torch.rules.registry import Type, rule, wide
+from surefuse._torch.rules.registry import Type, is_constant, rule, wide
 from surefuse._tracing import Tensor
 
 Results = tuple[Any, ...]
@@ -89,7 +89,8 @@ def _by_channel(x: Tensor, *vectors: Affine) -> list[Any]:
 
 
 def _batch_axes(x: Tensor) -> list[int]:
-    return [0, *range(2, x.ndim)]
+    """Instance norm arrives as a batch of one, and its rows must not pass for sums over a batch."""
+    return [*([] if is_constant(x.shape[0], 1) else [0]), *range(2, x.ndim)]
 
 
 @rule("_native_batch_norm_legit_functional")

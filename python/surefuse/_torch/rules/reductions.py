@@ -68,9 +68,7 @@ def _aminmax(out: Type, x: Tensor, dim: int | None = None, keepdim: bool = False
 
 @rule("cumsum")
 def _cumsum(out: Type, x: Tensor, axis: int, dtype: Any = None) -> Tensor:
-    """Its terms may be added in order, and in f32 the error would grow with their number."""
-    x = x.astype(out.dtype)
-    return sf.cumsum(x.astype("f64") if out.dtype == "f32" else x, axis)
+    return sf.cumsum(x.astype(out.dtype), axis)
 
 
 @rule("linalg_vector_norm")

@@ -1,5 +1,4 @@
-// A CPU's cheaper exponentials and quotients of f32. src/emit/operations.cpp says which accuracy takes which
-// prefix.
+// A CPU's cheaper exponentials of f32. src/emit/operations.cpp says which accuracy takes which prefix.
 
 //: Power
 // 2^(x `factor`) as `scale` times twice 2^`rest`, with one scaling only: under 2^-125 it may give 0.
@@ -40,12 +39,3 @@ template <class V> SF_INLINE V coarse_normal_exp(V x) { return coarse_power(x, k
 template <class V> SF_INLINE V coarse_exp2(V x) { return squared(coarse_power(x, 0.5)); }
 //: coarse_exp
 template <class V> SF_INLINE V coarse_exp(V x) { return squared(coarse_power(x, kLog2E<f64> / 2)); }
-
-//: scale_all
-// Quotients by one divisor. Both sides are first scaled by a power of two near 1 / sqrt(|b|), after which any
-// divisor has a normal reciprocal.
-template <class P, int... I> SF_INLINE Parts<P, I...> scale_all(Parts<P, I...> a, f32 b) {
-  const f32 factor = reinterpret<f32>(((~reinterpret<u32>(b) & 0x7f000000) >> 1) + 0x1f800000);
-  const f32 reciprocal = 1 / (b * factor);
-  return {{a.part[I] * factor * reciprocal...}};
-}
