@@ -10,25 +10,19 @@ from typing import Any
 import torch
 from torch import fx
 from torch._decomp import get_decompositions
-from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch.utils.checkpoint import CheckpointPolicy
 
-from surefuse._torch import group_norm, nll_loss, strided_scatter
+from surefuse._torch import group_norm, log_softmax, nll_loss, saving, strided_scatter
 from surefuse._torch.rules import RULES
 
 aten = torch.ops.aten
 
-_EXTREMA = (aten.amax, aten.amin, aten.max, aten.min, aten.aminmax)
-_CASTS = (aten._to_copy.default, torch.ops.prims.convert_element_type.default, aten.clone.default)
 _FOREACH_ALIASES = {"norm": aten.linalg_vector_norm, "maximum": aten.clamp_min, "minimum": aten.clamp_max}
 
 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    # In parts, cross-entropy saves its logits and two numbers a row, and not every log-probability in f32.
-    table = dict(
-        get_decompositions([aten._log_softmax, aten._log_softmax_backward_data, aten.as_strided_copy])
-    )
+    table = dict(get_decompositions([aten._log_softmax_backward_data, aten.as_strided_copy]))
+    table[aten._log_softmax.default] = log_softmax.in_parts
     table[aten.nll_loss_backward.default] = table[aten.nll_loss2d_backward.default] = nll_loss.backward
     table[aten.nll_loss_forward.default] = table[aten.nll_loss2d_forward.default] = nll_loss.forward
     table[aten.as_strided_scatter.default] = strided_scatter.as_gather
@@ -63,21 +57,6 @@ def _for_each(single: Any, *arguments: Any, **keywords: Any) -> list[Any]:
     return [apply(*operands) for operands in zip(*columns, strict=True)]
 
 
-def compared_with_their_extremum(graph: fx.Graph) -> set[fx.Node]:
-    """Values that must be computed only once, since `y - max(y)` and `y == max(y)` count on every bit.
-
-    Another program may contract or approximate the same operations differently.
-    """
-    values = set()
-    for node in graph.nodes:
-        if getattr(node.target, "overloadpacket", None) in _EXTREMA:
-            value = node.args[0]
-            while value.target in _CASTS or getattr(value.target, "is_view", False):
-                value = value.args[0]
-            values.add(value)
-    return values
-
-
 def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
     # Autograd detaches each result that it saves, and the partitioner would never look behind that.
     for node in joint.graph.find_nodes(op="call_function", target=aten.detach.default):
@@ -86,7 +65,4 @@ def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: A
             joint.graph.erase_node(node)
     nll_loss.remove_sums_over_classes(joint.graph)
     group_norm.save_statistics_in_f32(joint.graph)
-    for value in compared_with_their_extremum(joint.graph):
-        if value.op == "call_function" and value.meta.get("partitioner_tag") != "is_backward":
-            value.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
-    return min_cut_rematerialization_partition(joint, inputs, **options)
+    return saving.partition(joint, inputs, **options)

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import sympy
@@ -14,6 +14,8 @@ from torch.utils._sympy import functions
 from surefuse import _native
 from surefuse._torch.operations import Number, Operation, Slot, Step, slots_in
 from surefuse._torch.rules import Kind, Type, Unsupported
+from surefuse._torch.rules.registry import is_constant
+from surefuse._torch.specialization import Specialization
 from surefuse._tracing import Tensor, call, unwrap, wrap
 
 _SIZE_FUNCTIONS: tuple[tuple[Any, Callable[[Any, Any], Any]], ...] = (
@@ -36,13 +38,12 @@ class Writer:
     """Names follow the order of first use alone, so that equal layers give equal programs."""
 
     def __init__(
-        self, builder: _native.Builder, factors: Mapping[sympy.Symbol, int], portable: bool = False
+        self, builder: _native.Builder, specialization: Specialization, portable: bool = False
     ) -> None:
-        """A symbol is written as a multiple of its factor, which makes `N // 2` exact, or `N` negative."""
         self._builder = builder
-        self._factors = factors
+        self._factors = dict(specialization.factors)
         self._portable = portable
-        self._sizes: dict[sympy.Expr, Any] = {}
+        self._sizes: dict[sympy.Expr, Any] = dict(specialization.constants)
         self.values: dict[fx.Node, Any] = {}
         self.inputs: list[fx.Node] = []
         self.symbols: dict[str, sympy.Expr] = {}
@@ -130,7 +131,7 @@ class Writer:
     def _conform(self, value: Any, slot: Slot, kind: Kind) -> Any:
         """Rounds a rule's result once, and gives it the shape that PyTorch expects. None stands for zeros."""
         dtype, shape = slot.dtype, self._shape(slot)
-        if value is None or 0 in slot.shape:
+        if value is None or any(is_constant(extent, 0) for extent in shape):
             return call("zeros", shape, dtype)
         value = call("cast", value, dtype)
         broadcasts = kind is Kind.ELEMENTWISE or value.ndim in (0, len(shape))

@@ -18,6 +18,7 @@ from torch.utils._sympy.functions import FloorDiv, Mod
 from surefuse import _dtypes
 from surefuse._torch import sizes
 from surefuse._torch.rules import DECOMPOSED, Kind, Rule, Unsupported, rule_for
+from surefuse._torch.specialization import SizeUses
 
 _NUMBER_DTYPES = {torch.SymInt: "i64", torch.SymFloat: "f64", torch.SymBool: "bool"}
 
@@ -76,8 +77,7 @@ class Operation:
     result: Any = None
     kind: Kind = Kind.OTHER
     seed: Slot | None = None
-    symbols: set[sympy.Symbol] = field(default_factory=set)
-    divisions: set[tuple[sympy.Symbol, int]] = field(default_factory=set)  # of a symbol, by a constant
+    sizes: SizeUses = field(default_factory=SizeUses)
 
     @property
     def device(self) -> torch.device:
@@ -152,6 +152,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             self.operation.operands[operand] = self.slots_for(value)
         elif isinstance(value, sizes.SYMBOLIC_TYPES):
             self._numbers[value.node.expr] = operand
+            if not value.node.expr.is_Integer:
+                self.operation.numbers[operand] = None
         elif not isinstance(value, (int, float)):
             raise Unsupported("an operand is neither a tensor nor a number")
         return value
@@ -163,6 +165,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             raise Unsupported("the result is not a tensor")
         slot = Slot.of(value)
         self._slots[id(value)] = value, slot
+        self.operation.sizes.extents.update(extent for extent in slot.shape if not extent.is_Integer)
         for size in value.shape:
             self._note(size)
         return slot
@@ -207,8 +210,6 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if expression.is_Integer:
             return int(expression)
         node = self._numbers.get(expression)
-        if node is not None:
-            self.operation.numbers[node] = None
         if node is None or isinstance(argument, torch.SymInt):
             self._note(argument)
         return Number(expression, _NUMBER_DTYPES[type(argument)], node)
@@ -216,9 +217,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _note(self, size: Any) -> None:
         if not isinstance(size, sizes.SYMBOLIC_TYPES):
             return
-        expression = size.node.expr
-        self.operation.symbols |= expression.free_symbols
+        expression, uses = size.node.expr, self.operation.sizes
+        uses.symbols |= expression.free_symbols
+        uses.functions.update(each for each in expression.atoms(sympy.Function) if each.is_integer)
         for division in expression.atoms(FloorDiv, Mod) | size.node.shape_env.divisible:
             dividend, divisor = division.args
             if divisor.is_Integer and divisor > 1 and len(dividend.free_symbols) == 1:
-                self.operation.divisions |= {(each, int(divisor)) for each in dividend.free_symbols}
+                uses.divisions |= {(each, int(divisor)) for each in dividend.free_symbols}

@@ -3,6 +3,7 @@
 Those keep their order, and the operations in one gap between them are one region. An operation starts in the
 gap where it was written, and moves up to that of its operand if it can. Views belong to no region, and are
 repeated in each that reads through them; so are elementwise operations, where that moves fewer bytes.
+Nothing is moved or repeated across a barrier, which is a side effect or a change of stream.
 """
 
 import enum
@@ -14,8 +15,8 @@ from typing import Any
 import torch
 from torch import fx
 
-from surefuse._torch import autograd, selection, sizes
-from surefuse._torch.operations import Operation
+from surefuse._torch import effects, selection, sizes, streams
+from surefuse._torch.operations import Operation, slots_in
 from surefuse._torch.rules import Kind
 
 aten = torch.ops.aten
@@ -39,6 +40,7 @@ class _Turn(enum.IntEnum):
 @dataclass
 class Group:
     device: torch.device
+    stream: streams.Index
     operations: dict[fx.Node, Operation] = field(default_factory=dict)  # in the graph's order
     repeats: set[fx.Node] = field(default_factory=set)  # those that an earlier region computes too
     outputs: list[fx.Node] = field(default_factory=list)
@@ -61,7 +63,8 @@ class _Partition:
         self._operations = operations
         self._sources = sources
         self._positions = {node: position for position, node in enumerate(graph.nodes)}
-        self._fixed: list[fx.Node] = []  # gap i comes before `_fixed[i]`
+        self._fixed: list[fx.Node | None] = []  # gap i comes before `_fixed[i]`; None is a change of stream
+        self._barriers: dict[fx.Node, int] = {}  # for an operation, the first gap after the last barrier
         self._gaps: dict[fx.Node, int] = {}
         self._mutated = {each for node in graph.nodes for each in _written_by(node)}
         self._outside: dict[fx.Node, list[fx.Node]] = {}
@@ -77,7 +80,7 @@ class _Partition:
         # From the end, since a region's outputs are what later ones read.
         backwards: list[Group | fx.Node] = []
         for gap, fixed in reversed(list(enumerate(self._fixed))):
-            backwards.append(fixed)
+            backwards += [fixed] if fixed else []
             for (_, device), nodes in sorted(members[gap].items(), key=lambda each: -each[0][0]):
                 if (group := self._group(device, nodes)).outputs:
                     backwards.append(group)
@@ -93,7 +96,8 @@ class _Partition:
         gpu_reads_old_value = any(
             operand in self._mutated and slot.device != operation.device
             for operation in self._operations.values()
-            for operand, slot in operation.operands.items()
+            for operand, slots in operation.operands.items()
+            for slot in slots_in(slots)
         )
         members: dict[int, Any] = defaultdict(lambda: defaultdict(list))
         for node, operation in self._operations.items():
@@ -126,7 +130,7 @@ class _Partition:
         nodes = [
             *operation.operands,
             *operation.numbers,
-            *(self._sources[each] for each in operation.symbols),
+            *(self._sources[each] for each in operation.sizes.symbols),
         ]
         if operation.kind is Kind.MUTATION:
             nodes += [reader for reader in selection.readers_of(node.args[0]) if reader < node]
@@ -134,18 +138,22 @@ class _Partition:
 
     def _choose_gaps(self) -> None:
         earliest: dict[fx.Node, int] = {}
-        barrier = 0
+        barrier, stream = 0, None
         for node in self._graph.nodes:
             kind = self._kind(node)
             if node.op in ("placeholder", "get_attr"):
                 earliest[node] = 0
-            elif kind is None and sizes.is_arithmetic(node):
+            elif kind is None and sizes.is_arithmetic(node) and not effects.has_effect(node):
                 earliest[node] = max((earliest[each] for each in node.all_input_nodes), default=0)
             elif kind is None:
                 self._fixed.append(node)
                 earliest[node] = len(self._fixed)
-                barrier = len(self._fixed) if _written_by(node) else barrier
+                barrier = len(self._fixed) if effects.has_effect(node) else barrier
             else:
+                if kind not in (Kind.VIEW, Kind.PART) and streams.stream_of(node) != stream:
+                    self._fixed.append(None)
+                    barrier, stream = len(self._fixed), streams.stream_of(node)
+                self._barriers[node] = barrier
                 earliest[node] = max([barrier, *(earliest[each] for each in self._predecessors(node))])
                 if kind not in (Kind.VIEW, Kind.PART):
                     self._place(node, earliest[node])
@@ -181,7 +189,6 @@ class _Partition:
 
     def _choose_repeated(self) -> None:
         """Weighs the traffic of storing a value for a later region against computing it again there."""
-        unique = autograd.compared_with_their_extremum(self._graph)
         broadcast = {
             self._base(operand)
             for node, operation in self._operations.items()
@@ -202,7 +209,7 @@ class _Partition:
                 continue
             is_stored = bool(self._outside[node])
             cost[node] = node.meta["val"].itemsize * (1 if is_stored else 2)
-            if operation.kind is not Kind.ELEMENTWISE or node in unique:
+            if operation.kind is not Kind.ELEMENTWISE:
                 continue
             again = sum(cost_of(operand, node) for operand in operation.operands)
             is_cheaper = again < cost[node] or (again == cost[node] and not is_stored)
@@ -212,15 +219,18 @@ class _Partition:
                 self._repeated.add(node)
                 cost[node] = again
 
-    def _can_inline(self, node: fx.Node, device: torch.device) -> bool:
+    def _can_inline(self, node: fx.Node, device: torch.device, barrier: int) -> bool:
         if node not in self._repeated and self._kind(node) is not Kind.VIEW:
             return False
         operation = self._operations[node]
+        if node in self._repeated and operation.operands and self._barriers[node] != barrier:
+            return False
         operands = (operand.meta["val"] for operand in operation.operands)
         return operation.device == device or all(getattr(value, "ndim", None) == 0 for value in operands)
 
     def _group(self, device: torch.device, members: list[fx.Node]) -> Group:
-        group = Group(device)
+        first = self._whole(members[0])
+        group = Group(device, streams.stream_of(first))
         group.outputs = [
             node
             for node in members
@@ -231,7 +241,7 @@ class _Partition:
         pending = list(found)
         while pending:
             for operand in self._operations[pending.pop()].operands.keys() - found:
-                if operand in own or self._can_inline(operand, device):
+                if operand in own or self._can_inline(operand, device, self._barriers[first]):
                     found.add(operand)
                     pending.append(operand)
                 else:

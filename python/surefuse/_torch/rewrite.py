@@ -1,6 +1,7 @@
 """Builds the function that runs a graph: PyTorch's nodes, and a call for each region."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,12 @@ from torch import fx
 
 from surefuse import _report
 from surefuse._devices import Numerics
-from surefuse._torch import sizes
-from surefuse._torch.operations import Operation
+from surefuse._torch import sizes, streams
+from surefuse._torch.operations import Operation, is_part
 from surefuse._torch.partition import Group
 from surefuse._torch.region import Region
+from surefuse._torch.rules import Kind
+from surefuse._torch.selection import is_view
 
 aten = torch.ops.aten
 
@@ -37,17 +40,21 @@ def add_seeds(graph: fx.Graph, operations: dict[fx.Node, Operation]) -> None:
 
     So `torch.manual_seed` works, and each replay of a CUDA graph gets new numbers.
     """
-    random = [operation for operation in operations.values() if operation.seed]
-    with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
-        for device in dict.fromkeys(operation.device for operation in random):
-            users = [operation for operation in random if operation.device == device]
+    random = defaultdict(list)
+    for node, operation in operations.items():
+        if operation.seed:
+            random[operation.device, streams.stream_of(node)].append(node)
+    start = next(node for node in graph.nodes if node.op != "placeholder")
+    for (device, stream), users in random.items():
+        with graph.inserting_before(start if stream is None else users[0]):
             # Two words apart, all are aligned alike, and equal layers get one kernel.
             bounds, shape = (-(2**63), 2**63 - 1), [2 * len(users)]
             seeds = graph.call_function(aten.randint.low, (*bounds, shape), {"device": device})
-            for position, operation in enumerate(users):
+            seeds.meta["custom"] = users[0].meta.get("custom", {})
+            for position, user in enumerate(users):
                 seed = graph.call_function(aten.select.int, (seeds, 0, 2 * position))
                 seed.meta["val"] = torch.empty((), dtype=torch.int64, device="meta")
-                operation.operands[seed] = operation.seed
+                operations[user].operands[seed] = operations[user].seed
 
 
 def build_function(
@@ -56,16 +63,26 @@ def build_function(
     schedule: list[Group | fx.Node],
     sources: sizes.Sources,
     numerics: Numerics,
+    *,
+    strict: bool,
+    is_backward: bool,
 ) -> tuple[Callable[[list[Any]], Any], list[_report.Region]]:
     """The function empties the list of its arguments, so that each can be freed after its last use."""
+    has_streams = streams.are_used(graph) and torch.accelerator.is_available()
     rewriter = _Rewriter(graph)
     records = []
     for item in schedule:
         if isinstance(item, Group):
-            region = Region(item, sources, numerics)
+            region = Region(item, sources, numerics, strict)
+            if has_streams:
+                mutates = any(each.kind is Kind.MUTATION for each in item.operations.values())
+                rewriter.switch(item.stream, region.arguments, is_backward or mutates)
             rewriter.call(region, item)
             records.append(region.record)
         else:
+            if has_streams and item.op == "call_function" and not (is_part(item) or is_view(item)):
+                mutates = item.target is aten.copy_.default
+                rewriter.switch(streams.stream_of(item), item.all_input_nodes, is_backward or mutates)
             rewriter.copy(item)
     for source in sources.values():
         if source.op != "placeholder" and source.target in (aten.sym_size.int, aten.sym_stride.int):
@@ -73,9 +90,11 @@ def build_function(
     forward = fx.GraphModule(module, rewriter.graph).forward
 
     def run(arguments: list[Any]) -> Any:
-        return forward(arguments)
+        if not has_streams:
+            return forward(arguments, None)
+        with streams.Switch() as switch:
+            return forward(arguments, switch)
 
-    vars(run)["_boxed_call"] = True
     return run, records
 
 
@@ -83,6 +102,7 @@ class _Rewriter:
     def __init__(self, original: fx.Graph) -> None:
         self.graph = fx.Graph()
         arguments = self.graph.placeholder("arguments")
+        self._switch = self.graph.placeholder("switch")
         self._copies = {
             node: self.graph.call_function(operator.getitem, (arguments, position))
             for position, node in enumerate(original.find_nodes(op="placeholder"))
@@ -98,6 +118,10 @@ class _Rewriter:
             )
             self._copies[node] = self.graph.create_node(kind, target, arguments, keywords, node.name)
         return self._copies[node]
+
+    def switch(self, stream: streams.Index, operands: list[fx.Node], in_order: bool) -> None:
+        """The user's waits order neither a backward pass, nor an update that is put off to the end."""
+        self.graph.call_method("to", (self._switch, stream, [self.copy(each) for each in operands], in_order))
 
     def call(self, region: Region, group: Group) -> None:
         arguments = [

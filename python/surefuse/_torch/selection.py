@@ -1,6 +1,8 @@
 """Decides which nodes are ours, by lowering each on trial, and says why the others are not."""
 
+import contextlib
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,10 +11,11 @@ from torch.utils._pytree import tree_leaves
 
 from surefuse import _native, _tracing
 from surefuse._report import Fallback
-from surefuse._torch import operations, sizes
+from surefuse._torch import effects, operations, sizes
 from surefuse._torch.lowering import Writer
 from surefuse._torch.operations import Operation, Slot, slots_in
 from surefuse._torch.rules import Kind, Unsupported
+from surefuse._torch.specialization import Specialization
 
 aten = torch.ops.aten
 
@@ -30,23 +33,43 @@ def select_operations(
     selected: dict[fx.Node, Operation] = {}
     fallbacks = []
     mistraced = _with_mistraced_sizes(graph)
-    with _tracing.tracing("trial") as builder:
-        writer = Writer(builder, {})
-        for node in graph.nodes:
-            if node.op != "call_function" or not _has_tensor(node):
-                continue
-            if operations.is_part(node):
-                if node.args[0] in selected:
-                    selected[node] = operations.describe_part(node, selected[node.args[0]])
-                continue
-            try:
-                if mistraced.intersection(node.all_input_nodes):
-                    raise Unsupported("a size depends on data")
-                selected[node] = _try(node, writer, sources)
-            except Exception as error:  # a decomposition may raise anything, and PyTorch can still run it
-                if not is_view(node) and not _LIBRARY_OPERATORS.fullmatch(_name(node).split(".")[1]):
-                    fallbacks.append(Fallback(_name(node), _reason(error)))
+    values = sizes.traced_values(sources)
+    for node in graph.nodes:
+        if node.op != "call_function" or not gives_tensor(node):
+            continue
+        if operations.is_part(node):
+            if node.args[0] in selected:
+                selected[node] = operations.describe_part(node, selected[node.args[0]])
+            continue
+        try:
+            if mistraced.intersection(node.all_input_nodes):
+                raise Unsupported("a size depends on data")
+            selected[node] = _try(node, sources, values)
+        except Exception as error:  # a decomposition may raise anything, and PyTorch can still run it
+            fallbacks += fallbacks_for([node], error)
     return selected, fallbacks
+
+
+def fallbacks_for(nodes: Iterable[fx.Node], error: Exception) -> list[Fallback]:
+    """What to report when these nodes are left to PyTorch."""
+    computed = (
+        _name(node)
+        for node in nodes
+        if node.op == "call_function"
+        and gives_tensor(node)
+        and not is_view(node)
+        and not operations.is_part(node)
+    )
+    return [
+        Fallback(name, _reason(error))
+        for name in computed
+        if not _LIBRARY_OPERATORS.fullmatch(name.split(".")[1])
+    ]
+
+
+def gives_tensor(node: fx.Node) -> bool:
+    values = tree_leaves(node.meta.get("val"))[1 if effects.takes_token(node) else 0 :]
+    return any(isinstance(value, torch.Tensor) for value in values)
 
 
 def is_view(node: fx.Node) -> bool:
@@ -77,14 +100,11 @@ def _with_mistraced_sizes(graph: fx.Graph) -> set[fx.Node]:
     return nodes
 
 
-def _has_tensor(node: fx.Node) -> bool:
-    return any(isinstance(value, torch.Tensor) for value in tree_leaves(node.meta.get("val")))
-
-
 def _name(node: fx.Node) -> str:
-    if isinstance(node.target, torch._ops.OpOverload):
-        return str(node.target)
-    return f"{getattr(node.target, 'namespace', 'python')}.{getattr(node.target, '__name__', node.target)}"
+    target = effects.wrapped_operator(node)
+    if isinstance(target, torch._ops.OpOverload):
+        return str(target)
+    return f"{getattr(target, 'namespace', 'python')}.{getattr(target, '__name__', target)}"
 
 
 def _reason(error: Exception) -> str:
@@ -94,7 +114,7 @@ def _reason(error: Exception) -> str:
     )
 
 
-def _try(node: fx.Node, writer: Writer, sources: sizes.Sources) -> Operation:
+def _try(node: fx.Node, sources: sizes.Sources, values: sizes.Values) -> Operation:
     operation = operations.describe(node)
     if is_view(node) and operation.kind is not Kind.VIEW:
         raise Unsupported("a kernel reads this view best through its strides")
@@ -106,15 +126,25 @@ def _try(node: fx.Node, writer: Writer, sources: sizes.Sources) -> Operation:
     if operation.kind is Kind.MUTATION:
         _check_mutation(node)
     for slot in slots_in(operation.result):
-        operation.symbols.update(*(stride.free_symbols for stride in slot.strides))
-    if not all(symbol in sources and sources[symbol] < node for symbol in operation.symbols):
+        operation.sizes.symbols.update(*(stride.free_symbols for stride in slot.strides))
+    if not all(symbol in sources and sources[symbol] < node for symbol in operation.sizes.symbols):
         raise Unsupported("a size depends on data")
 
-    for operand, slot in operation.operands.items():
-        writer.values.pop(operand, None)  # a fresh input keeps the trial program shallow
-        writer.declare(operand, slot)
-    writer.write(node, operation)
+    *general, static = dict.fromkeys(operation.sizes.specializations(values))
+    for specialization in general:
+        with contextlib.suppress(_native.Error):
+            _write_alone(node, operation, specialization)
+            return operation
+    _write_alone(node, operation, static)
     return operation
+
+
+def _write_alone(node: fx.Node, operation: Operation, specialization: Specialization) -> None:
+    with _tracing.tracing("trial") as builder:
+        writer = Writer(builder, specialization)
+        for operand, slot in operation.operands.items():
+            writer.declare(operand, slot)
+        writer.write(node, operation)
 
 
 def _check_devices(operation: Operation) -> None:

@@ -13,6 +13,7 @@ aten = torch.ops.aten
 
 # For each symbol, a node that gives its value.
 Sources = dict[sympy.Symbol, fx.Node]
+Values = dict[sympy.Symbol, sympy.Integer]
 
 SYMBOLIC_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _QUERIES = (aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default, aten.sym_storage_offset.default)
@@ -22,8 +23,14 @@ def expression_of(size: Any) -> sympy.Expr:
     return size.node.expr if isinstance(size, SYMBOLIC_TYPES) else sympy.Integer(size)
 
 
-def evaluate(size: sympy.Expr, values: dict[sympy.Symbol, sympy.Integer]) -> int:
+def evaluate(size: sympy.Expr, values: Values) -> int:
     return int(size.xreplace(values))
+
+
+def traced_values(sources: Sources) -> Values:
+    """Those of the call that was traced. A size that depends on data has none."""
+    hints = {symbol: source.meta["val"].node.hint for symbol, source in sources.items()}
+    return {symbol: sympy.Integer(hint) for symbol, hint in hints.items() if hint is not None}
 
 
 def typical_count(tensor: torch.Tensor) -> int:

@@ -1,0 +1,128 @@
+"""Has PyTorch's min-cut partitioner choose what the backward pass saves, and keeps eager's meaning.
+
+The partitioner takes for granted that computing a value again gives the same value. That is not so if it is
+random, or if an input that it was made from has been overwritten since.
+"""
+
+import contextlib
+import operator
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import fx
+from torch._functorch import config, partitioners
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch.utils._pytree import tree_leaves
+
+from surefuse._torch import effects, log_softmax, selection, streams
+
+aten = torch.ops.aten
+
+
+def partition(
+    joint: fx.GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any
+) -> tuple[fx.GraphModule, fx.GraphModule]:
+    """The forward and the backward graph."""
+    primals = joint.graph.find_nodes(op="placeholder")
+    volatile = _volatile_inputs(joint.graph, tree_leaves(inputs))
+    # These cost a copy to save, and are not free as weights are.
+    free = options.get("static_lifetime_input_indices") or ()
+    options["static_lifetime_input_indices"] = [each for each in free if primals[each] not in volatile]
+    # Equal expressions on either side of a wait, or on two streams, are not one value.
+    may_merge = config.cse and not streams.are_used(joint.graph) and not any(map(_is_wait, joint.graph.nodes))
+    with (
+        config.patch(cse=may_merge),
+        _extending("get_default_op_list", _with_our_operators),
+        _extending("choose_saved_values_set", _with_random_values),
+    ):
+        forward, backward = partitioners.min_cut_rematerialization_partition(
+            joint, inputs, num_fwd_outputs=num_fwd_outputs, **options
+        )
+    written_later = {node.name for node in _overwritten_inputs(backward.graph)}
+    _save_copies(forward, num_fwd_outputs, {node.name for node in volatile} - written_later)
+    return forward, backward
+
+
+def _extending(name: str, extend: Callable[..., Any]) -> contextlib.AbstractContextManager[Any]:
+    """The partitioner has no hooks. Dynamo's lock keeps other compilations out meanwhile."""
+    original = getattr(partitioners, name)
+    return mock.patch.object(
+        partitioners,
+        name,
+        lambda *arguments, **keywords: extend(original(*arguments, **keywords), *arguments),
+    )
+
+
+def _with_our_operators(types: Any) -> Any:
+    """Around an operator that it does not know to fuse, the partitioner would compute nothing again."""
+    types.fusible_ops.add(log_softmax.STATISTICS)
+    types.recomputable_ops.add(log_softmax.STATISTICS)
+    return types
+
+
+def _with_random_values(saved: list[fx.Node], graph: fx.Graph, nodes: Any, *rest: Any) -> list[fx.Node]:
+    """Under a memory budget they would be drawn again. The partitioner drops those that it does not need.
+
+    In a checkpoint they are drawn again on purpose, from the generator's saved state.
+    """
+    values = list(saved)
+    for node in graph.nodes:
+        if nodes.is_required_fw(node) and effects.is_random(node) and not partitioners.must_recompute(node):
+            values += [user for user in node.users if user.target is operator.getitem] or [node]
+    return list(dict.fromkeys(values))
+
+
+def _is_wait(node: fx.Node) -> bool:
+    """ATen's own effects, which are assertions and the final updates of inputs, change no operand."""
+    return effects.has_effect(node) and getattr(node.target, "namespace", None) != "aten"
+
+
+def _overwritten_inputs(graph: fx.Graph) -> set[fx.Node]:
+    return {node.args[0] for node in graph.find_nodes(op="call_function", target=aten.copy_.default)}
+
+
+def _volatile_inputs(joint: fx.Graph, examples: list[Any]) -> set[fx.Node]:
+    """Inputs that may be overwritten before the backward pass, in a program that is right in eager.
+
+    These are the ones that the graph overwrites, and the buffers and data that eager would not have saved.
+    """
+    volatile = _overwritten_inputs(joint)
+    for node, example in zip(joint.find_nodes(op="placeholder"), examples, strict=False):
+        is_plain = isinstance(node.meta.get("desc"), PlainAOTInput) and isinstance(example, torch.Tensor)
+        is_data = is_plain and not example.requires_grad and not isinstance(example, torch.nn.Parameter)
+        if is_data and not any(map(_runs_in_backward, selection.readers_of(node))):
+            volatile.add(node)
+    return volatile
+
+
+def _runs_in_backward(node: fx.Node) -> bool:
+    is_backward = node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward")
+    return is_backward or bool(partitioners.must_recompute(node))
+
+
+def _save_copies(forward: fx.GraphModule, first_saved: int, volatile: set[str]) -> None:
+    """Saves a copy in place of each tensor that lies in the memory of these inputs."""
+    graph = forward.graph
+    effects.inline_control_dependencies(graph)
+    output = graph.output_node()
+    results = list(output.args[0])
+    inputs = (node for node in graph.find_nodes(op="placeholder") if node.name in volatile)
+    aliases = {alias: node for node in inputs for alias in selection.aliases_of(node)}
+    for position, node in enumerate(results[first_saved:], first_saved):
+        if node not in aliases or not isinstance(node.meta["val"], torch.Tensor):
+            continue
+        # Beside its first reader, it is part of that one's kernel, and on the right side of any wait.
+        reader = min(node.users)
+        if reader is output:
+            reader = node.next if node.op != "placeholder" else _first_operation(graph)
+        with graph.inserting_before(reader), node.meta["val"].fake_mode:
+            results[position] = copy = graph.call_function(aten.clone.default, (node,))
+            copy.meta = {"val": node.meta["val"].clone(), "custom": reader.meta.get("custom", {})}
+    output.args = (tuple(results),)
+    forward.recompile()
+
+
+def _first_operation(graph: fx.Graph) -> fx.Node:
+    return next(node for node in graph.nodes if node.op != "placeholder")
