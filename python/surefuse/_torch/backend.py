@@ -13,7 +13,17 @@ from torch._inductor import list_mode_options
 
 from surefuse import _native, _report
 from surefuse._devices import Numerics
-from surefuse._torch import autograd, donation, effects, group_norm, partition, rewrite, selection, sizes
+from surefuse._torch import (
+    autograd,
+    donation,
+    effects,
+    group_norm,
+    partition,
+    rewrite,
+    selection,
+    sizes,
+    streams,
+)
 
 _OPTIONS = ("math", "fma", "strict")
 
@@ -34,6 +44,7 @@ def compile_graph(
     if not isinstance(strict, bool):
         raise ValueError(f"strict must be True or False, not {strict!r}")
     compiler = functools.partial(_compile_aten_graph, numerics=Numerics(**options), strict=strict)
+    streams.keep_waits(module)
     backend = aot_autograd(
         fw_compiler=compiler,
         bw_compiler=functools.partial(compiler, is_backward=True),

@@ -14,7 +14,7 @@ from torch.utils._sympy import functions
 from surefuse import _native
 from surefuse._torch.operations import Number, Operation, Slot, Step, slots_in
 from surefuse._torch.rules import Kind, Type, Unsupported
-from surefuse._torch.rules.registry import is_constant
+from surefuse._torch.rules.registry import is_constant, is_float
 from surefuse._torch.specialization import Specialization
 from surefuse._tracing import Tensor, call, unwrap, wrap
 
@@ -67,6 +67,8 @@ class Writer:
         for step in operation.steps:
             self.values[node] = self._apply(step, tensors)
             _assign(tensors, step.result, self.values[node])
+        if operation.kind not in (Kind.VIEW, Kind.PART):
+            self.values[node] = _fenced(self.values[node])
 
     def size(self, expression: sympy.Expr) -> Any:
         if expression.is_Integer:
@@ -136,6 +138,13 @@ class Writer:
         value = call("cast", value, dtype)
         broadcasts = kind is Kind.ELEMENTWISE or value.ndim in (0, len(shape))
         return value.expand(shape) if broadcasts else value.reshape(shape)
+
+
+def _fenced(value: Any) -> Any:
+    """Each operator rounds on its own, so that a value's bits depend neither on its users nor on the cuts."""
+    if isinstance(value, list):
+        return [_fenced(part) for part in value]
+    return call("fence", value) if value is not None and is_float(value.dtype) else value
 
 
 def _assign(tensors: dict[Slot, Tensor], slots: Any, values: Any) -> None:

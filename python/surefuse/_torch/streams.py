@@ -1,5 +1,6 @@
 """`with torch.cuda.stream(s)` inside a compiled function, which Dynamo leaves as a note on each node."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,11 @@ from torch._dynamo import graph_bytecode_inputs
 # A stream's place in Dynamo's table of objects, which is filled before each call. None is the caller's.
 Index = int | None
 
+_METHODS = ("wait_stream", "wait_event", "record_event", "synchronize")
+# The events that `record_event` makes have no place in that table, and get negative ones here.
+_events: dict[int, Any] = {}
+_new_keys = itertools.count(-1, -1)
+
 
 def stream_of(node: fx.Node) -> Index:
     index: Index = node.meta.get("custom", {}).get("stream")
@@ -18,6 +24,40 @@ def stream_of(node: fx.Node) -> Index:
 
 def are_used(graph: fx.Graph) -> bool:
     return any(stream_of(node) is not None for node in graph.nodes)
+
+
+def keep_waits(module: fx.GraphModule) -> None:
+    """PyTorch 2.11 traces `s.wait_stream(t)` and its like as calls of methods, which AOTAutograd would lose."""
+    graph = module.graph
+    lookup = graph_bytecode_inputs.get_external_object_by_index
+    keys = {node: node.args[0] for node in graph.find_nodes(op="call_function", target=lookup)}
+    calls = []
+    for node in graph.nodes:
+        operands = [*node.args, *node.kwargs.values()]
+        if node.op == "call_method" and node.target in _METHODS and all(each in keys for each in operands):
+            keys[node] = next(_new_keys)
+            with graph.inserting_before(node):
+                graph.call_function(_CALL, (node.target, [keys[each] for each in operands], keys[node]))
+            calls.append(node)
+    for node in reversed(calls):
+        if not node.users:
+            graph.erase_node(node)
+    if calls:
+        module.recompile()
+
+
+@torch.library.custom_op("surefuse::call_stream_method", mutates_args=())  # type: ignore[untyped-decorator]
+def _call_method(name: str, operands: list[int], result: int) -> None:
+    owner, *arguments = (
+        _events[key] if key < 0 else graph_bytecode_inputs.get_external_object_by_index(key)
+        for key in operands
+    )
+    if event := getattr(owner, name)(*arguments):
+        _events[result] = event
+
+
+_call_method.register_fake(lambda name, operands, result: None)
+_CALL = fx.has_side_effect(torch.ops.surefuse.call_stream_method.default)
 
 
 class Switch:
