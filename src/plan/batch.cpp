@@ -14,14 +14,13 @@ using graph::ValueId;
 
 /// Bit i stands for axis i.
 using Axes = std::uint64_t;
-constexpr Axes kAnyAxis = ~Axes{0};
 
 // So few elements gain nothing from an order that follows the layout.
 constexpr std::int64_t kLongestAlwaysFixed = 32;
 
 constexpr Axes bit(std::int64_t axis) { return Axes{1} << axis; }
 
-/// The axis of a reshape's result that starts where `axis` of its operand does.
+/// The axis of a reshape's result that starts where `axis` of its operand does, if there is one.
 Axes reshaped(const graph::Shape& from, int axis, const graph::Shape& to) {
   const graph::Expr before = graph::product(std::span(from).first(axis));
   Axes found = 0;
@@ -30,32 +29,24 @@ Axes reshaped(const graph::Shape& from, int axis, const graph::Shape& to) {
     if (passed != before) continue;
     if (to[i] == from[axis] || (found == 0 && to[i] != 1)) found = bit(i);
   }
-  return found != 0 ? found : kAnyAxis;
+  return found;
 }
 
 /// Where an axis of an operand is in the node's result.
 Axes carried(const Node& node, const graph::Shape& from, int axis) {
-  const std::int64_t added = std::ssize(node.shape) - std::ssize(from);
   if (node.op == Op::Permute) return bit(std::ranges::find(node.axes, axis) - node.axes.begin());
   if (node.op == Op::Reshape) return reshaped(from, axis, node.shape);
-  if (added == 0) return bit(axis);
-  if (graph::is_reduction(node.op)) {
-    const auto later = std::ranges::lower_bound(node.axes, axis);
-    return later != node.axes.end() && *later == axis ? 0 : bit(axis - (later - node.axes.begin()));
-  }
-  // What is broadcast along new axes is a weight, unless it is expanded on purpose.
-  return node.op == Op::Expand ? bit(axis + added) : 0;
+  if (node.op == Op::Slice || node.op == Op::Pad || node.op == Op::Cat) return bit(axis);
+  // What is broadcast may well be a weight, whose leading axis is no batch.
+  return from == node.shape ? bit(axis) : 0;
 }
 
-/// For each node, the axes that may come from the leading axis of an input.
+/// For each node, the axes that are known to be the leading axis of an input.
 std::vector<Axes> follow_leading_axes(const graph::Program& program) {
   std::vector<Axes> leading(program.nodes.size());
   for (ValueId id = 0; id < std::ssize(leading); ++id) {
     const Node& node = program[id];
-    if (node.op == Op::Input || node.op == Op::Gather) {
-      leading[id] = bit(0);
-      continue;
-    }
+    if (node.op == Op::Input) leading[id] = bit(0);
     for (const ValueId operand : node.operands) {
       const graph::Shape& from = program[operand].shape;
       for (int axis = 0; axis < std::ssize(from); ++axis) {
@@ -75,10 +66,10 @@ std::vector<bool> find_batch_reductions(const graph::Program& program,
   for (ValueId id = 0; id < std::ssize(over_batch); ++id) {
     const Node& node = program[id];
     if (!graph::is_reduction(node.op) || node.axes.front() != 0) continue;
-    const Axes batch = leading[node.operands[0]];
+    Axes kept_batches = leading[node.operands[0]];
+    for (const int axis : node.axes) kept_batches &= ~bit(axis);
     const bool is_one_row = node.axes.size() == program[node.operands[0]].shape.size();
-    const auto is_batch = [&](int axis) { return batch == 0 || (batch & bit(axis)) != 0; };
-    over_batch[id] = !is_one_row && std::ranges::any_of(node.axes, is_batch) &&
+    over_batch[id] = kept_batches == 0 && !is_one_row &&
                      graph::evaluate(reduced_length(program, node), symbols) > kLongestAlwaysFixed;
   }
   return over_batch;

@@ -27,9 +27,28 @@ def _normalize(x: Tensor, axes: list[int], eps: Any) -> Results:
     return centered * rstd, mean, variance, rstd
 
 
-def _input_gradient(grad: Any, normed: Any, rstd: Any, axes: list[int]) -> Any:
-    """`grad` is that of the normalized values."""
-    return rstd * (grad - sf.mean(grad, axes, True) - normed * sf.mean(grad * normed, axes, True))
+def _center(grad: Any, x: Tensor, mean: Any, axes: list[int]) -> tuple[Any, Any]:
+    """The deviations from a saved mean, and the sum of their products with `grad`.
+
+    Rounding a mean to f32 can take as much as f32 elements differ by. That is found again, in the same pass.
+    """
+    centered = wide(x) - mean
+    products = sf.sum(grad * centered, axes, True)
+    if x.dtype != "f32":
+        return centered, products
+    lost = sf.mean(centered, axes, True)
+    return centered - lost, products - lost * sf.sum(grad, axes, True)
+
+
+def _count(x: Tensor, axes: list[int]) -> Any:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def _input_gradient(grad: Any, x: Tensor, mean: Any, rstd: Any, axes: list[int]) -> tuple[Any, Any]:
+    """From the gradient of the normalized values, which it gives too."""
+    centered, products = _center(grad, x, mean, axes)
+    normed, slope = centered * rstd, products / _count(x, axes) * rstd
+    return rstd * (grad - sf.mean(grad, axes, True) - normed * slope), normed
 
 
 def _split_axes(x: Tensor, normalized_shape: Sequence[Any]) -> tuple[list[int], list[int]]:
@@ -57,8 +76,7 @@ def _layer_norm_backward(
     *rest: Any,
 ) -> Results:
     rows, columns = _split_axes(x, shape)
-    normed = (wide(x) - wide(mean)) * wide(rstd)
-    dx = _input_gradient(_affine(wide(grad), weight), normed, wide(rstd), columns)
+    dx, normed = _input_gradient(_affine(wide(grad), weight), x, wide(mean), wide(rstd), columns)
     return dx, sf.sum(wide(grad) * normed, rows), sf.sum(wide(grad), rows)
 
 
@@ -113,7 +131,7 @@ def _batch_norm(
     results = _affine(normed, scale, shift), mean, rstd
     if old_mean is None:
         return results
-    count: Any = math.prod(x.shape[axis] for axis in _batch_axes(x))
+    count = _count(x, _batch_axes(x))
     unbiased = variance * count / (count - 1)
     return (
         *results,
@@ -159,12 +177,12 @@ def _batch_norm_backward(out: Type, grad: Tensor, x: Tensor, weight: Affine, *re
         rstd = sf.rsqrt(variance + eps)
     grad, axes = wide(grad), _batch_axes(x)
     # The sums need no `rstd` for each element, and serve the input's gradient too.
-    centered = wide(x) - mean
     bias_grad = sf.sum(grad, axes, True)
-    weight_grad = sf.sum(grad * centered, axes, True) * rstd
-    if training:
-        count: Any = math.prod(x.shape[axis] for axis in axes)
-        grad = grad - bias_grad / count - centered * (weight_grad * rstd / count)
+    if not training:
+        return grad * _affine(rstd, scale), sf.sum(grad * (wide(x) - mean), axes, True) * rstd, bias_grad
+    centered, products = _center(grad, x, mean, axes)
+    weight_grad, count = products * rstd, _count(x, axes)
+    grad = grad - bias_grad / count - centered * (weight_grad * rstd / count)
     return grad * _affine(rstd, scale), weight_grad, bias_grad
 
 
@@ -172,7 +190,7 @@ def _by_group(x: Tensor, groups: int, *vectors: Affine) -> list[Any]:
     """The tensor as [batch, group, channel, ...], and then vectors of its channels to go with it."""
     batch, channels, *rest = x.shape
     shape = [groups, channels // groups, *[1] * len(rest)]
-    grouped = wide(x).reshape([batch, groups, channels // groups, *rest])
+    grouped = x.reshape([batch, groups, channels // groups, *rest])
     return [grouped, *(None if vector is None else vector.reshape(shape) for vector in vectors)]
 
 
@@ -190,10 +208,9 @@ def _group_norm_backward(
 ) -> Results:
     *_, groups, _ = rest
     grouped, scale = _by_group(x, groups, weight)
-    grad = _by_group(grad, groups)[0]
+    grad = wide(_by_group(grad, groups)[0])
     mean, rstd = (wide(each).reshape([*each.shape, *[1] * (grouped.ndim - 2)]) for each in (mean, rstd))
-    normed = (grouped - mean) * rstd
-    dx = _input_gradient(_affine(grad, scale), normed, rstd, list(range(2, grouped.ndim)))
+    dx, normed = _input_gradient(_affine(grad, scale), grouped, mean, rstd, list(range(2, grouped.ndim)))
     # Each image's sums come with its other ones, which leaves little for the sum over the batch.
     pixels = list(range(3, grouped.ndim))
     return dx, sf.sum(grad * normed, pixels).sum(0), sf.sum(grad, pixels).sum(0)
