@@ -10,6 +10,7 @@ torch.backends.cudnn.allow_tf32 = False
 
 def pytest_addoption(parser):
     parser.addoption("--samples", type=int, help="at most this many of OpInfo's for an operator and a dtype")
+    parser.addoption("--programs", default="0:24", metavar="FIRST:END", help="seeds of generated programs")
     parser.addoption(
         "--thorough", action="store_true", help="all of PyTorch's OpInfo samples, and every model"
     )
