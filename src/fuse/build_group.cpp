@@ -100,11 +100,10 @@ class GroupBuilder {
   void add_reduction(const Member& member, const Index& index, AxisSet axes) {
     const Task& task = tasks_.list[member.task];
     const graph::Node& source = context_[task.value];
-    NodeId terms = inliner_.pull(source.operands[0], index);
-    if (group_[terms].dtype != source.dtype) terms = inliner_.apply(Op::Cast, source.dtype, {terms});
+    const DType accumulator = plan::accumulator_dtype(source);
     Node node{.kind = Kind::Reduce,
-              .dtype = source.dtype,
-              .operands = {terms},
+              .dtype = accumulator,
+              .operands = {cast(inliner_.pull(source.operands[0], index), accumulator)},
               .op = source.op,
               .axes = axes,
               .reduced = numbered(member, task.reduced),
@@ -121,7 +120,8 @@ class GroupBuilder {
     }
     const NodeId reduction = inliner_.add(std::move(node));
     for (const ValueId result : task.results) {
-      computed_[result] = result == task.value ? reduction : add_result(reduction, result, length);
+      computed_[result] =
+          result == task.value ? cast(reduction, source.dtype) : add_result(reduction, result, length);
       inliner_.name(result, reduction, index);
     }
     if (context_.hand_scheduled()) group_.tensors.push_back(unnamed_tensor(member, reduction));
@@ -148,8 +148,11 @@ class GroupBuilder {
       const NodeId count = inliner_.add({.kind = Kind::Index, .dtype = DType::I64, .index = length});
       return inliner_.add({Kind::After, DType::I64, {count, state}});
     }
-    const DType dtype = context_[result].dtype;
-    return group_[state].dtype == dtype ? state : inliner_.apply(Op::Cast, dtype, {state});
+    return cast(state, context_[result].dtype);
+  }
+
+  NodeId cast(NodeId node, DType dtype) {
+    return group_[node].dtype == dtype ? node : inliner_.apply(Op::Cast, dtype, {node});
   }
 
   const Context& context_;

@@ -68,6 +68,11 @@ Order choose_order(const Plan& plan, ValueId id, std::span<const std::int64_t> s
 
 }  // namespace
 
+DType accumulator_dtype(const Node& reduction) {
+  // Each total of a scan builds on the one before, so in f32 it would drift.
+  return reduction.op == Op::Cumsum && graph::is_float(reduction.dtype) ? DType::F64 : reduction.dtype;
+}
+
 graph::Expr reduced_length(const graph::Program& program, const Node& reduction) {
   graph::Expr length = 1;
   for (const int axis : reduction.axes) length = length * program[reduction.operands[0]].shape[axis];

@@ -28,6 +28,9 @@ struct Plan {
 Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols,
                std::span<const int> fastest_axes, const Target& target, const MathOptions& math);
 
+/// What a reduction adds up in. Its elements are converted to that, and its results back.
+DType accumulator_dtype(const graph::Node& reduction);
+
 /// How many elements go into each result of a reduction.
 graph::Expr reduced_length(const graph::Program& program, const graph::Node& reduction);
 

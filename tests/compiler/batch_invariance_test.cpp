@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "compiler/lowering.h"
+#include "schedule/size_class.h"
 #include "support/format.h"
 #include "support/layout.h"
 #include "testing/devices.h"
@@ -49,7 +50,10 @@ class BatchInvariance : public OnEachDevice {
     const reference::HostTensor two_rows = reference::random_inputs(executable.program(), shape).front();
     const Bytes alone = last_row(executable, two_rows, 1, 0);
 
-    for (const std::int64_t rows : in_full() ? std::vector{1, 2, 33, 4096} : std::vector{2, 5}) {
+    // Past a small kernel's size, rows are shared out in another way.
+    const std::int64_t many = schedule::kSmallKernel / (two_rows.size() / 2) + 1;
+    using Counts = std::vector<std::int64_t>;
+    for (const std::int64_t rows : in_full() ? Counts{1, 2, 33, many, 4096} : Counts{2, many}) {
       if (rows * two_rows.size() / 2 > kMostElements) continue;
       for (const int misalignment :
            in_full() ? std::vector{0, 1} : std::vector{static_cast<int>(rows == 2)}) {
@@ -78,6 +82,17 @@ TEST_P(BatchInvariance, HoldsForRmsNorm) { expect_invariant_rows("rms_norm(x)", 
 TEST_P(BatchInvariance, HoldsForSum) { expect_invariant_rows("sum(x, axes=1)", 530001); }
 TEST_P(BatchInvariance, HoldsForVariance) { expect_invariant_rows("var(x, axes=1)", 197); }
 TEST_P(BatchInvariance, HoldsForLogSumExp) { expect_invariant_rows("logsumexp(x, axes=1)", 131072); }
+
+TEST_P(BatchInvariance, HoldsForAQuotient) {
+  expect_invariant("input x: f32[M]\ny = x / 0.73 + 1\noutput y", {2});
+  expect_invariant(along_rows("f32", "x / (x[:, 0, None] + 3) + 1"), {2, 33});
+}
+
+TEST_P(BatchInvariance, HoldsWhereAViewMovesTheBatch) {
+  expect_invariant_rows("sum(transpose(x), axes=0)", 4096);
+  expect_invariant_rows("var(transpose(x), axes=0)", 197);
+  expect_invariant_rows("sum(stack([x, x * x, x * 0.3, exp(x), x * 7]), axes=0)", 7);
+}
 
 TEST_P(BatchInvariance, HoldsDownAMiddleAxisAndInAScan) {
   expect_invariant("input x: f32[M, N, K]\ny = sum(x, axes=1)\noutput y", {2, 3000, 12});

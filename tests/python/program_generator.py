@@ -162,7 +162,9 @@ class Program:
 
     def __str__(self):
         inputs = (self.rows | self.weights).items()
-        types = (f"# {name}: {x.dtype}{list(x.shape)}{' with gradient' * x.requires_grad}\n" for name, x in inputs)
+        types = (
+            f"# {name}: {x.dtype}{list(x.shape)}{' with gradient' * x.requires_grad}\n" for name, x in inputs
+        )
         return "".join(types) + self.source()
 
 
@@ -226,7 +228,10 @@ class _Generator:
 
     def _evaluate(self):
         program = replace(self._program, results=[value.name for value in self._values])
-        inputs = [x.detach().clone().requires_grad_(x.requires_grad) for x in (program.rows | program.weights).values()]
+        inputs = [
+            x.detach().clone().requires_grad_(x.requires_grad)
+            for x in (program.rows | program.weights).values()
+        ]
         return dict(zip(program.results, program.function()(*inputs), strict=True)), inputs
 
     def _try_out(self):
@@ -288,5 +293,7 @@ class _Generator:
         if updates_input:
             self._program.lines.append(text)
             return
-        self._program.lines += [f"{result} = {a.name}.clone()", text] if kind is UPDATES else [f"{result} = {text}"]
+        self._program.lines += (
+            [f"{result} = {a.name}.clone()", text] if kind is UPDATES else [f"{result} = {text}"]
+        )
         self._values.append(Value(result, is_exact and kind is not ROUNDED, a.is_state and kind is VIEWS))

@@ -50,14 +50,11 @@ Argument accumulate(const Call& call) {
   return is_float(result.dtype()) ? r.in.round(result) : result;
 }
 
-/// Floats are added in f64: each total builds on the one before, so in f32 it would drift.
 Argument cumulative_sum(const Call& call) {
   const Reduction r(call, Domain::Any);
   const int axis = call.axis(1, r.x.rank());
-  const bool has_floats = is_float(r.x.dtype());
-  const Value terms = cast(r.x, has_floats ? DType::F64 : DType::I64);
-  const Value result = r.x.rank() == 0 ? terms : cumsum(terms, axis);
-  return has_floats ? r.in.round(cast(result, r.x.dtype())) : result;
+  const Value result = r.x.rank() == 0 ? widen(r.x) : cumsum(widen(r.x), axis);
+  return is_float(result.dtype()) ? r.in.round(result) : result;
 }
 
 Argument mean(const Call& call) {

@@ -1,0 +1,53 @@
+"""One value has one set of bits. `generated_test.py` asks the same of random programs."""
+
+import pytest
+import torch
+from comparing import fuse
+from torch.nn import functional
+
+
+def assert_same_bits(a, b):
+    torch.testing.assert_close(a, b, rtol=0, atol=0)
+
+
+def test_an_element_is_divided_alike_alone_and_among_others(device):
+    divide, x = fuse(lambda x: x / 0.73 + 1), torch.randn(256, device=device)
+    assert_same_bits(torch.cat([divide(each.clone()) for each in x.split(1)]), divide(x))
+
+
+def test_a_value_that_is_computed_twice_equals_itself(device):
+    def keeps_the_top(x):
+        y = (x.float() - 3) / 0.7
+        return (y >= y.topk(1).values).any(1)
+
+    assert fuse(keeps_the_top, strict=False)(torch.randn(256, 512, device=device).bfloat16()).all()
+
+
+def test_the_backward_pass_computes_the_forward_s_very_values(device):
+    x = torch.randn(16, 33, device=device).bfloat16().requires_grad_()
+    (slope,) = torch.autograd.grad(fuse(lambda x: (x.float() * 1.7e10).logsumexp(1).sum() / 1.7e10)(x), x)
+    (expected,) = torch.autograd.grad((x.float() * 1.7e10).logsumexp(1).sum() / 1.7e10, x)
+    torch.testing.assert_close(slope, expected)
+
+
+def test_a_cut_that_follows_the_batch_changes_nothing(device):
+    compiled = fuse(lambda a, w, g, b: (a + w) * g + b.cummax(1).values, dynamic=False, strict=False)
+    (a, b), (w, g) = torch.randn(2, 16, 512, device=device), torch.randn(2, 512, device=device)
+    assert_same_bits(compiled(a[:1].clone(), w, g, b[:1].clone()), compiled(a, w, g, b)[:1])
+
+
+def test_one_more_result_changes_nothing(device):
+    x, w, b = torch.randn(3, 64, 512, device=device)
+
+    def results():
+        return x * w + b, x / 3, torch.addcmul(b, x, w), (x.exp() * w).bfloat16()
+
+    assert_same_bits(fuse(lambda: (*results(), x * w, x.exp()))()[:4], fuse(results)())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_channels_last_image_is_normalized_alike_alone_and_among_others(dtype, device):
+    norm = fuse(functional.instance_norm, dynamic=False)
+    x = torch.randn(8, 6, 40, 40, device=device, dtype=dtype).contiguous(memory_format=torch.channels_last)
+    assert_same_bits(norm(x[:1]), norm(x)[:1])
+    assert_same_bits(norm(x.contiguous()), norm(x))
