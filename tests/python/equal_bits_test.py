@@ -2,8 +2,9 @@
 
 import pytest
 import torch
-from comparing import fuse
 from torch.nn import functional
+
+from comparing import fuse
 
 
 def assert_same_bits(a, b):

@@ -146,7 +146,8 @@ class Program:
 
     def source(self):
         body = "".join(f"    {line}\n" for line in self.lines)
-        return f"def program({', '.join([*self.rows, *self.weights])}):\n{body}    return [{', '.join(self.results)}]\n"
+        parameters, results = ", ".join([*self.rows, *self.weights]), ", ".join(self.results)
+        return f"def program({parameters}):\n{body}    return [{results}]\n"
 
     def function(self):
         scope = {"torch": torch, "F": F, "__name__": __name__}

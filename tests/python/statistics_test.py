@@ -2,8 +2,9 @@
 
 import pytest
 import torch
-from comparing import fuse
 from torch.nn import functional
+
+from comparing import fuse
 
 NORMS = {
     "layer": lambda x: functional.layer_norm(x, x.shape[-2:]),
