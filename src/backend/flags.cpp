@@ -37,6 +37,8 @@ constexpr Flag kFlags[] = {
     {Toolchain::Host, "-std=c++17"},
     {Toolchain::Host, "-O2"},
     {Toolchain::Host, kThisProcessor},
+    // Fast math is the default of Intel's compiler, and may be in CXX. This resets the next three.
+    {Toolchain::Host, "-fno-fast-math"},
     {Toolchain::Host, "-ffp-contract=off"},
     {Toolchain::Host, "-fno-math-errno"},
     {Toolchain::Host, "-fno-trapping-math"},  // lets a reciprocal leave a loop that may not need it
@@ -48,8 +50,12 @@ constexpr Flag kFlags[] = {
     {Toolchain::Host, "-pipe"},
     {Toolchain::Host, "-fPIC"},
     {Toolchain::Host, "-shared"},
-    {Toolchain::Host, "-nostdlib"},  // the process has the C library already, and linking it is slow
+    // The process has the C library already, and linking it is slow. This also leaves out the start-up code
+    // that would have a thread flush subnormals to zero.
+    {Toolchain::Host, "-nostdlib"},
     {Toolchain::Host, "-lgcc"},
+
+    {Toolchain::Intel, "-no-intel-lib"},  // or it calls its own memset and math, which the process lacks
 };
 
 }  // namespace

@@ -9,7 +9,12 @@
 
 namespace surefuse::backend {
 
-enum class Toolchain : std::uint8_t { Nvrtc, Hiprtc, Host };
+enum class Toolchain : std::uint8_t {
+  Nvrtc,
+  Hiprtc,
+  Host,
+  Intel,  // what Intel's compiler gets beside the host's
+};
 
 /// All but the GPU's architecture and the files. `version` is NVRTC's, such as 1204 for 12.4.
 ///

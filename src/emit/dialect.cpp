@@ -5,7 +5,7 @@ namespace surefuse::emit {
 const Dialect& dialect_of(const plan::Target& target) {
   if (target.kind == plan::Target::Kind::Cpu) {
     static const Dialect cpu{.extension = ".cpp",
-                             .flags = "-std=c++17 -ffp-contract=off -fno-math-errno",
+                             .flags = "-std=c++17 -fno-fast-math -ffp-contract=off -fno-math-errno",
                              .block_index = "block_index",
                              .unroll = "#pragma GCC unroll",
                              .helpers = HelperLibrary({"cpu", "common"})};

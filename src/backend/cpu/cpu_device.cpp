@@ -72,6 +72,8 @@ class CpuKernel final : public Kernel {
     const TemporaryFolder folder;
     const std::string path = folder / "kernel.so";
     write_file(path, code);
+    // A library that was linked with -ffast-math changes the modes of the thread that loads it.
+    const StandardFloatModes modes;
     library_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
     if (!library_) {
       fail("cannot load kernel {}: {} (if code may not be run from that folder, set TMPDIR to another)",

@@ -55,7 +55,13 @@ class HostCompiler final : public Compiler {
     return version;
   }
 
-  std::vector<std::string> flags(Format format) const override { return flags_for(Toolchain::Host, format); }
+  std::vector<std::string> flags(Format format) const override {
+    std::vector<std::string> flags = flags_for(Toolchain::Host, format);
+    if (version().starts_with("Intel")) {
+      for (std::string& flag : flags_for(Toolchain::Intel, format)) flags.push_back(std::move(flag));
+    }
+    return flags;
+  }
 
   Compiled compile(const std::string& name, const std::string& source, Format format) const override {
     if (format == Format::Source) return {source};

@@ -5,6 +5,9 @@ template <class V, class B, class C> SF_INLINE V fma(V a, B factor, C addend) {
   const V b = broadcast<V>(factor), c = broadcast<V>(addend);
   if constexpr (kSame<V, f32>) return __builtin_fmaf(a, b, c);
   else if constexpr (kSame<V, f64>) return __builtin_fma(a, b, c);
+#if __has_builtin(__builtin_elementwise_fma)
+  else return __builtin_elementwise_fma(a, b, c);
+#else
 #if defined(__AVX512F__)
   else if constexpr (sizeof(V) == 64 && kIsWide<V>) return __builtin_ia32_vfmaddpd512_mask(a, b, c, 0xff, 4);
   else if constexpr (sizeof(V) == 64) return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
@@ -23,6 +26,7 @@ template <class V, class B, class C> SF_INLINE V fma(V a, B factor, C addend) {
   }
 #endif
   else return build<V>([&](int j) { return fma(a[j], b[j], c[j]); });
+#endif
 }
 
 //: SF_INSTRUCTION

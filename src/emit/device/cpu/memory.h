@@ -21,15 +21,15 @@ template <class T, class P> SF_INLINE void store_register(T* to, P x) {
 //: store_pair
 // AVX2 narrows two registers at once, within each of their halves.
 template <class T, class P> SF_INLINE void store_pair(T* to, P a, P b) {
-#if defined(__AVX2__)
+#if defined(__AVX2__) && __has_builtin(__builtin_ia32_packusdw256)
   if constexpr (sizeof(P) == 32 && sizeof(T) < 4) {
     using Quads = Native<i64, 4>;
     const Quads mixed =
         Quads(T(-1) < 0 ? __builtin_ia32_packssdw256(a, b) : __builtin_ia32_packusdw256(a, b));
-    const auto halves = Native<i16, 16>(__builtin_shufflevector(mixed, mixed, 0, 2, 1, 3));
-    if constexpr (sizeof(T) == 2) return void(__builtin_memcpy(to, &halves, sizeof halves));
-    const Native<i16, 8> low = __builtin_shufflevector(halves, halves, 0, 1, 2, 3, 4, 5, 6, 7);
-    const Native<i16, 8> high = __builtin_shufflevector(halves, halves, 8, 9, 10, 11, 12, 13, 14, 15);
+    const Quads ordered = shuffle<0, 2, 1, 3>(mixed, mixed);
+    if constexpr (sizeof(T) == 2) return void(__builtin_memcpy(to, &ordered, sizeof ordered));
+    const auto low = Native<i16, 8>(shuffle<0, 1>(ordered, ordered));
+    const auto high = Native<i16, 8>(shuffle<2, 3>(ordered, ordered));
     const auto bytes =
         T(-1) < 0 ? __builtin_ia32_packsswb128(low, high) : __builtin_ia32_packuswb128(low, high);
     return void(__builtin_memcpy(to, &bytes, sizeof bytes));
@@ -130,7 +130,7 @@ template <class T, class P> SF_INLINE void store_lanes(T* to, P x, u16 bits, Mas
                 : "+m"(memory)
                 : "v"(x), "Yk"(bits));
 }
-#elif defined(__AVX2__)
+#elif defined(__AVX2__) && __has_builtin(__builtin_ia32_maskloadd256)
 template <class P, class T> constexpr bool kMasks = sizeof(P) == 32 && sizeof(T) >= 4;
 template <class P, class T> SF_INLINE P load_lanes(const T* from, u16, Mask<P> on) {
   return P(__builtin_ia32_maskloadd256(reinterpret_cast<const Native<i32, 8>*>(from), Native<i32, 8>(on)));

@@ -1,7 +1,22 @@
-// Vectors on a CPU, in the extensions of GCC and Clang.
+// Vectors on a CPU, in the extensions of GCC and Clang. Clang retires x86 built-ins from release to release,
+// so each is asked for, and has a general form to fall back on.
 //
 // A part is at most one register, since GCC keeps wider vectors in memory and compares them lane by lane.
 // Elements of under 32 bits are extended to i32 lanes, and a true bool is -1 there.
+
+//: run_block
+// Fast math would reorder sums, and drop the tests for NaN.
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || (defined(__GCC_IEC_559) && __GCC_IEC_559 == 0)
+#error "This kernel gives wrong results under fast math. Compile it with -fno-fast-math."
+#elif defined(__clang__) && defined(__x86_64__)
+// No macro tells of the lesser kinds, such as Intel's default, but this pragma is an error under them.
+#pragma float_control(except, on, push)  // fast math is on: compile with -fno-fast-math
+#pragma float_control(pop)
+#if __has_warning("-Wnan-infinity-disabled")
+#pragma clang diagnostic error "-Wnan-infinity-disabled"
+static_assert(__builtin_isnan(__builtin_nanf("")) && __builtin_isinf(__builtin_inff()));
+#endif
+#endif
 
 //: SF_INLINE
 #define SF_INLINE inline __attribute__((always_inline))
@@ -93,6 +108,18 @@ template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
         [&](int p) { return build<P>([&](int j) { return to_lane(T(f(p * kLanes<P> + j))); }); });
 }
 
+//: shuffle
+// Lanes `J` of two registers in a row.
+template <int... J, class V> SF_INLINE auto shuffle(V a, V b) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(a, b, J...);
+#else  // GCC 11's own cannot change the length
+  constexpr int K = sizeof a / sizeof a[0];
+  if constexpr (sizeof...(J) == K) return __builtin_shuffle(a, b, decltype(a == b){J...});
+  else return Native<Element<V>, sizeof...(J)>{(J < K ? a : b)[J % K]...};
+#endif
+}
+
 //: window
 // Lanes `first` to `first + K` of two registers in a row.
 template <int first, class V, int... J> SF_INLINE auto window(V a, V b, Parts<int, J...>*) {
@@ -104,7 +131,7 @@ template <int first, class V, int... J> SF_INLINE auto window(V a, V b, Parts<in
     asm("" : "+w"(a));
 #endif
   }
-  return __builtin_shufflevector(a, b, (first + J)...);
+  return shuffle<(first + J)...>(a, b);
 }
 template <int first, int K, class V> SF_INLINE Native<Element<V>, K> window(V a, V b) {
   if constexpr (K == 1) return a[first];
@@ -166,13 +193,13 @@ SF_INLINE Parts<P, I...> where(Parts<M, J...> condition, Parts<P, I...> a, B b) 
 template <class V> SF_INLINE u64 lane_bits(V mask) {
   constexpr int K = kLanes<V> / 2;
   if constexpr (K == 0) return mask & 1;
-#if defined(__AVX512DQ__)
+#if defined(__AVX512DQ__) && __has_builtin(__builtin_ia32_cvtd2mask512)
   else if constexpr (sizeof(V) == 64) return u16(__builtin_ia32_cvtd2mask512(mask));
 #endif
-#if defined(__AVX__)
+#if defined(__AVX__) && __has_builtin(__builtin_ia32_movmskps256)
   else if constexpr (sizeof(V) == 32) return __builtin_ia32_movmskps256(reinterpret<Native<f32, 8>>(mask));
 #endif
-#if defined(__SSE__)
+#if defined(__SSE__) && __has_builtin(__builtin_ia32_movmskps)
   else if constexpr (sizeof(V) == 16) return __builtin_ia32_movmskps(reinterpret<Native<f32, 4>>(mask));
 #endif
   else return lane_bits(window<0, K>(mask, mask)) | lane_bits(window<K, K>(mask, mask)) << K;
@@ -202,7 +229,7 @@ template <class T> SF_INLINE T parameter(const void* parameters, int offset) {
 
 //: transpose
 template <int first, class V, int... J> SF_INLINE V interleave(V a, V b, Parts<int, J...>*) {
-  return __builtin_shufflevector(a, b, (first + J / 2 + J % 2 * kLanes<V>)...);
+  return shuffle<(first + J / 2 + J % 2 * kLanes<V>)...>(a, b);
 }
 // A square of registers at a time: interleaving its two halves, once for each bit of a lane's number.
 template <class P, int... I, int N> SF_INLINE void transpose(Parts<P, I...> (&rows)[N]) {
