@@ -83,6 +83,14 @@ Guards Coordinates::open_guards(fuse::AxisSet axes) const {
   return open;
 }
 
+Guards Coordinates::unit_guards() const {
+  Guards open;
+  for (const Guard& guard : guards_) {
+    if (guard.assumed_at == 0 && tree_[guard.axis].roots == 0) open.push_back(guard.condition);
+  }
+  return open;
+}
+
 int Coordinates::least_depth(fuse::AxisSet axes) const {
   int depth = 0;
   for (const Guard& guard : guards_) {

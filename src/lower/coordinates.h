@@ -32,6 +32,8 @@ class Coordinates {
   const std::vector<Guard>& guards() const { return guards_; }
   /// What a value that varies along these logical axes has to check.
   Guards open_guards(fuse::AxisSet axes) const;
+  /// The same for the loops over no axis at all, which still overshoot if they are split.
+  Guards unit_guards() const;
   /// How far out such a value can be computed without losing a check that was made for it.
   int least_depth(fuse::AxisSet axes) const;
 

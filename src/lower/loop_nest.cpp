@@ -147,11 +147,7 @@ class NestBuilder {
 
   void store(NodeId stage, const Coordinates& at, Values& values, Value value) {
     Guards conditions = context_.is_first_copy(stage);
-    // A loop over no axis at all still overshoots if it is split.
-    for (const Guard& guard : at.guards()) {
-      if (guard.assumed_at == 0 && context_.schedule.tree[guard.axis].roots == 0)
-        conditions.push_back(guard.condition);
-    }
+    for (Expr& guard : at.unit_guards()) conditions.push_back(std::move(guard));
     const int lanes = context_.lanes_of(context_.schedule.placements[stage].loops);
     const fuse::Node& node = group_[stage];
     const Address address = values.address(node, conditions, lanes);

@@ -156,8 +156,11 @@ Value Values::evaluate(const fuse::Node& node) {
       const Value inside = indexer_.mask(guards_of(node, false));
       return inside == kNone ? builder_.integer(DType::Bool, 1) : inside;
     }
-    case Kind::Load:
-      return context_.load(sources_.arguments[node.number], address(node, {}), at_.least_depth(node.axes));
+    case Kind::Load: {
+      // Only the thread that will overwrite an element may read it.
+      const Guards owns = context_.group.arguments[node.number].aliased ? at_.unit_guards() : Guards();
+      return context_.load(sources_.arguments[node.number], address(node, owns), at_.least_depth(node.axes));
+    }
     case Kind::CheckIndex: return check_index(node);
     case Kind::Check: return check(node, use(node.operands[0]), static_cast<graph::Fault>(node.number));
     case Kind::Result: return read(node.operands[0], node.number);

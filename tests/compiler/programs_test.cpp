@@ -203,6 +203,17 @@ TEST_P(Programs, AnUpdateInPlaceReadsBeforeItWrites) {
   }
 }
 
+TEST_P(Programs, NoOtherThreadReadsWhatOneUpdatesInPlace) {
+  for (const char* program :
+       {"input x: f32[]\ny = x + 1\noutput y", "input x: i8[1, 1]\ny = x + 1\noutput y",
+        "input x: f32[]\ninput w: f32[9000]\ny = x + 1\nz = w * y\noutput y, z",
+        "input x: f32[300]\ninput w: f32[90, 300]\ny = x + 1\nz = w * x\noutput y, z",
+        "input x: f32[90, 1]\ninput w: f32[90, 300]\ny = exp(x)\nz = w * y\noutput z, y",
+        "input x: f32[70, 70]\ninput w: f32[70, 70]\ny = x + transpose(w)\noutput y"}) {
+    EXPECT_TRUE(verifies(shared_device(), program, {.in_place = {{"y", "x"}}})) << program;
+  }
+}
+
 TEST_P(Programs, AnIndexOutOfRangeIsAnErrorAndNoStrayAccess) {
   if (GetParam() != "cpu" && GetParam() != "sim")
     GTEST_SKIP() << "a trap would end this process's use of the GPU";
