@@ -25,19 +25,21 @@ def name_of(place: Place) -> str:
 
 @functools.cache
 def load_nvrtc() -> None:
-    """Loads the NVRTC of PyTorch or of the `cuda` extra, where the compiler will find it open."""
+    """Loads the NVRTC of PyTorch and of the `cuda` extra, one of each major version.
+
+    The compiler finds them open, and takes one whose code the driver accepts.
+    """
     if os.environ.get("SUREFUSE_NVRTC"):
         return
-    # Kernels from another major version than PyTorch's may be too new for the driver.
-    torch_cuda = getattr(getattr(sys.modules.get("torch"), "version", None), "cuda", None)
-    pattern = f"nvidia/*/lib/libnvrtc.so.{torch_cuda.split('.')[0] if torch_cuda else '1[23]'}"
+    libraries: dict[str, Path] = {}
     for folder in sys.path:
-        for library in sorted(Path(folder).glob(pattern)):
-            # NVRTC opens its built-ins by name, and the loader does not look in this folder.
-            for builtins in library.parent.glob("libnvrtc-builtins.so.*"):
-                ctypes.CDLL(str(builtins))
-            ctypes.CDLL(str(library))
-            return
+        for library in sorted(Path(folder).glob("nvidia/*/lib/libnvrtc.so.1[23]")):
+            libraries.setdefault(library.name, library)
+    for library in libraries.values():
+        # NVRTC opens its built-ins by name, and the loader does not look in this folder.
+        for builtins in library.parent.glob("libnvrtc-builtins.so.*"):
+            ctypes.CDLL(str(builtins))
+        ctypes.CDLL(str(library))
 
 
 @functools.cache

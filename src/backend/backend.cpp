@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu_device.h"
 #include "backend/cuda/cuda_device.h"
+#include "backend/cuda/gpu_target.h"
 #include "backend/hip/hip_device.h"
 #include "backend/sim/sim_device.h"
 #include "support/error.h"
@@ -18,34 +19,27 @@ int parse_ordinal(std::string_view text) {
   return ordinal;
 }
 
+/// An AMD GPU that is no known target, such as one in a laptop's processor, must be asked for.
 std::shared_ptr<Device> open_hip_or_cpu_device() {
   try {
-    return open_hip_device(hip::open_runtime(), 0);
+    std::shared_ptr<Device> device = open_hip_device(hip::open_runtime(), 0);
+    return plan::is_known_target(device->target().name) ? device : open_cpu_device();
   } catch (const Error&) {
     return open_cpu_device();
   }
 }
 
-/// A GPU that is no target of ours, such as an old one or one in a laptop's processor, counts as none.
+/// An NVIDIA GPU that is no known target counts only if there is a compiler for it.
 std::shared_ptr<Device> open_default_device() {
   cuda::Driver driver;
   try {
     driver = cuda::open_driver();
-    target_of_gpu(driver, 0);
+    const plan::Target target = plan::infer_target(cuda::architecture_of(driver, cuda::find_gpu(driver, 0)));
+    if (!plan::is_known_target(target.name)) open_compiler(target);
   } catch (const Error&) {
     return open_hip_or_cpu_device();
   }
   return open_cuda_device(driver, 0);
-}
-
-DeviceStatus survey(const std::string& name) {
-  try {
-    const std::shared_ptr<Device> device = open_device(name);
-    const std::string compiler = open_compiler(device->target())->version();
-    return {name, true, formatted("{}; compiler: {}", device->description(), compiler)};
-  } catch (const Error& error) {
-    return {name, false, error.what()};
-  }
 }
 
 }  // namespace
@@ -64,10 +58,6 @@ std::shared_ptr<Device> open_device(std::string_view name) {
     return open_hip_device(hip::open_runtime(), ordinal);
   }
   fail("unknown device '{}'; the devices are cpu, cuda, cuda:N, hip, hip:N, sim and sim:TARGET", name);
-}
-
-std::vector<DeviceStatus> survey_devices() {
-  return {survey("cpu"), survey("cuda"), survey("hip"), survey("sim")};
 }
 
 }  // namespace surefuse::backend

@@ -91,8 +91,9 @@ class Device {
   /// for one device runs on another that has every bit too.
   virtual std::vector<std::uint64_t> features() const { return {}; }
 
-  /// What `load` takes.
+  /// What to compile for `load`.
   virtual Format format() const = 0;
+  virtual bool loads(Format other) const { return other == format(); }
   virtual std::unique_ptr<Kernel> load(const Entry& entry, const std::string& code) = 0;
 
   /// Both are ordered on the stream, and may be captured with it. See `Memory`.
@@ -136,14 +137,5 @@ class Memory {
 /// "cpu", "cuda", "cuda:1", "hip", "hip:1", "sim" or "sim:sm_80"; with no name, a GPU if there is one and
 /// otherwise the CPU. Throws an `Error` that says what is missing and how to get it.
 std::shared_ptr<Device> open_device(std::string_view name = {});
-
-struct DeviceStatus {
-  std::string name;
-  bool works = false;
-  std::string detail;  // the model and the compiler, or else what is missing and how to get it
-};
-
-/// Tries each kind of device with its compiler.
-std::vector<DeviceStatus> survey_devices();
 
 }  // namespace surefuse::backend

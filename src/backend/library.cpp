@@ -50,25 +50,34 @@ std::vector<std::string> entries_starting_with(const std::string& folder, std::s
   return paths;
 }
 
-std::optional<std::string> find_library(const LibraryPlaces& places) {
+void search_library(const LibraryPlaces& places, const std::function<bool(const std::string&)>& takes) {
   if (auto path = places.variable != nullptr ? environment_variable(places.variable) : std::nullopt) {
     if (!is_file(*path))
       fail("cannot find the {} library '{}' that {} names", places.title, *path, places.variable);
-    return path;
+    takes(*path);
+    return;
   }
   for (const int mode : {kOpenMode | RTLD_NOLOAD, kOpenMode}) {
     for (const char* name : places.names) {
-      if (dlopen(name, mode) != nullptr) return name;
+      if (dlopen(name, mode) != nullptr && takes(name)) return;
     }
   }
   for (const std::string& prefix : installation_prefixes(places)) {
     for (const std::string& folder : library_folders(places, prefix)) {
       for (const char* name : places.names) {
-        if (std::string path = formatted("{}/{}", folder, name); is_file(path)) return path;
+        if (const std::string path = formatted("{}/{}", folder, name); is_file(path) && takes(path)) return;
       }
     }
   }
-  return std::nullopt;
+}
+
+std::optional<std::string> find_library(const LibraryPlaces& places) {
+  std::optional<std::string> first;
+  search_library(places, [&](const std::string& path) {
+    first = path;
+    return true;
+  });
+  return first;
 }
 
 void* open_library(const std::string& path, std::string_view title) {

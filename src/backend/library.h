@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,8 +25,12 @@ struct LibraryPlaces {
   std::vector<const char*> wheel_folders;  // below a Python environment's packages
 };
 
-/// What to give `open_library`: the file that the variable names, or else the first that is already in the
-/// process, on the loader's path, in the toolkit or in a Python environment.
+/// Offers `takes` what could be given to `open_library`, until it returns true: only the file that the
+/// variable names, or else those already in the process, on the loader's path, in the toolkit and in Python
+/// environments.
+void search_library(const LibraryPlaces& places, const std::function<bool(const std::string&)>& takes);
+
+/// The first of those.
 std::optional<std::string> find_library(const LibraryPlaces& places);
 
 /// It stays loaded. Throws an `Error` with the loader's reason.

@@ -98,7 +98,7 @@ Outcome judge(const runtime::Replay& replay, const DumpedLaunch& launch) {
 Status replay(const Options& options, const Console& console) {
   const DumpedLaunch launch = choose_launch(options, console);
   const std::shared_ptr<backend::Device> device =
-      choose_device(options.device, plan::find_target(launch.target));
+      choose_device(options.device, plan::infer_target(launch.target));
   const std::optional<std::string> with = options.with.empty() ? std::nullopt : std::optional(options.with);
   Progress progress(console);
   progress.show("compiling and running");

@@ -77,7 +77,7 @@ class ProgramLowering {
     LoopNest nest = build_loop_nest(schedule, *loops, mapping, target_, math_);
     ir::Kernel kernel = insert_barriers(std::move(nest.kernel));
     if (target_.starts_early) kernel = overlap_launches(std::move(kernel), schedule.group);
-    kernel.name = kernel_name(schedule.group, identity);
+    kernel.name = kernel_name(schedule.group, identity + partition_variant(schedule, target_));
     kernel.comments = {formatted("Scheduled as: {}.", schedule.scheduler),
                        formatted("Sizes: {}.", schedule::describe(schedule.group, schedule.sizes()))};
     verify(kernel);

@@ -114,6 +114,11 @@ class Mapper {
   Mapping mapping_;
 };
 
+/// A cluster that is too large for a whole GPU is the schedule's mistake, which mapping reports.
+bool lacks_cluster(const plan::Target& target, std::int64_t blocks) {
+  return target.max_cluster == 1 || (target.partitioned && blocks > target.max_cluster);
+}
+
 }  // namespace
 
 int Mapping::thread_bits(NodeId stage) const {
@@ -127,14 +132,28 @@ Schedule adapt_to_target(Schedule schedule, const plan::Target& target) {
   for (schedule::Placement& placement : schedule.placements) {
     if (!target.is_gpu()) placement.memory = Memory::Registers;
     for (Loop& loop : placement.loops) {
-      const bool is_missing = (loop.parallel == Parallel::Thread && !target.is_gpu()) ||
-                              (loop.parallel == Parallel::Cluster && target.max_cluster == 1);
+      const bool is_missing =
+          (loop.parallel == Parallel::Thread && !target.is_gpu()) ||
+          (loop.parallel == Parallel::Cluster && lacks_cluster(target, schedule.tree[loop.axis].limit));
       if (is_missing)
         loop = {loop.axis, Parallel::Serial, loop.takes_folded_results() ? Role::Chunk : Role::Lane, 1,
                 loop.parallel};
     }
   }
   return schedule;
+}
+
+std::string partition_variant(const Schedule& schedule, const plan::Target& target) {
+  // The automatic schedulers give a cluster only the chunks of a row.
+  const auto may_differ = [&](const Loop& loop) {
+    if (schedule.is_by_hand) return loop.stands_for == Parallel::Cluster;
+    return loop.role == schedule::Role::Chunk && loop.parallel != Parallel::Block;
+  };
+  for (const schedule::Placement& placement : schedule.placements) {
+    if (target.partitioned && std::any_of(placement.loops.begin(), placement.loops.end(), may_differ))
+      return formatted(" clusters of {}", target.max_cluster);
+  }
+  return "";
 }
 
 Mapping map_to_hardware(const Schedule& schedule, const LoopTree& loops, const plan::Target& target) {

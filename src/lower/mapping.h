@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <vector>
 
 #include "plan/target.h"
@@ -40,6 +41,10 @@ struct Mapping {
 
 /// Turns the loops that the target cannot run in parallel into serial ones, with the same results.
 Schedule adapt_to_target(Schedule schedule, const plan::Target& target);
+
+/// What tells the kernel of an adapted schedule from the one that a whole GPU would get. It is empty if they
+/// cannot differ.
+std::string partition_variant(const Schedule& schedule, const plan::Target& target);
 
 /// Throws an `Error` if a hand-written schedule does not fit the target.
 Mapping map_to_hardware(const Schedule& schedule, const schedule::LoopTree& loops,

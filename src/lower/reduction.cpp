@@ -1,6 +1,7 @@
 #include "lower/reduction.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "lower/prefix.h"
 #include "support/integers.h"
@@ -48,7 +49,11 @@ Reduction::Level Reduction::make_level(int begin, int end) const {
       if (i >= begin) level.kept.push_back(loop);
     } else if (i < end) {
       if (is_thread) level.fold.threads.push_back({field, context_.limit_of(loop)});
-      if (loop.is_sequential() && loop.keeps_iterations_apart()) level.apart.push_back(loop);
+      if (loop.stands_for == Parallel::Cluster && context_.target.partitioned && !level.fold.cluster_first) {
+        level.block = loop;
+      } else if (loop.is_sequential() && loop.keeps_iterations_apart()) {
+        level.apart.push_back(loop);
+      }
       level.has_steps = level.has_steps || !loop.keeps_iterations_apart();
       level.fold.cluster = level.fold.cluster || loop.parallel == Parallel::Cluster;
       level.fold.vector = level.fold.vector || loop.parallel == Parallel::Vectorize;
@@ -99,6 +104,7 @@ void Reduction::open(int depth) {
   Level* level = level_at(depth);
   if (level == nullptr) return;
   Nest dimensions = level->apart;
+  if (level->block) dimensions.push_back(*level->block);
   dimensions.insert(dimensions.end(), level->kept.begin(), level->kept.end());
   const StageBuffer& accumulators =
       level->accumulators.emplace(context_, stage_, dimensions, accumulator_types(*level), Memory::Registers);
@@ -148,23 +154,44 @@ void Reduction::fold_accumulators(const Level& level) const {
   }
 }
 
-void Reduction::close_together(const std::vector<Reduction*>& reductions, int depth, const Coordinates& at,
-                               const Deliver& deliver) {
+/// Folds the threads of each block that this one stands for, which is mostly just itself, and then the
+/// blocks.
+State Reduction::fold_blocks(const std::vector<Reduction*>& reductions, int depth, const Coordinates& at) {
   Context& context = reductions.front()->context_;
-  std::vector<NodeId> stages;
-  for (Reduction* reduction : reductions) {
-    stages.push_back(reduction->stage_);
-    reduction->fold_accumulators(*reduction->level_at(depth));
-  }
   const Level& model = *reductions.front()->level_at(depth);
-  context.enter(stages.front(), model.kept, at, [&](const Coordinates& inside) {
+  std::vector<NodeId> stages;
+  stages.reserve(reductions.size());
+  for (const Reduction* reduction : reductions) stages.push_back(reduction->stage_);
+  const Reducer reducer(context, stages);
+
+  std::vector<State> blocks(model.block ? context.limit_of(*model.block) : 1);
+  for (std::int64_t block = 0; block < std::ssize(blocks); ++block) {
+    Coordinates inside = at;
+    if (model.block) inside.bind(model.block->axis, block, false);
     State joint;
     for (Reduction* reduction : reductions) {
       const Level& level = *reduction->level_at(depth);
       const State own = level.accumulators->get(level.accumulators->index(inside, std::ssize(level.apart)));
       joint.insert(joint.end(), own.begin(), own.end());
     }
-    joint = fold_states(context, Reducer(context, stages), model.fold, joint);
+    blocks[block] = fold_states(context, reducer, model.fold, joint);
+  }
+  while (blocks.size() > 1) {
+    const std::size_t half = std::bit_floor(blocks.size() - 1);
+    for (std::size_t i = half; i < blocks.size(); ++i)
+      blocks[i - half] = reducer.merge(blocks[i - half], blocks[i]);
+    blocks.resize(half);
+  }
+  return blocks.front();
+}
+
+void Reduction::close_together(const std::vector<Reduction*>& reductions, int depth, const Coordinates& at,
+                               const Deliver& deliver) {
+  Context& context = reductions.front()->context_;
+  for (Reduction* reduction : reductions) reduction->fold_accumulators(*reduction->level_at(depth));
+  const Level& model = *reductions.front()->level_at(depth);
+  context.enter(reductions.front()->stage_, model.kept, at, [&](const Coordinates& inside) {
+    State joint = fold_blocks(reductions, depth, inside);
 
     auto next = joint.begin();
     for (Reduction* reduction : reductions) {
@@ -189,7 +216,9 @@ void Reduction::close(std::vector<Reduction*> reductions, int depth, const Coord
   while (!reductions.empty()) {
     const Level& model = *reductions.front()->level_at(depth);
     auto others = std::stable_partition(reductions.begin(), reductions.end(), [&](Reduction* each) {
-      return each->level_at(depth)->fold == model.fold && same_loops(each->level_at(depth)->kept, model.kept);
+      const Level& level = *each->level_at(depth);
+      return level.fold == model.fold && level.block.has_value() == model.block.has_value() &&
+             same_loops(level.kept, model.kept);
     });
     std::int64_t bytes = 0;
     others = std::find_if(reductions.begin() + 1, others, [&](Reduction* each) {

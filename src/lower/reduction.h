@@ -35,6 +35,8 @@ class Reduction {
     int depth = 0;
     Nest apart;  // sequential and reduced, with an accumulator for each iteration
     Nest kept;
+    /// As one of `apart`, but folded after the threads, as is the cluster that it stands for on a whole GPU.
+    std::optional<Loop> block;
     bool has_steps = false;
     Fold fold;
     std::optional<StageBuffer> accumulators;
@@ -46,6 +48,7 @@ class Reduction {
   std::int64_t most_fold_bytes(int depth);
   bool unrolls(const Level& level) const;
   void fold_accumulators(const Level& level) const;
+  static State fold_blocks(const std::vector<Reduction*>& reductions, int depth, const Coordinates& at);
   static void close_together(const std::vector<Reduction*>& reductions, int depth, const Coordinates& at,
                              const Deliver& deliver);
 

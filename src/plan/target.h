@@ -19,11 +19,20 @@ struct Target {
   bool starts_early = false;      // a kernel can begin before the one ahead of it has ended
   bool packs_halves = false;      // one instruction adds or multiplies two 16-bit floats
   bool simulated = false;         // a HIP target whose kernels go to the simulator, and so to PTX
+  bool partitioned = false;       // a part of a GPU, whose `max_cluster` is under its architecture's
 
   bool is_gpu() const { return kind != Kind::Cpu; }
 };
 
+/// The 90 of "sm_90"; 0 for other names.
+int capability_of(std::string_view name);
+
+bool is_known_target(std::string_view name);
+
 /// Throws an `Error` that lists the known targets if there is none of this name.
 Target find_target(std::string_view name);
+
+/// The same, but any other GPU's architecture is taken too, with limits that all of its generation have.
+Target infer_target(std::string_view name);
 
 }  // namespace surefuse::plan

@@ -136,12 +136,15 @@ TEST(CudaCompiler, PassesOnTheCompilersComplaint) {
       AllOf(HasSubstr("f.cu(2)"), HasSubstr("undeclared_name")));
 }
 
-TEST(CudaCompiler, RefusesAnArchitectureThatNvrtcLacks) {
+TEST(CudaCompiler, TakesTheNearestArchitectureThatNvrtcKnows) {
   SUREFUSE_NEEDS_NVRTC();
-  EXPECT_THAT(error_of([] {
-                open_compiler({plan::Target::Kind::Cuda, "sm_999"});
-              }),
-              HasSubstr("cannot compile for sm_999"));
+  EXPECT_THAT(open_compiler(plan::infer_target("sm_95"))->flags(Format::Binary),
+              Contains("--gpu-architecture=sm_90"));
+  const auto far_ahead = open_compiler(plan::infer_target("sm_999"));
+  EXPECT_THAT(far_ahead->compile("f", kCudaSource, Format::Ptx).code, HasSubstr(".entry f"));
+  EXPECT_THAT(error_of([&] { far_ahead->compile("f", kCudaSource, Format::Binary); }),
+              HasSubstr("cannot compile for sm_999, except to PTX"));
+  EXPECT_THAT(error_of([] { open_compiler(plan::infer_target("sm_20")); }), HasSubstr("too old for it"));
 }
 
 TEST(Nvrtc, NamesALibraryThatIsMissingOrBroken) {

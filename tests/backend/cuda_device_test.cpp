@@ -3,10 +3,13 @@
 
 #include <gmock/gmock.h>
 
+#include <map>
 #include <set>
 #include <utility>
 
+#include "backend/cuda/gpu_target.h"
 #include "support/error.h"
+#include "testing/devices.h"
 #include "testing/errors.h"
 
 namespace surefuse::backend::cuda {
@@ -30,6 +33,8 @@ struct Record {
   std::vector<CUctx_st*> contexts{handle<CUctx_st>(7)};  // the caller's own is current
   int capture_mode = 0;
   bool has_pools = true;
+  int capability = 90;
+  int largest_cluster = 8;
   std::string failing;
   std::vector<std::string> calls;
   std::set<std::string> without_context;
@@ -80,8 +85,16 @@ Driver stand_in() {
   driver.cuDeviceGetCount = [](int* count) { return give(count, 2); };
   driver.cuDeviceGet = [](int* device, int ordinal) { return give(device, ordinal); };
   driver.cuDeviceGetAttribute = [](int* value, int which, int) {
-    return give(value,
-                which == kDeviceCapabilityMajor ? 9 : which == kDeviceHasMemoryPools && record.has_pools);
+    const std::map<int, int> attributes{{kDeviceCapabilityMajor, record.capability / 10},
+                                        {kDeviceCapabilityMinor, record.capability % 10},
+                                        {kDeviceMostSharedBytes, 96 << 10},
+                                        {kDeviceHasMemoryPools, record.has_pools},
+                                        {kDeviceHasClusters, record.largest_cluster > 0}};
+    return give(value, attributes.at(which));
+  };
+  driver.cuOccupancyMaxPotentialClusterSize = [](int* blocks, CUfunc_st*, const LaunchConfiguration*) {
+    *blocks = record.largest_cluster;
+    return note("cuOccupancyMaxPotentialClusterSize");
   };
   driver.cuDevicePrimaryCtxRetain = [](CUctx_st** context, int device) {
     return give(context, handle<CUctx_st>(100 + device));
@@ -119,6 +132,37 @@ class StandInDriver : public ::testing::Test {
     return device;
   }
 };
+
+TEST_F(StandInDriver, TakesTheLimitsOfAnUnknownGpuFromTheDriver) {
+  for (const int capability : {70, 88, 990}) {
+    record.capability = capability;
+    const plan::Target target = open()->target();
+    EXPECT_EQ(target.name, formatted("sm_{}", capability));
+    EXPECT_EQ(target.shared_bytes, 96 << 10);
+    EXPECT_EQ(target.copies_async, capability > 70);
+    EXPECT_EQ(target.max_cluster, capability == 990 ? 8 : 1);
+  }
+}
+
+TEST_F(StandInDriver, GivesTheDriverPtxWhenNoBinaryWouldRun) {
+  SUREFUSE_NEEDS_NVRTC();
+  record.capability = 95;
+  EXPECT_EQ(open()->format(), Format::Binary);
+  record.capability = 990;
+  EXPECT_EQ(open()->format(), Format::Ptx);
+}
+
+TEST_F(StandInDriver, AsksHowLargeAClusterItCanLaunch) {
+  for (const auto& [told, taken] : {std::pair(16, 8), {8, 8}, {7, 4}, {2, 2}, {0, 1}}) {
+    record.largest_cluster = told;
+    const plan::Target target = open()->target();
+    EXPECT_EQ(target.max_cluster, taken);
+    EXPECT_EQ(target.partitioned, taken < 8);
+  }
+  record.largest_cluster = 2;
+  record.failing = "cuOccupancyMaxPotentialClusterSize";
+  EXPECT_EQ(open()->target().max_cluster, 8);
+}
 
 TEST_F(StandInDriver, LaunchesWithTheEntrysGeometryOnTheCallersStream) {
   const auto kernel = open()->load({"f", 128, 4096}, "code");
@@ -172,14 +216,11 @@ TEST_F(StandInDriver, EndsACaptureWhoseWorkFails) {
   EXPECT_THAT(record.calls, AllOf(Contains("cuStreamEndCapture"), Contains("cuStreamDestroy")));
 }
 
-TEST_F(StandInDriver, KnowsAGpuThatIsTooOldWithoutMakingAContext) {
+TEST_F(StandInDriver, KnowsAGpusArchitectureWithoutMakingAContext) {
+  record.capability = 61;
   Driver old = stand_in();
-  old.cuDeviceGetAttribute = [](int* value, int which, int) {
-    return give(value, which == kDeviceCapabilityMajor ? 6 : 1);
-  };
-  old.cuDevicePrimaryCtxRetain = [](CUctx_st**, int) { return kErrorLaunchFailed; };
-  EXPECT_THAT(error_of([&] { open_cuda_device(old, 1); }),
-              HasSubstr("the GPU cuda:1 is not supported: unknown target 'sm_61'"));
+  old.cuDevicePrimaryCtxRetain = nullptr;
+  EXPECT_EQ(architecture_of(old, find_gpu(old, 1)), "sm_61");
 }
 
 TEST_F(StandInDriver, SaysWhatFailedAndWhy) {

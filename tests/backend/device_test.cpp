@@ -132,6 +132,19 @@ TEST_P(CudaDevice, LaunchesTheClustersThatAKernelAsksFor) {
   EXPECT_THAT(y, ElementsAre(0, 1, 0, 1));
 }
 
+TEST_P(CudaDevice, LaunchesTheLargestClusterThatItsTargetAllows) {
+  const int blocks = device().target().max_cluster;
+  if (blocks < 2) GTEST_SKIP() << "this GPU has no clusters";
+  std::vector<int> y(blocks);
+  load(device(), "int* y", R"(asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(y[block]));)", {"f"},
+       formatted("__cluster_dims__({})", blocks))
+      .run(blocks, {out(y)});
+  EXPECT_EQ(y.back(), blocks - 1);
+  if (blocks < 8) {
+    EXPECT_THAT(device().description(), HasSubstr("MIG"));
+  }
+}
+
 TEST_P(CudaDevice, RefusesMoreBlocksThanAGridHolds) {
   std::vector<int> y(1);
   EXPECT_THAT(error_of([&] { load(device(), "int* y", "*y = block;").run(std::int64_t{1} << 32, {out(y)}); }),
@@ -241,9 +254,6 @@ TEST(OpenDevice, NamesWhatIsWrongWithAName) {
 TEST(OpenDevice, TakesAGpuIfThereIsOne) {
   const bool has_gpu = test::device_names().back() == "cuda";
   EXPECT_EQ(open_device()->name(), has_gpu ? "cuda:0" : "cpu");
-  const std::vector<DeviceStatus> survey = survey_devices();
-  EXPECT_TRUE(survey[0].works) << survey[0].detail;
-  EXPECT_THAT(survey[1].detail, HasSubstr(has_gpu ? "NVRTC" : "NVIDIA driver"));
 }
 
 }  // namespace

@@ -75,7 +75,7 @@ std::vector<backend::Compiled> compile(const std::string& source, const Dims& di
   const graph::Program program = text::parse(source);
   graph::SymbolBinder binder(program);
   for (const auto& [symbol, value] : dims) binder.set(symbol, value);
-  const plan::Target target = plan::find_target(target_name);
+  const plan::Target target = plan::infer_target(target_name);
   const auto compiler = backend::open_compiler(target);
   std::vector<backend::Compiled> kernels;
   for (const lower::Launch& launch :
@@ -155,6 +155,14 @@ TEST_F(HipKernels, UseNoInstructionThatRoundsInItsOwnWay) {
   for (const char* target : kTargets) {
     EXPECT_FALSE(holds(compile_cleanly(kEveryHelper, {{"N", 1000}}, target), "_mixlo|_mixhi|_fp8|_bf8|pkrtz"))
         << target;
+  }
+}
+
+TEST_F(HipKernels, CompileForCardsThatAreNoKnownTarget) {
+  for (const char* card : {"gfx908", "gfx1030", "gfx1201"}) {
+    EXPECT_THAT(
+        compile_cleanly(read_file("benchmarks/workloads/softmax.fuse"), {{"M", 64}, {"N", 4096}}, card),
+        HasSubstr("v_exp_f32"));
   }
 }
 

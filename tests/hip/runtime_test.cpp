@@ -66,10 +66,19 @@ TEST_F(HipDevice, TakesItsTargetFromTheGpu) {
   EXPECT_EQ(open()->target().wave_size, 32);
 }
 
+TEST_F(HipDevice, TakesTheLimitsOfAnUnknownGpuFromTheRuntime) {
+  gpu.architecture = "gfx950:sramecc+:xnack-";
+  gpu.shared_bytes = 160 << 10;
+  EXPECT_EQ(open()->description(), "Stand-in, gfx950, HIP 6.3");
+  EXPECT_EQ(open()->target().shared_bytes, 160 << 10);
+  EXPECT_EQ(open()->target().wave_size, 64);
+  gpu.architecture = "gfx1201";
+  gpu.wave_size = 32;
+  EXPECT_EQ(open()->target().wave_size, 32);
+}
+
 TEST_F(HipDevice, SaysWhatIsMissing) {
   EXPECT_THAT(error_of([] { open(2); }), HasSubstr("there is no device hip:2"));
-  gpu.architecture = "gfx803";
-  EXPECT_THAT(error_of([] { open(); }), HasSubstr("unknown target 'gfx803'"));
   gpu.gpus = 0;
   EXPECT_THAT(error_of([] { open(); }), HasSubstr("finds no GPU"));
   EXPECT_THAT(error_of([] { open_runtime("libm.so.6"); }), HasSubstr("older than ROCm 6"));
@@ -280,6 +289,8 @@ TEST(HipHeader, HasOurConstants) {
       {kLaunchEnd, reinterpret_cast<std::size_t>(HIP_LAUNCH_PARAM_END)},
       {sizeof(DeviceProperties), sizeof(hipDeviceProp_t)},
       {offsetof(DeviceProperties, name), offsetof(hipDeviceProp_t, name)},
+      {offsetof(DeviceProperties, shared_bytes), offsetof(hipDeviceProp_t, sharedMemPerBlock)},
+      {offsetof(DeviceProperties, wave_size), offsetof(hipDeviceProp_t, warpSize)},
       {offsetof(DeviceProperties, cache_bytes), offsetof(hipDeviceProp_t, l2CacheSize)},
       {offsetof(DeviceProperties, has_memory_pools), offsetof(hipDeviceProp_t, memoryPoolsSupported)},
       {offsetof(DeviceProperties, architecture), offsetof(hipDeviceProp_t, gcnArchName)},

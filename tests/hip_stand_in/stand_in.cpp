@@ -83,6 +83,8 @@ Result hipDeviceSynchronize() SERVE(return state.capturing == nullptr)
 Result hipGetDevicePropertiesR0600(DeviceProperties* properties, int gpu) SERVE(
   std::strcpy(properties->name, "Stand-in");
   std::strcpy(properties->architecture, state.architecture.c_str());
+  properties->shared_bytes = state.shared_bytes;
+  properties->wave_size = state.wave_size;
   properties->cache_bytes = 4 << 20;
   properties->has_memory_pools = state.has_pools;
   return gpu < state.gpus)

@@ -13,6 +13,8 @@ struct StandIn {
   // What it pretends.
   int gpus = 2;
   std::string architecture = "gfx942:sramecc+:xnack-";
+  int shared_bytes = 64 << 10;
+  int wave_size = 64;
   bool has_pools = true;
   std::string failing;  // the function that returns an error
 

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "backend/sim/sim_device.h"
 #include "emit/emit.h"
 #include "random/generator.h"
 #include "random/shrink.h"
@@ -71,6 +72,28 @@ lower::LoweredProgram lowered(const RandomCase& given, const plan::Target& targe
   symbols.reserve(program.symbols.size());
   for (const std::string& symbol : program.symbols) symbols.push_back(given.setup.dims.at(symbol));
   return lower::lower_program(program, runtime::default_call(program, symbols), target, math);
+}
+
+TEST(RandomClusters, GiveTheSameBitsOnAPartitionOfAGpu) {
+  SUREFUSE_NEEDS_NVRTC();
+  const plan::Target whole = plan::find_target("sm_90");
+  plan::Target part = whole;
+  part.partitioned = true;
+  part.max_cluster = 1;
+  check_seeds(3000, 100, [&](const RandomCase& each) {
+    const std::vector<lower::Launch> launches = lowered(each, whole, each.setup.math).launches;
+    if (std::all_of(launches.begin(), launches.end(),
+                    [](const auto& one) { return one.kernel.cluster == 1; }))
+      return ::testing::AssertionSuccess();
+    const auto outputs_on = [&](const plan::Target& target) {
+      return run_program(backend::open_sim_device(target), each.text(), each.run_setup()).outputs;
+    };
+    try {
+      return ::testing::AssertionResult(outputs_on(part) == outputs_on(whole)) << "the results differ";
+    } catch (const std::exception& error) {
+      return ::testing::AssertionFailure() << error.what();
+    }
+  });
 }
 
 // Lowering alone is cheap enough for many more programs, and its verifiers check each.

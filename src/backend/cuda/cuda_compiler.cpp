@@ -40,12 +40,17 @@ void drop_source_folder(std::string& ptx, const std::string& file_name) {
   if (quote < slash) ptx.erase(quote + 1, slash - quote);
 }
 
+/// A binary runs on the later GPUs of its own major version.
+bool binary_runs_on(int gpu, int compiled_for) { return gpu / 10 == compiled_for / 10; }
+
 class CudaCompiler final : public Compiler {
  public:
-  explicit CudaCompiler(const plan::Target& target) : architecture_(target.name) {
-    if (!nvrtc_.supports(architecture_)) {
-      fail("NVRTC {} ({}) cannot compile for {}; name a later one in SUREFUSE_NVRTC", nvrtc_.version(),
-           nvrtc_.path(), architecture_);
+  explicit CudaCompiler(const plan::Target& target) : wanted_(plan::capability_of(target.name)) {
+    if (nearest_ == 0) {
+      fail(
+          "NVRTC {} ({}) cannot compile for {}, which is too old for it; run 'pip install "
+          "nvidia-cuda-nvrtc-cu12', or name an earlier one in SUREFUSE_NVRTC",
+          nvrtc_.version(), nvrtc_.path(), target.name);
     }
   }
 
@@ -55,12 +60,16 @@ class CudaCompiler final : public Compiler {
     std::vector<std::string> flags = flags_for(Toolchain::Nvrtc, format, nvrtc_.version_number());
     // For a virtual architecture NVRTC stops at PTX.
     const char* kind = format == Format::Ptx ? "compute" : "sm";
-    flags.insert(flags.begin(), formatted("--gpu-architecture={}{}", kind, architecture_.substr(2)));
+    flags.insert(flags.begin(), formatted("--gpu-architecture={}_{}", kind, nearest_));
     return flags;
   }
 
   Compiled compile(const std::string& name, const std::string& source, Format format) const override {
     if (format == Format::Source) return {source};
+    if (format == Format::Binary && !binary_runs_on(wanted_, nearest_)) {
+      fail("NVRTC {} ({}) cannot compile for sm_{}, except to PTX; name a later one in SUREFUSE_NVRTC",
+           nvrtc_.version(), nvrtc_.path(), wanted_);
+    }
     Nvrtc::Result result = nvrtc_.compile(name + ".cu", source, flags(format));
     Compiled compiled{std::move(format == Format::Ptx ? result.ptx : result.cubin)};
     if (format == Format::Ptx) drop_source_folder(compiled.code, name + ".cu");
@@ -69,11 +78,22 @@ class CudaCompiler final : public Compiler {
   }
 
  private:
-  Nvrtc nvrtc_;
-  std::string architecture_;
+  int wanted_;
+  Nvrtc nvrtc_{wanted_};
+  int nearest_ = nvrtc_.nearest_capability(wanted_);
 };
 
 }  // namespace
+
+Format format_for_driver(const plan::Target& target) {
+  const int capability = plan::capability_of(target.name);
+  try {
+    const int nearest = Nvrtc(capability).nearest_capability(capability);
+    return binary_runs_on(capability, nearest) ? Format::Binary : Format::Ptx;
+  } catch (const Error&) {
+    return Format::Binary;  // with no compiler, that is what an imported cache holds
+  }
+}
 
 std::unique_ptr<Compiler> open_cuda_compiler(const plan::Target& target) {
   return std::make_unique<CudaCompiler>(target);

@@ -6,6 +6,8 @@
 
 #include "backend/cuda/context.h"
 #include "backend/cuda/copy_kernel.h"
+#include "backend/cuda/cuda_compiler.h"
+#include "backend/cuda/gpu_target.h"
 #include "backend/graph_timing.h"
 #include "support/error.h"
 
@@ -34,9 +36,11 @@ class CudaKernel final : public Kernel {
     const OutsideCapture scope(*context_);
     CUmod_st* module = nullptr;
     if (const Result result = driver.cuModuleLoadData(&module, code.c_str()); result != kSuccess) {
+      const std::string version = cuda_version(driver);
+      const char* remedy = version.starts_with("12.") ? ": run 'pip install nvidia-cuda-nvrtc-cu12'" : "";
       driver.fail_to(result, formatted("load kernel {} into a driver for CUDA {} (which takes no code from a "
-                                       "later major version of NVRTC)",
-                                       entry_.name, cuda_version(driver)));
+                                       "later major version of NVRTC{})",
+                                       entry_.name, version, remedy));
     }
     check(driver.cuModuleGetFunction(&function_, module, entry_.name.c_str()), "find");
     if (entry_.shared_bytes > kDefaultSharedBytes) {
@@ -94,25 +98,18 @@ class CudaKernel final : public Kernel {
 };
 
 Context retain_context(const Driver& driver, int ordinal) {
-  Context context{driver};
-  driver.check(driver.cuDeviceGet(&context.device, ordinal), "open the GPU");
+  Context context{driver, find_gpu(driver, ordinal)};
   driver.check(driver.cuDevicePrimaryCtxRetain(&context.handle, context.device), "open the GPU");
   return context;
 }
 
-int attribute_of(const Driver& driver, int device, int which) {
-  int value = 0;
-  driver.check(driver.cuDeviceGetAttribute(&value, which, device), "ask about the GPU");
-  return value;
-}
-
 class CudaDevice final : public Device {
  public:
-  CudaDevice(const Driver& driver, int ordinal, plan::Target target)
+  CudaDevice(const Driver& driver, int ordinal)
       : context_(std::make_shared<const Context>(retain_context(driver, ordinal))),
         driver_(context_->driver),
         ordinal_(ordinal),
-        target_(std::move(target)) {
+        target_(target_of(*context_)) {
     if (attribute(kDeviceHasMemoryPools) != 0) create_pool();
   }
 
@@ -126,12 +123,21 @@ class CudaDevice final : public Device {
   std::string description() const override {
     std::array<char, 256> model{};
     driver_.check(driver_.cuDeviceGetName(model.data(), model.size() - 1, context_->device), "name the GPU");
-    return formatted("{}, {}, driver for CUDA {}", model.data(), target_.name, cuda_version(driver_));
+    const std::string limit =
+        target_.partitioned ? formatted(" with clusters of up to {}", target_.max_cluster) : "";
+    return formatted("{}, {}{}, driver for CUDA {}", model.data(), target_.name, limit,
+                     cuda_version(driver_));
   }
 
   const plan::Target& target() const override { return target_; }
   std::int64_t cache_bytes() const override { return attribute(kDeviceCacheBytes); }
-  Format format() const override { return Format::Binary; }
+
+  /// Not asked before it is needed, since that loads NVRTC.
+  Format format() const override {
+    std::call_once(format_chosen_, [&] { format_ = format_for_driver(target_); });
+    return format_;
+  }
+  bool loads(Format format) const override { return format != Format::Source; }
 
   std::unique_ptr<Kernel> load(const Entry& entry, const std::string& code) override {
     return std::make_unique<CudaKernel>(context_, entry, code);
@@ -244,6 +250,8 @@ class CudaDevice final : public Device {
   const Driver& driver_;
   int ordinal_;
   plan::Target target_;
+  mutable std::once_flag format_chosen_;
+  mutable Format format_ = Format::Binary;
   CUmemPoolHandle_st* pool_ = nullptr;
   std::mutex mutex_;
   std::unique_ptr<Kernel> copy_kernel_;
@@ -252,23 +260,8 @@ class CudaDevice final : public Device {
 }  // namespace
 }  // namespace cuda
 
-plan::Target target_of_gpu(const cuda::Driver& driver, int ordinal) {
-  int count = 0;
-  driver.check(driver.cuDeviceGetCount(&count), "count the GPUs");
-  if (ordinal >= count) fail("there is no device cuda:{}: the driver counts {}, from 0", ordinal, count);
-  int device = 0;
-  driver.check(driver.cuDeviceGet(&device, ordinal), "open the GPU");
-  const int major = cuda::attribute_of(driver, device, cuda::kDeviceCapabilityMajor);
-  const int minor = cuda::attribute_of(driver, device, cuda::kDeviceCapabilityMinor);
-  try {
-    return plan::find_target(formatted("sm_{}{}", major, minor));
-  } catch (const Error& error) {
-    fail("the GPU cuda:{} is not supported: {}", ordinal, error.what());
-  }
-}
-
 std::shared_ptr<Device> open_cuda_device(const cuda::Driver& driver, int ordinal) {
-  return std::make_shared<cuda::CudaDevice>(driver, ordinal, target_of_gpu(driver, ordinal));
+  return std::make_shared<cuda::CudaDevice>(driver, ordinal);
 }
 
 void check_block_count(const Entry& entry, const Launch& launch) {

@@ -8,9 +8,6 @@
 
 namespace surefuse::backend {
 
-/// Throws an `Error` if there is no such GPU, or it is no target of ours. It makes no context.
-plan::Target target_of_gpu(const cuda::Driver& driver, int ordinal);
-
 std::shared_ptr<Device> open_cuda_device(const cuda::Driver& driver, int ordinal);
 
 /// Throws an `Error` if a CUDA grid cannot hold the launch's blocks.

@@ -16,6 +16,16 @@ void Driver::fail_to(Result result, const std::string& action) const {
   fail("cannot {}: {} ({}){}", action, reason, name, hint);
 }
 
+std::optional<int> installed_major_version() {
+  void* handle = dlopen(kDriverLibrary, kOpenMode);
+  if (handle == nullptr) return std::nullopt;
+  const auto ask =
+      reinterpret_cast<decltype(Driver::cuDriverGetVersion)>(dlsym(handle, "cuDriverGetVersion"));
+  int version = 0;
+  if (ask == nullptr || ask(&version) != kSuccess) return std::nullopt;
+  return version / 1000;
+}
+
 Driver open_driver(const std::string& library) {
   const char* remedy = "the devices 'cpu' and 'sim' need no GPU";
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
 // The driver's own opaque types, so that the signatures can be compared.
@@ -27,7 +28,9 @@ constexpr Result kErrorLaunchFailed = 719;
 constexpr int kDeviceCacheBytes = 38;
 constexpr int kDeviceCapabilityMajor = 75;
 constexpr int kDeviceCapabilityMinor = 76;
+constexpr int kDeviceMostSharedBytes = 97;
 constexpr int kDeviceHasMemoryPools = 115;
+constexpr int kDeviceHasClusters = 120;
 constexpr int kFunctionDynamicSharedBytes = 8;
 constexpr int kPoolReleaseThreshold = 4;
 constexpr int kCaptureModeRelaxed = 2;
@@ -86,6 +89,9 @@ struct LaunchConfiguration {
   X(cuLaunchKernel, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, CUstream_st*, void**, void**)                                                                 \
   X(cuLaunchKernelEx, cuLaunchKernelEx, const LaunchConfiguration*, CUfunc_st*, void**, void**)             \
+  X(cuModuleUnload, cuModuleUnload, CUmod_st*)                                                              \
+  X(cuOccupancyMaxPotentialClusterSize, cuOccupancyMaxPotentialClusterSize, int*, CUfunc_st*,               \
+    const LaunchConfiguration*)                                                                             \
   X(cuMemPoolCreate, cuMemPoolCreate, CUmemPoolHandle_st**, const PoolProperties*)                          \
   X(cuMemPoolDestroy, cuMemPoolDestroy, CUmemPoolHandle_st*)                                                \
   X(cuMemPoolSetAttribute, cuMemPoolSetAttribute, CUmemPoolHandle_st*, int, void*)                          \
@@ -128,7 +134,12 @@ struct Driver {
   Result (*cuFuncGetParamInfo)(CUfunc_st*, std::size_t, std::size_t*, std::size_t*) = nullptr;
 };
 
+constexpr const char* kDriverLibrary = "libcuda.so.1";
+
+/// The 12 of a driver for CUDA 12.4, if there is one. This does not start it.
+std::optional<int> installed_major_version();
+
 /// The library stays loaded. Throws an `Error` that says why there is no usable driver or no GPU.
-Driver open_driver(const std::string& library = "libcuda.so.1");
+Driver open_driver(const std::string& library = kDriverLibrary);
 
 }  // namespace surefuse::backend::cuda

@@ -109,14 +109,20 @@ DeviceProperties properties_of(const Gpu& gpu) {
 }
 
 /// Code that names no features runs whichever of them are on.
-plan::Target target_of(std::string_view architecture) {
-  return plan::find_target(architecture.substr(0, architecture.find(':')));
+plan::Target target_of(const DeviceProperties& properties) {
+  const std::string_view architecture = properties.architecture;
+  plan::Target target = plan::infer_target(architecture.substr(0, architecture.find(':')));
+  if (!plan::is_known_target(target.name)) {
+    target.wave_size = properties.wave_size;
+    target.shared_bytes = static_cast<std::int64_t>(properties.shared_bytes);
+  }
+  return target;
 }
 
 class HipDevice final : public Device {
  public:
   explicit HipDevice(const Gpu& gpu)
-      : gpu_(gpu), properties_(properties_of(gpu)), target_(target_of(properties_.architecture)) {
+      : gpu_(gpu), properties_(properties_of(gpu)), target_(target_of(properties_)) {
     if (properties_.has_memory_pools == 0) return;
     const OutsideCapture scope(gpu_);
     const PoolProperties wanted{.device = gpu_.ordinal};

@@ -41,7 +41,11 @@ using PoolProperties = cuda::PoolProperties;
 /// `hipDeviceProp_t` since ROCm 6, with only the fields that are read.
 struct alignas(8) DeviceProperties {
   char name[256];
-  char before_cache[360];
+  char before_shared[40];
+  std::size_t shared_bytes;  // for a block
+  int registers;
+  int wave_size;
+  char before_cache[304];
   int cache_bytes;
   char before_pools[124];
   int has_memory_pools;

@@ -17,12 +17,10 @@ namespace {
 using backend::Format;
 using Role = backend::Region::Role;
 
-/// A GPU's driver takes PTX as well as its own binaries.
 std::vector<Format> formats_of(const backend::Device& device) {
-  if (device.target().kind != plan::Target::Kind::Cuda || device.format() == Format::Ptx) {
-    return {Format::Source, device.format()};
-  }
-  return {Format::Source, Format::Ptx, device.format()};
+  std::vector<Format> formats{Format::Source, Format::Ptx, Format::Binary};
+  std::erase_if(formats, [&](Format format) { return format != Format::Source && !device.loads(format); });
+  return formats;
 }
 
 std::optional<Format> format_of(const backend::Device& device, const std::string& path) {
