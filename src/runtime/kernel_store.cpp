@@ -72,8 +72,7 @@ struct KernelStore::State {
   Origin make(const Identity& identity, Slot& slot) {
     const GeneratedKernel& generated = slot.generated;
     const std::optional<std::string> replacement =
-        identity.native_folder ? find_replacement(*identity.native_folder, identity.name, *device)
-                               : std::nullopt;
+        identity.native_folder ? find_replacement(*identity.native_folder, generated, *device) : std::nullopt;
     std::unique_ptr<backend::Kernel> kernel;
     CodeMaker::Made made;
     if (replacement) {

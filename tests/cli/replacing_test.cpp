@@ -214,6 +214,29 @@ TEST_P(ReplacingOnCpu, AFileThatMatchesNothingGetsAWarning) {
   EXPECT_THAT(run("SUREFUSE_NATIVE_DIR=@none"), Ends(2, "not a folder"));
 }
 
+TEST_P(ReplacingOnCpu, AFileOfAnEarlierReleaseIsToldItsLikelyNewName) {
+  const std::string name = kernel_name();
+  for (const char* old : {"mul_y_0123456789", "div_y_0123456789", "mul_z_0123456789"}) {
+    write(formatted("native/{}.cpp", old), "");
+    write(formatted("native/{}.json", old), "{}");
+  }
+  const std::string told = ".cpp replaced nothing: no kernel of that name ran, but the generated " + name;
+  EXPECT_THAT(run_replaced(),
+              AllOf(Ends(0, "mul_y_0123456789" + told), Ends(0, "div_y_0123456789" + told),
+                    Ends(0, "give the new name to the file"), Not(Ends(0, ".json replaced nothing")),
+                    Ends(0, "mul_z_0123456789.cpp replaced nothing: no kernel of that name ran\n")));
+
+  replace_with(by_hand("y[i] = x[i] * 3;"));
+  EXPECT_THAT(run_replaced(), AllOf(succeeds(), Not(Ends(0, "new name"))));
+}
+
+TEST_P(ReplacingOnCpu, AFileForOtherSizesIsNotTakenForARenamedOne) {
+  ASSERT_THAT(surefuse("emit" + options() + " --out @native"), succeeds());
+  EXPECT_THAT(run_replaced(), AllOf(succeeds(), Not(Ends(0, "warning"))));
+  dims_ = " --dim N=64";
+  EXPECT_THAT(run_replaced(), AllOf(Ends(0, "It is for the sizes"), Not(Ends(0, "new name"))));
+}
+
 TEST_P(ReplacingOnCpu, TwoFilesForOneKernelOrHalfAnObjectAreErrors) {
   ASSERT_THAT(surefuse("emit" + options() + " --format binary --out @native"), succeeds());
   const std::string object = "native/" + kernel_name() + ".so";

@@ -171,6 +171,23 @@ TEST_P(Caching, OffNeitherReadsNorWrites) {
   EXPECT_THAT(files_under(cache_.path()), IsEmpty());
 }
 
+TEST_P(Caching, OldCodeIsNotServedUnderTheSameName) {
+  const Outcome cold = run();
+  const KernelCache cache(cache_.path(), 1 << 30);
+  const std::vector<CacheEntry> entries = cache.entries();
+  cache.clear();
+  for (CacheEntry entry : entries) {
+    entry.key.subject.insert(entry.key.subject.rfind("namespace"), "an earlier source of this ");
+    entry.code = "no device can load this";
+    cache.add(entry);
+  }
+  if (!on_gpu_target()) {
+    const ScopedVariable missing("SUREFUSE_CXX", "no-compiler-here");
+    EXPECT_THAT(test::error_of([&] { run(); }), ::testing::HasSubstr("no-compiler-here"));
+  }
+  expect_like(cold, 0);
+}
+
 TEST_P(Caching, AFolderThatCannotBeWrittenCostsOnlyTime) {
   write_file(cache_ / "file", "");
   const ScopedVariable place("SUREFUSE_CACHE_DIR", cache_ / "file/cache");

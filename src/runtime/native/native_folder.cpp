@@ -2,15 +2,15 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
-#include <set>
 
 #include "runtime/native/replacement.h"
+#include "runtime/native/unused_file.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/messages.h"
-#include "support/suggest.h"
 
 namespace surefuse::runtime {
 namespace {
@@ -20,37 +20,43 @@ class Ledger {
  public:
   ~Ledger() {
     if (getpid() != process_) return;
-    const std::vector<std::string> kernels(kernels_.begin(), kernels_.end());
     for (const auto& [path, used] : files_) {
-      if (used || !is_file(path)) continue;
-      const std::string stem = stem_of(path);
-      warn_once(formatted("{} replaced nothing: {}", path,
-                          kernels_.contains(stem)
-                              ? "its kernel ran, but not from this file"
-                              : "no kernel of that name ran" + suggestion(stem, kernels)));
+      if (!used && is_file(path) && !goes_with_code(path))
+        warn_once(formatted("{} replaced nothing: {}", path, why_unused(path, kernels_)));
     }
   }
 
-  void record(const std::string& kernel, const std::vector<std::string>& seen,
+  void record(const GeneratedKernel& kernel, const std::vector<std::string>& seen,
               const std::vector<std::string>& used) {
     const std::lock_guard lock(mutex_);
-    kernels_.insert(kernel);
+    KernelSeen& noted = kernels_[kernel.entry.name];
+    noted.sizes = sizes_in(kernel.source);
+    noted.is_replaced = noted.is_replaced || !used.empty();
     for (const std::string& path : seen) files_.emplace(path, false);
     for (const std::string& path : used) files_[path] = true;
   }
 
  private:
+  /// The warning about a replacement speaks for its launch file too.
+  bool goes_with_code(const std::string& path) const {
+    return path.ends_with(".json") && std::any_of(files_.begin(), files_.end(), [&](const auto& file) {
+             return file.first != path && folder_of(file.first) == folder_of(path) &&
+                    stem_of(file.first) == stem_of(path);
+           });
+  }
+
   pid_t process_ = getpid();
   std::mutex mutex_;
-  std::set<std::string> kernels_;
+  KernelsSeen kernels_;
   std::map<std::string, bool> files_;
 };
 
 }  // namespace
 
-std::optional<std::string> find_replacement(const std::string& folder, const std::string& kernel,
+std::optional<std::string> find_replacement(const std::string& folder, const GeneratedKernel& generated,
                                             const backend::Device& device) {
   if (!is_folder(folder)) fail("SUREFUSE_NATIVE_DIR names '{}', which is not a folder", folder);
+  const std::string& kernel = generated.entry.name;
   std::vector<std::string> seen;
   std::vector<std::string> used;
   std::vector<std::string> candidates;
@@ -65,7 +71,7 @@ std::optional<std::string> find_replacement(const std::string& folder, const std
     used.push_back(formatted("{}/{}.json", folder, kernel));
   }
   static Ledger ledger;
-  ledger.record(kernel, seen, used);
+  ledger.record(generated, seen, used);
 
   if (candidates.size() > 1)
     fail("kernel {} has several replacements; keep one of {}", kernel, join(candidates, ", "));
