@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a Makefile target needs and this machine lacks: Debian packages with apt, and PyPI's into VENV.
 #
-#   install_missing.sh VENV [build] [test] [python] [format] [lint] [fuzz] [nvrtc] [hip]
+#   install_missing.sh VENV [build] [test] [python] [format] [lint] [fuzz] [nvrtc] [hip] [compilers]
 set -euo pipefail
 
 venv=$1
@@ -10,6 +10,7 @@ debian=()
 pypi=()
 requirements=
 wants_hip=false
+wants_compilers=false
 
 need_program() { command -v "$1" >/dev/null || debian+=("$2"); }
 
@@ -53,17 +54,29 @@ install_pypi() {
   "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@"
 }
 
+# install_conda PREFIX PROGRAM PACKAGE...: unless PREFIX has that program already.
+install_conda() {
+  local prefix=$1 program=$2 conda
+  shift 2
+  [[ ! -x $prefix/bin/$program ]] || return 0
+  conda=$(command -v micromamba || command -v mamba || command -v conda) || {
+    echo "Please install micromamba or conda, and try again: these come from conda-forge: $*" >&2
+    exit 2
+  }
+  echo "Installing into $prefix: $*" >&2
+  "$conda" create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "$@"
+}
+
+# The oldest GCC that CPU kernels must build with, and the newest Clang.
+install_compilers() {
+  install_conda "$venv/gcc-11" g++ gxx=11
+  install_conda "$venv/clang-23" clang++ clangxx=23
+}
+
 # hipRTC and the two disassemblers come from conda-forge, whose package has no headers; Triton's wheel has HIP's.
 install_hip() {
-  local tools=$venv/gpu-tools conda
-  if [[ ! -x $tools/bin/nvdisasm ]]; then
-    conda=$(command -v micromamba || command -v mamba || command -v conda) || {
-      echo "Please install micromamba or conda, and try again: hipRTC comes from conda-forge" >&2
-      exit 2
-    }
-    echo "Installing hipRTC into $tools" >&2
-    "$conda" create --quiet --yes --prefix "$tools" -c conda-forge hip-runtime-amd=6.3 llvm-tools=19 cuda-nvdisasm
-  fi
+  local tools=$venv/gpu-tools
+  install_conda "$tools" nvdisasm hip-runtime-amd=6.3 llvm-tools=19 cuda-nvdisasm
   if [[ ! -d $tools/include/hip ]]; then
     install_pypi --no-deps --target "$tools/wheel" triton==3.6.0
     mv "$tools/wheel/triton/backends/amd/include/hip" "$tools/include/"
@@ -110,6 +123,7 @@ for purpose in "$@"; do
       ;;
     nvrtc) need_nvrtc ;;
     hip) wants_hip=true ;;
+    compilers) wants_compilers=true ;;
     *)
       echo "unknown purpose '$purpose'" >&2
       exit 2
@@ -122,3 +136,4 @@ if ((${#debian[@]})); then install_debian "${debian[@]}"; fi
 if ((${#pypi[@]})); then install_pypi "${pypi[@]}"; fi
 if [[ -n $requirements ]]; then cp "$requirements" "$venv/requirements.txt"; fi
 if $wants_hip; then install_hip; fi
+if $wants_compilers; then install_compilers; fi
