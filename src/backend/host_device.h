@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "support/fork.h"
 
 namespace surefuse::backend {
 
@@ -27,7 +28,7 @@ class HostDevice : public Device {
 
  private:
   plan::Target target_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<void*> spare_;  // released blocks, oldest first: a repeated call finds its workspace here
   std::size_t spare_bytes_ = 0;
 };

@@ -45,10 +45,10 @@ const backend::Compiler& CodeMaker::compiler() {
 }
 
 std::string CodeMaker::compiler_identity() {
+  const backend::Compiler& opened = compiler();
   const std::lock_guard lock(mutex_);
   if (compiler_identity_.empty()) {
-    compiler_identity_ =
-        formatted("{}\n{}", compiler().version(), join(compiler().flags(device_.format()), " "));
+    compiler_identity_ = formatted("{}\n{}", opened.version(), join(opened.flags(device_.format()), " "));
   }
   return compiler_identity_;
 }

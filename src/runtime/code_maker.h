@@ -6,6 +6,7 @@
 #include <string>
 
 #include "backend/backend.h"
+#include "support/fork.h"
 
 namespace surefuse::runtime {
 
@@ -29,7 +30,7 @@ class CodeMaker {
   std::string compiler_identity();
 
   const backend::Device& device_;
-  std::recursive_mutex mutex_;  // for the two below
+  Mutex mutex_;  // for the two below
   std::unique_ptr<backend::Compiler> compiler_;
   std::string compiler_identity_;
 };

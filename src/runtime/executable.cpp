@@ -9,6 +9,7 @@
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/fork.h"
 #include "support/hash.h"
 #include "support/stopwatch.h"
 #include "text/print.h"
@@ -49,6 +50,7 @@ struct Executable::State {
   }
 
   std::shared_ptr<const LaunchPlan> make_plan(const fuse::Call& call) {
+    const ForkGuard guard;
     const Stopwatch stopwatch;
     const lower::LoweredProgram lowered = lower(call);
     const double lower_seconds = stopwatch.seconds();
@@ -83,7 +85,7 @@ struct Executable::State {
   const std::shared_ptr<KernelStore> kernels;
   const plan::MathOptions math;
   PlanTable plans;
-  std::mutex statistics_mutex;
+  Mutex statistics_mutex;
   Statistics statistics;
 };
 

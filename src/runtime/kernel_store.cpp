@@ -11,6 +11,7 @@
 #include "runtime/observe/observed_kernel.h"
 #include "support/environment.h"
 #include "support/files.h"
+#include "support/fork.h"
 #include "support/format.h"
 #include "support/messages.h"
 #include "support/parallel.h"
@@ -29,7 +30,7 @@ struct Identity {
 
 /// Whoever holds the mutex and finds no kernel makes it. After a failure the next caller tries again.
 struct Slot {
-  std::mutex mutex;
+  Mutex mutex;
   GeneratedKernel generated;
   std::unique_ptr<backend::Kernel> kernel;
   bool is_replaced = false;
@@ -92,7 +93,7 @@ struct KernelStore::State {
   std::shared_ptr<backend::Device> device;
   Caching caching;
   CodeMaker maker{*device};
-  std::mutex mutex;  // for the map, and not what it holds
+  Mutex mutex;  // for the map, and not what it holds
   std::map<Identity, Slot> slots;
 };
 

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "runtime/launch_plan.h"
+#include "support/fork.h"
 
 namespace surefuse::runtime {
 
@@ -37,7 +38,7 @@ class PlanTable {
   }
 
  private:
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::deque<std::string> signatures_;  // oldest first; the keys below point into them
   std::unordered_map<std::string_view, std::shared_ptr<const LaunchPlan>> plans_;
 };

@@ -17,6 +17,7 @@
 #include "support/encoding.h"
 #include "support/environment.h"
 #include "support/error.h"
+#include "support/fork.h"
 
 namespace surefuse {
 namespace {
@@ -35,22 +36,18 @@ constexpr std::string_view kDraftSuffix = ".part";
 
 /// The drafts and temporary folders of this process.
 struct Unfinished {
-  std::mutex mutex;
+  Mutex mutex;
   std::set<std::string> paths;
 };
 
 Unfinished& unfinished() {
-  static Unfinished& all = []() -> Unfinished& {
-    // A child would otherwise inherit a mutex that another thread holds, and paths that are not its own.
-    pthread_atfork([] { unfinished().mutex.lock(); }, [] { unfinished().mutex.unlock(); },
-                   [] {
-                     unfinished().paths.clear();
-                     unfinished().mutex.unlock();
-                   });
-    return *new Unfinished;
-  }();
+  static Unfinished& all = *new Unfinished;
   return all;
 }
+
+// A child would otherwise inherit paths that are not its own.
+[[maybe_unused]] const int kForkHandler =
+    (unfinished(), pthread_atfork(nullptr, nullptr, [] { unfinished().paths.clear(); }));
 
 void forget(const std::string& path) {
   const std::lock_guard lock(unfinished().mutex);

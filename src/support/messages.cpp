@@ -4,12 +4,14 @@
 #include <mutex>
 #include <set>
 
+#include "support/fork.h"
+
 namespace surefuse {
 namespace {
 
 void say_once(const std::string& line) {
   struct Said {
-    std::mutex mutex;
+    Mutex mutex;
     std::set<std::string> lines;
   };
   static Said& said = *new Said;  // never destroyed, since some warnings come as the process ends

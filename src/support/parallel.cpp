@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/fork.h"
+
 namespace surefuse {
 namespace {
 
@@ -26,6 +28,7 @@ void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& 
   const auto work = [&] {
     for (std::size_t i = next++; i < count; i = next++) {
       try {
+        const ForkGuard guard;
         job(i);
       } catch (...) {
         failures[i] = std::current_exception();
@@ -45,7 +48,10 @@ void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& 
     }
   }
   work();
-  for (std::thread& thread : threads) thread.join();
+  for (std::thread& thread : threads) {
+    const ForkSafepoint waiting;
+    thread.join();
+  }
 
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);

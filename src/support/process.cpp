@@ -17,6 +17,7 @@
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/fork.h"
 
 namespace surefuse {
 namespace {
@@ -79,6 +80,7 @@ bool is_program(const std::string& path) { return is_file(path) && access(path.c
 
 ProcessResult run_process(const std::vector<std::string>& command,
                           const std::vector<std::string>& variables) {
+  const ForkGuard guard;  // a forked child would keep the pipe open for as long as it lives
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_run(command[0], errno);
   const Descriptor reader(ends[0]);
@@ -86,6 +88,7 @@ ProcessResult run_process(const std::vector<std::string>& command,
   const pid_t child = start(command, environment_with(variables), writer);
   writer.close();
 
+  const ForkSafepoint waiting;
   ProcessResult result;
   if (!reader.read_all(result.output)) result.output.clear();
   int status = 0;
@@ -96,6 +99,10 @@ ProcessResult run_process(const std::vector<std::string>& command,
   result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   result.status = WIFSIGNALED(status) ? 128 + result.signal : WEXITSTATUS(status);
   return result;
+}
+
+void check_not_interrupted(const ProcessResult& result, const std::string& program) {
+  if (result.status == 128 + SIGINT) throw Interrupted(formatted("'{}' was interrupted", program));
 }
 
 std::string describe_ending(const ProcessResult& result) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "surefuse/error.h"
+
 namespace surefuse {
 
 struct ProcessResult {
@@ -17,6 +19,15 @@ struct ProcessResult {
 /// Each of `variables`, as "NAME=value", is added to its environment, or replaces what this process has.
 ProcessResult run_process(const std::vector<std::string>& command,
                           const std::vector<std::string>& variables = {});
+
+/// A program that we ran died of Ctrl-C, which a terminal sends to all the processes of a job.
+class Interrupted : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Throws `Interrupted` if that is how `program` ended.
+void check_not_interrupted(const ProcessResult& result, const std::string& program);
 
 /// "status 3" or "signal 9"
 std::string describe_ending(const ProcessResult& result);

@@ -9,6 +9,7 @@
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/fork.h"
 #include "support/process.h"
 
 namespace surefuse::backend {
@@ -43,7 +44,7 @@ class HostCompiler final : public Compiler {
  public:
   /// A process asks each compiler once, since that takes longer than loading a kernel from the cache.
   std::string version() const override {
-    static std::mutex mutex;
+    static Mutex mutex;
     static std::map<std::pair<Command, std::vector<std::string>>, std::string> versions;
     const std::pair key(command_, path_folders());
     const std::lock_guard lock(mutex);
@@ -77,6 +78,7 @@ class HostCompiler final : public Compiler {
     command.insert(command.end(), arguments.begin(), arguments.end());
     const ProcessResult result = run_process(command);
     if (result.status == 0) return result.output;
+    check_not_interrupted(result, command[0]);
     fail("'{}' failed {} ({}){}{}", join(command_, " "), job, describe_ending(result),
          result.output.empty() ? "" : ":\n", result.output);
   }

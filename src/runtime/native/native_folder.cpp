@@ -9,6 +9,7 @@
 #include "runtime/native/replacement.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/fork.h"
 #include "support/messages.h"
 #include "support/suggest.h"
 
@@ -41,7 +42,7 @@ class Ledger {
 
  private:
   pid_t process_ = getpid();
-  std::mutex mutex_;
+  Mutex mutex_;
   std::set<std::string> kernels_;
   std::map<std::string, bool> files_;
 };
