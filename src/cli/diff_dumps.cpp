@@ -32,8 +32,9 @@ std::string pair_line(const FilePair& pair) {
 
 std::string describe(const Divergence& at) {
   const std::string in_b = at.launch_a == at.launch_b ? "" : formatted(" ({} in B)", at.launch_b);
-  return formatted("launch {}{}, kernel {}, argument {} {}", at.launch_a, in_b, at.kernel, at.argument,
-                   at.detail);
+  const std::string process = at.process_a.empty() ? "" : " of " + at.process_a;
+  return formatted("launch {}{}{}, kernel {}, argument {} {}", at.launch_a, in_b, process, at.kernel,
+                   at.argument, at.detail);
 }
 
 std::string text_report(const DumpComparison& comparison, bool quiet) {
@@ -62,6 +63,10 @@ Json to_json(const std::optional<Divergence>& at) {
                             {"launch_b", at->launch_b},
                             {"argument", at->argument},
                             {"detail", at->detail}});
+  if (!at->process_a.empty() || !at->process_b.empty()) {
+    json.add("process_a", at->process_a);
+    json.add("process_b", at->process_b);
+  }
   if (at->difference) diff::add_to_json(json, *at->difference);
   return json;
 }

@@ -36,6 +36,11 @@ DumpedLaunch choose_launch(const Options& options, const Console& console) {
   const std::string& folder = options.folders[0];
   if (!is_folder(folder)) fail("'{}' is not a folder", folder);
   auto manifest = files::read_manifest(folder);
+  if (const auto processes = files::dumped_processes(folder);
+      !manifest && !processes.empty() && !processes[0].empty()) {
+    fail("'{}' holds the dumps of several processes; give one, such as '{}/{}'", folder, folder,
+         processes[0]);
+  }
   if (!manifest) fail("'{}' has no {}, which says how to launch its kernels", folder, files::kManifestName);
   std::vector<DumpedLaunch>& launches = *manifest;
   if (!options.launch.empty()) {

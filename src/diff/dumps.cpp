@@ -1,6 +1,7 @@
 #include "diff/dumps.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <set>
 #include <tuple>
@@ -32,8 +33,13 @@ std::vector<DumpedLaunch> launches_in(const std::string& folder) {
   }
 }
 
+/// What one process dumped.
 struct Dump {
-  Dump(const std::string& path, const std::string& kernel) : folder(path), launches(launches_in(path)) {
+  Dump() = default;
+  Dump(const std::string& root, const std::string& name_of_process, const std::string& kernel)
+      : process(name_of_process),
+        folder(process.empty() ? root : formatted("{}/{}", root, process)),
+        launches(launches_in(folder)) {
     std::map<std::string, File> by_name;
     for (const std::string& name : list_folder(folder)) {
       const auto parts = files::DumpName::parse(name);
@@ -56,6 +62,7 @@ struct Dump {
 
   std::string path_of(const std::string& name) const { return formatted("{}/{}", folder, name); }
 
+  std::string process;
   std::string folder;
   std::vector<DumpedLaunch> launches;
   std::vector<File> files;
@@ -117,8 +124,8 @@ class Comparer {
     const File& either = a != nullptr ? *a : *b;
     const DumpedArgument* argument =
         either.argument != nullptr || b == nullptr ? either.argument : b->argument;
-    FilePair pair{.file_a = a != nullptr ? a->name : "",
-                  .file_b = b != nullptr ? b->name : "",
+    FilePair pair{.file_a = a != nullptr ? a_.process + a->name : "",
+                  .file_b = b != nullptr ? b_.process + b->name : "",
                   .kernel = either.parts.kernel,
                   .argument = argument != nullptr ? argument->name : ""};
     if (a == nullptr || !a->exists) {
@@ -146,6 +153,9 @@ class Comparer {
       } else if ((result_.first_fault = differing_output(launch, *twin))) {
         break;
       }
+    }
+    for (std::optional<Divergence>* found : {&result_.first_fault, &result_.misalignment}) {
+      if (*found) std::tie((*found)->process_a, (*found)->process_b) = std::tie(a_.process, b_.process);
     }
     return std::move(result_);
   }
@@ -216,6 +226,61 @@ class Comparer {
   std::map<const DumpedArgument*, Compared> compared_;  // by A's buffer; only looked up, never walked
 };
 
+std::deque<Dump> dumps_in(const std::string& root, const std::string& kernel) {
+  std::deque<Dump> dumps;
+  for (const std::string& process : files::dumped_processes(root)) dumps.emplace_back(root, process, kernel);
+  return dumps;
+}
+
+/// How many files agree before the first that does not.
+std::int64_t common_prefix(const Dump& a, const Dump& b) {
+  std::int64_t length = 0;
+  for (const auto& [ours, theirs] : pair_files(a, b)) {
+    if (ours == nullptr || theirs == nullptr || !ours->exists || !theirs->exists) break;
+    if (!compare_files(a.path_of(ours->name), b.path_of(theirs->name), std::nullopt).is_equal()) break;
+    ++length;
+  }
+  return length;
+}
+
+/// Processes are numbered as they come, which differs from run to run. One without a twin is paired with
+/// `none`.
+std::vector<std::pair<const Dump*, const Dump*>> pair_processes(const std::deque<Dump>& a,
+                                                                const std::deque<Dump>& b, const Dump& none) {
+  if (a.size() == 1 && b.size() == 1) return {{&a[0], &b[0]}};
+  struct Match {
+    std::pair<std::int64_t, bool> likeness;
+    std::size_t a, b;
+  };
+  std::vector<Match> matches;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    for (std::size_t j = 0; j < b.size(); ++j) {
+      if (files::rank_of(a[i].process) != files::rank_of(b[j].process)) continue;
+      matches.push_back({{common_prefix(a[i], b[j]), a[i].process == b[j].process}, i, j});
+    }
+  }
+  std::stable_sort(matches.begin(), matches.end(),
+                   [](const Match& x, const Match& y) { return x.likeness > y.likeness; });
+
+  std::vector<std::pair<const Dump*, const Dump*>> pairs;
+  pairs.reserve(a.size() + b.size());
+  for (const Dump& dump : a) pairs.emplace_back(&dump, &none);
+  std::vector<bool> taken(b.size());
+  for (const Match& match : matches) {
+    if (pairs[match.a].second != &none || taken[match.b]) continue;
+    pairs[match.a].second = &b[match.b];
+    taken[match.b] = true;
+  }
+  for (std::size_t j = 0; j < b.size(); ++j) {
+    if (!taken[j]) pairs.emplace_back(&none, &b[j]);
+  }
+  return pairs;
+}
+
+void keep_earlier(std::optional<Divergence>& kept, std::optional<Divergence> other) {
+  if (other && (!kept || other->launch_a < kept->launch_a)) kept = std::move(other);
+}
+
 }  // namespace
 
 std::int64_t DumpComparison::count(State state) const {
@@ -224,19 +289,31 @@ std::int64_t DumpComparison::count(State state) const {
 
 DumpComparison compare_dumps(const std::string& a, const std::string& b, const std::string& kernel,
                              const std::function<void(std::size_t, std::size_t)>& progress) {
-  const Dump first(a, kernel);
-  const Dump second(b, kernel);
-  const std::vector<Twins> pairs = pair_files(first, second);
-  if (pairs.empty()) {
+  const std::deque<Dump> first = dumps_in(a, kernel);
+  const std::deque<Dump> second = dumps_in(b, kernel);
+  const Dump none;
+  const auto processes = pair_processes(first, second, none);
+  std::size_t all = 0;
+  for (const auto& [ours, theirs] : processes) all += pair_files(*ours, *theirs).size();
+  if (all == 0) {
     fail("nothing to compare: neither '{}' nor '{}' holds a dumped launch{}", a, b,
          kernel.empty() ? "" : formatted(" of a kernel whose name contains '{}'", kernel));
   }
-  Comparer comparer(first, second);
-  for (std::size_t i = 0; i < pairs.size(); ++i) {
-    progress(i, pairs.size());
-    comparer.add(pairs[i].first, pairs[i].second);
+
+  DumpComparison whole;
+  std::size_t done = 0;
+  for (const auto& [ours, theirs] : processes) {
+    Comparer comparer(*ours, *theirs);
+    for (const Twins& twins : pair_files(*ours, *theirs)) {
+      progress(done++, all);
+      comparer.add(twins.first, twins.second);
+    }
+    DumpComparison part = comparer.finish();
+    std::move(part.pairs.begin(), part.pairs.end(), std::back_inserter(whole.pairs));
+    keep_earlier(whole.first_fault, std::move(part.first_fault));
+    keep_earlier(whole.misalignment, std::move(part.misalignment));
   }
-  return comparer.finish();
+  return whole;
 }
 
 }  // namespace surefuse::diff

@@ -231,4 +231,24 @@ std::optional<std::vector<DumpedLaunch>> read_manifest(const std::string& folder
   }
 }
 
+std::vector<std::string> dumped_processes(const std::string& folder) {
+  const std::vector<std::string> names = list_folder(folder);
+  const auto is_dumped = [](const std::string& name) {
+    return name == kManifestName || DumpName::parse(name);
+  };
+  std::vector<std::string> processes;
+  if (std::any_of(names.begin(), names.end(), is_dumped)) processes.emplace_back();
+  for (const std::string& name : names) {
+    const std::string path = formatted("{}/{}", folder, name);
+    if (!(name.starts_with(kProcessPrefix) || name.starts_with(kRankPrefix)) || !is_folder(path)) continue;
+    for (const std::string& inner : dumped_processes(path))
+      processes.push_back(formatted("{}/{}", name, inner));
+  }
+  return processes;
+}
+
+std::string rank_of(const std::string& process) {
+  return process.starts_with(kRankPrefix) ? process.substr(0, process.find('/') + 1) : "";
+}
+
 }  // namespace surefuse::files

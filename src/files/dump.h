@@ -85,4 +85,15 @@ std::vector<DumpedLaunch> parse_manifest(std::string_view text);
 /// Nothing if the folder has no manifest.
 std::optional<std::vector<DumpedLaunch>> read_manifest(const std::string& folder);
 
+// The first process of a job dumps into the folder itself, and later ones into `process-1`, `process-2` and
+// so on. Under a launcher that numbers its processes, each rank does the same in `rank-N`.
+constexpr std::string_view kProcessPrefix = "process-";
+constexpr std::string_view kRankPrefix = "rank-";
+
+/// The processes whose dumps a folder holds, as prefixes of their files' names: "", "rank-0/",
+/// "rank-0/process-1/".
+std::vector<std::string> dumped_processes(const std::string& folder);
+/// "rank-0/" for the last two of those, and "" for a process without a rank.
+std::string rank_of(const std::string& process);
+
 }  // namespace surefuse::files

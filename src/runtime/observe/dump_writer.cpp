@@ -1,6 +1,7 @@
 #include "runtime/observe/dump_writer.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/job.h"
 
 namespace surefuse::runtime {
 namespace {
@@ -18,27 +20,51 @@ std::string manifest_in(const std::string& folder) {
   return formatted("{}/{}", folder, files::kManifestName);
 }
 
-[[noreturn]] void refuse(const std::string& folder) {
-  fail("'{}' already holds the dump of another run; remove it, or set SUREFUSE_DUMP_DIR to another folder",
-       folder);
+/// Whether the process that made this dump still runs, or ran during our job.
+bool is_of_this_job(const std::string& folder) {
+  const Descriptor manifest(::open(manifest_in(folder).c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (!manifest.is_open() || fstat(manifest.get(), &status) != 0) return false;
+  if (flock(manifest.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) return true;
+  const auto written =
+      std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
+  return written >= start_of_job("SUREFUSE_DUMP_DIR").time_since_epoch();
 }
 
-/// Of several processes, only one can create the manifest.
-Descriptor claim(const std::string& folder) {
-  for (const std::string& name : list_folder(folder)) {
-    if (files::DumpName::parse(name)) refuse(folder);
+/// Two runs in one folder would pass for one. Other ranks may be on other machines, and look for themselves.
+void refuse_other_runs(const std::string& root, const std::string& rank) {
+  for (const std::string& process : files::dumped_processes(root)) {
+    const std::string its_rank = files::rank_of(process);
+    if (!rank.empty() && !its_rank.empty() && its_rank != rank) continue;
+    if (is_of_this_job(formatted("{}/{}", root, process))) continue;
+    fail("'{}' already holds the dump of another run; remove it, or set SUREFUSE_DUMP_DIR to another folder",
+         root);
   }
-  const int file =
-      ::open(manifest_in(folder).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
-  if (file < 0 && errno == EEXIST) refuse(folder);
-  if (file < 0) fail_to("write", manifest_in(folder), errno);
-  return Descriptor(file);
+}
+
+/// Finds this process a `folder` under `root`. Of several processes, only one can create a manifest.
+Descriptor claim(const std::string& root, std::string& folder) {
+  const std::optional<std::uint64_t> number = rank_in_job();
+  const std::string rank = number ? formatted("{}{}/", files::kRankPrefix, *number) : "";
+  refuse_other_runs(root, rank);
+  for (int earlier = 0;; ++earlier) {
+    folder = formatted("{}/{}{}", root, rank,
+                       earlier == 0 ? "" : formatted("{}{}/", files::kProcessPrefix, earlier));
+    folder.pop_back();
+    create_folders(folder);
+    const int file =
+        ::open(manifest_in(folder).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
+    if (file < 0 && errno == EEXIST) continue;
+    if (file < 0) fail_to("write", manifest_in(folder), errno);
+    flock(file, LOCK_EX);  // until the process ends
+    return Descriptor(file);
+  }
 }
 
 }  // namespace
 
 std::shared_ptr<DumpWriter> DumpWriter::open(const std::string& folder) {
-  static std::mutex mutex;
+  static Mutex mutex;
   static std::map<std::string, std::shared_ptr<DumpWriter>> writers;
   create_folders(folder);
   std::error_code error;
@@ -51,12 +77,12 @@ std::shared_ptr<DumpWriter> DumpWriter::open(const std::string& folder) {
   return writer;
 }
 
-DumpWriter::DumpWriter(const std::string& folder)
-    : folder_(folder), manifest_(claim(folder)), process_(getpid()) {
+DumpWriter::DumpWriter(const std::string& root)
+    : root_(root), manifest_(claim(root, folder_)), process_(getpid()) {
   try {
     append_to_manifest(files::manifest_heading());
   } catch (const Error&) {
-    unlink(manifest_in(folder).c_str());
+    unlink(manifest_in(folder_).c_str());
     throw;
   }
 }

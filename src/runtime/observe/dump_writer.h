@@ -1,4 +1,5 @@
-// Writes the launches of this process into the folder that `SUREFUSE_DUMP_DIR` names.
+// Writes the launches of this process into the folder that `SUREFUSE_DUMP_DIR` names, or into one of its own
+// below that if the job has several processes.
 #pragma once
 
 #include <sys/types.h>
@@ -11,6 +12,7 @@
 
 #include "runtime/observe/capture.h"
 #include "support/descriptor.h"
+#include "support/fork.h"
 
 namespace surefuse::runtime {
 
@@ -21,8 +23,8 @@ class DumpWriter {
   /// `Error` if that holds another run.
   static std::shared_ptr<DumpWriter> open(const std::string& folder);
 
-  /// Absolute, since the process may change its directory.
-  const std::string& folder() const { return folder_; }
+  /// What `open` was given; absolute, since the process may change its directory.
+  const std::string& root() const { return root_; }
 
   /// Launches that are not dumped take a number too, so that a filter changes no name.
   std::int64_t take_number() { return next_number_++; }
@@ -31,16 +33,17 @@ class DumpWriter {
   void write(const CapturedLaunch& launch, const std::string& source_name, const std::string& source);
 
  private:
-  explicit DumpWriter(const std::string& folder);
+  explicit DumpWriter(const std::string& root);
   bool is_current() const;
   void append_to_manifest(const std::string& line);
 
+  std::string root_;
   std::string folder_;
   Descriptor manifest_;
   pid_t process_;
   std::atomic<std::int64_t> next_number_ = 0;
 
-  std::mutex mutex_;  // for the manifest and the two below
+  Mutex mutex_;  // for the manifest and the two below
   off_t manifest_bytes_ = 0;
   std::set<std::string> sources_;
 };

@@ -23,7 +23,7 @@ class ObservedKernel final : public backend::Kernel {
         is_dumped_(observers.dump_folder &&
                    generated.entry.name.find(observers.dump_filter) != std::string::npos),
         trace_folder_(observers.trace_folder) {
-    if (observers.dump_folder) dump_folder_ = DumpWriter::open(*observers.dump_folder)->folder();
+    if (observers.dump_folder) dump_folder_ = DumpWriter::open(*observers.dump_folder)->root();
     if (!trace_folder_) return;
     traced_code_ = replacement ? add_code_to_trace(*trace_folder_, read_file(*replacement),
                                                    replacement->substr(replacement->rfind('.')))
