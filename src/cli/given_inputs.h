@@ -5,14 +5,21 @@
 #include <string>
 #include <vector>
 
+#include "cli/command.h"
 #include "graph/program.h"
 #include "reference/host_tensor.h"
 
 namespace surefuse::cli {
 
-/// One entry for each of the program's inputs, with its dtype; shapes are not checked here. Each option is
-/// `NAME=FILE`, `NAME=NUMBER` or `FILE.safetensors`, and the first two override the last.
-std::vector<std::optional<reference::HostTensor>> read_given_inputs(const graph::Program& program,
-                                                                    const std::vector<std::string>& options);
+struct GivenInputs {
+  /// One entry for each of the program's inputs, with its dtype; shapes are not checked here.
+  std::vector<std::optional<reference::HostTensor>> tensors;
+  bool from_files = false;  // whether any is
+};
+
+/// Each option is `NAME=FILE`, `NAME=FILE:TENSOR`, `NAME=NUMBER` or `FILE.safetensors`, which the others
+/// override.
+GivenInputs read_given_inputs(const graph::Program& program, const std::vector<std::string>& options,
+                              const Console& console);
 
 }  // namespace surefuse::cli

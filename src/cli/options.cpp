@@ -112,8 +112,9 @@ class CommandLine {
   void add_problem_options(CLI::App& command, const char* devices) {
     add_repeatable(command, "--dim", "NAME=N", options_.dims, "Bind a symbol; input files bind theirs");
     add_repeatable(command, "--input", "INPUT", options_.inputs,
-                   "NAME=FILE.npy, FILE.safetensors or NAME=NUMBER; the others are random");
-    add(command, "--seed", "N", options_.seed, "The seed of the random inputs (default 0)");
+                   "NAME=FILE.npy, FILE.safetensors, NAME=FILE.safetensors:TENSOR or NAME=NUMBER");
+    add(command, "--seed", "N", options_.seed,
+        "The seed of the random inputs (default 0). Beside input files, it allows random ones");
     add(command, "--device", "DEVICE", options_.device, devices);
     add(command, "--target", "TARGET", options_.target,
         "What to compile for without a GPU, such as sm_90 or cpu");

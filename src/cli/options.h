@@ -16,7 +16,7 @@ struct Options {
   std::string program;
   std::vector<std::string> dims;
   std::vector<std::string> inputs;
-  std::string seed = "0";
+  std::string seed;
   std::string device;
   std::string target;
   std::string math = "default";

@@ -54,6 +54,19 @@ std::vector<std::int64_t> bind_symbols(const Problem& problem, const Options& op
   return binder.solve();
 }
 
+/// Whoever brings data would take a result for real that random numbers went into.
+void require_all_inputs(const Problem& problem) {
+  std::vector<std::string> missing;
+  for (std::size_t i = 0; i < problem.given.size(); ++i) {
+    const graph::NamedValue& input = problem.program.inputs[i];
+    if (problem.given[i]) continue;
+    missing.push_back(formatted("'{}' ({})", input.name, graph::spell_type(problem.program, input.value)));
+  }
+  if (missing.empty()) return;
+  fail("no --input gives {}; add one, or add --seed N to fill what is missing with random numbers",
+       join(missing, ", "));
+}
+
 }  // namespace
 
 std::vector<reference::HostTensor> Problem::take_inputs(reference::RandomOptions random) {
@@ -63,11 +76,13 @@ std::vector<reference::HostTensor> Problem::take_inputs(reference::RandomOptions
 
 Problem load_problem(const Options& options, Unbound unbound, const Console& console) {
   Problem problem;
-  const auto seed = parse_number<std::uint64_t>(options.seed);
+  const auto seed = parse_number<std::uint64_t>(options.seed.empty() ? "0" : options.seed);
   if (!seed) fail("--seed needs a whole number of at least 0, but got '{}'", options.seed);
   problem.seed = *seed;
   problem.program = graph::Access::graph_of(Program::load(options.program));
-  problem.given = read_given_inputs(problem.program, options.inputs);
+  GivenInputs given = read_given_inputs(problem.program, options.inputs, console);
+  problem.given = std::move(given.tensors);
+  if (given.from_files && unbound == Unbound::Refuse && options.seed.empty()) require_all_inputs(problem);
   problem.symbols = bind_symbols(problem, options, unbound, console);
   return problem;
 }

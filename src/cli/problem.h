@@ -25,7 +25,7 @@ struct Problem {
   std::vector<reference::HostTensor> take_inputs(reference::RandomOptions random = {});
 };
 
-/// What becomes of a symbol that neither `--dim` nor an input binds.
+/// What becomes of a symbol that neither `--dim` nor an input binds, and of an input that the files lack.
 enum class Unbound : std::uint8_t { Refuse, Assume };
 
 Problem load_problem(const Options& options, Unbound unbound, const Console& console);

@@ -25,7 +25,9 @@ std::string file_for(const std::string& out, const std::string& name) {
 
 /// Done before the work, so that a bad path costs no time.
 void prepare_to_write(const std::string& out) {
-  if (out.ends_with(".npy") && !is_folder(out)) {
+  const bool means_a_file =
+      out.ends_with(".npy") || out.ends_with(".npz") || out.ends_with(".pt") || out.ends_with(".pth");
+  if (means_a_file && !is_folder(out)) {
     fail("--out takes a folder, which gets NAME.npy for each output, or a .safetensors file; but got {}",
          out);
   }

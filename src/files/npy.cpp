@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "files/other_formats.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/integers.h"
@@ -126,8 +127,10 @@ class HeaderParser {
 
 /// Removes the header from the front of `bytes`.
 Header take_header(std::string_view& bytes) {
-  if (bytes.starts_with("PK")) fail("it is an .npz archive; unzip it, and give the .npy files inside");
-  if (!is_npy(bytes)) fail("{}", bytes.empty() ? "the file is empty" : "it is not an .npy file");
+  if (!is_npy(bytes)) {
+    refuse_other_formats(bytes);
+    fail("{}", bytes.empty() ? "the file is empty" : "it is not an .npy file");
+  }
   const auto take = [&](std::size_t count) {
     if (bytes.size() < count) fail("the file is cut short, in its header");
     const std::string_view taken = bytes.substr(0, count);

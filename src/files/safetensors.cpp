@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "files/json.h"
+#include "files/other_formats.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/integers.h"
@@ -44,12 +45,15 @@ Safetensors::Safetensors(std::string_view bytes, std::string file_name) : file_n
 
 void Safetensors::read_header(std::string_view bytes) {
   std::uint64_t length = 0;
-  if (bytes.starts_with("version https://git-lfs")) fail("it is a Git LFS pointer; run 'git lfs pull'");
+  const std::string_view whole = bytes;
   if (bytes.size() <= sizeof length)
     fail("the file is {}", bytes.empty() ? "empty" : "cut short, in its header");
   std::memcpy(&length, bytes.data(), sizeof length);
   bytes.remove_prefix(sizeof length);
-  if (length > kLongestHeader || bytes.find_first_of("{ \t\r\n") != 0) fail("it is not a safetensors file");
+  if (length > kLongestHeader || bytes.find_first_of("{ \t\r\n") != 0) {
+    refuse_other_formats(whole);
+    fail("it is not a safetensors file");
+  }
   if (length > bytes.size()) fail("the file is cut short, in its header");
 
   const Json header = Json::parse(bytes.substr(0, length));

@@ -127,12 +127,55 @@ TEST_F(Command, TakesAndGivesSafetensors) {
 }
 
 TEST_F(Command, RefusesInputsThatDoNotFit) {
-  files::write_npy(path("wide.npy"), HostTensor::zeros(DType::F64, {2, 2}));
-  expect_refusal("run @add.fuse --input x=@wide.npy", "holds f64[2, 2]");
-  expect_refusal("run @add.fuse --input x=@x.npy --dim N=3", "N");
+  files::write_npy(path("whole.npy"), HostTensor::zeros(DType::I64, {2, 2}));
+  expect_refusal("run @add.fuse --input x=@whole.npy", "holds i64[2, 2]");
+  expect_refusal("run @add.fuse --input x=@x.npy --dim N=3 --seed 0", "N");
   expect_refusal("run @add.fuse --input x=@x.npy --input k=ten", "cannot be 'ten'");
   expect_refusal("run @add.fuse --input x=@x.npy --input x=@x.npy", "given twice");
   expect_refusal("run @add.fuse --input @x.npy", "say which input");
+}
+
+TEST_F(Command, RandomInputsJoinFilesOnlyWithASeed) {
+  for (const std::string command : {"run", "bench"}) {
+    expect_refusal(command + " @add.fuse --input x=@x.npy --input k=1", "no --input gives 'b' (bf16[N])");
+  }
+  expect_refusal("run @add.fuse --input x=@x.npy --input b=@b.npy --out @none", "no --input gives 'k'");
+  EXPECT_FALSE(is_folder(path("none")));
+  EXPECT_THAT(surefuse("run @add.fuse --input x=@x.npy --seed 0"), succeeds());
+  EXPECT_THAT(surefuse("run @add.fuse --input k=1 --dim M=2,N=2"), succeeds());
+  EXPECT_THAT(surefuse("explain @add.fuse --input x=@x.npy --target cpu"), succeeds());
+}
+
+TEST_F(Command, NarrowsNumPysDefaultDtypes) {
+  write("p.fuse", "input x: f32[2]\ninput i: i32[2]\ny = x + i\noutput y");
+  const auto run = [&](double real, double integer) {
+    files::write_npy(path("x.npy"), HostTensor::of(DType::F64, {2}, {0.1, real}));
+    files::write_npy(path("i.npy"), HostTensor::of(DType::I64, {2}, {0, integer}));
+    return surefuse("run @p.fuse --input x=@x.npy --input i=@i.npy --out @out");
+  };
+  ASSERT_THAT(run(0.5, -7), succeeds());
+  EXPECT_EQ(read_npy("out/y.npy"), HostTensor::of(DType::F32, {2}, {0.1, -6.5}));
+  EXPECT_THAT(run(1e300, 0), Ends(2, "which f32 cannot hold"));
+  EXPECT_THAT(run(0, 1e10), Ends(2, "is 10000000000, which i32 cannot hold"));
+}
+
+TEST_F(Command, FindsTheDottedNamesOfACheckpoint) {
+  write("p.fuse", "input norm_weight: f32[1]\ninput bias: f32[1]\ny = norm_weight + bias\noutput y");
+  const auto one = [](double value) { return HostTensor::of(DType::F32, {1}, {value}); };
+  files::write_safetensors(path("m.safetensors"), {{"norm.weight", one(1)},
+                                                   {"head.norm.weight", one(2)},
+                                                   {"head.bias", one(10)},
+                                                   {"head.q_bias", one(20)}});
+  const auto sum = [&](const std::string& options) {
+    EXPECT_THAT(surefuse("run @p.fuse --out @out --input @m.safetensors " + options), succeeds());
+    return read_npy("out/y.npy");
+  };
+  EXPECT_EQ(sum(""), one(11));
+  EXPECT_EQ(sum("--input bias=@m.safetensors"), one(11));
+  EXPECT_EQ(sum("--input norm.weight=@m.safetensors:head.norm.weight"), one(12));
+  write("q.fuse", "input weight: f32[1]\ny = -weight\noutput y");
+  expect_refusal("run @q.fuse --input @m.safetensors", "Pick one, as in --input weight=");
+  expect_refusal("run @q.fuse --input weight=@m.safetensors:head.bais", "did you mean 'head.bias'");
 }
 
 TEST_F(Command, RandomInputsFollowTheSeedOnEveryDevice) {

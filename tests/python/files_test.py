@@ -65,3 +65,14 @@ def test_npy_files_of_every_form_go_in_and_out(tmp_path, version, order, endiann
 
     for name, array in arrays.items():
         np.testing.assert_array_equal(np.load(tmp_path / "out" / f"y_{name}.npy"), array.T, strict=True)
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize("given", ["x=model.pt", "model.pt"])
+def test_a_pytorch_checkpoint_is_named_for_what_it_is(tmp_path, is_zip, given):
+    torch.save({"x": VALUES}, tmp_path / "model.pt", _use_new_zipfile_serialization=is_zip)
+    (tmp_path / "p.fuse").write_text("input x: i64[2, 3]; y = -x; output y")
+    command = [COMMAND, "run", "p.fuse", "--input", given]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 2
+    assert "PyTorch checkpoint" in result.stderr
