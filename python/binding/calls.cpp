@@ -16,9 +16,11 @@
 #include "graph/dtype.h"
 #include "module.h"
 #include "runtime/executable.h"
+#include "runtime/overlap.h"
 #include "runtime/signature.h"
 #include "support/error.h"
 #include "support/layout.h"
+#include "support/process.h"
 #include "views.h"
 
 namespace surefuse::python {
@@ -28,6 +30,7 @@ namespace {
 // own overhead many times.
 constexpr std::int64_t kLeastElementsToUnlock = 64 * 1024;
 constexpr std::size_t kMostRecipes = 4096;
+constexpr int kMostInterruptions = 3;
 
 /// A large block is fresh from the system, and its page faults would take longer than the kernel that fills
 /// it.
@@ -44,6 +47,7 @@ void ask_for_huge_pages(const Buffer& dense) {
 struct Output {
   nb::object source;  // a function that allocates it, or the position of the argument that it overwrites
   Buffer layout;      // for a new tensor: how the program sees its memory
+  bool overlaps_itself = false;  // for an argument
 };
 
 struct Recipe {
@@ -93,17 +97,22 @@ class Arguments {
     std::pmr::vector<Buffer> outputs(&arena_);
     outputs.reserve(recipe.outputs.size());
     const auto results = nb::steal<nb::tuple>(PyTuple_New(recipe.outputs.size()));
-    for (const Output& output : recipe.outputs) {
-      nb::object result = make(output, recipe.runs_on_host, outputs);
+    for (Output& output : recipe.outputs) {
+      nb::object result = PyLong_Check(output.source.ptr()) ? overwrite(output, recipe.has_run, outputs)
+                                                            : allocate(output, recipe.runs_on_host, outputs);
       PyTuple_SET_ITEM(results.ptr(), outputs.size() - 1, result.release().ptr());
     }
 
     launch(recipe, inputs, outputs, recipe.torch_gpu ? current_torch_stream(*recipe.torch_gpu) : stream);
+    for (const auto& [position, copy] : written_copies_) write_back_torch(objects_[position], copy);
     if (recipe.pack.is_none()) return results[0];
     return recipe.pack.ptr() == Py_True ? nb::object(results) : recipe.pack(results);
   }
 
  private:
+  using Copy =
+      std::pair<std::size_t, nb::handle>;  // an argument's position, and the owner that stands in for it
+
   struct Bits {
     std::int64_t operator()(std::int64_t value) const { return value; }
     std::int64_t operator()(bool value) const { return value; }
@@ -116,20 +125,34 @@ class Arguments {
     const Buffer& buffer = view.buffer;
     const bool aligned = reinterpret_cast<std::uintptr_t>(buffer.data()) % runtime::kVectorBytes == 0;
     key_.push_back(std::int64_t{view.device.device_id} << 32 | view.device.device_type << 24 |
-                   buffer.shape().size() << 8 | static_cast<int>(buffer.dtype()) << 1 | aligned);
+                   buffer.shape().size() << 8 | static_cast<int>(buffer.dtype()) << 2 | view.is_copy << 1 |
+                   aligned);
     key_.insert(key_.end(), buffer.shape().begin(), buffer.shape().end());
     key_.insert(key_.end(), buffer.strides().begin(), buffer.strides().end());
     elements_ += element_count(buffer.shape());
+    if (view.is_copy) copies_.emplace_back(values_.size(), view.owner);
     values_.emplace_back(std::move(view.buffer));
     if (view.owner.is_valid()) owners_.push_back(std::move(view.owner));
   }
 
-  nb::object make(const Output& output, bool on_host, std::pmr::vector<Buffer>& buffers) {
-    if (PyLong_Check(output.source.ptr())) {
-      const auto position = nb::cast<std::size_t>(output.source);
-      buffers.push_back(std::get<Buffer>(values_.at(position)));
-      return objects_[position];
+  /// Kernels write a copy in the stead of an argument that they cannot address, or whose elements share
+  /// memory.
+  nb::object overwrite(Output& output, bool has_run, std::pmr::vector<Buffer>& buffers) {
+    const auto position = nb::cast<std::size_t>(output.source);
+    buffers.push_back(std::get<Buffer>(values_.at(position)));
+    if (!has_run) output.overlaps_itself = runtime::may_overlap_itself(buffers.back());
+    if (output.overlaps_itself) {
+      View copy = stage_torch(objects_[position]);
+      buffers.back() = std::move(copy.buffer);
+      copies_.emplace_back(position, owners_.emplace_back(std::move(copy.owner)));
     }
+    for (const Copy& copy : copies_) {
+      if (copy.first == position) written_copies_.push_back(copy);
+    }
+    return objects_[position];
+  }
+
+  nb::object allocate(const Output& output, bool on_host, std::pmr::vector<Buffer>& buffers) {
     nb::object tensor = output.source();
     const Buffer& layout = output.layout;
     buffers.emplace_back(address_of(tensor), layout.dtype(), layout.shape(), layout.strides());
@@ -149,9 +172,17 @@ class Arguments {
     if (recipe.has_run && !(recipe.runs_on_host && elements_ >= kLeastElementsToUnlock)) {
       return recipe.executable->run(inputs, outputs, options);
     }
-    {
-      const nb::gil_scoped_release unlocked;
-      recipe.executable->run(inputs, outputs, options);
+    // As a system call does, a compilation starts again if Ctrl-C raises nothing: in another thread than the
+    // main one, or under the program's own handler.
+    for (int interruptions = 1;; ++interruptions) {
+      try {
+        const nb::gil_scoped_release unlocked;
+        recipe.executable->run(inputs, outputs, options);
+        break;
+      } catch (const Interrupted&) {
+        if (PyErr_CheckSignals() != 0) nb::raise_python_error();
+        if (interruptions == kMostInterruptions) throw;
+      }
     }
     recipe.has_run = true;
   }
@@ -162,30 +193,32 @@ class Arguments {
   std::pmr::vector<Argument> values_{&arena_};
   std::pmr::vector<std::int64_t> key_{&arena_};
   std::pmr::vector<nb::object> owners_{&arena_};
+  std::vector<Copy> copies_;
+  std::vector<Copy> written_copies_;
   std::int64_t elements_ = 0;
   bool are_plain_ = true;
 };
 
 class CallTable {
  public:
-  /// `on_gradient`, unless it is None, is called for a tensor that records gradients, and may raise.
-  explicit CallTable(nb::object on_gradient) : on_gradient_(std::move(on_gradient)) {}
+  /// Unless it is None, `check` is given a repeated call's arguments if PyTorch may be watching, and may
+  /// raise.
+  explicit CallTable(nb::object check) : check_(std::move(check)) {}
 
   /// `NotImplemented` if the table has no recipe for the call.
   nb::object run(const nb::tuple& objects, std::uintptr_t stream) {
     if (recipes_.empty()) return nb::not_implemented();
+    if (!check_.is_none() && torch_may_be_watching(objects)) check_(objects);
     Arguments arguments(objects, pinned_);
     const auto found = arguments.are_plain() ? recipes_.find(arguments.key()) : recipes_.end();
     if (found == recipes_.end()) return nb::not_implemented();
     const std::shared_ptr<Recipe> recipe = found->second;  // the table may change while it runs
-    check_gradients(objects);
     return arguments.run(*recipe, reinterpret_cast<void*>(stream));
   }
 
   /// Keeps the recipe for calls like this one, in which the numbers at `pinned` have these very values.
   nb::object add_and_run(const nb::tuple& objects, const Recipe& given,
                          const std::vector<std::size_t>& pinned, std::uintptr_t stream) {
-    check_gradients(objects);
     for (const std::size_t position : pinned) pin(position);
     Arguments arguments(objects, pinned_);
     invariant(arguments.are_plain(), "a recipe's arguments are tensors, numbers and None");
@@ -204,20 +237,13 @@ class CallTable {
     using is_transparent = void;
   };
 
-  void check_gradients(const nb::tuple& objects) const {
-    if (on_gradient_.is_none()) return;
-    for (const nb::handle object : objects) {
-      if (requires_gradient(object)) on_gradient_();
-    }
-  }
-
   void pin(std::size_t position) {
     if (position >= pinned_.size()) pinned_.resize(position + 1);
     if (!pinned_[position]) recipes_.clear();
     pinned_[position] = true;
   }
 
-  nb::object on_gradient_;
+  nb::object check_;
   std::vector<bool> pinned_;
   std::unordered_map<std::string, std::shared_ptr<Recipe>, Hash, std::equal_to<>> recipes_;
   nb::set types_;  // the keys hold their addresses
@@ -250,7 +276,7 @@ void bind_calls(nb::module_& module) {
            "pack"_a.none(), "allocate_workspace"_a.none(), "torch_gpu"_a.none());
 
   nb::class_<CallTable>(module, "CallTable")
-      .def(nb::init<nb::object>(), "on_gradient"_a.none())
+      .def(nb::init<nb::object>(), "check"_a.none())
       .def("run", &CallTable::run)
       .def("add_and_run", &CallTable::add_and_run);
 }

@@ -16,6 +16,14 @@ NB_MODULE(_native, module) {
         nb::exception<surefuse::InternalError>(module, "InternalError", PyExc_RuntimeError).release()}) {
     type.attr("__module__") = "surefuse";
   }
+  // Ctrl-C also ends a compiler that is running. Its failure must not hide the `KeyboardInterrupt`.
+  nb::register_exception_translator([](const std::exception_ptr& exception, void*) {
+    try {
+      std::rethrow_exception(exception);
+    } catch (const surefuse::Error&) {
+      if (PyErr_CheckSignals() == 0) throw;
+    }
+  });
   module.attr("version") = surefuse::version();
 
   bind_views(module);

@@ -12,6 +12,7 @@
 #include "graph/dtype.h"
 #include "module.h"
 #include "support/error.h"
+#include "support/layout.h"
 
 namespace surefuse::python {
 namespace {
@@ -25,14 +26,28 @@ constexpr std::array<Code, graph::kDTypeCount> kCodes{
 
 constexpr std::size_t kMostNumpyAxes = 64;
 
+// A tensor without memory has its offset from null for an address. Real memory seldom lies this low.
+constexpr std::uintptr_t kLowAddresses = std::uintptr_t{1} << 40;
+
 /// A library is registered when its first tensor is met, and these references are never given back.
 struct Libraries {
   PyTypeObject* ndarray = nullptr;
   PyTypeObject* torch_tensor = nullptr;
   const dlpack::ExchangeApi* torch = nullptr;
-  PyObject* is_neg = nullptr;
-  PyObject* requires_grad = nullptr;
+  nb::handle is_neg, storage_offset;                     // methods of `torch.Tensor`
+  nb::handle requires_grad, current_level;               // names of attributes
+  nb::handle is_grad_enabled, forward_ad, mode_queries;  // PyTorch's state
+  nb::handle stage, write_back;                          // from `_staging.py`
 } libraries;
+
+nb::object call(nb::handle function, nb::handle argument = {}) {
+  PyObject* const arguments = argument.ptr();
+  PyObject* result = PyObject_Vectorcall(function.ptr(), &arguments, argument.is_valid() ? 1 : 0, nullptr);
+  if (result == nullptr) nb::raise_python_error();
+  return nb::steal(result);
+}
+
+bool is_true(nb::handle object) { return PyObject_IsTrue(object.ptr()) != 0; }
 
 bool is_instance(nb::handle object, PyTypeObject* type) {
   return type != nullptr && PyObject_TypeCheck(object.ptr(), type);
@@ -66,14 +81,35 @@ dlpack::Tensor borrow_torch(nb::handle object) {
   return tensor;
 }
 
-/// DLPack has no way to say that a view's elements are the negatives of those in memory.
+bool is_misaligned(const Buffer& buffer) {
+  return reinterpret_cast<std::uintptr_t>(buffer.data()) % size_of(buffer.dtype()) != 0;
+}
+
+bool lacks_memory(nb::handle tensor, const Buffer& buffer) {
+  const auto address = reinterpret_cast<std::uintptr_t>(buffer.data());
+  return address < kLowAddresses && element_count(buffer.shape()) > 0 &&
+         address ==
+             nb::cast<std::uintptr_t>(call(libraries.storage_offset, tensor)) * size_of(buffer.dtype());
+}
+
+View owning(View view, nb::object copy) {
+  view.owner = std::move(copy);
+  view.is_copy = true;
+  return view;
+}
+
+/// DLPack cannot say that the elements are the negatives of those in memory, or that there is no memory.
 View view_torch(nb::handle object) {
-  const nb::object negated = nb::steal(PyObject_CallOneArg(libraries.is_neg, object.ptr()));
-  if (!negated.is_valid()) nb::raise_python_error();
-  if (negated.ptr() != Py_True) return view_dlpack(borrow_torch(object), object);
-  nb::object resolved = object.attr("resolve_neg")();
-  View view = view_dlpack(borrow_torch(resolved), object);
-  view.owner = std::move(resolved);
+  dlpack::Tensor tensor;
+  if (libraries.torch->borrow(object.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return stage_torch(object);  // which says why a tensor is refused
+  }
+  View view = view_dlpack(tensor, object);
+  if (is_misaligned(view.buffer) || lacks_memory(object, view.buffer) ||
+      is_true(call(libraries.is_neg, object))) {
+    return stage_torch(object);
+  }
   return view;
 }
 
@@ -108,11 +144,15 @@ View view_numpy(nb::handle array) {
   if (!dtype) refuse_dtype(array);
   const auto rank = static_cast<std::size_t>(exported.ndim);
   std::array<std::int64_t, kMostNumpyAxes> strides;
+  bool is_aligned =
+      exported.len == 0 || reinterpret_cast<std::uintptr_t>(exported.buf) % exported.itemsize == 0;
   for (std::size_t axis = 0; axis < rank; ++axis) {
-    if (exported.strides[axis] % exported.itemsize != 0 && exported.shape[axis] > 1) {
-      throw nb::type_error("Surefuse cannot take an array whose strides are not whole elements; copy it");
-    }
+    is_aligned &= exported.strides[axis] % exported.itemsize == 0 || exported.shape[axis] < 2;
     strides.at(axis) = exported.strides[axis] / exported.itemsize;
+  }
+  if (!is_aligned) {  // a field of a packed record, or data after a file's header
+    const nb::object copy = array.attr("copy")();
+    return owning(view_numpy(copy), copy);
   }
   return {Buffer(exported.buf, *dtype, {exported.shape, rank}, {strides.data(), rank}), {dlpack::kCpu, 0}};
 }
@@ -135,14 +175,23 @@ View view_capsule(const nb::capsule& capsule, nb::handle source) {
 
 PyTypeObject* keep_type(nb::handle type) { return reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr()); }
 
-void register_torch(nb::handle tensor_type) {
+void register_torch(nb::handle torch, nb::object stage, nb::object write_back, nb::tuple mode_queries) {
+  const auto keep = [](nb::object object) { return object.release(); };
+  const nb::object tensor_type = torch.attr("Tensor");
   const auto capsule = nb::cast<nb::capsule>(tensor_type.attr("__dlpack_c_exchange_api__"));
   const auto* api = static_cast<const dlpack::ExchangeApi*>(capsule.data());
   while (api != nullptr && api->version.major != dlpack::kMajorVersion) api = api->older;
   if (api == nullptr || api->borrow == nullptr) fail("this PyTorch does not speak DLPack 1.x");
   libraries.torch = api;
-  libraries.is_neg = nb::object(tensor_type.attr("is_neg")).release().ptr();
+  libraries.is_neg = keep(tensor_type.attr("is_neg"));
+  libraries.storage_offset = keep(tensor_type.attr("storage_offset"));
   libraries.requires_grad = PyUnicode_InternFromString("requires_grad");
+  libraries.current_level = PyUnicode_InternFromString("_current_level");
+  libraries.is_grad_enabled = keep(torch.attr("is_grad_enabled"));
+  libraries.forward_ad = keep(torch.attr("autograd").attr("forward_ad"));
+  libraries.mode_queries = mode_queries.release();
+  libraries.stage = stage.release();
+  libraries.write_back = write_back.release();
   libraries.torch_tensor = keep_type(tensor_type);
 }
 
@@ -175,6 +224,13 @@ std::optional<View> try_view(nb::handle object) {
   return std::nullopt;
 }
 
+View stage_torch(nb::handle tensor) {
+  const nb::object copy = libraries.stage(tensor);
+  return owning(view_dlpack(borrow_torch(copy), tensor), copy);
+}
+
+void write_back_torch(nb::handle tensor, nb::handle copy) { libraries.write_back(tensor, copy); }
+
 std::optional<Argument> try_number(nb::handle object) {
   if (PyBool_Check(object.ptr())) return object.ptr() == Py_True;
   if (PyLong_Check(object.ptr())) {
@@ -195,9 +251,20 @@ void* address_of(nb::handle tensor) {
   return const_cast<void*>(nb::cast<const View&>(tensor).buffer.data());
 }
 
-bool requires_gradient(nb::handle object) {
-  return is_instance(object, libraries.torch_tensor) &&
-         nb::getattr(object, nb::handle(libraries.requires_grad)).ptr() == Py_True;
+bool torch_may_be_watching(const nb::tuple& objects) {
+  bool has_tensor = false;
+  bool requires_grad = false;
+  for (const nb::handle object : objects) {
+    if (!is_instance(object, libraries.torch_tensor)) continue;
+    has_tensor = true;
+    requires_grad = requires_grad || is_true(nb::getattr(object, libraries.requires_grad));
+  }
+  if (!has_tensor) return false;
+  if (requires_grad && is_true(call(libraries.is_grad_enabled))) return true;
+  for (const nb::handle query : nb::borrow<nb::tuple>(libraries.mode_queries)) {
+    if (is_true(call(query))) return true;
+  }
+  return nb::cast<int>(nb::getattr(libraries.forward_ad, libraries.current_level)) >= 0;
 }
 
 void* current_torch_stream(dlpack::Device device) {

@@ -1,6 +1,7 @@
 """Runs programs on a caller's tensors, and teaches the binding to repeat such a call by itself."""
 
 import numbers
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,26 @@ Pack = Callable[[tuple[Any, ...]], object] | bool | None
 
 
 def new_table() -> _native.CallTable:
-    return _native.CallTable(_libraries.refuse_gradients)
+    return _native.CallTable(_libraries.check)
+
+
+def with_table(
+    table: _native.CallTable, call: Callable[[tuple[Any, ...], dict[str, Any]], Any]
+) -> Callable[..., Any]:
+    """A function that leaves to `call` what the table cannot repeat."""
+    run = table.run
+    hidden = None
+
+    def compiled(*arguments: Any, **keywords: Any) -> Any:
+        nonlocal hidden
+        if not keywords and (result := run(arguments, 0)) is not NotImplemented:
+            return result
+        # Inside a function under `torch.compile`, Dynamo would try to compile our compiler.
+        if hidden is None and (disable := getattr(sys.modules.get("torch._dynamo"), "disable", None)):
+            hidden = disable(call)
+        return (hidden or call)(arguments, keywords)
+
+    return compiled
 
 
 def plain(value: object) -> object:
@@ -28,27 +48,28 @@ class Call:
     """Arguments that are each a tensor, a number or None."""
 
     def __init__(self, arguments: Sequence[Any]) -> None:
+        self.arguments = arguments
         libraries = [_libraries.library_of(argument) for argument in arguments]
         tensors = [(library, tensor) for library, tensor in zip(libraries, arguments, strict=True) if library]
+        for library, tensor in tensors:
+            library.check(tensor)
         self.library = tensors[0][0] if tensors else _libraries.default_library()
         self.is_native = all(library.is_native for library, _ in tensors)
         self.place = _common_place(tensors)
         self._stream = self.library.stream(self.place)
-        if self.library.torch_gpu(self.place) and not self.is_native:
-            self._stream = self.library.module.cuda.current_stream(self.place[1]).cuda_stream
+        others = {library for library, _ in tensors} - {self.library}
+        self._lenders = others if others and _libraries.is_gpu(self.place) else ()
         # As the compiler takes them, and as a table does.
         self.views = [
             library.view(argument, self._stream) if library else argument
             for library, argument in zip(libraries, arguments, strict=True)
         ]
-        self._objects = tuple(
-            argument if library and library.is_native else view
-            for library, argument, view in zip(libraries, arguments, self.views, strict=True)
-        )
+        self._objects = tuple(arguments if self.is_native else self.views)
 
     def repeat(self, table: _native.CallTable) -> Any:
         """`NotImplemented`, unless the table has seen a call like this one."""
-        return table.run(self._objects, self._stream)
+        result = table.run(self._objects, self._stream)
+        return result if result is NotImplemented else self._launched(result)
 
     def recipe(
         self, executables: _devices.Executables, inputs: Sequence[int], symbols: Mapping[str, int], pack: Pack
@@ -69,14 +90,16 @@ class Call:
 
     def run(self, table: _native.CallTable, recipe: _native.Recipe, pinned: Sequence[int]) -> Any:
         """The table keeps the recipe for calls in which the numbers at `pinned` have these very values."""
-        return table.add_and_run(self._objects, recipe, pinned, self._stream)
+        return self._launched(table.add_and_run(self._objects, recipe, pinned, self._stream))
+
+    def _launched(self, result: Any) -> Any:
+        for library in self._lenders:
+            library.wait_for(self.library, self.place)
+        return result
 
 
 def _common_place(tensors: list[tuple[_libraries.Library, Any]]) -> _devices.Place:
-    places = [
-        library.view(tensor, 0).device if library.is_native else _libraries.place_of(tensor)
-        for library, tensor in tensors
-    ]
+    places = [library.place(tensor) for library, tensor in tensors]
     names = sorted({_devices.name_of(place) for place in places})
     if len(names) > 1:
         raise _native.Error(f"all tensors must be on one device, but these are on {' and '.join(names)}")

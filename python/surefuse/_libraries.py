@@ -10,7 +10,7 @@ from surefuse import _devices, _dtypes, _native
 from surefuse._devices import Place
 from surefuse._native import View
 
-_LEGACY_DEFAULT_STREAM = 1  # in DLPack's numbering
+_CUDA_DEFAULT_STREAM = 1  # in DLPack's numbering, where ROCm's is 0
 
 
 class Library:
@@ -21,10 +21,18 @@ class Library:
     def __init__(self, module: Any) -> None:
         self.module = module
 
+    def check(self, tensor: Any) -> None:
+        """Raises if the tensor means more than its elements, which is all that a kernel sees."""
+
+    def place(self, tensor: Any) -> Place:
+        kind, ordinal = tensor.__dlpack_device__()
+        return int(kind), int(ordinal)
+
     def view(self, tensor: Any, stream: int) -> View:
         """The tensor, once its producer has made `stream` wait for it."""
-        on_host = _devices.name_of(place_of(tensor)) == "cpu"
-        order = {} if on_host else {"stream": stream or _LEGACY_DEFAULT_STREAM}
+        place = self.place(tensor)
+        number = stream if place[0] == _devices.ROCM else stream or _CUDA_DEFAULT_STREAM
+        order = {"stream": number} if is_gpu(place) else {}
         try:
             capsule = tensor.__dlpack__(max_version=(1, 0), **order)
         except TypeError:  # a producer from before DLPack 1.0
@@ -32,7 +40,15 @@ class Library:
         return _native.view_capsule(capsule, tensor)
 
     def stream(self, place: Place) -> int:
+        """The one that the library's own work goes to now."""
         return 0
+
+    def wait_for(self, launcher: "Library", place: Place) -> None:
+        """Keeps this library from changing memory that kernels on `launcher`'s stream still read."""
+        launcher.synchronize(place)
+
+    def synchronize(self, place: Place) -> None:
+        _devices.open_device(_devices.name_of(place)).synchronize()
 
     def allocator(self, layout: View, place: Place) -> Callable[[], object]:
         device = _devices.open_device(_devices.name_of(place))
@@ -53,7 +69,7 @@ class Library:
 
     def adopt(self, results: tuple[Any, ...], place: Place) -> tuple[Any, ...]:
         """The library's own tensors, for what `allocator` gave."""
-        _devices.open_device(_devices.name_of(place)).synchronize()
+        self.synchronize(place)
         from_dlpack = getattr(self.module, "from_dlpack", lambda exported: exported)
         return tuple(from_dlpack(result.export()) for result in results)
 
@@ -65,9 +81,19 @@ class NumPy(Library):
         super().__init__(module)
         _native.register_numpy(module.ndarray)
 
-    def view(self, tensor: Any, stream: int) -> View:
+    def check(self, tensor: Any) -> None:
+        kind, plain = type(tensor), self.module.ndarray
         if hasattr(tensor, "mask"):
             raise TypeError("a kernel would ignore a masked array's mask; pass `array.filled(value)`")
+        if kind.__array_ufunc__ is not plain.__array_ufunc__ or kind.__mul__ is not plain.__mul__:
+            raise TypeError(
+                f"a kernel would ignore the arithmetic of a {kind.__name__}; pass `numpy.asarray(array)`"
+            )
+
+    def place(self, tensor: Any) -> Place:
+        return _devices.HOST
+
+    def view(self, tensor: Any, stream: int) -> View:
         return _native.view(tensor)
 
     def allocator(self, layout: View, place: Place) -> Callable[[], object]:
@@ -78,8 +104,29 @@ class NumPy(Library):
 
 
 class CuPy(Library):
+    def view(self, tensor: Any, stream: int) -> View:
+        if min(tensor.strides, default=0) >= 0:
+            return super().view(tensor, stream)
+        # CuPy exports a negative stride as a huge one, so it is given the same memory in ascending order.
+        ascending = tensor[tuple(slice(None, None, -1 if step < 0 else 1) for step in tensor.strides)]
+        view = super().view(ascending, stream)
+        strides = [step // tensor.itemsize for step in tensor.strides]
+        return View(view.dtype, view.shape, strides, tensor.data.ptr, view.device, view)
+
     def stream(self, place: Place) -> int:
         return int(self.module.cuda.get_current_stream(place[1]).ptr)
+
+    def wait_for(self, launcher: Library, place: Place) -> None:
+        cuda, ours, theirs = self.module.cuda, self.stream(place), launcher.stream(place)
+        if ours != theirs:
+            with cuda.Device(place[1]):
+                event = cuda.Event(disable_timing=True)
+                cuda.runtime.eventRecord(event.ptr, theirs)
+                cuda.runtime.streamWaitEvent(ours, event.ptr)
+
+    def synchronize(self, place: Place) -> None:
+        with self.module.cuda.Device(place[1]):
+            self.module.cuda.get_current_stream().synchronize()
 
     def allocator(self, layout: View, place: Place) -> Callable[[], object]:
         def allocate() -> View:
@@ -100,10 +147,32 @@ class Torch(Library):
         super().__init__(module)
         if not hasattr(module.Tensor, "__dlpack_c_exchange_api__"):
             raise _native.Error(f"Surefuse needs PyTorch 2.10 or later, and this is {module.__version__}")
-        _native.register_torch(module.Tensor)
+        from surefuse import _interception, _staging
+
+        self._check = _interception.check
+        _native.register_torch(module, _staging.stage, _staging.write_back, _interception.MODE_QUERIES)
+
+    def check(self, tensor: Any) -> None:
+        self._check(tensor)
+
+    def place(self, tensor: Any) -> Place:
+        return _native.view(tensor).device
 
     def view(self, tensor: Any, stream: int) -> View:
-        return _native.view(tensor)
+        view = _native.view(tensor)
+        if self.torch_gpu(view.device) and stream != self.stream(view.device):
+            self._wrap(stream, view.device).wait_stream(self._current_stream(view.device))
+        return view
+
+    def stream(self, place: Place) -> int:
+        return int(self._current_stream(place).cuda_stream) if self.torch_gpu(place) else 0
+
+    def wait_for(self, launcher: Library, place: Place) -> None:
+        if (stream := launcher.stream(place)) != self.stream(place):
+            self._current_stream(place).wait_stream(self._wrap(stream, place))
+
+    def synchronize(self, place: Place) -> None:
+        self._current_stream(place).synchronize()
 
     def allocator(self, layout: View, place: Place) -> Callable[[], object]:
         dtype = getattr(self.module, _dtypes.LONG_NAMES[layout.dtype])
@@ -126,10 +195,16 @@ class Torch(Library):
     def _device(self, place: Place) -> Any:
         return self.module.device("cuda", place[1]) if self.torch_gpu(place) else self.module.device("cpu")
 
+    def _current_stream(self, place: Place) -> Any:
+        return self.module.cuda.current_stream(place[1])
 
-def place_of(tensor: Any) -> Place:
-    kind, ordinal = tensor.__dlpack_device__()
-    return int(kind), int(ordinal)
+    def _wrap(self, stream: int, place: Place) -> Any:
+        cuda = self.module.cuda
+        return cuda.ExternalStream(stream, place[1]) if stream else cuda.default_stream(place[1])
+
+
+def is_gpu(place: Place) -> bool:
+    return _devices.name_of(place) != "cpu"
 
 
 @functools.cache
@@ -160,9 +235,7 @@ def default_library() -> Library:
     return library_for(NumPy, numpy)
 
 
-def refuse_gradients() -> None:
-    if sys.modules["torch"].is_grad_enabled():
-        raise _native.Error(
-            "a tensor requires gradients, and this call would lose them; "
-            'use torch.compile(function, backend="surefuse"), or detach the tensor'
-        )
+def check(arguments: tuple[Any, ...]) -> None:
+    for argument in arguments:
+        if library := library_of(argument):
+            library.check(argument)

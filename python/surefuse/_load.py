@@ -21,9 +21,7 @@ def load(path: str | os.PathLike[str], *, math: str = "default", fma: bool = Tru
     plain_table = _calls.new_table()
     tables: dict[Hashable, _native.CallTable] = {}
 
-    def compiled(*arguments: Any, **keywords: Any) -> Any:
-        if not keywords and (result := plain_table.run(arguments, 0)) is not NotImplemented:
-            return result
+    def call_slowly(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         symbols = {name: operator.index(keywords.pop(name)) for name in program.symbols if name in keywords}
         call = _calls.Call(_in_order(names, arguments, keywords))
         key = call.library, *symbols.items()
@@ -32,6 +30,7 @@ def load(path: str | os.PathLike[str], *, math: str = "default", fma: bool = Tru
             return result
         return call.run(table, call.recipe(executables, range(len(names)), symbols, pack), [])
 
+    compiled = _calls.with_table(plain_table, call_slowly)
     compiled.__doc__ = program.text()
     return compiled
 
