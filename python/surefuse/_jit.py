@@ -5,11 +5,11 @@ import functools
 import inspect
 import numbers
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
-from surefuse import _calls, _devices, _dtypes, _libraries, _native, _nesting, _tracing
+from surefuse import _aliasing, _calls, _devices, _dtypes, _libraries, _native, _nesting, _tracing
 from surefuse._native import View
 
 Function = Callable[..., Any]
@@ -31,15 +31,7 @@ def jit(function: Function | None = None, /, *, math: str = "default", fma: bool
     if function is None:
         return functools.partial(jit, math=math, fma=fma)
     compiler = _Compiler(function, numerics)
-    run = compiler.plain_table.run
-
-    @functools.wraps(function)
-    def compiled(*arguments: Any, **keywords: Any) -> Any:
-        if not keywords and (result := run(arguments, 0)) is not NotImplemented:
-            return result
-        return compiler.call(arguments, keywords)
-
-    return compiled
+    return functools.wraps(function)(_calls.with_table(compiler.plain_table, compiler.call))
 
 
 class _Fixed(enum.Flag):
@@ -78,6 +70,7 @@ _Pattern = tuple[_Input | _nesting.Structure, ...]
 class _Trace:
     executables: _devices.Executables
     pack: _calls.Pack
+    updated: dict[int, str]  # the arguments that the function updates in place, and with which operator
 
 
 class _Compiler:
@@ -120,6 +113,7 @@ class _Compiler:
                 if key not in self._traces or (is_last and self._traces[key] is None):
                     self._traces[key] = self._trace(structure, pattern)
                 if trace := self._traces[key]:
+                    _refuse_updates(trace, structure, call)
                     recipe = call.recipe(trace.executables, inputs, {}, trace.pack)
                     break
             except Exception:
@@ -131,7 +125,7 @@ class _Compiler:
 
     def _trace(self, structure: _nesting.Structure, pattern: _Pattern) -> _Trace:
         names = _Names()
-        with _tracing.tracing(getattr(self._function, "__name__", "function")) as builder:
+        with _tracing.tracing(getattr(self._function, "__name__", "function"), as_arrays=True) as builder:
             leaves = [
                 _declare(builder, names.make(name), item)
                 for name, item in zip(_nesting.leaf_names(structure), pattern, strict=True)
@@ -139,12 +133,51 @@ class _Compiler:
             bound = inspect.BoundArguments(self._signature, _nesting.rebuild(structure, iter(leaves)))
             results: list[_tracing.Traced] = []
             returned = self._function(*bound.args, **bound.kwargs)
-            shape = _nesting.flatten(returned, lambda value: isinstance(value, _tracing.Traced), results)
+            shape = _nesting.flatten(returned, _is_traced, results)
+            _refuse_stores(bound.arguments, leaves)
+            storages = [getattr(leaf, "_storage", None) for leaf in leaves]
+            updated = {
+                i: each.overwritten_by for i, each in enumerate(storages) if each and each.overwritten_by
+            }
+            if not results and updated:
+                raise _lost_update(structure, *updated.popitem())
             if not results:
                 raise TypeError(f"a traced function must return a tensor, but this one gave {returned!r}")
             for result in results:
+                _aliasing.check_readable(result._storage)
                 builder.output(names.make("out"), _tracing.unwrap(result))
-            return _Trace(_devices.Executables(builder.finish(), self._numerics), _packer(shape))
+            return _Trace(_devices.Executables(builder.finish(), self._numerics), _packer(shape), updated)
+
+
+def _is_traced(value: object) -> bool:
+    return isinstance(value, _tracing.Traced)
+
+
+def _refuse_updates(trace: _Trace, structure: _nesting.Structure, call: _calls.Call) -> None:
+    """Where tensors are immutable, as in JAX, `x += y` only binds the name anew."""
+    for position, symbol in trace.updated.items():
+        if hasattr(call.arguments[position], "__iadd__"):
+            raise _lost_update(structure, position, symbol)
+
+
+def _lost_update(structure: _nesting.Structure, position: int, symbol: str) -> _native.Error:
+    name = _nesting.leaf_names(structure)[position]
+    return _native.Error(
+        f"`{symbol}` updates the argument '{name}' in place, but jit only reads its arguments; "
+        f"write `x = x {symbol[:-1]} y` and return that, or use torch.compile"
+    )
+
+
+def _refuse_stores(arguments: Mapping[str, Any], leaves: Sequence[object]) -> None:
+    """The function was given copies of the caller's lists and dictionaries."""
+    given = {id(leaf) for leaf in leaves}
+    for name, argument in arguments.items():
+        held: list[object] = []
+        _nesting.flatten(argument, _is_traced, held)
+        if any(id(each) not in given for each in held):
+            raise _native.Error(
+                f"a tensor is stored in the argument '{name}', where the caller would not find it; return it"
+            )
 
 
 def _is_leaf(value: object) -> bool:
@@ -176,7 +209,9 @@ def _declare(builder: _native.Builder, name: str, item: _Input | _nesting.Struct
     if item.shape is None:
         return _tracing.wrap(builder.scalar(name, item.dtype))
     shape = [builder.symbol(size) if isinstance(size, str) else size for size in item.shape]
-    return _tracing.wrap(builder.input(name, item.dtype, shape))
+    tensor = _tracing.wrap(builder.input(name, item.dtype, shape))
+    tensor._storage = _aliasing.Storage()
+    return tensor
 
 
 class _Names:

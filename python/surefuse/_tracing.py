@@ -8,9 +8,13 @@ import numbers
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, cast
 
-from surefuse import _dtypes, _native
+import numpy
+
+from surefuse import _aliasing, _dtypes, _native
 
 _builder: contextvars.ContextVar[_native.Builder] = contextvars.ContextVar("builder")
+# Whether the code that is traced is a user's, written as for NumPy or PyTorch, and not a rule of ours.
+_as_arrays = contextvars.ContextVar("as_arrays", default=False)
 
 
 class NotTracing(_native.Error):
@@ -22,14 +26,15 @@ class NeedsValue(TypeError):
 
 
 @contextlib.contextmanager
-def tracing(name: str) -> Iterator[_native.Builder]:
+def tracing(name: str, *, as_arrays: bool = False) -> Iterator[_native.Builder]:
     """Starts a program, to which `call` adds."""
     builder = _native.Builder(name)
-    token = _builder.set(builder)
+    token, mode = _builder.set(builder), _as_arrays.set(as_arrays)
     try:
         yield builder
     finally:
         _builder.reset(token)
+        _as_arrays.reset(mode)
 
 
 def is_tracing() -> bool:
@@ -42,7 +47,19 @@ def call(function: str, /, *arguments: object, **keywords: object) -> Any:
     if builder is None:
         raise NotTracing(f"surefuse.{function} works only inside a function that surefuse.jit traces")
     named = {name: unwrap(value) for name, value in keywords.items()}
-    return wrap(builder.call(function, [unwrap(argument) for argument in arguments], named))
+    result = wrap(builder.call(function, [unwrap(argument) for argument in arguments], named))
+    if _as_arrays.get():
+        operands = [operand._storage for operand in _traced_in([*arguments, *keywords.values()])]
+        for tensor in _traced_in(result):
+            is_number = bool(operands) and getattr(tensor, "ndim", 0) == 0
+            tensor._storage = _aliasing.storage_of_result(function, operands, is_number)
+    return result
+
+
+def _traced_in(value: object) -> list[Traced]:
+    if isinstance(value, (list, tuple)):
+        return [each for item in value for each in _traced_in(item)]
+    return [value] if isinstance(value, Traced) else []
 
 
 def wrap(value: object) -> Any:
@@ -56,10 +73,14 @@ def unwrap(value: object) -> object:
         return value._value
     if value is None or isinstance(value, (int, float, str)):
         return value
+    if isinstance(value, _dtypes.DType):
+        return value.data
     if isinstance(value, (list, tuple)):
         return [unwrap(item) for item in value]
     if isinstance(value, slice):
         return slice(unwrap(value.start), unwrap(value.stop), unwrap(value.step))
+    if isinstance(value, numpy.bool_):
+        return bool(value)
     if isinstance(value, numbers.Real):  # NumPy's scalars
         return int(value) if isinstance(value, numbers.Integral) else float(value)
     if hasattr(value, "__dlpack__") and not isinstance(value, type):
@@ -71,6 +92,21 @@ def _operator(function: str, *, swapped: bool = False) -> Callable[..., Any]:
     if swapped:
         return lambda right, left: call(function, left, right)
     return lambda *operands: call(function, *operands)
+
+
+def _augmented(function: str, symbol: str) -> Callable[..., Any]:
+    def update(target: Tensor, operand: object) -> Any:
+        result = call(function, target, operand)
+        if target._storage is None:
+            return result
+        # In place, the result keeps the target's dtype. Where eager would refuse the cast, we promote.
+        old, new = target._value.dtype, result._value.dtype
+        if old not in (new, "bool") and _dtypes.is_float(old) == _dtypes.is_float(new):
+            result = result.astype(old)
+        target._storage.overwritten_by = symbol
+        return result
+
+    return update
 
 
 def _method(function: str) -> Any:
@@ -100,11 +136,11 @@ def call_loosely(function: str, /, *arguments: object, **keywords: object) -> An
 class Traced:
     """What tensors and sizes share: the operators."""
 
-    __slots__ = ("_value",)
-    __array_ufunc__ = None  # so that `numpy.float32(2) * x` comes to `__rmul__`
+    __slots__ = ("_value", "_storage")
 
     def __init__(self, value: _native.Value) -> None:
         self._value = value
+        self._storage: _aliasing.Storage | None = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._value})"
@@ -140,6 +176,7 @@ class Size(Traced):
     """An extent that may differ from call to call."""
 
     __slots__ = ()
+    __array_ufunc__ = None  # so that `numpy.float32(2) * n` comes to `__rmul__`
 
 
 class Tensor(Traced):
@@ -149,8 +186,8 @@ class Tensor(Traced):
 
     @property
     def dtype(self) -> str:
-        """Its name in the language, such as "bf16"."""
-        return self._value.dtype
+        """Its name in the language, such as "bf16". Under `jit` it equals NumPy's and PyTorch's dtype too."""
+        return cast(str, _dtypes.DType(self._value.dtype)) if _as_arrays.get() else self._value.dtype
 
     @property
     def shape(self) -> tuple[Size | int, ...]:
@@ -175,9 +212,33 @@ class Tensor(Traced):
     def __getitem__(self, items: object) -> Tensor:
         return cast(Tensor, call("index", self, items if isinstance(items, tuple) else [items]))
 
+    def __setitem__(self, items: object, value: object) -> NoReturn:
+        raise TypeError(
+            "a traced tensor cannot be assigned to; build a new one with surefuse.where or surefuse.cat"
+        )
+
+    def __array__(self, *arguments: object, **keywords: object) -> NoReturn:
+        self._refuse_value()
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: object, **keywords: object) -> Any:
+        from surefuse import _numpy_functions
+
+        return _numpy_functions.apply_ufunc(ufunc, method, operands, keywords)
+
+    def __array_function__(self, function: Any, types: object, arguments: Any, keywords: Any) -> Any:
+        from surefuse import _numpy_functions
+
+        return _numpy_functions.apply(function, arguments, keywords)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError(
+            f"torch's {function.__name__} cannot take a traced tensor; use the functions of surefuse"
+        )
+
     def astype(self, dtype: object) -> Tensor:
         """`dtype` is a name such as "f32", or one of NumPy's or PyTorch's."""
-        return cast(Tensor, call("cast", self, dtype))
+        return cast(Tensor, call("cast", self, _dtypes.name_of(dtype) or dtype))
 
     def reshape(self, *shape: Size | int | Sequence[Size | int]) -> Tensor:
         return cast(Tensor, call("reshape", self, _one_list(shape)))
@@ -187,6 +248,13 @@ class Tensor(Traced):
 
     def permute(self, *axes: int | Sequence[int]) -> Tensor:
         return cast(Tensor, call("permute", self, _one_list(axes)))
+
+    __iadd__, __isub__ = _augmented("add", "+="), _augmented("sub", "-=")
+    __imul__, __itruediv__ = _augmented("mul", "*="), _augmented("div", "/=")
+    __ifloordiv__, __imod__ = _augmented("floor_divide", "//="), _augmented("remainder", "%=")
+    __ipow__, __imatmul__ = _augmented("pow", "**="), _augmented("matmul", "@=")
+    __iand__, __ior__, __ixor__ = _augmented("and", "&="), _augmented("or", "|="), _augmented("xor", "^=")
+    __ilshift__, __irshift__ = _augmented("shift_left", "<<="), _augmented("shift_right", ">>=")
 
     transpose, squeeze, unsqueeze = _method("transpose"), _method("squeeze"), _method("unsqueeze")
     flatten, clamp, cumsum = _method("flatten"), _method("clamp"), _method("cumsum")
