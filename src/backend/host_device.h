@@ -8,6 +8,7 @@
 
 #include "backend/backend.h"
 #include "graph/fault.h"
+#include "support/fork.h"
 
 namespace surefuse::backend {
 
@@ -28,7 +29,7 @@ class HostDevice : public Device {
 
  private:
   plan::Target target_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<void*> spare_;  // released blocks, oldest first: a repeated call finds its workspace here
   std::size_t spare_bytes_ = 0;
 };

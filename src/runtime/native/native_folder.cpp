@@ -10,6 +10,7 @@
 #include "runtime/native/unused_file.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/fork.h"
 #include "support/messages.h"
 
 namespace surefuse::runtime {
@@ -46,8 +47,8 @@ class Ledger {
   }
 
   pid_t process_ = getpid();
-  std::mutex mutex_;
   KernelsSeen kernels_;
+  Mutex mutex_;
   std::map<std::string, bool> files_;
 };
 
