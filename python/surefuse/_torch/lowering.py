@@ -13,7 +13,7 @@ from torch.utils._sympy import functions
 
 from surefuse import _native
 from surefuse._torch.operations import Number, Operation, Slot, Step, slots_in
-from surefuse._torch.rules import Kind, Type, Unsupported
+from surefuse._torch.rules import Kind, Type, Unsupported, scalars
 from surefuse._torch.rules.registry import is_constant, is_float
 from surefuse._torch.specialization import Specialization
 from surefuse._tracing import Tensor, call, unwrap, wrap
@@ -114,13 +114,19 @@ class Writer:
     def _apply(self, step: Step, tensors: dict[Slot, Tensor]) -> Any:
         def convert(argument: Any) -> Any:
             if isinstance(argument, Number):
-                return self._number(argument, step.rule.takes_values)
+                number = self._number(argument, step.rule.takes_values)
+                return scalars.Scalar(number._value) if isinstance(number, Tensor) else number
+            # With portable math, a tensor's device must not matter.
+            if isinstance(argument, Slot) and (
+                argument.is_host_scalar or (self._portable and not argument.shape)
+            ):
+                return scalars.HostScalar(tensors[argument]._value)
             return tensors[argument] if isinstance(argument, Slot) else argument
 
         arguments, keywords = map_aggregate((step.arguments, step.keywords), convert)
         slots = slots_in(step.result)
-        as_on_cpu = slots[0].device.type == "cpu" and not self._portable
-        out = Type(slots[0].dtype, self._shape(slots[0]), len(slots), as_on_cpu)
+        on_cpu = slots[0].device.type == "cpu"
+        out = Type(slots[0].dtype, self._shape(slots[0]), len(slots), on_cpu, self._portable)
         result = step.rule.function(out, *arguments, **keywords)
         if isinstance(step.result, Slot):
             return self._conform(result, step.result, step.rule.kind)
@@ -135,7 +141,7 @@ class Writer:
         dtype, shape = slot.dtype, self._shape(slot)
         if value is None or any(is_constant(extent, 0) for extent in shape):
             return call("zeros", shape, dtype)
-        value = call("cast", value, dtype)
+        value = scalars.converted(value, dtype)
         broadcasts = kind is Kind.ELEMENTWISE or value.ndim in (0, len(shape))
         return value.expand(shape) if broadcasts else value.reshape(shape)
 

@@ -188,6 +188,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             value = target(*args, **keywords)
             self.record(rule, args, keywords, value)
             return value
+        if target.overloadpacket is torch.ops.aten._assert_async:
+            raise Unsupported("it checks the values of its operands")
         if not any("Tensor" in str(result.type) for result in target._schema.returns):
             return target(*args, **keywords)
         with self:

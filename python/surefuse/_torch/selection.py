@@ -14,7 +14,7 @@ from surefuse._report import Fallback
 from surefuse._torch import effects, operations, sizes
 from surefuse._torch.lowering import Writer
 from surefuse._torch.operations import Operation, Slot, slots_in
-from surefuse._torch.rules import Kind, Unsupported
+from surefuse._torch.rules import EagerRaises, Kind, Unsupported
 from surefuse._torch.specialization import Specialization
 
 aten = torch.ops.aten
@@ -45,6 +45,8 @@ def select_operations(
             if mistraced.intersection(node.all_input_nodes):
                 raise Unsupported("a size depends on data")
             selected[node] = _try(node, sources, values)
+        except EagerRaises:
+            continue
         except Exception as error:  # a decomposition may raise anything, and PyTorch can still run it
             fallbacks += fallbacks_for([node], error)
     return selected, fallbacks

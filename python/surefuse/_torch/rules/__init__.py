@@ -3,6 +3,7 @@
 from surefuse._torch.rules import (  # noqa: F401
     activations,
     arithmetic,
+    bounds,
     creation,
     indexing,
     losses,
@@ -12,6 +13,15 @@ from surefuse._torch.rules import (  # noqa: F401
     special,
     views,
 )
-from surefuse._torch.rules.registry import DECOMPOSED, RULES, Kind, Rule, Type, Unsupported, rule_for
+from surefuse._torch.rules.registry import (
+    DECOMPOSED,
+    RULES,
+    EagerRaises,
+    Kind,
+    Rule,
+    Type,
+    Unsupported,
+    rule_for,
+)
 
-__all__ = ["DECOMPOSED", "RULES", "Kind", "Rule", "Type", "Unsupported", "rule_for"]
+__all__ = ["DECOMPOSED", "RULES", "EagerRaises", "Kind", "Rule", "Type", "Unsupported", "rule_for"]

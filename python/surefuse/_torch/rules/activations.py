@@ -5,6 +5,7 @@ from typing import Any
 
 from surefuse import _functions as sf
 from surefuse._torch.rules.registry import Kind, Type, decompose, elementwise, promoted, rule, scaled, wide
+from surefuse._torch.rules.scalars import is_probability, required
 from surefuse._tracing import Tensor
 
 elementwise(
@@ -19,23 +20,24 @@ elementwise(
         "elu": lambda x, alpha=1, scale=1, input_scale=1: sf.where(
             x > 0, scaled(x, scale), scaled(sf.expm1(scaled(x, input_scale)), alpha * scale)
         ),
-        "celu": lambda x, alpha=1: sf.where(x > 0, x, sf.expm1(x / alpha) * alpha),
         "hardsigmoid": lambda x: sf.clamp(x + 3, 0, 6) / 6,
         "hardswish": lambda x: x * sf.clamp(x + 3, 0, 6) / 6,
         "_prelu_kernel": lambda x, slope: sf.where(x > 0, x, x * slope),
         "sigmoid_backward": lambda grad, y: grad * (1 - y) * y,
         "tanh_backward": lambda grad, y: grad * (1 - y * y),
         "silu_backward": lambda grad, x: grad * sf.sigmoid(x) * (1 + x * (1 - sf.sigmoid(x))),
-        "threshold_backward": lambda grad, x, threshold: sf.where(x <= threshold, 0, grad),
-        "hardshrink_backward softshrink_backward": lambda grad, x, bound: sf.where(abs(x) <= bound, 0, grad),
         "native_dropout_backward": lambda grad, mask, scale: grad * mask * scale,
     }
 )
 decompose(
-    """_prelu_kernel_backward elu_backward glu glu_backward hardshrink hardsigmoid_backward hardswish_backward
-    hardtanh hardtanh_backward leaky_relu_backward log_sigmoid_backward rrelu_with_noise_backward
-    softplus_backward softshrink threshold"""
+    """_prelu_kernel_backward elu_backward glu glu_backward hardsigmoid_backward hardswish_backward
+    leaky_relu_backward log_sigmoid_backward rrelu_with_noise_backward softplus_backward"""
 )
+
+
+@promoted("celu")
+def _celu(x: Tensor, alpha: Any = 1) -> Any:
+    return required(sf.where(x > 0, x, sf.expm1(x / alpha) * alpha), alpha != 0, "value")
 
 
 @promoted("gelu_backward")
@@ -65,5 +67,5 @@ def _log_sigmoid(out: Type, x: Tensor) -> tuple[Tensor, Tensor]:
 def _dropout(out: Type, x: Tensor, p: Any, train: bool | None, *, seed: Tensor) -> tuple[Any, Any]:
     if train is False:
         return x, True
-    kept = sf.rand(out.shape, seed) >= p
+    kept = required(sf.rand(out.shape, seed) >= p, is_probability(p), "probability")
     return wide(x) * kept * (0.0 if p == 1 else 1 / (1 - p)), kept

@@ -5,20 +5,34 @@ import math
 from typing import Any
 
 import torch
+import torch._inductor.inductor_prims  # defines prims.fma
 
-from surefuse import _dtypes, _native
 from surefuse import _functions as sf
+from surefuse import _native
 from surefuse._torch.rules.registry import (
     Kind,
     Type,
     decompose,
     elementwise,
+    is_constant,
     is_float,
     operand,
     promoted,
     rule,
-    scaled,
     wide,
+)
+from surefuse._torch.rules.scalars import (
+    checked,
+    comparable,
+    dtype_of,
+    filler,
+    is_number,
+    is_scalar,
+    limits,
+    opmath,
+    required,
+    rounded,
+    unrounded,
 )
 from surefuse._tracing import Tensor, call
 
@@ -27,8 +41,6 @@ _SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf erf
     trunc"""
 _RENAMED = {
     "sgn": "sign",
-    "clamp_min": "maximum",
-    "clamp_max": "minimum",
     "bitwise_and": "and",
     "bitwise_or": "or",
     "bitwise_xor": "xor",
@@ -36,6 +48,8 @@ _RENAMED = {
     "bitwise_left_shift __lshift__": "shift_left",
     "bitwise_right_shift __rshift__": "shift_right",
 }
+# The exponents for which eager, and the language, do not call `pow`.
+_SPECIAL_EXPONENTS = (0, 1, 2, 3, 0.5, -0.5, -1, -2)
 # These give bool, so the language promotes their operands.
 _PREDICATES = {
     "eq": "equal",
@@ -52,9 +66,6 @@ elementwise({name: functools.partial(call, name) for name in _SAME_NAME.split()}
 elementwise({names: functools.partial(call, function) for names, function in _RENAMED.items()})
 elementwise(
     {
-        "addcmul": lambda x, a, b, value=1: x + scaled(a, value) * b,
-        "addcdiv": lambda x, a, b, value=1: x + scaled(a, value) / b,
-        "clamp": sf.clamp,
         "frac": lambda x: x - sf.trunc(x),
         "deg2rad": lambda x: x * (math.pi / 180),
         "rad2deg": lambda x: x * (180 / math.pi),
@@ -68,14 +79,14 @@ elementwise(
         "lcm": lambda a, b: abs(sf.trunc_divide(a, _gcd(a, b)) * b),
     }
 )
-decompose("isneginf isposinf logit logit_backward sinc special_entr special_xlog1py xlogy")
+decompose("isneginf isposinf sinc special_entr")
 
 
 def _predicate(function: str, out: Type, *operands: Any) -> Any:
     x, *others = operands
-    if others and isinstance(others[0], float) and not is_float(x.dtype):
+    if others and is_number(others[0]) and is_float(dtype_of(others[0])) and not is_float(x.dtype):
         x = x.astype(torch.get_default_dtype())  # where the language would always take f32
-    return call(function, x, *others)
+    return call(function, x, *(operand(each, x.dtype) if isinstance(each, int) else each for each in others))
 
 
 for _names, _function in _PREDICATES.items():
@@ -94,28 +105,74 @@ def _gcd(a: Tensor, b: Tensor) -> Tensor:
     return a
 
 
-def _factor(x: Any, dtype: str) -> Any:
-    """Eager multiplies and divides a 16-bit tensor by a 0-d one without rounding that to 16 bits."""
-    is_scalar = isinstance(x, Tensor) and x.ndim == 0
-    return operand(x, "f32" if is_scalar and dtype in ("f16", "bf16") else dtype)
+def _term(out: Type, x: Any) -> Any:
+    """An operand of a sum, or the first of a product or a quotient. Only the CPU rounds a scalar there."""
+    return (rounded if out.as_on_cpu else unrounded)(x, out.dtype)
+
+
+def _times(x: Any, factor: Any, dtype: str) -> Any:
+    return x if is_constant(factor, 1) else x * wide(checked(factor, dtype))
+
+
+@rule("add", Kind.ELEMENTWISE, takes_values=True)
+def _add(out: Type, a: Any, b: Any, alpha: Any = 1) -> Any:
+    return _term(out, a) + _times(_term(out, b), alpha, out.dtype if out.as_on_cpu else opmath(out.dtype))
+
+
+@rule("sub", Kind.ELEMENTWISE, takes_values=True)
+def _sub(out: Type, a: Any, b: Any, alpha: Any = 1) -> Any:
+    return _term(out, a) - _term(out, b) if is_constant(alpha, 1) else _add(out, a, b, -alpha)
+
+
+@rule("rsub", Kind.ELEMENTWISE, takes_values=True)
+def _rsub(out: Type, a: Any, b: Any, alpha: Any = 1) -> Any:
+    return _sub(out, b, a, alpha)
 
 
 @rule("mul", Kind.ELEMENTWISE, takes_values=True)
 def _mul(out: Type, a: Any, b: Any) -> Any:
-    return operand(a, out.dtype) * _factor(b, out.dtype)
+    return _term(out, a) * unrounded(b, out.dtype)
+
+
+@rule("addcmul", Kind.ELEMENTWISE, takes_values=True)
+def _addcmul(out: Type, x: Tensor, a: Tensor, b: Tensor, value: Any = 1) -> Any:
+    return operand(x, out.dtype) + _times(operand(a, out.dtype), value, opmath(out.dtype)) * _term(out, b)
+
+
+@rule("addcdiv", Kind.ELEMENTWISE, takes_values=True)
+def _addcdiv(out: Type, x: Tensor, a: Tensor, b: Tensor, value: Any = 1) -> Any:
+    x, a, b = (operand(each, out.dtype) for each in (x, a, b))
+    return x + _times(a, value, opmath(out.dtype)) / b
+
+
+@rule("prims.fma", Kind.ELEMENTWISE, takes_values=True)
+def _fma(out: Type, a: Tensor, factor: Any, x: Tensor) -> Any:
+    """Dynamo writes `add_`, `addcmul_` and `addcdiv_` with this. The factor was their `alpha` or `value`."""
+    if is_number(factor):
+        factor = checked(factor, opmath(out.dtype))
+    factor = operand(factor, out.dtype if factor.ndim else opmath(out.dtype))
+    return operand(x, out.dtype) + operand(a, out.dtype) * factor
+
+
+def _unless_by_zero(out: Type, result: Any, divisor: Any) -> Any:
+    """On a GPU, eager gives any value for an integer that is divided by 0."""
+    if is_float(out.dtype) or not out.on_cpu:
+        return result
+    if isinstance(divisor, int):
+        return required(result, divisor % 256 ** _native.size_of(out.dtype) != 0, "divisor")
+    return required(result, sf.cast(divisor, out.dtype) != 0, "divisor")
 
 
 @rule("div", Kind.ELEMENTWISE, takes_values=True)
 def _div(out: Type, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
-    by_tensor = isinstance(b, Tensor) and b.ndim > 0
-    a, b = operand(a, out.dtype), _factor(b, out.dtype)
+    dividend, divisor = _term(out, a), unrounded(b, out.dtype)
     if rounding_mode is None:
-        return a / b
+        return dividend / divisor
     if rounding_mode == "floor":
-        return a // b
-    if is_float(out.dtype) and by_tensor:  # eager rounds such a quotient to its dtype first
-        return sf.trunc((a / b).astype(out.dtype))
-    return sf.trunc_divide(a, b)
+        return _unless_by_zero(out, dividend // divisor, b)
+    if is_float(out.dtype) and not is_scalar(b):  # eager rounds such a quotient to its dtype first
+        return sf.trunc((dividend / divisor).astype(out.dtype))
+    return _unless_by_zero(out, sf.trunc_divide(dividend, divisor), b)
 
 
 @rule("floor_divide", Kind.ELEMENTWISE, takes_values=True)
@@ -123,33 +180,38 @@ def _floor_divide(out: Type, a: Any, b: Any) -> Any:
     return _div(out, a, b, "floor")
 
 
-def _rounded(x: Any, dtype: str) -> Any:
-    """As `operand`, for the operators in which eager rounds a Python number to 16 bits too."""
-    is_exact = isinstance(x, (int, float)) and 2 * x in range(-6, 7)  # `pow` and `scaled` look for these
-    return operand(sf.cast(x, dtype) if dtype in ("f16", "bf16") and not is_exact else x, dtype)
+def _remainder(function: str, out: Type, a: Any, b: Any) -> Any:
+    return _unless_by_zero(out, call(function, rounded(a, out.dtype), rounded(b, out.dtype)), b)
 
 
-def _on_rounded(function: str, out: Type, a: Any, b: Any) -> Any:
-    return call(function, _rounded(a, out.dtype), _rounded(b, out.dtype))
+for _name in ("fmod", "remainder"):
+    rule(_name, Kind.ELEMENTWISE, takes_values=True)(functools.partial(_remainder, _name))
 
 
-def _add_or_subtract(function: str, out: Type, a: Any, b: Any, alpha: Any = 1) -> Any:
-    if out.as_on_cpu and out.dtype in ("f16", "bf16"):
-        a, b, alpha = (_rounded(each, out.dtype) for each in (a, b, alpha))
-    else:
-        a, b = operand(a, out.dtype), operand(b, out.dtype)
-    return call(function, a, scaled(b, alpha))
+def _times_logarithm(logarithm: str, out: Type, a: Any, b: Any) -> Any:
+    a, b = rounded(a, out.dtype), rounded(b, out.dtype)
+    return sf.where((a == 0) & ~sf.isnan(b), 0, a * call(logarithm, b))
 
 
-for _name in ("fmod", "pow", "remainder"):
-    rule(_name, Kind.ELEMENTWISE, takes_values=True)(functools.partial(_on_rounded, _name))
-for _name in ("add", "sub"):
-    rule(_name, Kind.ELEMENTWISE, takes_values=True)(functools.partial(_add_or_subtract, _name))
+for _name, _function in {"xlogy": "log", "special_xlog1py": "log1p"}.items():
+    rule(_name, Kind.ELEMENTWISE, takes_values=True)(functools.partial(_times_logarithm, _function))
 
 
-@rule("rsub", Kind.ELEMENTWISE, takes_values=True)
-def _rsub(out: Type, a: Any, b: Any, alpha: Any = 1) -> Any:
-    return _add_or_subtract("sub", out, b, a, alpha)
+@rule("pow", Kind.ELEMENTWISE, takes_values=True)
+def _pow(out: Type, base: Any, exponent: Any) -> Any:
+    x = rounded(base, out.dtype)
+    if not is_number(exponent):
+        return x ** rounded(exponent, out.dtype)
+    is_known = isinstance(exponent, (int, float))
+    if not is_float(out.dtype):
+        x = required(x, comparable(exponent) >= 0, "value")
+    if is_known and exponent in _SPECIAL_EXPONENTS:
+        return x if exponent == 1 else x**exponent
+    power = x ** wide((rounded if out.dtype == "f32" else checked)(exponent, out.dtype))
+    if is_float(out.dtype) and not is_known:
+        for special in _SPECIAL_EXPONENTS:
+            power = sf.where(comparable(exponent) == special, x**special, power)
+    return power
 
 
 @promoted("round")
@@ -204,7 +266,7 @@ def _frexp(out: Type, x: Tensor) -> tuple[Tensor, Tensor]:
 def _nan_to_num(out: Type, x: Tensor, nan: Any = None, above: Any = None, below: Any = None) -> Tensor:
     if not is_float(x.dtype):
         return x
-    largest = torch.finfo(getattr(torch, _dtypes.LONG_NAMES[x.dtype])).max
+    largest = limits(x.dtype)[1]
     result = sf.where(x == math.inf, largest if above is None else above, x)
     result = sf.where(x == -math.inf, -largest if below is None else below, result)
     return sf.where(sf.isnan(x), 0.0 if nan is None else nan, result)
@@ -217,7 +279,7 @@ def _where(out: Type, condition: Tensor, a: Any, b: Any) -> Tensor:
 
 @rule("masked_fill", Kind.ELEMENTWISE, takes_values=True)
 def _masked_fill(out: Type, x: Tensor, mask: Tensor, value: Any) -> Tensor:
-    return _where(out, mask, value, x)
+    return _where(out, mask, checked(value, out.dtype), x)
 
 
 @rule("clone lift_fresh_copy _to_copy prims.clone prims.convert_element_type", Kind.ELEMENTWISE)
@@ -227,7 +289,7 @@ def _convert(out: Type, x: Tensor, *dtype: Any, **layout: Any) -> Tensor:
 
 @rule("copy fill", Kind.ELEMENTWISE, takes_values=True)
 def _copy(out: Type, target: Tensor, source: Any, non_blocking: bool = False) -> Any:
-    return source
+    return filler(out, source) if is_number(source) else source
 
 
 @rule("copy_", Kind.MUTATION)

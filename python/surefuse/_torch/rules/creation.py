@@ -8,11 +8,11 @@ from surefuse._torch.rules.registry import (
     Type,
     Unsupported,
     decompose,
-    is_constant,
     is_float,
     rule,
     scaled,
 )
+from surefuse._torch.rules.scalars import HALVES, checked, filler, is_probability, required
 from surefuse._tracing import Tensor
 
 decompose("eye")
@@ -34,7 +34,7 @@ def _ones(out: Type, *layout: Any, **options: Any) -> int:
 
 @rule("full full_like new_full scalar_tensor", Kind.ELEMENTWISE, takes_values=True)
 def _full(out: Type, *arguments: Any, **options: Any) -> Any:
-    return arguments[-1]
+    return filler(out, arguments[-1])
 
 
 @rule("arange", Kind.ELEMENTWISE, takes_values=True)
@@ -48,7 +48,7 @@ def _arange(out: Type, *bounds: Any, **options: Any) -> Any:
         ramp = sf.iota(out.shape[0], "i64" if is_whole else "f64")
     else:
         ramp, start, step = sf.iota(out.shape[0]), _whole(start), _whole(step)
-    return scaled(ramp, step) if is_constant(start, 0) else scaled(ramp, step) + start
+    return scaled(ramp, step) + start
 
 
 def _whole(number: Any) -> Any:
@@ -64,7 +64,7 @@ def _evenly_spaced(out: Type, start: Any, end: Any, precision: str) -> Any:
         return sf.cast(x, dtype).astype("f64")
 
     def steps(count: Any) -> Any:
-        return rounded(step * rounded(count)) if precision in ("f16", "bf16") else step * count
+        return rounded(step * rounded(count)) if precision in HALVES else step * count
 
     start, end = rounded(start, out.dtype), rounded(end, out.dtype)
     position, last = sf.iota(out.shape[0]), out.shape[0] - 1
@@ -77,6 +77,8 @@ def _evenly_spaced(out: Type, start: Any, end: Any, precision: str) -> Any:
 def _linspace(out: Type, start: Any, end: Any, count: Any, **options: Any) -> Any:
     """In eager's precision, which decides on which side of a whole number a value falls."""
     of_integers = "f64" if out.as_on_cpu else "f32"
+    if not isinstance(count, int) or count > 1:
+        start, end = checked(start, out.dtype), checked(end, out.dtype)
     return _evenly_spaced(out, start, end, out.dtype if is_float(out.dtype) else of_integers)
 
 
@@ -107,4 +109,5 @@ def _randn(out: Type, *layout: Any, seed: Tensor, **options: Any) -> Tensor:
 @rule("bernoulli", Kind.RANDOM, takes_values=True)
 def _bernoulli(out: Type, x: Tensor, p: Any = None, *, seed: Tensor, **options: Any) -> Any:
     _check_generator(options)
-    return sf.rand(out.shape, seed) < (x.astype("f32") if p is None else p)
+    p = x if p is None else p
+    return required(sf.rand(out.shape, seed) < sf.cast(p, "f32"), is_probability(p), "probability")

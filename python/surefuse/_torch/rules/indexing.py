@@ -6,6 +6,7 @@ from typing import Any
 
 from surefuse import _functions as sf
 from surefuse._torch.rules.registry import Type, Unsupported, decompose, is_constant, rule, wide
+from surefuse._torch.rules.scalars import checked, is_number
 from surefuse._tracing import Tensor
 
 # Each element of a scatter's result looks at every index that could name it.
@@ -93,10 +94,10 @@ def _scatter(x: Tensor, axis: int, index: Tensor, source: Any, combine: Combine)
     count = index.shape[axis]
     if not isinstance(count, int) or count > _MOST_SCATTERED:
         raise Unsupported(f"it scatters more than {_MOST_SCATTERED} elements along an axis")
-    checked = sf.index_select(sf.iota(x.shape[axis]), 0, index)  # an index out of range is an error
+    valid = sf.index_select(sf.iota(x.shape[axis]), 0, index)  # an index out of range is an error
     for position in range(count):
         value = along(source, axis, position, 1) if getattr(source, "ndim", 0) else sf.cast(source, x.dtype)
-        x = sf.where(coordinate(x, axis) == along(checked, axis, position, 1), combine(x, value), x)
+        x = sf.where(coordinate(x, axis) == along(valid, axis, position, 1), combine(x, value), x)
     return x
 
 
@@ -119,7 +120,9 @@ def _scatter_elements(
     if any(is_constant(extent, 0) for extent in index.shape):
         return x
     x, index = _with_an_axis(x), _with_an_axis(index)
-    if isinstance(source, Tensor):
+    if is_number(source):
+        source = checked(source, out.dtype)
+    else:
         source = sf.slice(_with_an_axis(source), [0] * x.ndim, [1] * x.ndim, index.shape)
     # The index may cover only a corner of the other axes.
     corner = list(index.shape)
@@ -157,7 +160,7 @@ def _wrapped(index: Tensor, extent: Any) -> Tensor:
 
 @rule("index_add")
 def _index_add(out: Type, x: Tensor, axis: int, index: Tensor, source: Tensor, alpha: Any = 1) -> Tensor:
-    terms = source if is_constant(alpha, 1) else wide(source) * sf.cast(alpha, x.dtype)
+    terms = source if is_constant(alpha, 1) else wide(source) * checked(alpha, x.dtype)
     return _scatter_slices(x, axis, index, terms, lambda old, new: (old + new).astype(x.dtype))
 
 
@@ -168,7 +171,8 @@ def _index_copy(out: Type, x: Tensor, axis: int, index: Tensor, source: Tensor) 
 
 @rule("index_fill")
 def _index_fill(out: Type, x: Tensor, axis: int, index: Tensor, value: Any) -> Tensor:
-    return _scatter_slices(x, axis, _wrapped(index, _with_an_axis(x).shape[axis]), value, _combiner(None))
+    index = _wrapped(index, _with_an_axis(x).shape[axis])
+    return _scatter_slices(x, axis, index, checked(value, x.dtype), _combiner(None))
 
 
 @rule("index_put _unsafe_index_put")

@@ -93,7 +93,7 @@ def _max_pool(
     for value, index in zip(values, indices, strict=True):
         wins = (index >= 0) & ((best_index < 0) | (value > best) | sf.isnan(value))
         best, best_index = sf.where(wins, value, best), sf.where(wins, index, best_index)
-    return best, best_index
+    return best, best_index.expand(out.shape)
 
 
 def _max_pool_backward(count: int, out: Type, grad: Tensor, x: Tensor, *rest: Any) -> Any:

@@ -20,11 +20,21 @@ class Unsupported(Exception):
     """The operator stays with PyTorch, and the message says why."""
 
 
+class EagerRaises(Unsupported):
+    """Eager refuses the operator's constants. It stays with PyTorch, which raises when it is run."""
+
+
 class Type(NamedTuple):
     dtype: str
     shape: tuple[Any, ...]
     results: int  # how many the operator has
-    as_on_cpu: bool  # whether to follow eager's kernel for the CPU, where that for a GPU differs
+    on_cpu: bool
+    portable: bool
+
+    @property
+    def as_on_cpu(self) -> bool:
+        """Whether to round as eager's kernel for the CPU does, where that for a GPU differs."""
+        return self.on_cpu and not self.portable
 
 
 class Kind(enum.Enum):
@@ -85,6 +95,8 @@ def wide(x: Tensor) -> Any:
 
 def operand(x: Any, dtype: str) -> Any:
     """Promoted to `dtype`, and widened."""
+    if isinstance(x, int) and x >= 2**63:  # PyTorch takes it as a uint64
+        return float(x) if is_float(dtype) else x - 2**64
     return wide(x.astype(dtype)) if isinstance(x, Tensor) else x
 
 

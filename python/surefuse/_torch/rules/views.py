@@ -7,6 +7,7 @@ from typing import Any
 from surefuse import _functions as sf
 from surefuse._torch.rules.indexing import along, coordinate, padded
 from surefuse._torch.rules.registry import Function, Kind, Type, decompose, is_constant, rule, wide
+from surefuse._torch.rules.scalars import checked
 from surefuse._tracing import Tensor
 
 decompose(
@@ -145,7 +146,7 @@ def _repeat(out: Type, x: Tensor, counts: Sequence[Any]) -> Tensor:
 @rule("constant_pad_nd")
 def _pad(out: Type, x: Tensor, widths: Sequence[Any], value: Any = 0) -> Tensor:
     pairs = [list(widths[i : i + 2]) for i in range(0, len(widths), 2)]
-    return sf.pad(x, [*[[0, 0]] * (x.ndim - len(pairs)), *reversed(pairs)], value)
+    return sf.pad(x, [*[[0, 0]] * (x.ndim - len(pairs)), *reversed(pairs)], checked(value, x.dtype))
 
 
 @rule("reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward")
