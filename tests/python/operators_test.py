@@ -7,6 +7,7 @@ import contextlib
 import functools
 import itertools
 import random
+import re
 import traceback
 import warnings
 
@@ -34,6 +35,18 @@ QUICK = {
 }
 # Their values are not specified, or depend on storage that a copy of the sample does not have.
 LEFT_OUT = ("empty", "new_empty", "resize", "nn.functional.max_unpool", "as_strided", "jiterator")
+# What a sample may leave to PyTorch, and so compare with itself: for each reason, a pattern of operators.
+EXPECTED_FALLBACKS = {
+    "Surefuse does not have this operator": (
+        "col2im|cumprod|masked_scatter_backward|put|_unsafe_masked_index_put_accumulate"
+    ),
+    "its window has more than 27 elements": "(avg|max)_pool.*",
+    "it scatters more than 8 elements along an axis": "scatter.*|index_(add|copy|fill|put)|_unsafe_index_put",
+    "it scatters along several axes": "(_unsafe_)?index_put",
+    "it scatters into a table of more than 32 rows": "embedding_dense_backward",
+    "it needs the number of elements that meet": "scatter_reduce",
+    "the number of its values depends on data": "index_put",
+}
 SAMPLES_IN_A_GRAPH = 32
 FAILURES_SHOWN = 4
 
@@ -184,6 +197,10 @@ def faults_of(sample, results, dtype):
     return judge.faults(results)
 
 
+def is_expected(fallback):
+    return re.fullmatch(EXPECTED_FALLBACKS.get(fallback.reason, ""), fallback.operator.split(".")[1])
+
+
 @pytest.mark.parametrize(("info", "dtype"), list(cases()))
 def test_gives_eager_values(info, dtype, device, request):
     if not info.supports_dtype(dtype, device):
@@ -200,9 +217,7 @@ def test_gives_eager_values(info, dtype, device, request):
             for sample, results in zip(some, run_fused(some), strict=True):
                 if faults := faults_of(sample, results, dtype):
                     failures.append("\n  ".join([str(sample), *faults]))
-    # What was left to PyTorch was compared with itself.
-    for fallback in dict.fromkeys(report().fallbacks):
-        warnings.warn(f"left to PyTorch: {fallback}", stacklevel=1)
     if failures:
         heading = f"{len(failures)} of {len(samples)} samples fail"
         pytest.fail("\n".join([heading, *failures[:FAILURES_SHOWN]]), pytrace=False)
+    assert not [str(each) for each in dict.fromkeys(report().fallbacks) if not is_expected(each)]

@@ -59,12 +59,14 @@ def assert_raises_when_run(function, *arguments):
 
 
 def assert_same_outcome(compiled, function, *arguments):
+    """Gives whether both raised."""
     try:
         expected = function(*arguments)
     except (RuntimeError, IndexError):
         assert_raises_when_run(compiled, *arguments)
-    else:
-        torch.testing.assert_close(compiled(*arguments), expected, equal_nan=True)
+        return True
+    torch.testing.assert_close(compiled(*arguments), expected, equal_nan=True)
+    return False
 
 
 @operators
@@ -242,8 +244,45 @@ BY_CLASS = {
 @pytest.mark.parametrize("function", BY_CLASS.values(), ids=BY_CLASS)
 def test_a_class_out_of_range_raises(function, classes):
     x, compiled = torch.randn(2, classes, requires_grad=True), fuse(function)
-    for wrong in (0, classes, -1, -2):
-        assert_same_outcome(compiled, function, x, torch.tensor([0, wrong]))
+    raised = [
+        assert_same_outcome(compiled, function, x, torch.tensor([0, each])) for each in (0, classes, -2, -1)
+    ]
+    assert raised[:3] == [False, True, True]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_list_of_labels_ends_at_its_first_minus_one(dynamic, device):
+    def function(x, labels):
+        losses = [functional.multilabel_margin_loss(x, labels, reduction=each) for each in ("none", "mean")]
+        return *losses, functional.multilabel_margin_loss(x[0], labels[0], reduction="sum")
+
+    labels = torch.tensor([[3, 0, -1, 1], [-1, 2, 2, 2], [1, 1, 2, 0]], device=device)
+    assert_as_eager(function, (torch.randn(3, 4, device=device, requires_grad=True), labels), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_one_hot_is_one_region(dynamic, device):
+    def function(x, classes):
+        return x * functional.one_hot(classes, num_classes=x.shape[1]) + functional.one_hot(classes[0], 4)
+
+    with new_report() as report:
+        assert_as_eager(
+            function,
+            (torch.randn(3, 4, device=device), torch.tensor([3, 0, 1], device=device)),
+            dynamic=dynamic,
+        )
+    assert len(report().regions) == 1
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_gradient_of_shrinking_at_a_rounded_bound(dynamic, device):
+    x = torch.tensor([0.3, -0.3, 1], dtype=torch.bfloat16, device=device, requires_grad=True)
+    assert_as_eager(
+        lambda x: (functional.softshrink(x, 0.3), functional.hardshrink(x, 0.3)),
+        (x,),
+        dynamic=dynamic,
+        tolerance=0,
+    )
 
 
 def test_binary_cross_entropy_takes_only_probabilities():
@@ -286,3 +325,23 @@ def test_updates_in_place_with_a_factor(dtype, device):
         return x.addcmul_(a, a, value=3), y.addcdiv_(a, a + 1, value=0.5) if a.is_floating_point() else y
 
     assert_as_eager(function, tuple(torch.arange(n, n + 4, device=device).to(dtype) for n in (1, 5, 9)))
+
+
+OPTIMIZERS = "Adadelta Adafactor Adagrad Adam Adamax ASGD NAdam RAdam RMSprop Rprop SGD"
+
+
+@pytest.mark.parametrize(
+    "name", ["AdamW", *(pytest.param(each, marks=pytest.mark.thorough) for each in OPTIMIZERS.split())]
+)
+def test_an_optimizer_that_takes_one_tensor_at_a_time(name, device):
+    ours, theirs = (torch.nn.Parameter(torch.arange(6.0, device=device).view(2, 3).cos()) for _ in "ab")
+    compiled, eager = (
+        getattr(torch.optim, name)([each], lr=0.1, foreach=False).step for each in (ours, theirs)
+    )
+    compiled = torch.compile(compiled, backend="surefuse", options={"strict": True})
+    for _ in range(2):
+        ours.grad = torch.randn_like(ours)
+        theirs.grad = ours.grad.clone()
+        compiled()
+        eager()
+    torch.testing.assert_close(ours, theirs)

@@ -15,6 +15,7 @@ from surefuse import _native, _report
 from surefuse._devices import Numerics
 from surefuse._torch import (
     autograd,
+    composites,
     donation,
     effects,
     group_norm,
@@ -43,8 +44,10 @@ def compile_graph(
     strict = options.pop("strict", False)
     if not isinstance(strict, bool):
         raise ValueError(f"strict must be True or False, not {strict!r}")
-    compiler = functools.partial(_compile_aten_graph, numerics=Numerics(**options), strict=strict)
+    numerics = Numerics(**options)
+    compiler = functools.partial(_compile_aten_graph, numerics=numerics, strict=strict)
     streams.keep_waits(module)
+    composites.replace(module, numerics.portable)
     backend = aot_autograd(
         fw_compiler=compiler,
         bw_compiler=functools.partial(compiler, is_backward=True),

@@ -3,10 +3,8 @@
 import math
 from typing import Any
 
-from torch.nn import functional
-
 from surefuse import _functions as sf
-from surefuse._torch.rules.registry import Kind, Type, is_float, operand, rule, wide
+from surefuse._torch.rules.registry import Kind, Type, decompose, is_float, operand, rule, wide
 from surefuse._torch.rules.scalars import (
     checked,
     comparable,
@@ -20,9 +18,10 @@ from surefuse._torch.rules.scalars import (
 )
 from surefuse._tracing import Tensor
 
+decompose("hardshrink")
+
 _ignores_loose_bounds = eager_does(lambda tensor: tensor(0).byte().clamp_min(-1) == 0)
 _ignores_a_lone_nan = eager_does(lambda tensor: tensor(0).clamp(min=math.nan) == 0)
-_rounds_softshrink_on_cpu = eager_does(lambda tensor: functional.softshrink(tensor(0.3).bfloat16(), 0.3) == 0)
 
 
 def _clamp_bound(out: Type, bound: Any, is_lower: bool) -> Any:
@@ -94,25 +93,16 @@ def _threshold_backward(out: Type, grad: Tensor, x: Tensor, threshold: Any) -> T
     return sf.where(_is_under(out, x, threshold), 0, operand(grad, out.dtype))
 
 
-def _is_shrunk(out: Type, x: Tensor, bound: Any) -> Any:
-    return abs(operand(x, out.dtype)) <= wide(checked(bound, out.dtype))
-
-
-@rule("hardshrink", Kind.ELEMENTWISE, takes_values=True)
-def _hardshrink(out: Type, x: Tensor, bound: Any = 0.5) -> Tensor:
-    return sf.where(_is_shrunk(out, x, bound), 0, x)
-
-
 @rule("softshrink", Kind.ELEMENTWISE, takes_values=True)
 def _softshrink(out: Type, x: Tensor, bound: Any = 0.5) -> Tensor:
     x = required(wide(x), (comparable(bound) >= 0) & (comparable(bound) <= limits(out.dtype)[1]), "value")
-    bound = rounded(bound, x.dtype if out.as_on_cpu and not _rounds_softshrink_on_cpu() else out.dtype)
+    bound = rounded(bound, out.dtype)
     return sf.where(abs(x) <= bound, 0, x - sf.copysign(bound, x))
 
 
 @rule("hardshrink_backward softshrink_backward", Kind.ELEMENTWISE, takes_values=True)
 def _shrink_backward(out: Type, grad: Tensor, x: Tensor, bound: Any) -> Tensor:
-    return _blocked(out, grad, _is_shrunk(out, x, bound), x)
+    return _blocked(out, grad, abs(operand(x, out.dtype)) <= wide(checked(bound, out.dtype)), x)
 
 
 def _logit_bounds(out: Type, eps: float) -> tuple[Any, Any]:

@@ -13,7 +13,8 @@ _LEAST_LOG = -100  # eager's, which keeps a cross-entropy finite
 
 decompose(
     """binary_cross_entropy_backward binary_cross_entropy_with_logits huber_loss huber_loss_backward mse_loss
-    mse_loss_backward multi_margin_loss smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward"""
+    mse_loss_backward multi_margin_loss multilabel_margin_loss_forward smooth_l1_loss_backward
+    soft_margin_loss soft_margin_loss_backward"""
 )
 
 
@@ -67,38 +68,16 @@ def _multi_margin_backward(
     return sf.where(is_target, -others.sum(1, True), others) * slope
 
 
-def _labels(target: Tensor) -> tuple[Any, Any]:
-    """Whether each comes before the -1 that ends its row's list; and the label, or else 0."""
-    is_listed = sf.cumsum(target < 0, 1) == 0
-    return is_listed, sf.where(is_listed, target, 0)
-
-
-def _margins(scores: Tensor, target: Tensor, is_target: Any) -> Any:
-    """Indexed by the row, a place in its list of labels, and a class."""
-    is_listed, labels = _labels(target)
-    excess = 1 - sf.gather(scores, 1, labels)[:, :, None] + scores[:, None, :]
-    return sf.where(is_listed[:, :, None] & ~is_target[:, None, :] & (excess > 0), excess, 0)
-
-
-@rule("multilabel_margin_loss_forward")
-def _multilabel_margin(out: Type, x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
-    rows, classes = (1, 1, *x.shape)[-2:]
-    scores, lists = wide(x).reshape([rows, classes]), target.reshape([rows, classes])
-    if out.on_cpu:  # a GPU does not look past the end of a list
-        lists = sf.require(lists, (lists >= -1) & (lists < classes), "class")
-    is_listed, labels = _labels(lists)
-    is_target = (is_listed[:, :, None] & (labels[:, :, None] == coordinate(scores, 1))).any(1)
-    losses = _margins(scores, lists, is_target).sum([1, 2]) / classes
-    return _reduced(losses, reduction), is_target.reshape(target.shape)
-
-
 @rule("multilabel_margin_loss_backward")
 def _multilabel_margin_backward(
     out: Type, grad: Tensor, x: Tensor, target: Tensor, reduction: int, is_target: Tensor
 ) -> Any:
     scores, slope = _as_rows(grad, x, reduction)
     target = target.reshape(scores.shape)
-    violates = _margins(scores, target, is_target.reshape(scores.shape) != 0) > 0
-    _, labels = _labels(target)
+    is_listed = sf.cumsum(target < 0, 1) == 0
+    labels = sf.where(is_listed, target, 0)
+    # Indexed by the row, a place in its list of labels, and a class.
+    is_other = is_listed[:, :, None] & (is_target.reshape(scores.shape) == 0)[:, None, :]
+    violates = is_other & (1 - sf.gather(scores, 1, labels)[:, :, None] + scores[:, None, :] > 0)
     by_label = sf.where(labels[:, :, None] == coordinate(scores, 1), violates.sum(2, True), 0)
     return (violates.sum(1) - by_label.sum(1)) * slope

@@ -20,7 +20,7 @@ class Unsupported(Exception):
     """The operator stays with PyTorch, and the message says why."""
 
 
-class EagerRaises(Unsupported):
+class EagerRaises(Unsupported, RuntimeError):
     """Eager refuses the operator's constants. It stays with PyTorch, which raises when it is run."""
 
 

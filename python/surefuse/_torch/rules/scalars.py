@@ -95,7 +95,7 @@ def unrounded(x: Any, dtype: str) -> Any:
 def required(x: Any, condition: Any, fault: str) -> Any:
     """Gives `x`, but is an error wherever the condition is false."""
     if condition is False:
-        raise EagerRaises
+        raise EagerRaises(f"an operator's {fault} is out of range")
     return x if condition is True else sf.require(x, condition, fault)
 
 

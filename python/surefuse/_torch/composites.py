@@ -1,0 +1,74 @@
+"""Replaces, in Dynamo's graph, the functions whose meaning changes when tracing takes them apart."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.nn import functional
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from surefuse._torch.rules.scalars import eager_does
+
+_rounds_softshrink_on_cpu = eager_does(lambda tensor: functional.softshrink(tensor(0.3).bfloat16(), 0.3) == 0)
+
+
+def _checked(classes: Tensor, count: int) -> Tensor:
+    """Looking a class up checks it, in the kernel that uses it."""
+    return torch.arange(count, device=classes.device).index_select(0, classes.flatten()).view(classes.shape)
+
+
+def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+    """PyTorch's parts do not check the classes, or cut the graph to do so."""
+    if isinstance(num_classes, int) and num_classes == -1:
+        return functional.one_hot(input)
+    return (_checked(input, num_classes)[..., None] == torch.arange(num_classes, device=input.device)).long()
+
+
+def multilabel_margin_loss(
+    input: Tensor, target: Tensor, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
+) -> Tensor:
+    """PyTorch's parts do not check every label, and in 2.11 count those past the end of a row's list."""
+    if size_average is not None or reduce is not None:
+        reduction = torch.nn._reduction.legacy_get_string(size_average, reduce)
+    scores, labels = torch.atleast_1d(input, target)
+    scores, classes = scores.to(torch.promote_types(input.dtype, torch.float32)), scores.shape[-1]
+    is_listed = (labels < 0).cumsum(-1) == 0
+    # A GPU does not look past the end of a list.
+    labels = _checked((labels if input.is_cpu else labels.where(is_listed, -1)) + 1, classes + 1) - 1
+    counts = ((labels[..., None] == torch.arange(classes, device=input.device)) & is_listed[..., None]).sum(
+        -2
+    )
+    margins = 1 - scores[..., None] + scores[..., None, :]  # by label, and other class
+    violates = (counts > 0)[..., None] & (counts == 0)[..., None, :] & (margins > 0)
+    losses = (margins.where(violates, 0) * counts[..., None]).sum((-2, -1)) / classes
+    return {"none": losses, "mean": losses.mean(), "sum": losses.sum()}[reduction].to(input.dtype)
+
+
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """For a PyTorch whose CPU kernel rounds the bound to 16 bits only in the backward pass."""
+    if not input.is_cpu or input.itemsize != 2:
+        return functional.softshrink(input, lambd)
+    shrunk = functional.softshrink(input.float(), lambd).to(input.dtype)
+    return torch.where(input.abs() <= lambd, shrunk.detach(), shrunk)
+
+
+def replace(module: fx.GraphModule, portable: bool) -> None:
+    replacements: list[Callable[..., Tensor]] = [one_hot, multilabel_margin_loss]
+    if not portable and not _rounds_softshrink_on_cpu():
+        replacements.append(softshrink)
+    for each in module.modules():
+        if isinstance(each, fx.GraphModule):
+            for replacement in replacements:
+                _replace_calls(each, getattr(functional, replacement.__name__), replacement)
+
+
+def _replace_calls(module: fx.GraphModule, function: Any, replacement: Any) -> None:
+    for node in module.graph.find_nodes(op="call_function", target=function):
+        if is_traceable_wrapper_subclass(node.meta.get("example_value")):
+            continue  # a DTensor, for one, does not mix with plain tensors
+        with module.graph.inserting_before(node):
+            new = module.graph.call_function(replacement, node.args, node.kwargs)
+        node.replace_all_uses_with(new, propagate_meta=True)
+        module.graph.erase_node(node)
+        module.recompile()
