@@ -148,9 +148,16 @@ def test_elements_at_a_rounded_bound(dtype, device):
 
 def test_the_gradient_at_a_nan(device):
     def function(grad, x):
-        return aten.softshrink_backward(grad, x, 0.5), aten.hardtanh_backward(grad, x, 0, 1)
+        flat = aten.softshrink_backward(grad, x, 0.5), aten.hardtanh_backward(grad, x, 0, 1)
+        curved = aten.elu_backward(grad, 1, 1, 1, False, x), aten.hardswish_backward(grad, x)
+        return *flat, *curved, aten.logit_backward(grad, x, 0.1)
 
     assert_as_eager(function, (torch.ones(64, device=device), torch.full((64,), nan, device=device)))
+
+
+def test_a_power_of_a_half_is_not_always_a_root(device):
+    x = torch.tensor([-inf, -0.0, 4], device=device)
+    assert_as_eager(lambda x: [each**power for each in (x, x.half()) for power in (0.5, -0.5)], (x,))
 
 
 def test_logarithms_of_rounded_numbers(device):

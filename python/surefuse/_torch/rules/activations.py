@@ -4,7 +4,17 @@ import math
 from typing import Any
 
 from surefuse import _functions as sf
-from surefuse._torch.rules.registry import Kind, Type, decompose, elementwise, promoted, rule, scaled, wide
+from surefuse._torch.rules.registry import (
+    Kind,
+    Type,
+    decompose,
+    elementwise,
+    operand,
+    promoted,
+    rule,
+    scaled,
+    wide,
+)
 from surefuse._torch.rules.scalars import is_probability, required
 from surefuse._tracing import Tensor
 
@@ -30,9 +40,29 @@ elementwise(
     }
 )
 decompose(
-    """_prelu_kernel_backward elu_backward glu glu_backward hardsigmoid_backward hardswish_backward
-    leaky_relu_backward log_sigmoid_backward rrelu_with_noise_backward softplus_backward"""
+    """_prelu_kernel_backward glu glu_backward hardsigmoid_backward leaky_relu_backward log_sigmoid_backward
+    rrelu_with_noise_backward softplus_backward"""
 )
+
+
+def _linear_where(out: Type, is_linear: Any, linear: Any, curved: Any, x: Tensor) -> Tensor:
+    """A gradient in two pieces. At a NaN the CPU takes the curved one, and a GPU the linear one."""
+    return sf.where(is_linear if out.as_on_cpu else is_linear | sf.isnan(x), linear, curved)
+
+
+@rule("elu_backward", Kind.ELEMENTWISE, takes_values=True)
+def _elu_backward(
+    out: Type, grad: Tensor, alpha: Any, scale: Any, input_scale: Any, is_result: bool, x: Tensor
+) -> Tensor:
+    grad, x = operand(grad, out.dtype), operand(x, out.dtype)
+    curve = x + alpha * scale if is_result else scaled(sf.exp(scaled(x, input_scale)), alpha * scale)
+    return _linear_where(out, x > 0, scaled(grad, scale), scaled(grad, input_scale) * curve, x)
+
+
+@rule("hardswish_backward", Kind.ELEMENTWISE)
+def _hardswish_backward(out: Type, grad: Tensor, x: Tensor) -> Tensor:
+    grad, x = operand(grad, out.dtype), operand(x, out.dtype)
+    return _linear_where(out, x >= 3, grad, sf.where(x <= -3, 0, grad * (x / 3 + 0.5)), x)
 
 
 @promoted("celu")

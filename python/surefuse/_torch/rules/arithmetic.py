@@ -205,11 +205,13 @@ def _pow(out: Type, base: Any, exponent: Any) -> Any:
     is_known = isinstance(exponent, (int, float))
     if not is_float(out.dtype):
         x = required(x, comparable(exponent) >= 0, "value")
-    if is_known and exponent in _SPECIAL_EXPONENTS:
+    has_roots = not (out.as_on_cpu and out.dtype == "f16")  # which differ from `pow` at -0 and -inf
+    specials = [each for each in _SPECIAL_EXPONENTS if has_roots or abs(each) != 0.5]
+    if is_known and exponent in specials:
         return x if exponent == 1 else x**exponent
     power = x ** wide((rounded if out.dtype == "f32" else checked)(exponent, out.dtype))
     if is_float(out.dtype) and not is_known:
-        for special in _SPECIAL_EXPONENTS:
+        for special in specials:
             power = sf.where(comparable(exponent) == special, x**special, power)
     return power
 

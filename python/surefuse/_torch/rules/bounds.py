@@ -122,5 +122,8 @@ def _logit(out: Type, x: Tensor, eps: float | None = None) -> Tensor:
 @rule("logit_backward", Kind.ELEMENTWISE, takes_values=True)
 def _logit_backward(out: Type, grad: Tensor, x: Tensor, eps: float | None = None) -> Tensor:
     x = operand(x, out.dtype)
-    low, high, outside = (0, 1, math.nan) if eps is None or eps < 0 else (*_logit_bounds(out, eps), 0)
-    return sf.where((x < low) | (x > high), outside, operand(grad, out.dtype) / (x * (1 - x)))
+    slope = operand(grad, out.dtype) / (x * (1 - x))
+    if eps is None or eps < 0:
+        return sf.where((x < 0) | (x > 1), math.nan, slope)
+    low, high = _logit_bounds(out, eps)
+    return _blocked(out, slope, (x < low) | (x > high), x)
