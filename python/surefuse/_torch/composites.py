@@ -10,7 +10,9 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from surefuse._torch.rules.scalars import eager_does
 
-_rounds_softshrink_on_cpu = eager_does(lambda tensor: functional.softshrink(tensor(0.3).bfloat16(), 0.3) == 0)
+_rounds_softshrink_on_cpu = eager_does(
+    lambda: functional.softshrink(torch.full([], 0.3).bfloat16(), 0.3) == 0
+)
 
 
 def _checked(classes: Tensor, count: int) -> Tensor:

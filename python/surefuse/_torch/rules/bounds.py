@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import torch
+
 from surefuse import _functions as sf
 from surefuse._torch.rules.registry import Kind, Type, decompose, is_float, operand, rule, wide
 from surefuse._torch.rules.scalars import (
@@ -20,8 +22,8 @@ from surefuse._tracing import Tensor
 
 decompose("hardshrink")
 
-_ignores_loose_bounds = eager_does(lambda tensor: tensor(0).byte().clamp_min(-1) == 0)
-_ignores_a_lone_nan = eager_does(lambda tensor: tensor(0).clamp(min=math.nan) == 0)
+_ignores_loose_bounds = eager_does(lambda: torch.zeros([], dtype=torch.uint8).clamp_min(-1) == 0)
+_ignores_a_lone_nan = eager_does(lambda: torch.zeros([]).clamp(min=math.nan) == 0)
 
 
 def _clamp_bound(out: Type, bound: Any, is_lower: bool) -> Any:
@@ -29,7 +31,7 @@ def _clamp_bound(out: Type, bound: Any, is_lower: bool) -> Any:
         return operand(bound, out.dtype)
     if is_float(out.dtype):
         return wide(checked(bound, out.dtype if out.on_cpu else opmath(out.dtype)))
-    if out.dtype == "bool" or not _ignores_loose_bounds():
+    if out.dtype == "bool" or not _ignores_loose_bounds(out.device):
         return checked(bound, out.dtype)
     (least, greatest), bound = limits(out.dtype), comparable(bound)
     nearest = sf.clamp(sf.cast(bound, "i64"), least, greatest).astype(out.dtype)
@@ -44,7 +46,7 @@ def _clamped(out: Type, x: Tensor, low: Any, high: Any) -> Tensor:
 def _clamp(out: Type, x: Tensor, low: Any = None, high: Any = None) -> Tensor:
     result = _clamped(out, x, low, high)
     lone = low if high is None else high if low is None else None
-    if is_number(lone) and is_float(dtype_of(lone)) and _ignores_a_lone_nan():
+    if is_number(lone) and is_float(dtype_of(lone)) and _ignores_a_lone_nan(out.device):
         return sf.where(lone != lone, operand(x, out.dtype), result)
     return result
 
@@ -61,7 +63,7 @@ def _clamp_max(out: Type, x: Tensor, high: Any) -> Tensor:
 
 @rule("hardtanh", Kind.ELEMENTWISE, takes_values=True)
 def _hardtanh(out: Type, x: Tensor, low: Any = -1, high: Any = 1) -> Tensor:
-    if out.dtype == "u8" and not _ignores_loose_bounds():
+    if out.dtype == "u8" and not _ignores_loose_bounds(out.device):
         x = required(x, (comparable(low) > -1) & (comparable(high) > -1), "value")
     return _clamped(out, x, low, high)
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from surefuse import _functions as sf
 from surefuse._torch.rules.registry import (
     Kind,
@@ -12,10 +14,19 @@ from surefuse._torch.rules.registry import (
     rule,
     scaled,
 )
-from surefuse._torch.rules.scalars import HALVES, checked, filler, is_probability, required
+from surefuse._torch.rules.scalars import HALVES, checked, eager_does, filler, is_probability, required
 from surefuse._tracing import Tensor
 
 decompose("eye")
+
+
+def _integer_ramp(**options: Any) -> list[int]:
+    """In f32, some of its elements fall short of a whole number."""
+    return list(torch.linspace(4, -3, 50, dtype=torch.int64, **options).tolist())
+
+
+_spaces_halves_in_f32 = eager_does(lambda: torch.linspace(0, 1000, 4, dtype=torch.bfloat16)[2] == 668)
+_spaces_integers_in_f64 = eager_does(lambda: _integer_ramp() == _integer_ramp(device="cpu"))
 
 
 @rule(
@@ -76,10 +87,13 @@ def _evenly_spaced(out: Type, start: Any, end: Any, precision: str) -> Any:
 @rule("linspace", Kind.ELEMENTWISE, takes_values=True)
 def _linspace(out: Type, start: Any, end: Any, count: Any, **options: Any) -> Any:
     """In eager's precision, which decides on which side of a whole number a value falls."""
-    of_integers = "f64" if out.as_on_cpu else "f32"
     if not isinstance(count, int) or count > 1:
         start, end = checked(start, out.dtype), checked(end, out.dtype)
-    return _evenly_spaced(out, start, end, out.dtype if is_float(out.dtype) else of_integers)
+    if is_float(out.dtype):
+        is_widened = out.dtype in HALVES and _spaces_halves_in_f32("cpu" if out.portable else out.device)
+        return _evenly_spaced(out, start, end, "f32" if is_widened else out.dtype)
+    in_f64 = not out.portable and _spaces_integers_in_f64(out.device)
+    return _evenly_spaced(out, start, end, "f64" if in_f64 else "f32")
 
 
 @rule("logspace", Kind.ELEMENTWISE, takes_values=True)

@@ -28,8 +28,12 @@ class Type(NamedTuple):
     dtype: str
     shape: tuple[Any, ...]
     results: int  # how many the operator has
-    on_cpu: bool
+    device: torch.device
     portable: bool
+
+    @property
+    def on_cpu(self) -> bool:
+        return bool(self.device.type == "cpu")
 
     @property
     def as_on_cpu(self) -> bool:

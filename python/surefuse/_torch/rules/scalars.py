@@ -57,21 +57,18 @@ def limits(dtype: str) -> tuple[Any, Any]:
     return info.min, info.max
 
 
-def eager_does(probe: Callable[[Callable[..., torch.Tensor]], Any]) -> Callable[[], bool]:
-    """Asks the installed PyTorch once about a behaviour that differs between its releases.
-
-    The probe is given a function that makes real tensors on the CPU.
-    """
+def eager_does(probe: Callable[[], Any]) -> Callable[..., bool]:
+    """Asks the installed PyTorch about a behaviour that differs between its releases, once for each device."""
 
     @functools.cache
-    def answer() -> bool:
-        with _disable_current_modes():
-            return bool(probe(functools.partial(torch.tensor, dtype=torch.float32, device="cpu")))
+    def answer(device: torch.device | str = "cpu") -> bool:
+        with _disable_current_modes(), torch._C._DisableAutocast(), torch.device(device):
+            return bool(probe())
 
     return answer
 
 
-_saturates_fp8 = eager_does(lambda tensor: tensor(1e4).to(torch.float8_e4m3fn).float().isfinite())
+_saturates_fp8 = eager_does(lambda: torch.full([2], 1e4).to(torch.float8_e4m3fn).float().isfinite().all())
 
 
 def converted(x: Any, dtype: str) -> Tensor:
