@@ -2,20 +2,31 @@
 
 from typing import Any
 
+import torch
+
 from surefuse import _functions as sf
 from surefuse._torch.rules.registry import (
     Kind,
     Type,
     Unsupported,
     decompose,
-    is_constant,
     is_float,
     rule,
     scaled,
 )
+from surefuse._torch.rules.scalars import HALVES, checked, eager_does, filler, is_probability, required
 from surefuse._tracing import Tensor
 
 decompose("eye")
+
+
+def _integer_ramp(**options: Any) -> list[int]:
+    """In f32, some of its elements fall short of a whole number."""
+    return list(torch.linspace(4, -3, 50, dtype=torch.int64, **options).tolist())
+
+
+_spaces_halves_in_f32 = eager_does(lambda: torch.linspace(0, 1000, 4, dtype=torch.bfloat16)[2] == 668)
+_spaces_integers_in_f64 = eager_does(lambda: _integer_ramp() == _integer_ramp(device="cpu"))
 
 
 @rule(
@@ -34,7 +45,7 @@ def _ones(out: Type, *layout: Any, **options: Any) -> int:
 
 @rule("full full_like new_full scalar_tensor", Kind.ELEMENTWISE, takes_values=True)
 def _full(out: Type, *arguments: Any, **options: Any) -> Any:
-    return arguments[-1]
+    return filler(out, arguments[-1])
 
 
 @rule("arange", Kind.ELEMENTWISE, takes_values=True)
@@ -48,7 +59,7 @@ def _arange(out: Type, *bounds: Any, **options: Any) -> Any:
         ramp = sf.iota(out.shape[0], "i64" if is_whole else "f64")
     else:
         ramp, start, step = sf.iota(out.shape[0]), _whole(start), _whole(step)
-    return scaled(ramp, step) if is_constant(start, 0) else scaled(ramp, step) + start
+    return scaled(ramp, step) + start
 
 
 def _whole(number: Any) -> Any:
@@ -64,7 +75,7 @@ def _evenly_spaced(out: Type, start: Any, end: Any, precision: str) -> Any:
         return sf.cast(x, dtype).astype("f64")
 
     def steps(count: Any) -> Any:
-        return rounded(step * rounded(count)) if precision in ("f16", "bf16") else step * count
+        return rounded(step * rounded(count)) if precision in HALVES else step * count
 
     start, end = rounded(start, out.dtype), rounded(end, out.dtype)
     position, last = sf.iota(out.shape[0]), out.shape[0] - 1
@@ -76,8 +87,13 @@ def _evenly_spaced(out: Type, start: Any, end: Any, precision: str) -> Any:
 @rule("linspace", Kind.ELEMENTWISE, takes_values=True)
 def _linspace(out: Type, start: Any, end: Any, count: Any, **options: Any) -> Any:
     """In eager's precision, which decides on which side of a whole number a value falls."""
-    of_integers = "f64" if out.as_on_cpu else "f32"
-    return _evenly_spaced(out, start, end, out.dtype if is_float(out.dtype) else of_integers)
+    if not isinstance(count, int) or count > 1:
+        start, end = checked(start, out.dtype), checked(end, out.dtype)
+    if is_float(out.dtype):
+        is_widened = out.dtype in HALVES and _spaces_halves_in_f32("cpu" if out.portable else out.device)
+        return _evenly_spaced(out, start, end, "f32" if is_widened else out.dtype)
+    in_f64 = not out.portable and _spaces_integers_in_f64(out.device)
+    return _evenly_spaced(out, start, end, "f64" if in_f64 else "f32")
 
 
 @rule("logspace", Kind.ELEMENTWISE, takes_values=True)
@@ -107,4 +123,5 @@ def _randn(out: Type, *layout: Any, seed: Tensor, **options: Any) -> Tensor:
 @rule("bernoulli", Kind.RANDOM, takes_values=True)
 def _bernoulli(out: Type, x: Tensor, p: Any = None, *, seed: Tensor, **options: Any) -> Any:
     _check_generator(options)
-    return sf.rand(out.shape, seed) < (x.astype("f32") if p is None else p)
+    p = x if p is None else p
+    return required(sf.rand(out.shape, seed) < sf.cast(p, "f32"), is_probability(p), "probability")

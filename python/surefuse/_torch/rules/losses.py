@@ -4,16 +4,40 @@ from typing import Any
 
 from surefuse import _functions as sf
 from surefuse._torch.rules.indexing import coordinate
-from surefuse._torch.rules.registry import Type, decompose, rule, wide
+from surefuse._torch.rules.registry import Type, decompose, operand, rule, wide
+from surefuse._torch.rules.scalars import is_probability, required
 from surefuse._tracing import Tensor
 
 NONE, MEAN = 0, 1  # among the reductions of a loss
+_LEAST_LOG = -100  # eager's, which keeps a cross-entropy finite
 
 decompose(
-    """binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits huber_loss
-    huber_loss_backward mse_loss mse_loss_backward multi_margin_loss multilabel_margin_loss_forward
-    smooth_l1_loss smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward"""
+    """binary_cross_entropy_backward binary_cross_entropy_with_logits huber_loss huber_loss_backward mse_loss
+    mse_loss_backward multi_margin_loss multilabel_margin_loss_forward smooth_l1_loss_backward
+    soft_margin_loss soft_margin_loss_backward"""
 )
+
+
+def _reduced(losses: Tensor, reduction: int) -> Tensor:
+    return losses if reduction == NONE else sf.mean(losses) if reduction == MEAN else sf.sum(losses)
+
+
+@rule("binary_cross_entropy")
+def _binary_cross_entropy(
+    out: Type, x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = MEAN
+) -> Tensor:
+    p, q = wide(x), operand(target, out.dtype).reshape(x.shape)
+    losses = (q - 1) * sf.maximum(sf.log1p(-p), _LEAST_LOG) - q * sf.maximum(sf.log(p), _LEAST_LOG)
+    losses = sf.require(losses, is_probability(p) & is_probability(q), "probability")
+    return _reduced(losses if weight is None else losses * wide(weight), reduction)
+
+
+@rule("smooth_l1_loss")
+def _smooth_l1(out: Type, x: Tensor, target: Tensor, reduction: int = MEAN, beta: float = 1.0) -> Tensor:
+    distance = required(abs(operand(x, out.dtype) - operand(target, out.dtype)), beta >= 0, "value")
+    return _reduced(
+        sf.where(distance < beta, 0.5 * distance * distance / beta, distance - 0.5 * beta), reduction
+    )
 
 
 def _as_rows(grad: Tensor, x: Tensor, reduction: int) -> tuple[Any, Any]:
