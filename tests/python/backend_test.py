@@ -1,4 +1,5 @@
 import copy
+import functools
 
 import pytest
 import torch
@@ -38,12 +39,14 @@ def test_a_cheap_value_is_computed_again_rather_than_stored(randn):
     assert [region.operators for region in report().regions] == [("aten.silu.default", "aten.mul.Tensor")]
 
 
-def test_cross_entropy_saves_its_logits_and_nothing_larger(randn, device):
-    logits = randn(6, 50, dtype=torch.bfloat16, grad=True)
-    loss = fuse(lambda x, target: functional.cross_entropy(x.float(), target))(
-        logits, torch.arange(6, device=device)
+@pytest.mark.parametrize("prepare", [lambda x: x, torch.Tensor.float], ids=["bf16", "widened"])
+def test_cross_entropy_saves_its_logits_and_nothing_larger(prepare, randn, device):
+    x, weight = randn(6, 2, dtype=torch.bfloat16, grad=True), randn(2, 50, dtype=torch.bfloat16)
+    loss = fuse(lambda x, target: functional.cross_entropy(prepare(x @ weight), target))(
+        x, torch.arange(6, device=device)
     )
-    assert sum(saved.nbytes for saved in loss.grad_fn.saved_tensors) < 1.5 * logits.nbytes
+    (logits,) = (saved for saved in loss.grad_fn.saved_tensors if saved.shape == (6, 50))
+    torch.testing.assert_close(logits, x @ weight)
 
 
 def test_the_gradient_of_logits_takes_their_place_unless_they_are_the_callers(randn, device):
@@ -234,13 +237,42 @@ def test_refuses_a_bad_option(options):
         fuse(torch.sin, **options)(torch.ones(2))
 
 
-def test_fma_can_be_turned_off(randn):
-    def function(a, b, c):
-        return a * b + c
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"])
+def test_takes_the_modes_of_inductor(mode):
+    x = torch.randn(5)
+    torch.testing.assert_close(torch.compile(torch.sin, backend="surefuse", mode=mode)(x), x.sin())
 
-    a, b = randn(1000), randn(1000)
-    assert fuse(function)(a, b, -(a * b)).any()
-    assert not fuse(function, fma=False)(a, b, -(a * b)).any()
+
+def test_refuses_an_unknown_mode():
+    with pytest.raises(RuntimeError, match="no mode 'fastest'.*reduce-overhead"):
+        torch.compile(torch.sin, backend="surefuse", mode="fastest")(torch.ones(2))
+
+
+def test_takes_a_keyword_of_a_later_pytorch():
+    later = functools.partial(torch._dynamo.lookup_backend("surefuse"), name="block", novelty=1)
+    x = torch.randn(5)
+    torch.testing.assert_close(torch.compile(torch.sin, backend=later)(x), x.sin())
+
+
+def test_only_one_operator_rounds_a_product_and_a_sum_once(randn):
+    def function(a, negated):
+        return a * 0.3 + negated, torch.add(negated, a, alpha=0.3)
+
+    a = randn(1000)
+    assert [each.any() for each in fuse(function)(a, -(a * 0.3))] == [False, True]
+    assert [each.any() for each in fuse(function, fma=False)(a, -(a * 0.3))] == [False, False]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_gradients_change_no_bits(dtype, randn):
+    def function(x, weight):
+        return functional.group_norm(x, 2, weight, weight), x.log_softmax(-1), functional.rms_norm(x, [300])
+
+    compiled = fuse(function)
+    arguments = randn(8, 4, 300, grad=True, dtype=dtype), randn(4, grad=True, dtype=dtype)
+    with torch.no_grad():
+        expected = compiled(*arguments)
+    torch.testing.assert_close(compiled(*arguments), expected, rtol=0, atol=0)
 
 
 def test_saves_each_region_as_a_program_that_runs(tmp_path, monkeypatch, randn):

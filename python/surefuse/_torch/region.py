@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import time
 import warnings
 import weakref
@@ -24,6 +25,7 @@ from surefuse._torch.sizes import Values
 from surefuse._torch.specialization import SizeUses, Specialization
 
 _MOST_OPERATORS_IN_NAME = 3
+_LAUNCH_ERROR = re.compile(r" in kernel |cannot launch|needs \d+ blocks")
 
 # Equal layers give equal programs, and share one.
 _PROGRAMS: "weakref.WeakValueDictionary[tuple[str, _devices.Numerics], _devices.Executables]" = (
@@ -108,7 +110,7 @@ class Region:
             variant = self._variant(arguments, values)
             return self._add_and_run(variant, arguments, values)
         except Exception as error:
-            if variant and not self._may_run_again(error):
+            if variant and not _is_failure_to_build(error):
                 raise
             result = self._fall_back(arguments, values, error)
             self._left_to_pytorch.add(signature)
@@ -116,20 +118,10 @@ class Region:
         finally:
             self.record.compile_seconds += time.perf_counter() - start
 
-    def _may_run_again(self, error: Exception) -> bool:
-        """Not if a kernel may have overwritten an argument before it met a bad value."""
-        kinds = (each.kind for each in self._group.operations.values())
-        if self._group.overwritten or Kind.MUTATION in kinds:
-            return isinstance(error, _native.InternalError) or "compile" in str(error).partition("\n")[0]
-        return isinstance(error, (_native.Error, _native.InternalError))
-
     def _fall_back(self, arguments: tuple[Any, ...], values: Values, error: Exception) -> Any:
         if self._strict:
-            raise error
-        try:
-            result = self._run_in_pytorch(arguments, values)
-        except Exception:
-            raise error from None  # the arguments are at fault
+            raise _native.Error(f"strict is set, and {self.record.name} would be left to PyTorch: {error}")
+        result = self._run_in_pytorch(arguments, values)  # which raises if the arguments are at fault
         if not self._left_to_pytorch:
             _report.FALLBACKS.extend(selection.fallbacks_for(self._group.operations, error))
             warnings.warn(f"Surefuse leaves {self.record.name} to PyTorch: {error}", stacklevel=1)
@@ -217,6 +209,12 @@ class Region:
             _layout(self._group.views[node][1].result, values) if node in self._group.views else layout
         )
         return self._library.allocator(allocated, self._place), layout
+
+
+def _is_failure_to_build(error: Exception) -> bool:
+    """A first run compiles all its kernels before it launches one, which may then meet a bad value."""
+    is_ours = isinstance(error, (_native.Error, _native.InternalError))
+    return is_ours and not _LAUNCH_ERROR.search(str(error).partition("\n")[0])
 
 
 def _layout(slot: Slot, values: Values) -> View:

@@ -1,13 +1,15 @@
 """Where a running graph finds the values of its symbolic sizes."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import sympy
 import torch
 from torch import fx
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.utils._sympy.printers import PythonPrinter
 
 aten = torch.ops.aten
 
@@ -87,11 +89,21 @@ def _answer(graph: fx.Graph, query: fx.Node, sources: Sources) -> bool:
     size = expression_of(query.meta["val"])
     if not size.free_symbols <= sources.keys():
         return False
-    tracer = fx.proxy.GraphAppendingTracer(graph)
-    symbols = {symbol: fx.Proxy(sources[symbol], tracer) for symbol in size.free_symbols}
-    answer = sympy_interp(PythonReferenceAnalysis, symbols, size)
-    node = answer.node if isinstance(answer, fx.Proxy) else graph.call_function(int, (answer,))
-    node.meta.setdefault("val", query.meta["val"])
+    if size.is_Symbol:
+        node = sources[size]
+    else:
+        symbols = tuple(sorted(size.free_symbols, key=str))
+        node = graph.call_function(_as_function(size, symbols), tuple(sources[each] for each in symbols))
+        node.meta["val"] = query.meta["val"]
     query.replace_all_uses_with(node)
     graph.erase_node(query)
     return True
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_function(size: sympy.Expr, symbols: tuple[sympy.Symbol, ...]) -> Callable[..., int]:
+    """In Python's arithmetic, as PyTorch evaluates its guards."""
+    source = f"lambda {', '.join(map(str, symbols))}: {PythonPrinter().doprint(size)}"
+    function: Callable[..., int] = eval(source, {**SYMPY_INTERP, "__name__": __name__})
+    function.__name__ = function.__qualname__ = "size"
+    return function

@@ -27,7 +27,7 @@ def are_used(graph: fx.Graph) -> bool:
 
 
 def keep_waits(module: fx.GraphModule) -> None:
-    """PyTorch 2.11 traces `s.wait_stream(t)` and its like as calls of methods, which AOTAutograd would lose."""
+    """PyTorch 2.11 traces `s.wait_stream(t)` and its like as methods, which AOTAutograd would lose."""
     graph = module.graph
     lookup = graph_bytecode_inputs.get_external_object_by_index
     keys = {node: node.args[0] for node in graph.find_nodes(op="call_function", target=lookup)}
