@@ -180,6 +180,40 @@ def test_effects_keep_their_order_in_both_passes():
     assert CALLS == [[1], [3], [1], [2]]
 
 
+@pytest.mark.parametrize("budget", [1.0, 0.0])
+def test_a_gradient_has_the_values_from_either_side_of_a_wait(budget):
+    def function(x, late):
+        before = (x + late).sin()
+        torch.ops.effects_test.wait.default(0)
+        return before * (x + late).cos()
+
+    def gradient(function):
+        x = torch.ones(8, requires_grad=True)
+        return torch.autograd.grad(function(x, LATE.zero_()).sum(), x)
+
+    with torch._functorch.config.patch(activation_memory_budget=budget):
+        torch.testing.assert_close(gradient(fuse(function)), gradient(function))
+
+
+def test_a_wait_in_the_backward_pass_stays_there():
+    class Waiting(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, late):
+            context.late = late
+            return x * 2
+
+        @staticmethod
+        def backward(context, gradient):
+            torch.ops.effects_test.wait.default(0)
+            return gradient * 2 + context.late, None
+
+    x = torch.ones(8, requires_grad=True)
+    y = fuse(lambda x, late: Waiting.apply(x, late))(x, LATE.zero_())
+    assert not LATE.any()
+    y.sum().backward()
+    assert (x.grad.tolist(), LATE.tolist()) == ([3] * 8, [1] * 8)
+
+
 def test_an_assertion_comes_before_the_index_that_it_guards():
     def function(x, index):
         doubled = x * 2

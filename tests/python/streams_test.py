@@ -106,7 +106,7 @@ def test_work_runs_on_its_stream():
 @needs_gpu
 @pytest.mark.parametrize("kind", ["event", "stream"])
 def test_nothing_is_read_before_a_wait(kind):
-    side, event = torch.cuda.Stream(), torch.cuda.Event()
+    side, event = torch.cuda.Stream(), torch.Event("cuda")
     x, late = torch.ones(64, device="cuda"), torch.zeros(64, device="cuda")
 
     def function(x, late):

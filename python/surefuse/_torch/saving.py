@@ -1,10 +1,11 @@
 """Has PyTorch's min-cut partitioner choose what the backward pass saves, and keeps eager's meaning.
 
 The partitioner takes for granted that computing a value again gives the same value. That is not so if it is
-random, or if an input that it was made from has been overwritten since.
+random, or if an input that it was made from has been overwritten since, by the graph or during a wait.
 """
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -27,21 +28,24 @@ def partition(
     """The forward and the backward graph."""
     primals = joint.graph.find_nodes(op="placeholder")
     volatile = _volatile_inputs(joint.graph, tree_leaves(inputs))
+    names = {node.name for node in volatile}
     # These cost a copy to save, and are not free as weights are.
     free = options.get("static_lifetime_input_indices") or ()
     options["static_lifetime_input_indices"] = [each for each in free if primals[each] not in volatile]
-    # Equal expressions on either side of a wait, or on two streams, are not one value.
-    may_merge = config.cse and not streams.are_used(joint.graph) and not any(map(_is_wait, joint.graph.nodes))
+    waits = list(filter(_is_wait, joint.graph.nodes))
+    _keep_in_their_pass(waits)
     with (
-        config.patch(cse=may_merge),
+        # Equal expressions on either side of a wait, or on two streams, are not one value.
+        config.patch(cse=config.cse and not waits and not streams.are_used(joint.graph)),
         _extending("get_default_op_list", _with_our_operators),
-        _extending("choose_saved_values_set", _with_random_values),
+        _extending("choose_saved_values_set", functools.partial(_with_unrepeatable_values, names)),
+        _extending("reordering_to_mimic_autograd_engine", _unless_a_wait_is_lost),
     ):
         forward, backward = partitioners.min_cut_rematerialization_partition(
             joint, inputs, num_fwd_outputs=num_fwd_outputs, **options
         )
     written_later = {node.name for node in _overwritten_inputs(backward.graph)}
-    _save_copies(forward, num_fwd_outputs, {node.name for node in volatile} - written_later)
+    _save_copies(forward, num_fwd_outputs, names - written_later)
     return forward, backward
 
 
@@ -62,16 +66,51 @@ def _with_our_operators(types: Any) -> Any:
     return types
 
 
-def _with_random_values(saved: list[fx.Node], graph: fx.Graph, nodes: Any, *rest: Any) -> list[fx.Node]:
-    """Under a memory budget they would be drawn again. The partitioner drops those that it does not need.
+def _with_unrepeatable_values(
+    volatile: set[str], saved: list[fx.Node], graph: fx.Graph, nodes: Any, *rest: Any
+) -> list[fx.Node]:
+    """Adds random values, and those read from a volatile input before a wait. Needless ones are dropped later.
 
-    In a checkpoint they are drawn again on purpose, from the generator's saved state.
+    A checkpoint draws its random values again on purpose, from the generator's saved state.
     """
+    forward = [node for node in graph.nodes if nodes.is_required_fw(node)]
+    unrepeatable = list(filter(effects.is_random, forward))
+    if last_wait := max(filter(_is_wait, forward), default=None):
+        readers = (each for node in forward if node.name in volatile for each in selection.readers_of(node))
+        unrepeatable += (each for each in readers if each < last_wait and not selection.is_view(each))
     values = list(saved)
-    for node in graph.nodes:
-        if nodes.is_required_fw(node) and effects.is_random(node) and not partitioners.must_recompute(node):
-            values += [user for user in node.users if user.target is operator.getitem] or [node]
+    for node in unrepeatable:
+        if not partitioners.must_recompute(node):
+            parts = [user for user in node.users if user.target is operator.getitem] or [node]
+            values += (part for part in parts if isinstance(part.meta.get("val"), torch.Tensor))
     return list(dict.fromkeys(values))
+
+
+def _keep_in_their_pass(waits: list[fx.Node]) -> None:
+    """One that no value depends on would be copied into both."""
+    for node in waits:
+        if (
+            not node.users
+            and isinstance(node.target, torch._ops.OpOverload)
+            and not partitioners.must_recompute(node)
+        ):
+            node.meta["partitioner_tag"] = (
+                "must_be_in_forward" if _is_forward(node) else "must_be_in_backward"
+            )
+
+
+def _unless_a_wait_is_lost(reordered: fx.GraphModule, backward: fx.GraphModule) -> fx.GraphModule:
+    """Of what comes before the first use of a gradient, reordering keeps only the values that are needed."""
+    before, after = (
+        sum(_is_wait(node) and not _is_forward(node) for node in each.graph.nodes)
+        for each in (backward, reordered)
+    )
+    return reordered if before == after else backward
+
+
+def _is_forward(node: fx.Node) -> bool:
+    """The backward pass of a custom `Function` has no tag."""
+    return node.meta.get("partitioner_tag") in ("is_forward", "must_be_in_forward")
 
 
 def _is_wait(node: fx.Node) -> bool:
@@ -98,8 +137,7 @@ def _volatile_inputs(joint: fx.Graph, examples: list[Any]) -> set[fx.Node]:
 
 
 def _runs_in_backward(node: fx.Node) -> bool:
-    is_backward = node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward")
-    return is_backward or bool(partitioners.must_recompute(node))
+    return node.op != "output" and (not _is_forward(node) or bool(partitioners.must_recompute(node)))
 
 
 def _save_copies(forward: fx.GraphModule, first_saved: int, volatile: set[str]) -> None:
@@ -109,20 +147,16 @@ def _save_copies(forward: fx.GraphModule, first_saved: int, volatile: set[str]) 
     output = graph.output_node()
     results = list(output.args[0])
     inputs = (node for node in graph.find_nodes(op="placeholder") if node.name in volatile)
-    aliases = {alias: node for node in inputs for alias in selection.aliases_of(node)}
+    aliases = {alias for node in inputs for alias in selection.aliases_of(node)}
+    updates = min(graph.find_nodes(op="call_function", target=aten.copy_.default), default=output)
     for position, node in enumerate(results[first_saved:], first_saved):
         if node not in aliases or not isinstance(node.meta["val"], torch.Tensor):
             continue
-        # Beside its first reader, it is part of that one's kernel, and on the right side of any wait.
-        reader = min(node.users)
-        if reader is output:
-            reader = node.next if node.op != "placeholder" else _first_operation(graph)
+        # Beside its last reader, it is part of that one's kernel, and after any wait for the input.
+        readers = [each for each in selection.readers_of(node) if each < updates]
+        reader = max(readers, default=updates)
         with graph.inserting_before(reader), node.meta["val"].fake_mode:
             results[position] = copy = graph.call_function(aten.clone.default, (node,))
             copy.meta = {"val": node.meta["val"].clone(), "custom": reader.meta.get("custom", {})}
     output.args = (tuple(results),)
     forward.recompile()
-
-
-def _first_operation(graph: fx.Graph) -> fx.Node:
-    return next(node for node in graph.nodes if node.op != "placeholder")
