@@ -46,7 +46,7 @@ def test_a_gradient_needs_a_size_that_went_through_a_float(device):
 def test_a_size_that_depends_on_data_is_one_or_zero(device):
     def function(x):
         chosen = x[x[:, 0] > 0]
-        return chosen.log_softmax(0), chosen.sum(0) + 1
+        return chosen - chosen.sum(0, keepdim=True), chosen.sum(0) + 1
 
     calls = [(torch.arange(12.0, device=device).view(3, 4) - shift,) for shift in (1, 5, 9)]
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True), new_report() as report:

@@ -69,7 +69,7 @@ def _with_our_operators(types: Any) -> Any:
 def _with_unrepeatable_values(
     volatile: set[str], saved: list[fx.Node], graph: fx.Graph, nodes: Any, *rest: Any
 ) -> list[fx.Node]:
-    """Adds random values, and those read from a volatile input before a wait. Needless ones are dropped later.
+    """Adds random values, and those read from a volatile input before a wait. Unused ones are dropped.
 
     A checkpoint draws its random values again on purpose, from the generator's saved state.
     """
