@@ -9,7 +9,7 @@
 namespace surefuse::text {
 
 /// The newest version of the language, and the one that `print` writes.
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 /// Throws an `Error` of the form "file:line:column: error: ...", followed by the line and a caret.
 graph::Program parse(std::string_view source, std::string source_name = "<text>");

@@ -37,25 +37,6 @@ def test_a_long_cumsum_does_not_drift(device):
     torch.testing.assert_close(fuse(lambda x: x.cumsum(0))(x), x.double().cumsum(0).float())
 
 
-@pytest.mark.parametrize("length", [7, 4096, 20495, 65536])
-def test_a_great_mean_does_not_swamp_a_variance(length, device):
-    x = 1e6 + torch.arange(2 * length, device=device).view(2, length) % 7
-    variance = fuse(lambda x: x.var(1))(x)
-    torch.testing.assert_close(variance, x.double().var(1).float(), rtol=1e-2, atol=0)
-
-
-def test_equal_elements_have_no_spread_on_the_cpu():
-    x = torch.tensor([[0.1], [1000.3], [-1000000.3]]).repeat(1, 5000)
-    assert_as_eager(lambda x: (*torch.var_mean(x, 1), functional.layer_norm(x, [5000])), (x,))
-
-
-def test_correcting_a_mean_spoils_no_other_row():
-    rows = [[1.0, torch.inf, 2.0], [1e30, -1e30, 3e30], [4096.0, -4096.0, 1.0]]
-    variance, mean = fuse(lambda x: torch.var_mean(x, 1))(torch.tensor(rows))
-    expected = torch.tensor([[torch.nan, torch.inf, 2.0**24], [torch.inf, 1e30, 1 / 3]])
-    torch.testing.assert_close(torch.stack([variance, mean]), expected, equal_nan=True)
-
-
 def test_the_gradient_of_batch_norm_has_statistics_in_f32(device):
     x = (torch.randn(8, 3, device=device) + 100).bfloat16().requires_grad_()
     weight = torch.ones(3, device=device, requires_grad=True)

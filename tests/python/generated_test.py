@@ -82,7 +82,11 @@ def run(function, program, device, rows, gradients=True, place=lambda x: x):
 
 def differences_from_eager(got, program, device, rows):
     expected = run(program.function(), program, device, rows)
-    assert got.keys() == expected.keys()
+    if got.keys() != expected.keys():
+        # AOTAutograd gives zeros for a gradient that eager leaves as None.
+        extra = {name for name in got.keys() - expected.keys() if got[name].any()}
+        yield from (f"{name} is in one run only" for name in extra | (expected.keys() - got.keys()))
+        expected = {name: x for name, x in expected.items() if name in got}
     with Jitter():
         trials = [run(program.function(), program, device, rows) for _ in range(TRIALS)]
     for name, wanted in expected.items():
@@ -131,6 +135,8 @@ def test_a_generated_program(seed, device):
     with new_report() as report:
         try:
             faults = list(faults_of(program, seed, device, "surefuse"))
+        except AssertionError:
+            raise
         except Exception:
             torch.compiler.reset()
             try:

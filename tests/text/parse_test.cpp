@@ -139,7 +139,7 @@ TEST(Parsing, AProgramNeedsAnOutput) {
 }
 
 TEST(Parsing, ALaterVersionOfTheLanguageIsRefused) {
-  EXPECT_THAT(error_in("version 2\nwhatever comes next"), HasSubstr("needs version 2 of the language"));
+  EXPECT_THAT(error_in("version 3\nwhatever comes next"), HasSubstr("needs version 3 of the language"));
 }
 
 const std::string kClean =

@@ -31,7 +31,7 @@ void expect_round_trip(const graph::Program& program) {
 
 TEST(Printing, SpellsOutPrimitivesAndKeepsNames) {
   EXPECT_EQ(print(parse("input x: bf16[M, 2 * N]\nscalar a: f32\ny = x[:, N:] * a + 0.5\noutput y")),
-            "version 1\n"
+            "version 2\n"
             "symbol M, N\n"
             "\n"
             "input x: bf16[M, 2 * N]\n"

@@ -14,7 +14,7 @@ from torch.utils._sympy import functions
 from surefuse import _native
 from surefuse._torch.operations import Number, Operation, Slot, Step, slots_in
 from surefuse._torch.rules import Kind, Type, Unsupported, scalars
-from surefuse._torch.rules.registry import is_constant, is_float
+from surefuse._torch.rules.registry import is_constant
 from surefuse._torch.specialization import Specialization
 from surefuse._tracing import Tensor, call, unwrap, wrap
 
@@ -149,7 +149,7 @@ def _fenced(value: Any) -> Any:
     """Each operator rounds on its own, so that a value's bits depend neither on its users nor on the cuts."""
     if isinstance(value, list):
         return [_fenced(part) for part in value]
-    return call("fence", value) if value is not None and is_float(value.dtype) else value
+    return None if value is None else call("fence", value)
 
 
 def _assign(tensors: dict[Slot, Tensor], slots: Any, values: Any) -> None:
