@@ -60,7 +60,7 @@ lower::LoweredProgram lowered_for(const backend::Device& device, const std::stri
 /// outlive the result.
 Work bare_cuda_launch(const backend::Device& device, int ordinal, std::vector<std::byte>& parameters) {
   const lower::Launch launch = lowered_for(device, kScaledAdd).launches.at(0);
-  const runtime::GeneratedKernel kernel = runtime::generate(launch.kernel, device.target());
+  const runtime::GeneratedKernel kernel = runtime::generate(*launch.kernel, device.target());
   const backend::Entry& entry = kernel.entry;
   const std::string code =
       backend::open_compiler(device.target())->compile(entry.name, kernel.source, device.format()).code;

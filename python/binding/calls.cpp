@@ -1,10 +1,10 @@
-// The path of a repeated call. Python works out once what a call with certain dtypes, shapes and strides
-// needs; from then on the table finds that recipe, allocates the results and launches, with no Python code.
+// The path of a repeated call of a function under `jit`. Python works out once what a call with certain
+// dtypes, shapes and strides needs; from then on the table finds that recipe, allocates the results and
+// launches, with no Python code.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/vector.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -16,11 +16,9 @@
 #include "graph/dtype.h"
 #include "module.h"
 #include "runtime/executable.h"
-#include "runtime/overlap.h"
 #include "runtime/signature.h"
 #include "support/error.h"
 #include "support/layout.h"
-#include "support/process.h"
 #include "views.h"
 
 namespace surefuse::python {
@@ -30,24 +28,10 @@ namespace {
 // own overhead many times.
 constexpr std::int64_t kLeastElementsToUnlock = 64 * 1024;
 constexpr std::size_t kMostRecipes = 4096;
-constexpr int kMostInterruptions = 3;
-
-/// A large block is fresh from the system, and its page faults would take longer than the kernel that fills
-/// it.
-void ask_for_huge_pages(const Buffer& dense) {
-  constexpr std::uintptr_t kHugePage = std::uintptr_t{2} << 20;
-  const auto begin = reinterpret_cast<std::uintptr_t>(dense.data());
-  const std::uintptr_t end = begin + element_count(dense.shape()) * size_of(dense.dtype());
-  if (end - begin < 2 * kHugePage) return;
-  const std::uintptr_t first = (begin + kHugePage - 1) / kHugePage * kHugePage;
-  madvise(reinterpret_cast<void*>(first), (end - first) / kHugePage * kHugePage,
-          MADV_HUGEPAGE);  // only a hint
-}
 
 struct Output {
-  nb::object source;  // a function that allocates it, or the position of the argument that it overwrites
-  Buffer layout;      // for a new tensor: how the program sees its memory
-  bool overlaps_itself = false;  // for an argument
+  nb::object allocate;
+  Buffer layout;  // how the program sees its memory
 };
 
 struct Recipe {
@@ -65,7 +49,7 @@ struct Recipe {
 /// The arguments of one call, and the key that all calls with the same recipe share.
 class Arguments {
  public:
-  Arguments(const nb::tuple& objects, const std::vector<bool>& pinned) : objects_(objects) {
+  Arguments(const nb::tuple& objects, const std::vector<bool>& pinned) {
     values_.reserve(objects.size());
     key_.reserve(8 * objects.size());
     for (const nb::handle object : objects) {
@@ -97,22 +81,17 @@ class Arguments {
     std::pmr::vector<Buffer> outputs(&arena_);
     outputs.reserve(recipe.outputs.size());
     const auto results = nb::steal<nb::tuple>(PyTuple_New(recipe.outputs.size()));
-    for (Output& output : recipe.outputs) {
-      nb::object result = PyLong_Check(output.source.ptr()) ? overwrite(output, recipe.has_run, outputs)
-                                                            : allocate(output, recipe.runs_on_host, outputs);
+    for (const Output& output : recipe.outputs) {
+      nb::object result = allocate(output, recipe.runs_on_host, outputs);
       PyTuple_SET_ITEM(results.ptr(), outputs.size() - 1, result.release().ptr());
     }
 
     launch(recipe, inputs, outputs, recipe.torch_gpu ? current_torch_stream(*recipe.torch_gpu) : stream);
-    for (const auto& [position, copy] : written_copies_) write_back_torch(objects_[position], copy);
     if (recipe.pack.is_none()) return results[0];
     return recipe.pack.ptr() == Py_True ? nb::object(results) : recipe.pack(results);
   }
 
  private:
-  using Copy =
-      std::pair<std::size_t, nb::handle>;  // an argument's position, and the owner that stands in for it
-
   struct Bits {
     std::int64_t operator()(std::int64_t value) const { return value; }
     std::int64_t operator()(bool value) const { return value; }
@@ -125,39 +104,21 @@ class Arguments {
     const Buffer& buffer = view.buffer;
     const bool aligned = reinterpret_cast<std::uintptr_t>(buffer.data()) % runtime::kVectorBytes == 0;
     key_.push_back(std::int64_t{view.device.device_id} << 32 | view.device.device_type << 24 |
-                   buffer.shape().size() << 8 | static_cast<int>(buffer.dtype()) << 2 | view.is_copy << 1 |
-                   aligned);
+                   buffer.shape().size() << 8 | static_cast<int>(buffer.dtype()) << 1 | aligned);
     key_.insert(key_.end(), buffer.shape().begin(), buffer.shape().end());
     key_.insert(key_.end(), buffer.strides().begin(), buffer.strides().end());
     elements_ += element_count(buffer.shape());
-    if (view.is_copy) copies_.emplace_back(values_.size(), view.owner);
     values_.emplace_back(std::move(view.buffer));
     if (view.owner.is_valid()) owners_.push_back(std::move(view.owner));
   }
 
-  /// Kernels write a copy in the stead of an argument that they cannot address, or whose elements share
-  /// memory.
-  nb::object overwrite(Output& output, bool has_run, std::pmr::vector<Buffer>& buffers) {
-    const auto position = nb::cast<std::size_t>(output.source);
-    buffers.push_back(std::get<Buffer>(values_.at(position)));
-    if (!has_run) output.overlaps_itself = runtime::may_overlap_itself(buffers.back());
-    if (output.overlaps_itself) {
-      View copy = stage_torch(objects_[position]);
-      buffers.back() = std::move(copy.buffer);
-      copies_.emplace_back(position, owners_.emplace_back(std::move(copy.owner)));
-    }
-    for (const Copy& copy : copies_) {
-      if (copy.first == position) written_copies_.push_back(copy);
-    }
-    return objects_[position];
-  }
-
   nb::object allocate(const Output& output, bool on_host, std::pmr::vector<Buffer>& buffers) {
-    nb::object tensor = output.source();
+    nb::object tensor = output.allocate();
     const Buffer& layout = output.layout;
     buffers.emplace_back(address_of(tensor), layout.dtype(), layout.shape(), layout.strides());
-    if (on_host) ask_for_huge_pages(buffers.back());
-    elements_ += element_count(layout.shape());
+    const std::int64_t elements = element_count(layout.shape());
+    if (on_host) ask_for_huge_pages(buffers.back().data(), elements * size_of(layout.dtype()));
+    elements_ += elements;
     return tensor;
   }
 
@@ -172,29 +133,15 @@ class Arguments {
     if (recipe.has_run && !(recipe.runs_on_host && elements_ >= kLeastElementsToUnlock)) {
       return recipe.executable->run(inputs, outputs, options);
     }
-    // As a system call does, a compilation starts again if Ctrl-C raises nothing: in another thread than the
-    // main one, or under the program's own handler.
-    for (int interruptions = 1;; ++interruptions) {
-      try {
-        const nb::gil_scoped_release unlocked;
-        recipe.executable->run(inputs, outputs, options);
-        break;
-      } catch (const Interrupted&) {
-        if (PyErr_CheckSignals() != 0) nb::raise_python_error();
-        if (interruptions == kMostInterruptions) throw;
-      }
-    }
+    compile_unlocked([&] { recipe.executable->run(inputs, outputs, options); });
     recipe.has_run = true;
   }
 
-  const nb::tuple& objects_;
   std::array<std::byte, 8 * 1024> stack_;
   std::pmr::monotonic_buffer_resource arena_{stack_.data(), stack_.size()};
   std::pmr::vector<Argument> values_{&arena_};
   std::pmr::vector<std::int64_t> key_{&arena_};
   std::pmr::vector<nb::object> owners_{&arena_};
-  std::vector<Copy> copies_;
-  std::vector<Copy> written_copies_;
   std::int64_t elements_ = 0;
   bool are_plain_ = true;
 };
@@ -233,10 +180,6 @@ class CallTable {
   }
 
  private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-
   void pin(std::size_t position) {
     if (position >= pinned_.size()) pinned_.resize(position + 1);
     if (!pinned_[position]) recipes_.clear();
@@ -245,7 +188,7 @@ class CallTable {
 
   nb::object check_;
   std::vector<bool> pinned_;
-  std::unordered_map<std::string, std::shared_ptr<Recipe>, Hash, std::equal_to<>> recipes_;
+  std::unordered_map<std::string, std::shared_ptr<Recipe>, StringHash, std::equal_to<>> recipes_;
   nb::set types_;  // the keys hold their addresses
 };
 

@@ -10,6 +10,7 @@
 #include "module.h"
 #include "runtime/executable.h"
 #include "support/error.h"
+#include "support/process.h"
 #include "views.h"
 
 namespace surefuse::python {
@@ -31,15 +32,6 @@ struct Allocation {
   backend::Memory memory;
 };
 
-std::vector<Argument> to_arguments(nb::handle objects) {
-  std::vector<Argument> arguments;
-  for (const nb::handle object : objects) {
-    std::optional<Argument> number = try_number(object);
-    arguments.push_back(number ? std::move(*number) : nb::cast<const View&>(object).buffer);
-  }
-  return arguments;
-}
-
 auto output_types(const Executable& executable, nb::handle inputs, const nb::dict& symbols) {
   const graph::Program& program = executable.program();
   const std::vector<std::int64_t> values =
@@ -52,6 +44,28 @@ auto output_types(const Executable& executable, nb::handle inputs, const nb::dic
 }
 
 }  // namespace
+
+std::vector<Argument> to_arguments(nb::handle objects) {
+  std::vector<Argument> arguments;
+  for (const nb::handle object : objects) {
+    std::optional<Argument> number = try_number(object);
+    arguments.push_back(number ? std::move(*number) : nb::cast<const View&>(object).buffer);
+  }
+  return arguments;
+}
+
+void compile_unlocked(const std::function<void()>& work, bool is_speculative) {
+  constexpr int kMostInterruptions = 3;
+  for (int interruptions = 1;; ++interruptions) {
+    try {
+      const nb::gil_scoped_release unlocked;
+      return work();
+    } catch (const Interrupted&) {
+      if (PyErr_CheckSignals() != 0) nb::raise_python_error();
+      if (is_speculative || interruptions == kMostInterruptions) throw;
+    }
+  }
+}
 
 std::vector<SymbolValue> symbol_values(const graph::Program& program, const nb::dict& symbols) {
   std::vector<SymbolValue> values;

@@ -30,5 +30,6 @@ NB_MODULE(_native, module) {
   bind_programs(module);
   bind_executables(module);
   bind_calls(module);
+  bind_graphs(module);
   bind_checker(module);
 }

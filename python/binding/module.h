@@ -8,6 +8,7 @@ namespace surefuse::python {
 void bind_views(nanobind::module_& module);
 void bind_programs(nanobind::module_& module);
 void bind_executables(nanobind::module_& module);
+void bind_graphs(nanobind::module_& module);
 void bind_calls(nanobind::module_& module);
 void bind_checker(nanobind::module_& module);
 

@@ -100,10 +100,12 @@ nb::object call(const Builder& builder, std::string_view function, nb::handle ar
   return to_python(builder, graph::call(*builder.graph, function, positional, named));
 }
 
-Value input(const Builder& builder, std::string_view name, std::string_view dtype, nb::handle extents) {
+template <auto kDeclare>
+Value declare(const Builder& builder, std::string_view name, std::string_view dtype, nb::handle extents) {
   graph::Shape shape;
   for (const nb::handle extent : extents) shape.push_back(size_from_python(builder, extent));
-  return {builder, graph::Value{builder.graph.get(), builder.graph->input(name, dtype_named(dtype), shape)}};
+  return {builder,
+          graph::Value{builder.graph.get(), (*builder.graph.*kDeclare)(name, dtype_named(dtype), shape)}};
 }
 
 Value scalar(const Builder& builder, std::string_view name, std::string_view dtype) {
@@ -113,6 +115,15 @@ Value scalar(const Builder& builder, std::string_view name, std::string_view dty
 
 graph::ValueId id_of(const Builder& builder, nb::handle value) {
   return graph::to_tensor(*builder.graph, from_python(builder, value)).id;
+}
+
+void step(const Builder& builder, const std::string& name, nb::handle operands, nb::handle overwritten) {
+  const auto ids_of = [&](nb::handle values) {
+    std::vector<graph::ValueId> ids;
+    for (const nb::handle value : values) ids.push_back(id_of(builder, value));
+    return ids;
+  };
+  builder.graph->step(name, ids_of(operands), ids_of(overwritten));
 }
 
 /// For each function, its parameters: a name, or a name and a default.
@@ -137,6 +148,8 @@ void bind_programs(nb::module_& module) {
 
   nb::class_<Program>(module, "Program")
       .def_static("load", &Program::load)
+      .def_static("parse",
+                  [](std::string_view text, const std::string& name) { return Program::parse(text, name); })
       .def("text", &Program::text)
       .def_prop_ro("inputs", &Program::inputs)
       .def_prop_ro("outputs", &Program::outputs)
@@ -161,7 +174,10 @@ void bind_programs(nb::module_& module) {
            [](const Builder& builder, std::string_view name) {
              return Value{builder, builder.graph->symbol(name)};
            })
-      .def("input", input)
+      .def("input", declare<&graph::Builder::input>)
+      .def("step", step)
+      .def("step_result", declare<&graph::Builder::step_result>)
+      .def_prop_ro("node_count", [](const Builder& builder) { return builder.graph->checkpoint().nodes; })
       .def("scalar", scalar)
       .def("call", call)
       .def("output", [](const Builder& builder, std::string_view name,

@@ -4,6 +4,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <memory>
@@ -11,6 +12,7 @@
 
 #include "graph/dtype.h"
 #include "module.h"
+#include "runtime/overlap.h"
 #include "support/error.h"
 #include "support/layout.h"
 
@@ -251,6 +253,15 @@ void* address_of(nb::handle tensor) {
   return const_cast<void*>(nb::cast<const View&>(tensor).buffer.data());
 }
 
+void ask_for_huge_pages(const void* block, std::size_t bytes) {
+  constexpr std::uintptr_t kHugePage = std::uintptr_t{2} << 20;
+  if (bytes < 2 * kHugePage) return;
+  const auto begin = reinterpret_cast<std::uintptr_t>(block);
+  const std::uintptr_t first = (begin + kHugePage - 1) / kHugePage * kHugePage;
+  madvise(reinterpret_cast<void*>(first), (begin + bytes - first) / kHugePage * kHugePage,
+          MADV_HUGEPAGE);  // only a hint
+}
+
 bool torch_may_be_watching(const nb::tuple& objects) {
   bool has_tensor = false;
   bool requires_grad = false;
@@ -304,6 +315,8 @@ void bind_views(nb::module_& module) {
       .def_prop_ro("device",
                    [](const View& view) { return std::pair(view.device.device_type, view.device.device_id); })
       .def_prop_ro("owner", [](const View& view) { return view.owner.is_valid() ? view.owner : nb::none(); })
+      .def_prop_ro("overlaps_itself",
+                   [](const View& view) { return runtime::may_overlap_itself(view.buffer); })
       .def("export", export_view, nb::rv_policy::reference);
 
   module.def("view", [](nb::handle tensor) {

@@ -34,6 +34,10 @@ std::optional<Argument> try_number(nb::handle object);
 /// The address of a tensor that was just allocated.
 void* address_of(nb::handle tensor);
 
+/// A large block is fresh from the system, and its page faults would take longer than the kernel that fills
+/// it.
+void ask_for_huge_pages(const void* block, std::size_t bytes);
+
 /// Whether some are PyTorch's tensors, and autograd, a mode or a tracer may expect to see what is done to
 /// them.
 bool torch_may_be_watching(const nb::tuple& objects);

@@ -22,6 +22,7 @@ class View:
     address: int
     device: tuple[int, int]
     owner: Any
+    overlaps_itself: bool
     def export(self) -> Any: ...
 
 def view(tensor: object) -> View: ...
@@ -41,6 +42,8 @@ class Parameter:
 class Program:
     @staticmethod
     def load(path: str) -> Program: ...
+    @staticmethod
+    def parse(text: str, name: str) -> Program: ...
     def text(self) -> str: ...
     inputs: list[Parameter]
     outputs: list[Parameter]
@@ -55,6 +58,9 @@ class Builder:
     def __init__(self, name: str) -> None: ...
     def symbol(self, name: str) -> Value: ...
     def input(self, name: str, dtype: str, shape: Sequence[object]) -> Value: ...
+    def step(self, name: str, operands: Sequence[object], overwritten: Sequence[object]) -> None: ...
+    def step_result(self, name: str, dtype: str, shape: Sequence[object]) -> Value: ...
+    node_count: int
     def scalar(self, name: str, dtype: str) -> Value: ...
     def call(self, function: str, arguments: Sequence[object], keywords: dict[str, object]) -> object: ...
     def output(self, name: str, value: object) -> None: ...
@@ -81,7 +87,7 @@ class Recipe:
         self,
         executable: Executable,
         inputs: Sequence[int],
-        outputs: Sequence[tuple[Callable[[], object] | int, View]],
+        outputs: Sequence[tuple[Callable[[], object], View]],
         symbols: Mapping[str, int],
         pack: Callable[[tuple[Any, ...]], object] | bool | None,
         allocate_workspace: Callable[[int], object] | None,
@@ -94,6 +100,34 @@ class CallTable:
     def add_and_run(
         self, arguments: tuple[object, ...], recipe: Recipe, pinned: Sequence[int], stream: int
     ) -> Any: ...
+
+class GraphPlan:
+    launches: list[str]
+
+def plan_graph(
+    executable: Executable,
+    inputs: Sequence[object],
+    positions: Sequence[int],
+    outputs: Sequence[tuple[View, int, int, object, object]],
+    symbols: Mapping[str, int],
+    donated: Sequence[int],
+    staged: Sequence[int],
+    byte_allocator: Callable[[int], Callable[[], object] | None],
+    conform: Callable[[Any, int], object],
+    site_of: Callable[[int], str],
+    gpu: tuple[int, int] | None,
+    is_speculative: bool,
+) -> GraphPlan: ...
+
+class GraphRun:
+    def advance(self, *results: object) -> Any: ...
+
+def launch_count() -> int: ...
+
+class GraphTable:
+    def __init__(self, pinned: Sequence[int], overwritten: Sequence[int]) -> None: ...
+    def add(self, arguments: tuple[object, ...], plan: GraphPlan) -> None: ...
+    def start(self, arguments: tuple[object, ...], profile: object) -> GraphRun | None: ...
 
 def random_inputs(spec: Program, symbols: Sequence[int]) -> list[bytes]: ...
 def check_kernel(

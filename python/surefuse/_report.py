@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from surefuse import _native
+
 
 @dataclass
 class Region:
@@ -11,35 +13,56 @@ class Region:
     name: str
     device: str
     operators: tuple[str, ...]  # without the views
-    compile_seconds: float = 0.0  # so far: a call with new shapes may add to it
+    # These are so far: a call with new shapes may change them.
+    compile_seconds: float = 0.0
+    kernels: tuple[str, ...] = ()
+    launches: int = 0  # in one call
 
 
 @dataclass(frozen=True)
 class Fallback:
-    """An operator that was left to PyTorch, and is no matrix product, convolution, attention or view."""
+    """An operator that was left to PyTorch."""
 
     operator: str
     reason: str
+    source: str = ""  # the user's file and line
 
     def __str__(self) -> str:
-        return f"{self.operator}: {self.reason}"
+        return f"{self.operator}: {self.reason}" + (f" ({self.source})" if self.source else "")
 
 
 @dataclass(frozen=True)
 class Report:
     regions: tuple[Region, ...]
-    fallbacks: tuple[Fallback, ...]
+    fallbacks: tuple[Fallback, ...]  # without views, and without the libraries
+    libraries: tuple[Fallback, ...] = ()  # matrix products, convolutions and attention
+    launches: int = 0
+
+    @property
+    def kernels(self) -> int:
+        return len({(region.device, name) for region in self.regions for name in region.kernels})
 
     def __str__(self) -> str:
         fused = sum(len(region.operators) for region in self.regions)
-        lines = [f"regions: {len(self.regions)}, with {fused} operators; fallbacks: {len(self.fallbacks)}"]
-        alike = Counter(f"{each.name} on {each.device}: {_tally(each.operators)}" for each in self.regions)
-        for heading, counts in (("Regions", alike), ("Left to PyTorch", Counter(map(str, self.fallbacks)))):
-            if counts:
+        lines = [
+            f"regions: {len(self.regions)}, with {fused} operators; fallbacks: {len(self.fallbacks)}; "
+            f"kernels: {self.kernels}; launches: {self.launches}"
+        ]
+        sections = {
+            "Regions": map(_describe, self.regions),
+            "Left to PyTorch": map(str, self.fallbacks),
+            "Left to libraries": (each.operator for each in self.libraries),
+        }
+        for heading, items in sections.items():
+            if counts := Counter(items):
                 lines += ["", f"{heading}:", *(f"{count:4} x {line}" for line, count in counts.items())]
         return "\n".join(lines)
 
     __repr__ = __str__
+
+
+def _describe(region: Region) -> str:
+    return f"{region.name} on {region.device}, in {region.launches} launches: {_tally(region.operators)}"
 
 
 def _tally(operators: tuple[str, ...]) -> str:
@@ -49,8 +72,16 @@ def _tally(operators: tuple[str, ...]) -> str:
 
 REGIONS: list[Region] = []
 FALLBACKS: list[Fallback] = []
+LIBRARIES: list[Fallback] = []
+_launches_cleared = 0
 
 
-def report() -> Report:
-    """The regions that `torch.compile` has given to Surefuse so far, and each fallback with its reason."""
-    return Report(tuple(REGIONS), tuple(FALLBACKS))
+def report(clear: bool = False) -> Report:
+    """What `torch.compile` has given to Surefuse so far. With `clear`, the next report starts from here."""
+    global _launches_cleared
+    launches = _native.launch_count()
+    result = Report(tuple(REGIONS), tuple(FALLBACKS), tuple(LIBRARIES), launches - _launches_cleared)
+    if clear:
+        del REGIONS[:], FALLBACKS[:], LIBRARIES[:]
+        _launches_cleared = launches
+    return result

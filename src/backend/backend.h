@@ -69,6 +69,9 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual void launch(const Launch& launch) const = 0;
+  /// Adds a place in the user's code to what the kernel prints for a fault, on a device where a launch cannot
+  /// throw it.
+  virtual void add_fault_site(const std::string& /*site*/) const {}
   /// The bytes of each parameter that the code declares, where the device can tell.
   virtual std::optional<std::vector<std::size_t>> parameter_sizes() const { return std::nullopt; }
 };

@@ -27,7 +27,7 @@ void run_trial(backend::Device& device, const backend::Compiler& compiler) {
   const lower::LoweredProgram lowered =
       lower::lower_program(program, runtime::default_call(program, {}), device.target(), {});
   invariant(lowered.launches.size() == 1, "the trial is one kernel");
-  const runtime::GeneratedKernel generated = runtime::generate(lowered.launches[0].kernel, device.target());
+  const runtime::GeneratedKernel generated = runtime::generate(*lowered.launches[0].kernel, device.target());
   const auto kernel = device.load(
       generated.entry, compiler.compile(generated.entry.name, generated.source, device.format()).code);
 

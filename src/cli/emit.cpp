@@ -68,7 +68,7 @@ Json manifest(const Problem& problem, const plan::Target& target, const lower::L
   const lower::Launch& launch = *emitted.launch;
   Json json = start_report(problem);
   json.add("target", target.name);
-  const std::vector<runtime::KernelParameter> declared = runtime::parameters_of(launch.kernel);
+  const std::vector<runtime::KernelParameter> declared = runtime::parameters_of(*launch.kernel);
   add_geometry(json, launch, blocks_for_any_sizes(launch, declared));
   Json parameters = Json::list();
   for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
@@ -88,10 +88,10 @@ std::vector<Emitted> emit_kernels(const lower::LoweredProgram& lowered, const pl
   std::set<std::string_view> names;
   std::vector<Emitted> kernels;
   for (const lower::Launch& launch : lowered.launches) {
-    const std::string& name = launch.kernel.name;
+    const std::string& name = launch.kernel->name;
     if (!names.insert(name).second) continue;
     if (compiler) progress.show("compiling " + name);
-    const std::string source = emit::source(launch.kernel, target);
+    const std::string source = emit::source(*launch.kernel, target);
     kernels.push_back(
         {&launch, compiler ? compiler->compile(name, source, format) : backend::Compiled{source}});
   }
@@ -126,7 +126,7 @@ Status emit_code(const Options& options, const Console& console) {
       if (!options.json) console.out(kernel.compiled.code);
       json.add("code", kernel.compiled.code);
     } else {
-      const std::string stem = formatted("{}/{}.", options.out, kernel.launch->kernel.name);
+      const std::string stem = formatted("{}/{}.", options.out, kernel.launch->kernel->name);
       write_file(stem + std::string(extension), kernel.compiled.code);
       write_file(stem + "json", json.pretty());
       if (!options.json) console.out(formatted("{}{}\n{}json\n", stem, extension, stem));

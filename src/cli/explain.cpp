@@ -28,7 +28,7 @@ Toolchain find_toolchain(const plan::Target& target, const Console& console) {
 }
 
 std::string geometry(const lower::Launch& launch, const plan::Target& target) {
-  const ir::Kernel& kernel = launch.kernel;
+  const ir::Kernel& kernel = *launch.kernel;
   std::string text = counted(launch.blocks, "block");
   if (target.is_gpu()) text += " of " + counted(kernel.threads, "thread");
   if (kernel.cluster > 1) text += formatted(", in clusters of {}", kernel.cluster);
@@ -62,15 +62,21 @@ std::string text_report(const Problem& problem, const plan::Target& target,
     text += formatted("temporary {}: {}\n", temporary.name,
                       reference::spell_type(temporary.dtype, temporary.shape));
   }
+  int gap = 0;
+  const auto print_steps_before = [&](std::int64_t later_gap) {
+    for (; gap < later_gap; ++gap) text += formatted("\nopaque step {}\n", problem.program.steps[gap].name);
+  };
   for (std::size_t i = 0; i < lowered.launches.size(); ++i) {
     const lower::Launch& launch = lowered.launches[i];
-    text += formatted("\nkernel {}\n", launch.kernel.name);
+    print_steps_before(launch.gap);
+    text += formatted("\nkernel {}\n", launch.kernel->name);
     if (!launch.cut_reason.empty()) text += formatted("  cut:        {}\n", launch.cut_reason);
     text += formatted("  scheduler:  {}\n", launch.scheduler);
     for (const std::string& reason : launch.declined) text += formatted("  declined:   {}\n", reason);
     text += formatted("  launch:     {}\n", geometry(launch, target));
     text += tensor_table(lowered, static_cast<int>(i));
   }
+  print_steps_before(std::ssize(problem.program.steps));
   return text;
 }
 
@@ -90,7 +96,7 @@ Json json_report(const Problem& problem, const plan::Target& target, const lower
              }));
   Json tensors = Json::object();
   for (const lower::TensorReport& tensor : lowered.tensors) {
-    tensors.add(tensor.name, Json::object({{"kernel", lowered.launches[tensor.launch].kernel.name},
+    tensors.add(tensor.name, Json::object({{"kernel", lowered.launches[tensor.launch].kernel->name},
                                            {"loops", Json::list(tensor.loops)},
                                            {"compute_at", tensor.compute_at},
                                            {"memory", tensor.memory}}));

@@ -375,8 +375,9 @@ class BodyPrinter {
   void print_fault(const Operand& condition, int fault) {
     const Expression test =
         condition.is_scalar() ? condition.expression : call("any", {condition.expression});
-    const std::string stop = dialect_.traps ? "trap()" : formatted("return {}", fault);
-    line(formatted("if ({}) {};  // {}", test.text, stop, name_of(static_cast<graph::Fault>(fault)).message));
+    const std::string_view message = name_of(static_cast<graph::Fault>(fault)).message;
+    line(dialect_.traps ? formatted("if ({}) trap(\"{}\");", test.text, message)
+                        : formatted("if ({}) return {};  // {}", test.text, fault, message));
   }
 
   void print_for(Value value) {

@@ -33,6 +33,10 @@ class GroupBuilder {
       const Task& task = tasks_.list[member.task];
       const Index index = coordinates(member);
       const AxisSet axes = axis_set(numbered(member, task.result_dimensions()));
+      if (task.is_scatter) {
+        inliner_.scatter(task.value, task.unsplit(index), stored_to(task.value), axes);
+        continue;
+      }
       if (task.is_reduction) {
         add_reduction(member, index, axes);
       } else {

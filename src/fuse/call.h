@@ -27,6 +27,8 @@ struct Call {
   std::vector<Layout> inputs;         // one for each of `Program::inputs`
   std::vector<Layout> outputs;        // no two elements of the outputs share an address
   std::vector<Overlap> overlaps;
+  /// Inputs that share no memory, and that the caller gives up. See `Fusion::donations`.
+  std::vector<int> donated;
 
   bool operator==(const Call&) const = default;
 };

@@ -15,6 +15,7 @@ Expr Residence::offset(const Index& index) const {
 
 Context::Context(const plan::Plan& plan, const Call& call)
     : plan_(plan),
+      timeline_(plan.program, call),
       values_(call.symbols),
       names_(plan.program.nodes.size()),
       input_numbers_(plan.program.nodes.size(), -1),
@@ -41,6 +42,8 @@ Residence Context::reside(const graph::NamedValue& tensor, Storage storage, cons
       {tensor.name, node.dtype, storage, bytes(tensor.value), by_value, by_value || layout.aligned},
       std::vector<Expr>(node.shape.size())};
 
+  residence.argument.is_anonymous = graph::is_anonymous(tensor.name);
+
   std::vector<int> inner_first(node.shape.size());
   std::iota(inner_first.rbegin(), inner_first.rend(), 0);
   std::stable_sort(inner_first.begin(), inner_first.end(),
@@ -54,7 +57,7 @@ Residence Context::reside(const graph::NamedValue& tensor, Storage storage, cons
     Expr magnitude = dense;
     if (std::abs(stride) != value_of(dense)) {
       magnitude = Expr::symbol(std::ssize(symbols_));
-      symbols_.push_back({formatted("{}_stride{}", tensor.name, dimension), std::abs(stride)});
+      symbols_.push_back({formatted("{}{}{}", tensor.name, kStrideSuffix, dimension), std::abs(stride)});
       values_.push_back(std::abs(stride));
     }
     residence.strides[dimension] = stride < 0 ? -magnitude : magnitude;

@@ -11,11 +11,10 @@
 
 #include "fuse/call.h"
 #include "fuse/group.h"
+#include "fuse/timeline.h"
 #include "plan/plan.h"
 
 namespace surefuse::fuse {
-
-using graph::ValueId;
 
 /// One coordinate for each dimension of a tensor.
 using Index = std::vector<Expr>;
@@ -35,6 +34,7 @@ class Context {
   const plan::Plan& plan() const { return plan_; }
   const graph::Program& program() const { return plan_.program; }
   const graph::Node& operator[](ValueId value) const { return plan_.program[value]; }
+  const Timeline& timeline() const { return timeline_; }
   bool hand_scheduled() const { return !plan_.program.schedule.empty(); }
 
   /// The program's symbols, then the strides that are not products of extents.
@@ -62,6 +62,7 @@ class Context {
   Residence reside(const graph::NamedValue& tensor, Storage storage, const Layout& layout);
 
   const plan::Plan& plan_;
+  Timeline timeline_;
   std::vector<Symbol> symbols_;
   std::vector<std::int64_t> values_;
   std::vector<std::int64_t> elements_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fuse/aliasing.h"
 #include "fuse/build_group.h"
 #include "fuse/realize.h"
 #include "support/format.h"
@@ -10,7 +11,7 @@
 namespace surefuse::fuse {
 namespace {
 
-using Kind = Node::Kind;
+using graph::Op;
 
 /// Gives every stored value a place in memory, and builds the groups.
 class Assembler {
@@ -20,51 +21,93 @@ class Assembler {
       : context_(context), tasks_(tasks), detoured_(detoured) {}
 
   Fusion run(const std::vector<Bundle>& bundles) {
-    std::set<ValueId> read_elsewhere;
-    for (const Bundle& bundle : bundles) {
-      std::set<int> own;
-      for (const Member& member : bundle.members) own.insert(member.task);
-      for (const int task : own) {
-        for (const Read& read : tasks_.list[task].reads) {
-          if (tasks_.of[read.value] >= 0 && !own.contains(tasks_.of[read.value]))
-            read_elsewhere.insert(read.value);
-        }
-      }
-    }
+    const std::set<ValueId> read_elsewhere = find_read_elsewhere(bundles);
     const Homes stored_to = [&](ValueId value) {
       return homes_[value] = house(value, read_elsewhere.contains(value));
     };
-    const Homes read_from = [&](ValueId value) {
-      if (context_[value].op == graph::Op::Input) return std::vector{context_.input(value)};
-      return tasks_.of[value] < 0 ? std::vector<Residence>() : homes_.at(value);
-    };
-    for (const Bundle& bundle : bundles) add(build_group(context_, tasks_, bundle, read_from, stored_to));
+    for (const Bundle& bundle : bundles) {
+      Group group = build_group(
+          context_, tasks_, bundle, [&](ValueId value) { return homes_of(value); }, stored_to);
+      for (const Member& member : bundle.members) {
+        if (tasks_.list[member.task].is_scatter) copy_for_scatter(tasks_.list[member.task].value, bundle.gap);
+      }
+      add(std::move(group), bundle.gap);
+    }
     for (const auto& [output, temporary] : detours_) {
       const graph::NamedValue& tensor = context_.program().outputs[output];
       Group copy = build_copy(context_, context_[tensor.value].shape, temporary, context_.output(output));
       copy.cut_reason = formatted("'{}' overlaps an input, which must be read to the end first", tensor.name);
-      add(std::move(copy));
+      add(std::move(copy), static_cast<int>(context_.program().steps.size()));
     }
     return std::move(fusion_);
   }
 
  private:
-  void add(Group group) {
+  std::set<ValueId> find_read_elsewhere(const std::vector<Bundle>& bundles) const {
+    std::set<ValueId> found;
+    for (const Bundle& bundle : bundles) {
+      std::set<int> own;
+      for (const Member& member : bundle.members) own.insert(member.task);
+      for (const int task : own) {
+        for (const Read& read : tasks_.list[task].reads) {
+          if (tasks_.of[read.value] >= 0 && !own.contains(tasks_.of[read.value])) found.insert(read.value);
+        }
+      }
+    }
+    return found;
+  }
+
+  void add(Group group, int gap) {
     group = without_unused(group);
     // A slice can show a whole operand of a concatenation to be unused.
     if (group.nodes.empty()) return;
-    fusion_.groups.push_back(context_.hand_scheduled() ? std::move(group)
-                                                       : without_unused(coalesce(std::move(group))));
+    if (!context_.hand_scheduled()) group = without_unused(coalesce(std::move(group)));
+    group.gap = gap;
+    fusion_.groups.push_back(std::move(group));
+  }
+
+  std::vector<Residence> homes_of(ValueId value) const {
+    if (context_[value].op == Op::Input) return {context_.input(value)};
+    return tasks_.of[value] < 0 ? std::vector<Residence>() : homes_.at(value);
+  }
+
+  /// The output that holds the value as one version of an input that is updated in place, or -1.
+  int updated_output(ValueId value) const {
+    const int output = context_.timeline().updated_output(value);
+    return detoured_.contains(output) ? -1 : output;
   }
 
   std::vector<Residence> house(ValueId value, bool read_elsewhere) {
     std::vector<Residence> homes;
+    const int updated = updated_output(value);
+    if (updated >= 0 && context_[value].op == Op::Scatter) {
+      homes.push_back(context_.output(updated));
+      fusion_.updated.insert(updated);
+    }
+    const bool is_operand = context_.timeline().last_step_reading(value) >= 0;
     for (const int output : context_.outputs_of(value)) {
+      if (output == updated) continue;
       if (detoured_.contains(output)) detours_.emplace_back(output, temporary(value));
       homes.push_back(detoured_.contains(output) ? detours_.back().second : context_.output(output));
+      fusion_.hides_operand |= is_operand && detoured_.contains(output) && context_[value].op != Op::Input;
     }
-    if (homes.empty() && read_elsewhere) homes.push_back(temporary(value));
+    if (homes.empty() && (read_elsewhere || context_[value].op == Op::Scatter)) {
+      homes.push_back(temporary(value));
+      fusion_.hides_operand |= is_operand;
+    }
     return homes;
+  }
+
+  /// A scatter stores only what it changes, so each of its homes must hold the rest already.
+  void copy_for_scatter(ValueId scatter, int gap) {
+    const Storage in_place{Storage::Kind::Output, updated_output(scatter)};
+    for (const Residence& home : homes_.at(scatter)) {
+      if (home.argument.storage == in_place) continue;
+      const ValueId old = context_[scatter].operands[0];
+      Group copy = build_copy(context_, context_[old].shape, homes_of(old).front(), home);
+      copy.cut_reason = formatted("{} cannot be updated in place", context_.mention(old));
+      add(std::move(copy), gap);
+    }
   }
 
   Residence temporary(ValueId value) {
@@ -74,13 +117,15 @@ class Assembler {
     if (tasks_.of[value] >= 0) order = tasks_.list[tasks_.of[value]].result_order(context_);
 
     const std::vector<std::string>& names = context_.names(value);
-    const graph::Op op = node.op == graph::Op::Result ? context_[node.operands[0]].op : node.op;
+    const Op op = node.op == Op::Result ? context_[node.operands[0]].op : node.op;
     Intermediate tensor{names.empty() ? formatted("{}_result", graph::name_of(op)) : names.front(),
                         node.dtype};
     for (const int dimension : order) tensor.shape.push_back(context_.value_of(node.shape[dimension]));
     const Storage storage{Storage::Kind::Temporary, static_cast<int>(fusion_.temporaries.size())};
     fusion_.temporaries.push_back(tensor);
-    return {{tensor.name, node.dtype, storage, context_.bytes(value)}, dense_strides(node.shape, order)};
+    Argument argument{tensor.name, node.dtype, storage, context_.bytes(value)};
+    argument.is_anonymous = context_.program().is_machine_made();
+    return {std::move(argument), dense_strides(node.shape, order)};
   }
 
   const Context& context_;
@@ -91,31 +136,30 @@ class Assembler {
   std::vector<std::pair<int, Residence>> detours_;
 };
 
-std::vector<NodeId> accesses(const Group& group, Kind kind, Storage storage) {
-  std::vector<NodeId> found = group.nodes_of(kind);
-  std::erase_if(found, [&](NodeId node) { return group.arguments[group[node].number].storage != storage; });
-  return found;
-}
-
-/// Whether writing the output leaves every read of the input as it was. If they meet in one group, marks them
-/// so.
-bool allow_overlap(Fusion& fusion, const Overlap& overlap, bool hand_scheduled) {
-  bool written = false;
+/// Across a step no kernels overlap, so what comes from before it is as good as an input, and what is read
+/// only after it as good as an output.
+void assign_roles(Fusion& fusion) {
+  std::map<Storage, int> written_in;
+  std::set<Storage> read_at_once;
   for (Group& group : fusion.groups) {
-    const std::vector<NodeId> loads = accesses(group, Kind::Load, {Storage::Kind::Input, overlap.input});
-    const std::vector<NodeId> stores = accesses(group, Kind::Store, {Storage::Kind::Output, overlap.output});
-    if (written && !loads.empty()) return false;
-    written = written || !stores.empty();
-    if (loads.empty() || stores.empty()) continue;
-
-    // Only in an elementwise kernel does one thread read an element and then write it, and no other touch it.
-    if (!overlap.exact || hand_scheduled || !group.nodes_of(Kind::Reduce).empty()) return false;
-    const Node& store = group[stores.front()];
-    if (loads.size() > 1 || group[loads.front()].index != store.index) return false;
-    group.arguments[group[loads.front()].number].aliased = true;
-    group.arguments[store.number].aliased = true;
+    for (const NodeId load : group.nodes_of(Node::Kind::Load)) {
+      Argument& argument = group.arguments[group[load].number];
+      const auto writer = written_in.find(argument.storage);
+      if (writer != written_in.end() && writer->second == group.gap) {
+        read_at_once.insert(argument.storage);
+      } else {
+        argument.acts_as = Storage::Kind::Input;
+      }
+    }
+    for (const NodeId store : group.nodes_of(Node::Kind::Store))
+      written_in[group.arguments[group[store].number].storage] = group.gap;
   }
-  return true;
+  for (Group& group : fusion.groups) {
+    for (const NodeId store : group.nodes_of(Node::Kind::Store)) {
+      Argument& argument = group.arguments[group[store].number];
+      if (!read_at_once.contains(argument.storage)) argument.acts_as = Storage::Kind::Output;
+    }
+  }
 }
 
 }  // namespace
@@ -129,10 +173,11 @@ Fusion fuse(const plan::Plan& plan, const Call& call) {
   while (true) {
     Fusion fusion = Assembler(context, tasks, detoured).run(bundles);
     const std::size_t before = detoured.size();
-    for (const Overlap& overlap : call.overlaps) {
-      if (!allow_overlap(fusion, overlap, context.hand_scheduled())) detoured.insert(overlap.output);
-    }
-    if (detoured.size() == before) return fusion;
+    for (const int output : allow_overlaps(context, call, fusion)) detoured.insert(output);
+    if (detoured.size() != before) continue;
+    reuse_donated_inputs(context, call, fusion);
+    assign_roles(fusion);
+    return fusion;
   }
 }
 

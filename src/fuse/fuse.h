@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,9 +19,18 @@ struct Intermediate {
   std::vector<std::int64_t> shape;  // as it lies in memory
 };
 
+/// A result that may take the memory of a donated input. The kernel is right either way.
+struct Donation {
+  int input = 0;
+  Storage recipient;
+};
+
 struct Fusion {
   std::vector<Group> groups;  // in the order in which they run
   std::vector<Intermediate> temporaries;
+  std::vector<Donation> donations;
+  std::set<int> updated;       // the outputs that keep part of what their memory holds
+  bool hides_operand = false;  // an opaque step's operand is in a temporary when the step comes
 };
 
 Fusion fuse(const plan::Plan& plan, const Call& call);

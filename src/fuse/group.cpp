@@ -1,6 +1,11 @@
 #include "fuse/group.h"
 
+#include <algorithm>
+#include <array>
+#include <utility>
+
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace surefuse::fuse {
 namespace {
@@ -51,6 +56,26 @@ std::string describe(const Group& group, const Node& node) {
                    group.spell(node.index),
                    join(node.guards, ",", [&](const Expr& guard) { return group.spell(guard); }), node.axes,
                    join(node.reduced, ","), describe(node.order), node.merges, node.spread);
+}
+
+/// Each layer may take its own slice of one tensor, so where the slice starts becomes a symbol.
+void pass_offset(Group& group, int argument) {
+  constexpr std::int64_t kUsefulMultiple = 16;
+  std::vector<Node*> accesses;
+  std::int64_t offset = kUnbounded;
+  for (Node& node : group.nodes) {
+    if (!node.is_access() || node.number != argument) continue;
+    accesses.push_back(&node);
+    const auto constant = std::ranges::find_if(node.index.terms(),
+                                               [](const graph::Term& term) { return term.factors.empty(); });
+    offset = std::min(offset, constant == node.index.terms().end() ? 0 : constant->coefficient);
+  }
+  if (accesses.empty() || offset <= 0) return;
+  const bool has_vectors = std::ranges::any_of(accesses, [](const Node* node) { return node->axes != 0; });
+  const std::int64_t multiple = has_vectors ? power_of_two_factor(offset, kUsefulMultiple) : 1;
+  const Expr symbol = Expr::symbol(std::ssize(group.symbols));
+  group.symbols.push_back({group.arguments[argument].name + "_offset", offset / multiple});
+  for (Node* node : accesses) node->index = node->index - offset + multiple * symbol;
 }
 
 }  // namespace
@@ -140,7 +165,7 @@ int unit_stride_axis(const Node& access) {
 }
 
 Group without_unused(const Group& group) {
-  Group result{.cut_reason = group.cut_reason};
+  Group result{.cut_reason = group.cut_reason, .checks = group.checks, .gap = group.gap};
   Renumbering symbol_id(group.symbols, result.symbols);
   Renumbering argument_id(group.arguments, result.arguments);
   std::vector<NodeId> node_id(group.nodes.size(), -1);
@@ -170,12 +195,40 @@ Group without_unused(const Group& group) {
   return result;
 }
 
+std::map<std::string, std::string> localize(Group& group) {
+  std::vector<bool> written(group.arguments.size());
+  for (const NodeId store : group.nodes_of(Node::Kind::Store)) written[group[store].number] = true;
+  std::map<std::string, std::string> originals;
+  std::map<std::string, std::string> locals;
+  std::array<int, 2> counts{};
+  for (std::size_t i = 0; i < written.size(); ++i) {
+    Argument& argument = group.arguments[i];
+    if (!argument.is_anonymous) continue;
+    const std::string local = formatted("{}{}", written[i] ? 'y' : 'x', counts[written[i] ? 1 : 0]++);
+    locals.emplace(argument.name, local);
+    originals.emplace(local, std::exchange(argument.name, local));
+    pass_offset(group, static_cast<int>(i));
+  }
+  for (Symbol& symbol : group.symbols) {
+    const std::size_t suffix = symbol.name.rfind(kStrideSuffix);
+    const auto owner = locals.find(symbol.name.substr(0, suffix));
+    if (owner != locals.end() && suffix != std::string::npos) symbol.name.replace(0, suffix, owner->second);
+  }
+  std::erase_if(group.tensors, [&](const Tensor& tensor) {
+    return graph::is_anonymous(tensor.name) && !locals.contains(tensor.name);
+  });
+  for (Tensor& tensor : group.tensors) {
+    if (const auto local = locals.find(tensor.name); local != locals.end()) tensor.name = local->second;
+  }
+  return originals;
+}
+
 std::string describe(const Group& group) {
   std::string text = join(group.extents, ",", [&](const Expr& extent) { return group.spell(extent); }) + "\n";
   text += join(group.symbols, ",", [](const Symbol& symbol) { return symbol.name; }) + "\n";
   for (const Argument& argument : group.arguments) {
     text += formatted("{}: {} {} {} {}\n", argument.name, name_of(argument.dtype), argument.aligned,
-                      argument.aliased, static_cast<int>(argument.storage.kind));
+                      argument.aliased, static_cast<int>(argument.role()));
   }
   for (const Node& node : group.nodes) text += describe(group, node);
   for (const Tensor& tensor : group.tensors) {

@@ -4,10 +4,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "fuse/ranges.h"
+#include "graph/fault.h"
 #include "graph/program.h"
 #include "plan/math.h"
 #include "plan/order.h"
@@ -45,7 +48,7 @@ struct Node {
     After,  // its first operand, with the others computed all the same
     Reduce,  // `op` over the axes `reduced`; `Cumsum` keeps them
     Result,  // part `number` of its operand's state
-    Store,   // its operand, to element `index` of argument `number`
+    Store,   // its operand, to element `index` of argument `number`, where the guards are met
   };
 
   Kind kind = Kind::Constant;
@@ -96,7 +99,15 @@ struct Argument {
   bool by_value = false;
   bool aligned = true;
   bool aliased = false;  // it is one side of an update in place
+  bool is_anonymous = false;
+  std::optional<Storage::Kind> acts_as;
+
+  /// All that a kernel may know of the storage.
+  Storage::Kind role() const { return acts_as.value_or(storage.kind); }
 };
+
+/// A stride that follows from no extents is a symbol, such as `x_stride0`.
+constexpr std::string_view kStrideSuffix = "_stride";
 
 struct Symbol {
   std::string name;
@@ -112,6 +123,14 @@ struct Tensor {
   std::vector<std::vector<int>> dimensions;
 };
 
+/// A node of the source program that can stop the kernel.
+struct Check {
+  graph::ValueId origin = 0;
+  graph::Fault fault = graph::Fault::Index;
+
+  auto operator<=>(const Check&) const = default;
+};
+
 struct Group {
   std::vector<Symbol> symbols;
   std::vector<Expr> extents;  // of the logical axes; the last is the one that is fastest in memory
@@ -119,6 +138,8 @@ struct Group {
   std::vector<Node> nodes;  // operands come before their users
   std::vector<Tensor> tensors;
   std::string cut_reason;
+  std::vector<Check> checks;
+  int gap = 0;
 
   const Node& operator[](NodeId node) const { return nodes[node]; }
   int rank() const { return static_cast<int>(extents.size()); }
@@ -147,6 +168,11 @@ int unit_stride_axis(const Node& access);
 /// Drops the nodes, arguments and symbols that no store needs, and numbers the rest by first use, so that the
 /// result does not depend on what else was in the program.
 Group without_unused(const Group& group);
+
+/// Makes a group independent of its place in the program. Its anonymous arguments are numbered within it, as
+/// `x0` and `x1` if it reads them and `y0` if it writes them, and their offsets become symbols. Returns what
+/// each new name stands for.
+std::map<std::string, std::string> localize(Group& group);
 
 /// All that the group computes, as text: the basis of a kernel's name.
 std::string describe(const Group& group);

@@ -69,8 +69,8 @@ NodeId Inliner::inline_node(ValueId value, const Index& index, const Guards& gua
       return pull(node.operands[0], inner, guards);
     case Op::Pad: return pad(node, index, guards);
     case Op::Cat: return cat(node, index, guards);
-    case Op::Gather: return gather(node, index, guards);
-    case Op::Require: return require(node, index, guards);
+    case Op::Gather: return gather(value, index, guards);
+    case Op::Require: return require(value, index, guards);
     default: break;
   }
   invariant(graph::is_elementwise(node.op), "reductions are computed on their own");
@@ -170,40 +170,68 @@ NodeId Inliner::cat(const graph::Node& node, const Index& index, const Guards& g
   return result ? *result : add({Kind::Constant, node.dtype});
 }
 
-NodeId Inliner::gather(const graph::Node& node, const Index& index, const Guards& guards) {
-  const ValueId tensor = node.operands[0];
-  Index inner;
-  std::vector<NodeId> checks;
-  for (const Expr& extent : context_[tensor].shape) {
-    const NodeId position = pull_broadcast(node.operands[1 + inner.size()], index, guards);
-    if (group_[position].kind == Kind::Index) {
-      const Expr coordinate = group_[position].index;
-      if (undecided({coordinate, extent - 1 - coordinate}) == Guards{}) {
-        inner.push_back(coordinate);
-        continue;
-      }
+Inliner::Place Inliner::locate(ValueId value, const Index& index, const Guards& guards) {
+  const graph::Node& node = context_[value];
+  const graph::Shape& shape = context_[node.operands[0]].shape;
+  Place place;
+  for (const ValueId operand : std::span(node.operands).last(shape.size())) {
+    const Expr& extent = shape[place.index.size()];
+    const NodeId position = pull_broadcast(operand, index, guards);
+    // A coordinate stays one when it is gathered along another axis.
+    NodeId plain = position;
+    while (group_[plain].kind == Kind::After) plain = group_[plain].operands[0];
+    const Expr coordinate = group_[plain].index;
+    if (group_[plain].kind == Kind::Index && undecided({coordinate, extent - 1 - coordinate}) == Guards{}) {
+      place.index.push_back(coordinate);
+      if (plain != position) place.checks.push_back(position);
+      continue;
     }
-    checks.push_back(add({.kind = Kind::CheckIndex,
-                          .dtype = DType::I64,
-                          .operands = {position},
-                          .index = extent,
-                          .guards = guards}));
-    inner.push_back(Expr::data(checks.back()));
+    place.checks.push_back(add({.kind = Kind::CheckIndex,
+                                .dtype = DType::I64,
+                                .operands = {position},
+                                .index = extent,
+                                .guards = guards}));
+    place.index.push_back(Expr::data(place.checks.back()));
+    group_.checks.push_back({context_.plan().origins[value], graph::Fault::Index});
   }
-  const NodeId value = pull(tensor, inner, guards);
-  if (checks.empty()) return value;
-  // The value may not depend on an index, as along an expanded axis. A bad one is an error even so.
-  checks.insert(checks.begin(), value);
-  return add({Kind::After, node.dtype, std::move(checks)});
+  return place;
 }
 
-NodeId Inliner::require(const graph::Node& node, const Index& index, const Guards& guards) {
+/// The value may not depend on an index, as along an expanded axis. A bad one is an error even so.
+NodeId Inliner::after(NodeId value, std::vector<NodeId> checks) {
+  if (checks.empty()) return value;
+  checks.insert(checks.begin(), value);
+  return add({Kind::After, group_[value].dtype, std::move(checks)});
+}
+
+NodeId Inliner::gather(ValueId value, const Index& index, const Guards& guards) {
+  Place place = locate(value, index, guards);
+  return after(pull(context_[value].operands[0], place.index, guards), std::move(place.checks));
+}
+
+void Inliner::scatter(ValueId value, const Index& index, const std::vector<Residence>& homes, AxisSet axes) {
+  const std::vector<ValueId>& operands = context_[value].operands;
+  Place place = locate(value, index, {});
+  const NodeId element = after(pull(operands[graph::kScatterSource], index), std::move(place.checks));
+  const NodeId mask = pull_broadcast(operands[graph::kScatterMask], index, {});
+  Guards guards;
+  if (group_[mask].kind != Kind::Constant || group_[mask].literal == 0) {
+    const NodeId flag = apply(Op::Cast, DType::I64, {mask});
+    guards = {
+        Expr::data(add({.kind = Kind::CheckIndex, .dtype = DType::I64, .operands = {flag}, .index = 2})) - 1};
+  }
+  for (const Residence& home : homes) store(home, place.index, element, axes, guards);
+}
+
+NodeId Inliner::require(ValueId value, const Index& index, const Guards& guards) {
+  const graph::Node& node = context_[value];
+  group_.checks.push_back({context_.plan().origins[value], static_cast<graph::Fault>(node.axes[0])});
   const NodeId check = add({.kind = Kind::Check,
                             .dtype = DType::Bool,
                             .operands = {pull_broadcast(node.operands[0], index, guards)},
                             .number = node.axes[0],
                             .guards = guards});
-  return add({Kind::After, node.dtype, {pull_broadcast(node.operands[1], index, guards), check}});
+  return after(pull_broadcast(node.operands[1], index, guards), {check});
 }
 
 int Inliner::argument(const Argument& argument) {
@@ -220,12 +248,14 @@ NodeId Inliner::load(const Residence& from, const Index& index, const Guards& gu
               .guards = guards});
 }
 
-void Inliner::store(const Residence& to, const Index& index, NodeId value, AxisSet axes) {
+void Inliner::store(const Residence& to, const Index& index, NodeId value, AxisSet axes,
+                    const Guards& guards) {
   add({.kind = Kind::Store,
        .dtype = to.argument.dtype,
        .operands = {value},
        .number = argument(to.argument),
        .index = to.offset(index),
+       .guards = guards,
        .axes = axes});
 }
 

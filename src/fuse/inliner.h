@@ -24,7 +24,9 @@ class Inliner {
   NodeId compute(ValueId value, const Index& index, const Guards& guards = {});
 
   NodeId load(const Residence& from, const Index& index, const Guards& guards = {});
-  void store(const Residence& to, const Index& index, NodeId value, AxisSet axes);
+  void store(const Residence& to, const Index& index, NodeId value, AxisSet axes, const Guards& guards = {});
+  /// Stores the element at `index` of a `Scatter`'s source.
+  void scatter(ValueId value, const Index& index, const std::vector<Residence>& homes, AxisSet axes);
   NodeId apply(graph::Op op, DType dtype, std::vector<NodeId> operands);
 
   /// Returns an equal node if there is one. Fills in `axes`, and the operands that expressions mention.
@@ -36,13 +38,21 @@ class Inliner {
   Expr simplified(const Expr& expr) const;
 
  private:
+  struct Place {
+    Index index;
+    std::vector<NodeId> checks;  // that it is in range
+  };
+
   NodeId inline_node(ValueId value, const Index& index, const Guards& guards);
   NodeId pull_broadcast(ValueId operand, const Index& index, const Guards& guards);
   Index reshape_index(const graph::Shape& from, const graph::Shape& to, const Index& index) const;
   NodeId pad(const graph::Node& node, const Index& index, const Guards& guards);
   NodeId cat(const graph::Node& node, const Index& index, const Guards& guards);
-  NodeId gather(const graph::Node& node, const Index& index, const Guards& guards);
-  NodeId require(const graph::Node& node, const Index& index, const Guards& guards);
+  /// Where the indices of a `Gather` or a `Scatter` point.
+  Place locate(ValueId value, const Index& index, const Guards& guards);
+  NodeId after(NodeId value, std::vector<NodeId> checks);
+  NodeId gather(ValueId value, const Index& index, const Guards& guards);
+  NodeId require(ValueId value, const Index& index, const Guards& guards);
 
   /// The conditions that can fail, or nothing if one always does.
   std::optional<Guards> undecided(const Guards& conditions) const;

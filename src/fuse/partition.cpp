@@ -16,6 +16,8 @@ constexpr std::size_t kMostArguments = 128;
 constexpr std::int64_t kLongestRowWithColumns = 16384;
 constexpr int kMostDependenciesSearched = 256;
 constexpr int kMostReadersTried = 3;
+// A tensor with this many times fewer elements than a task's space adds little to its traffic or its memory.
+constexpr std::int64_t kNegligible = 8;
 
 /// How a task would fit into a bundle, or why it would not.
 struct Fit {
@@ -63,7 +65,8 @@ class Partitioner {
       if (reason.empty()) reason = std::move(fit.obstacle);
     }
     if (reason.empty()) reason = "shares no data with an earlier kernel";
-    bundles_.push_back({.cut_reason = formatted("{} {}", context_.mention(task.value), reason)});
+    bundles_.push_back({.gap = timeline_.gap(task.value),
+                        .cut_reason = formatted("{} {}", context_.mention(task.value), reason)});
     needs_.emplace_back();
     is_needed_.push_back(false);
 
@@ -85,9 +88,14 @@ class Partitioner {
         bundle.arguments.size() + task.reads.size() + task.scalars.size() >= kMostArguments) {
       return {"would make the kernel too large"};
     }
+    if (bundle.gap < timeline_.gap(task.value) &&
+        !(can_move_ahead(task, bundle.gap) && gains_by_moving(task, number)))
+      return {"comes after an opaque step"};
+    if (const std::optional<ValueId> old = still_needed(task, number))
+      return {formatted("overwrites {}, which must be read first", context_.mention(*old))};
     for (const Read& read : task.reads) {
       const int source = bundle_computing(read.value);
-      if (source == number && !read.dimensions) {
+      if (source == number && (!read.dimensions || context_[read.value].op == graph::Op::Scatter)) {
         return {formatted("does not read {} element for element", context_.mention(read.value))};
       }
       if (source >= 0 && source != number && may_depend(source, number)) {
@@ -108,6 +116,48 @@ class Partitioner {
     Fit fit = try_anchor(task, number, anchor(false));
     const bool has_other_anchor = anchor(true) != nullptr && anchor(true) != anchor(false);
     return fit.obstacle.empty() || !has_other_anchor ? fit : try_anchor(task, number, anchor(true));
+  }
+
+  bool can_move_ahead(const Task& task, int gap) const {
+    return std::ranges::all_of(task.reads, [&](const Read& read) {
+      const int source = bundle_computing(read.value);
+      return (source < 0 ? timeline_.ready_gap(read.value) : bundles_[source].gap) <= gap;
+    });
+  }
+
+  /// A result that is made early takes memory for longer, unless it is small or spares storing an operand.
+  bool gains_by_moving(const Task& task, int number) const {
+    const std::int64_t results = context_.elements(task.value);
+    if (results * kNegligible <= context_.value_of(graph::product(task.space))) return true;
+    return std::ranges::any_of(task.reads, [&](const Read& read) {
+      return bundle_computing(read.value) == number &&
+             (task.is_scatter || context_.elements(read.value) * kNegligible > results);
+    });
+  }
+
+  std::vector<ValueId> overwritten_by(const Task& task) const {
+    std::vector<ValueId> found;
+    for (const ValueId result : task.results) {
+      const std::vector<ValueId>& values = timeline_.overwritten_by(result);
+      found.insert(found.end(), values.begin(), values.end());
+    }
+    return found;
+  }
+
+  /// A value that the task overwrites, and that something would read after the bundle has run.
+  std::optional<ValueId> still_needed(const Task& task, int number) const {
+    if (context_.hand_scheduled()) return std::nullopt;
+    const int gap = bundles_[number].gap;
+    for (const ValueId old : overwritten_by(task)) {
+      const bool is_read_later =
+          last_reader_[old] > std::ssize(bundle_of_) && gap < timeline_.gap(task.value);
+      if (is_read_later || timeline_.last_step_reading(old) >= gap) return old;
+      for (const int reader : readers_[old]) {
+        if (reader == number ? task.is_scatter : bundles_[reader].gap > gap || may_depend(reader, number))
+          return old;
+      }
+    }
+    return std::nullopt;
   }
 
   bool shares_much(const Task& task, const Bundle& bundle) const {
@@ -232,9 +282,12 @@ class Partitioner {
       if (bundle.arguments.insert(read.value).second) readers_[read.value].push_back(number);
       if (read.dimensions)
         bundle.layouts.emplace(read.value, bundle.space.leaves(fit.embedding, *read.dimensions));
-      if (source < 0) continue;
-      needs_[number].insert(source);
-      is_needed_[source] = true;
+      if (source >= 0) put_before(source, number);
+    }
+    for (const ValueId old : context_.hand_scheduled() ? std::vector<ValueId>() : overwritten_by(task)) {
+      for (const int reader : readers_[old]) {
+        if (reader != number) put_before(reader, number);
+      }
     }
     for (const ValueId result : task.results) {
       bundle.layouts.emplace(result, bundle.space.leaves(fit.embedding, task.result_dimensions()));
@@ -248,24 +301,30 @@ class Partitioner {
     bundle_of_.push_back(number);
   }
 
+  void put_before(int first, int second) {
+    needs_[second].insert(first);
+    is_needed_[first] = true;
+  }
+
   /// Whether any task but the next reads the value, which makes it likely enough to be stored.
   bool has_later_user(ValueId value, int task) const { return last_reader_.at(value) > task + 1; }
 
   std::vector<Bundle> in_launch_order() {
     std::vector<std::vector<int>> needed_by(bundles_.size());
-    std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+    using Turn = std::pair<int, int>;  // a gap and a bundle
+    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> ready;
     for (int bundle = 0; bundle < std::ssize(bundles_); ++bundle) {
       for (const int need : needs_[bundle]) needed_by[need].push_back(bundle);
-      if (needs_[bundle].empty()) ready.push(bundle);
+      if (needs_[bundle].empty()) ready.emplace(bundles_[bundle].gap, bundle);
     }
     std::vector<Bundle> ordered;
     while (!ready.empty()) {
-      const int next = ready.top();
+      const int next = ready.top().second;
       ready.pop();
       ordered.push_back(std::move(bundles_[next]));
       for (const int user : needed_by[next]) {
         needs_[user].erase(next);
-        if (needs_[user].empty()) ready.push(user);
+        if (needs_[user].empty()) ready.emplace(bundles_[user].gap, user);
       }
     }
     invariant(ordered.size() == bundles_.size(), "kernels do not depend on each other in a circle");
@@ -282,13 +341,14 @@ class Partitioner {
   }
 
   const Context& context_;
+  const Timeline& timeline_ = context_.timeline();
   const Tasks& tasks_;
   const std::vector<int> last_reader_ = find_last_readers(tasks_);
   std::vector<Bundle> bundles_;
-  std::vector<std::set<int>> needs_;  // by bundle: those whose results it reads
+  std::vector<std::set<int>> needs_;  // by bundle: those that must run before it
   std::vector<bool> is_needed_;
-  std::vector<int> bundle_of_;  // by task
-  std::map<ValueId, std::vector<int>> readers_;
+  std::vector<int> bundle_of_;                               // by task
+  std::vector<std::vector<int>> readers_{tasks_.of.size()};  // by value: the bundles that load it
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Puts tasks together into kernels. Each task joins the kernel that saves the most traffic: one that computes
-// what it reads or, failing that, one that reads the same data.
+// what it reads or, failing that, one that reads the same data. To do so it may move ahead of opaque steps.
 #pragma once
 
 #include <map>
@@ -36,6 +36,7 @@ struct Bundle {
   std::set<ValueId> arguments;
   std::set<ValueId> late;  // values that exist only once every block has finished
   int node_count = 0;
+  int gap = 0;
   std::string cut_reason;
 };
 

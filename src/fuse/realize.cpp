@@ -1,6 +1,7 @@
 #include "fuse/realize.h"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 namespace surefuse::fuse {
@@ -18,6 +19,10 @@ constexpr std::size_t kMostReads = 48;
 // Each reshape of a permuted or sliced tensor can multiply the size of an index expression by its rank.
 constexpr int kMostNestedDivisions = 3;
 constexpr std::size_t kUsualRank = 6;
+// For users on both sides of a step, a store and a load move as much as reading two operands again does.
+constexpr int kMostBytesReadTwice = 2;
+// A value whose users all come later costs more traffic if it is stored, but then its operands can be freed.
+constexpr int kMostBytesKept = 3;
 
 /// What inlining a value brings with it.
 struct Tree {
@@ -26,6 +31,9 @@ struct Tree {
   int nested_divisions = 0;
   bool rearranged = false;  // by a view other than a reshape, since the last reshape
   bool follows_reduction = false;
+  bool computes = false;  // it does more than move and convert
+  ValueId expiry =
+      std::numeric_limits<ValueId>::max();  // the first node by which one of `reads` is overwritten
 };
 
 class Realizer {
@@ -35,13 +43,19 @@ class Realizer {
         count_(std::ssize(context.program().nodes)),
         realized_(count_),
         users_(count_),
+        first_users_(count_),
         broadcast_(count_),
         trees_(count_) {
     for (ValueId user = 0; user < count_; ++user) {
       for (const ValueId operand : operands_read(user)) {
-        ++users_[operand];
+        if (users_[operand]++ == 0) first_users_[operand] = user;
         const bool repeats = graph::is_elementwise(context[user].op) || context[user].op == Op::Expand;
         if (repeats && context[operand].shape != context[user].shape) broadcast_[operand] = true;
+      }
+      if (context[user].op == Op::Scatter) {
+        const ValueId old = context[user].operands[0];
+        realized_[user] = true;
+        realized_[old] = context[old].op != Op::Input;
       }
     }
   }
@@ -49,12 +63,13 @@ class Realizer {
   std::vector<bool> run() {
     for (ValueId value = 0; value < count_; ++value) {
       const Op op = context_[value].op;
-      realized_[value] = graph::is_reduction(op) || op == Op::Result ||
+      realized_[value] = realized_[value] || graph::is_reduction(op) || op == Op::Result ||
                          (!graph::is_source(op) && !context_.outputs_of(value).empty());
       summarize(value);
       if (realized_[value]) continue;
       if (trees_[value].reads.size() > kMostReads) realize_operands(value);
-      if (is_worth_realizing(value)) realize_narrowest(value);
+      if (is_worth_realizing(value) || is_worth_keeping(value) || outlives_a_read(value))
+        realize_narrowest(value);
       if (trees_[value].nested_divisions > kMostNestedDivisions) realize(value);
     }
     return std::move(realized_);
@@ -75,10 +90,12 @@ class Realizer {
     if (realized_[value] || op == Op::Input || op == Op::Scalar) {
       tree.follows_reduction = graph::is_reduction(op) || op == Op::Result;
       tree.reads = {value};
+      tree.expiry = context_.timeline().expiry(value);
       trees_[value] = std::move(tree);
       return;
     }
     if (!graph::is_source(op)) tree.cost = graph::is_elementary(op) ? kElementaryCost : 1;
+    tree.computes = graph::is_elementwise(op) && op != Op::Cast && op != Op::Copy;
     for (const ValueId operand : operands_read(value)) {
       const Tree& below = trees_[operand];
       tree.cost += below.cost;
@@ -86,6 +103,8 @@ class Realizer {
       tree.nested_divisions = std::max(tree.nested_divisions, below.nested_divisions);
       tree.rearranged = tree.rearranged || below.rearranged;
       tree.follows_reduction = tree.follows_reduction || below.follows_reduction;
+      tree.computes = tree.computes || below.computes;
+      tree.expiry = std::min(tree.expiry, below.expiry);
     }
     if (op == Op::Reshape && regroups(value)) {
       const std::size_t rank =
@@ -116,14 +135,34 @@ class Realizer {
     if (broadcast_[value] && computes && (tree.follows_reduction || tree.cost > kCheapToBroadcast))
       return true;
     if (users_[value] < 2) return false;
-    std::int64_t bytes_read = 0;
-    for (const ValueId read : tree.reads) {
-      bytes_read +=
-          std::min(context_.elements(read), context_.elements(value)) * size_of(context_[read].dtype);
-    }
     // For two users in other kernels: reading the operands once more, against a store and two loads.
     return tree.cost > kCheapToRecompute ||
-           (computes && tree.reads.size() > 2 && bytes_read > 3 * context_.bytes(value));
+           (computes && tree.reads.size() > 2 && bytes_read(value) > 3 * context_.bytes(value));
+  }
+
+  /// Whether to store a value that is used after a later opaque step, and so is sure to be in another kernel.
+  bool is_worth_keeping(ValueId value) const {
+    const Timeline& timeline = context_.timeline();
+    if (users_[value] == 0) return false;
+    const int first_gap = timeline.gap(first_users_[value]);
+    const int last_gap = timeline.gap(timeline.last_user(value));
+    const Tree& tree = trees_[value];
+    if (last_gap == timeline.gap(value) || tree.reads.empty()) return false;
+    // Such as a table of cosines, which each layer would compute again for each head.
+    if (first_gap != last_gap && broadcast_[value] && tree.computes) return true;
+    const int most = first_gap != last_gap ? kMostBytesReadTwice : kMostBytesKept;
+    return bytes_read(value) >= most * context_.bytes(narrowest(value));
+  }
+
+  bool outlives_a_read(ValueId value) const {
+    return context_[value].op != Op::Input && context_.timeline().last_user(value) >= trees_[value].expiry;
+  }
+
+  std::int64_t bytes_read(ValueId value) const {
+    std::int64_t bytes = 0;
+    for (const ValueId read : trees_[value].reads)
+      bytes += std::min(context_.elements(read), context_.elements(value)) * size_of(context_[read].dtype);
+    return bytes;
   }
 
   void realize(ValueId value) {
@@ -139,12 +178,19 @@ class Realizer {
   }
 
   /// Should it have to be stored, a value is smallest before it is widened or expanded.
-  void realize_narrowest(ValueId value) {
+  bool only_grows(ValueId value) const {
     const graph::Node& node = context_[value];
-    const bool only_grows = (node.op == Op::Cast || node.op == Op::Expand) &&
-                            context_.bytes(node.operands[0]) < context_.bytes(value);
-    if (!only_grows || trees_[node.operands[0]].cost == 0) return realize(value);
-    realize_narrowest(node.operands[0]);
+    return (node.op == Op::Cast || node.op == Op::Expand) &&
+           context_.bytes(node.operands[0]) < context_.bytes(value) && trees_[node.operands[0]].cost > 0;
+  }
+
+  ValueId narrowest(ValueId value) const {
+    return only_grows(value) ? narrowest(context_[value].operands[0]) : value;
+  }
+
+  void realize_narrowest(ValueId value) {
+    if (!only_grows(value)) return realize(value);
+    realize_narrowest(context_[value].operands[0]);
     summarize(value);
   }
 
@@ -152,6 +198,7 @@ class Realizer {
   ValueId count_;
   std::vector<bool> realized_;
   std::vector<int> users_;
+  std::vector<ValueId> first_users_;
   std::vector<bool> broadcast_;
   std::vector<Tree> trees_;
 };

@@ -85,8 +85,12 @@ class TaskFinder {
  private:
   Task describe_task(ValueId value) {
     const graph::Node& node = context_[value];
-    Task task{.value = value, .is_reduction = graph::is_reduction(node.op), .is_scan = node.op == Op::Cumsum};
+    Task task{.value = value,
+              .is_reduction = graph::is_reduction(node.op),
+              .is_scan = node.op == Op::Cumsum,
+              .is_scatter = node.op == Op::Scatter};
     task.space = task.is_reduction ? context_[node.operands[0]].shape : node.shape;
+    if (task.is_scatter) task.space = context_[node.operands[graph::kScatterSource]].shape;
     task.owners.resize(task.space.size());
     std::iota(task.owners.begin(), task.owners.end(), 0);
     Index index;
@@ -95,7 +99,9 @@ class TaskFinder {
       index = task.unsplit(number_dimensions(task));
       leading_offset = find_reads(task, index);
     } while (split_for_reads(task));
-    if (!task.is_reduction && !context_.outputs_of(value).empty()) {
+    if (task.is_scatter) {
+      task.reads.push_back({node.operands[0], std::nullopt});
+    } else if (!task.is_reduction && !context_.outputs_of(value).empty()) {
       leading_offset = context_.output(context_.outputs_of(value).front()).offset(index);
     }
     task.memory_order = order_in_memory(context_, std::ssize(task.space), leading_offset);
@@ -168,6 +174,8 @@ class TaskFinder {
     });
     if (task.is_reduction) {
       inliner.pull(context_[task.value].operands[0], index);
+    } else if (task.is_scatter) {
+      inliner.scatter(task.value, index, {}, 0);
     } else if (realized_[task.value]) {
       inliner.compute(task.value, index);
     } else {
@@ -247,6 +255,11 @@ Index Task::result_index(const Context& context, const Index& index) const {
 
 std::vector<int> Task::result_order(const Context& context) const {
   std::vector<int> order;
+  if (is_scatter) {
+    order.resize(context[value].shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    return order;
+  }
   for (const int dimension : memory_order) {
     if (!is_reduction && !has(order, owners[dimension])) order.push_back(owners[dimension]);
   }

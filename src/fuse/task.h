@@ -33,8 +33,9 @@ struct Task {
 
   bool is_reduction = false;
   bool is_scan = false;
-  bool is_inner = false;  // the dimension that is fastest in memory is reduced
-  bool spread = false;    // too long, or with too few results, to finish within a block or cluster
+  bool is_scatter = false;  // its space is that of the source
+  bool is_inner = false;    // the dimension that is fastest in memory is reduced
+  bool spread = false;      // too long, or with too few results, to finish within a block or cluster
 
   /// The dimensions that index a result, in order.
   std::vector<int> result_dimensions() const;

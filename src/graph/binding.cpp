@@ -194,6 +194,9 @@ std::vector<bool> live_nodes(const Program& program, std::span<const ValueId> ot
   std::vector<bool> live(program.nodes.size());
   for (const ValueId root : other_roots) live[root] = true;
   for (const NamedValue& output : program.outputs) live[output.value] = true;
+  for (const OpaqueStep& step : program.steps) {
+    for (const ValueId operand : step.operands) live[operand] = true;
+  }
   for (std::size_t value = live.size(); value-- > 0;) {
     if (!live[value]) continue;
     for (const ValueId operand : program.nodes[value].operands) live[operand] = true;

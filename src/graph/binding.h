@@ -50,7 +50,7 @@ std::string spell(const Program& program, const Shape& shape);
 /// "f32[M, N]"
 std::string spell_type(const Program& program, ValueId value);
 
-/// For each node, whether an output depends on it.
+/// For each node, whether an output or a step depends on it.
 std::vector<bool> live_nodes(const Program& program, std::span<const ValueId> other_roots = {});
 
 }  // namespace surefuse::graph

@@ -87,8 +87,48 @@ void Builder::output(std::string_view name, ValueId value) {
   program_.outputs.push_back({std::string(name), value});
 }
 
+void Builder::step(std::string name, std::vector<ValueId> operands, std::vector<ValueId> overwritten) {
+  for (const ValueId value : overwritten) {
+    if (!nodes_[value].is_distinct()) fail("a step can overwrite only an input, a copy or a scatter");
+    if (std::ranges::count(operands, value) == 0) operands.push_back(value);
+  }
+  for (const ValueId operand : operands) check_intact(operand);
+  for (const ValueId value : overwritten) overwritten_.emplace(value, program_.steps.size());
+  shared_.clear();  // no later value may be one that it overwrites
+  program_.steps.push_back(
+      {std::move(name), static_cast<ValueId>(nodes_.size()), std::move(operands), std::move(overwritten)});
+}
+
+ValueId Builder::step_result(std::string_view name, DType dtype, Shape shape) {
+  invariant(!program_.steps.empty(), "a result has a step");
+  OpaqueStep& step = program_.steps.back();
+  invariant(step.position + step.results.size() == nodes_.size(), "a step's results follow it at once");
+  return step.results.emplace_back(input(name, dtype, std::move(shape)));
+}
+
+void Builder::check_intact(ValueId value) const {
+  const auto found = overwritten_.find(value);
+  if (found == overwritten_.end()) return;
+  fail("a value is used after the step \"{}\" has overwritten it", program_.steps[found->second].name);
+}
+
+void Builder::check_steps() const {
+  if (!program_.steps.empty() && !program_.schedule.empty())
+    fail("a program with opaque steps cannot have a schedule");
+  std::set<ValueId> outputs;
+  for (const NamedValue& output : program_.outputs) outputs.insert(output.value);
+  for (const OpaqueStep& step : program_.steps) {
+    for (const ValueId operand : step.operands) {
+      const Op op = nodes_[operand].op;
+      if (op == Op::Input || op == Op::Scatter || outputs.contains(operand)) continue;
+      fail("an operand of the step \"{}\" must be an input, an output, or a scatter", step.name);
+    }
+  }
+}
+
 ValueId Builder::add(Node node) {
   check_limits(node);
+  for (const ValueId operand : node.operands) check_intact(operand);
   // A node that both sides of a fence shared would be rounded to suit the users on both.
   if (node.op == Op::Fence) shared_.clear();
   const bool is_distinct = node.is_distinct() || node.op == Op::Fence;
@@ -130,6 +170,7 @@ void Builder::roll_back(Checkpoint checkpoint) {
 
 Program Builder::finish() const {
   if (program_.outputs.empty()) fail("the program has no output");
+  check_steps();
   Program program = program_;
   program.nodes.assign(nodes_.begin(), nodes_.end());
   return program;

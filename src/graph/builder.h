@@ -25,6 +25,9 @@ class Builder {
   void name(std::string_view name, ValueId value);
   /// Names the value too, unless it already bears this name.
   void output(std::string_view name, ValueId value);
+  /// Adds an opaque step. `step_result` then declares what it gives, before any other node is added.
+  void step(std::string name, std::vector<ValueId> operands, std::vector<ValueId> overwritten);
+  ValueId step_result(std::string_view name, DType dtype, Shape shape);
   void schedule(ScheduleCommand command) { program_.schedule.push_back(std::move(command)); }
 
   /// Appends the node, or finds its equal since the last fence. Inputs and copies have no equals.
@@ -57,6 +60,8 @@ class Builder {
   };
 
   void check_unused(std::string_view name) const;
+  void check_intact(ValueId value) const;
+  void check_steps() const;
   ValueId declare(std::string_view name, Node node);
 
   Program program_;  // all but the nodes
@@ -65,6 +70,7 @@ class Builder {
   std::map<std::string, int, std::less<>> symbols_;
   std::map<std::string, ValueId, std::less<>> values_;
   std::set<std::string, std::less<>> outputs_;
+  std::map<ValueId, std::size_t> overwritten_;  // and by which step
   std::set<std::tuple<Expr, Requirement::Relation, Expr>> required_;
 };
 

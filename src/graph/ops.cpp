@@ -15,7 +15,7 @@ constexpr std::string_view kNames[] = {
     "add", "sub", "mul", "div", "fmod", "pow", "atan2", "copysign", "maximum", "minimum",
     "and", "or", "xor", "shift_left", "shift_right",
     "equal", "not_equal", "less", "less_equal", "require", "where", "fma", "philox",
-    "expand", "reshape", "permute", "slice", "pad", "cat", "gather",
+    "expand", "reshape", "permute", "slice", "pad", "cat", "gather", "scatter",
     "sum", "prod", "max", "min", "any", "all", "cumsum",
     "welford", "sum_exp", "argmax", "argmin", "result"};
 // clang-format on

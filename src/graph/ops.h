@@ -9,7 +9,7 @@ namespace surefuse::graph {
 
 /// Operands of an elementwise operation broadcast as in NumPy, and have the dtype of the result unless a
 /// comment says otherwise. Narrow floats meet only the casts and what moves or picks elements; bools
-/// those, the logic and `Equal`/`NotEqual`. Integers wrap. Only `Gather` and `Require` trap.
+/// those, the logic and `Equal`/`NotEqual`. Integers wrap. Only indices and `Require` trap.
 enum class Op : std::uint8_t {
   // Sources.
   Input,     // a tensor
@@ -93,6 +93,12 @@ enum class Op : std::uint8_t {
   // is negative or too large is an error.
   Gather,
 
+  // (tensor, source, bool mask, one i64 index tensor for each axis of the first): the tensor, with each
+  // element
+  // of the source whose mask is true at the place that the indices name. These broadcast to the source's
+  // shape, and are checked as a gather's. No two elements may go to one place.
+  Scatter,
+
   // Reductions over `axes`, which are sorted and not empty. The node's shape either drops those axes or keeps
   // them as 1. Operands are f32, f64 or integers, of the result's dtype; bool for `Any` and `All`.
   Sum,  // the planner may give it a wider dtype to add in
@@ -112,6 +118,11 @@ enum class Op : std::uint8_t {
   ArgMin,
   Result,  // result number `axes[0]` of its operand
 };
+
+/// The positions of a `Scatter`'s operands, after the tensor.
+constexpr int kScatterSource = 1;
+constexpr int kScatterMask = 2;
+constexpr int kScatterIndices = 3;
 
 /// A fourth result of `Welford`, which only the planner takes: what rounding took from the mean.
 constexpr int kLowPartOfMean = 3;

@@ -201,6 +201,13 @@ Value gather(Value x, const std::vector<Value>& indices) {
   return derive(x, {.op = Op::Gather, .shape = broadcast_shape(indices), .operands = ids_of(indices)});
 }
 
+Value scatter(Value x, const std::vector<Value>& indices, Value source, Value mask) {
+  std::vector<Value> operands{source, mask};
+  operands.insert(operands.end(), indices.begin(), indices.end());
+  operands.front() = expand(source, broadcast_shape(operands));
+  return derive(x, {.op = Op::Scatter, .shape = x.shape(), .operands = ids_of(operands)});
+}
+
 Value unsqueeze(Value x, int axis, int count) {
   Shape shape = x.shape();
   shape.insert(shape.begin() + axis, count, 1);

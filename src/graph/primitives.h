@@ -48,6 +48,8 @@ Value slice(Value x, const std::vector<Expr>& starts, const std::vector<std::int
 Value pad(Value x, Value fill, const std::vector<Expr>& before, const std::vector<Expr>& after);
 Value cat(const std::vector<Value>& parts, int axis);
 Value gather(Value x, const std::vector<Value>& indices);
+/// The source, the mask and the indices broadcast to one shape.
+Value scatter(Value x, const std::vector<Value>& indices, Value source, Value mask);
 
 /// Gives `x` new axes of extent 1, the first of which is `axis`.
 Value unsqueeze(Value x, int axis, int count = 1);

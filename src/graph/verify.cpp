@@ -69,6 +69,7 @@ class Verifier {
     if (is_source(node.op)) return check_source(node);
     if (is_elementwise(node.op)) return check_elementwise(node);
     if (is_view(node.op)) return check_view(node, program_[node.operands[0]]);
+    if (node.op == Op::Scatter) return check_scatter(node, program_[node.operands[0]]);
     expect(node.operands.size() == 1 && !node.axes.empty(), "has one operand, and axes");
     if (node.op == Op::Result) return check_result(node, program_[node.operands[0]]);
     check_reduction(node, program_[node.operands[0]]);
@@ -147,6 +148,17 @@ class Verifier {
     if (node.op == Op::Pad) return expect(program_[node.operands[1]].shape.empty(), "has a 0-d fill");
     expect(node.steps.size() == rank && std::count(node.steps.begin(), node.steps.end(), 0) == 0,
            "has a step other than 0 for each axis");
+  }
+
+  void check_scatter(const Node& node, const Node& x) const {
+    expect(node.operands.size() == kScatterIndices + x.shape.size(), "has an index for each axis");
+    expect(node.dtype == x.dtype && node.shape == x.shape, "keeps the type");
+    for (std::size_t i = kScatterSource; i < node.operands.size(); ++i) {
+      const DType wanted = i == kScatterSource ? x.dtype : i == kScatterMask ? DType::Bool : DType::I64;
+      expect(program_[node.operands[i]].dtype == wanted, "has a source of its dtype, a mask and i64 indices");
+    }
+    const Node points{.shape = program_[node.operands[kScatterSource]].shape, .operands = node.operands};
+    check_broadcast(points, kScatterSource, true);
   }
 
   void check_permutation(const Node& node, const Node& x) const {

@@ -135,7 +135,8 @@ struct Instruction {
 constexpr int kUnrollAll = 0;
 
 struct Kernel {
-  std::string name;                   // an identifier; on one target, equal names mean equal kernels
+  std::string name;                   // an identifier, with a short hash of `identity`
+  std::string identity;               // on one target, equal ones mean equal kernels
   std::vector<std::string> comments;  // lines that say what it computes, and for which sizes
   std::vector<Parameter> parameters;  // packed in this order, each at a multiple of its own size
   std::vector<Buffer> buffers;

@@ -126,8 +126,8 @@ class NestBuilder {
     std::vector<State> computed;
     for (const NodeId stage : stages) {
       State& state = computed.emplace_back();
-      if (group_[stage].kind != Kind::Reduce && group_[stage].kind != Kind::Store) {
-        state.push_back(values.compute(stage));
+      if (group_[stage].kind != Kind::Reduce) {
+        state.push_back(group_[stage].kind == Kind::Store ? values.stored_by(stage) : values.compute(stage));
         continue;
       }
       for (const NodeId operand : group_[stage].operands) state.push_back(values.use(operand));
@@ -136,7 +136,7 @@ class NestBuilder {
       const NodeId stage = stages[i];
       const fuse::Node& node = group_[stage];
       if (node.kind == Kind::Store) {
-        store(stage, at, values, computed[i].front());
+        store(stage, values, computed[i].front());
         continue;
       }
       const State state =
@@ -145,9 +145,8 @@ class NestBuilder {
     }
   }
 
-  void store(NodeId stage, const Coordinates& at, Values& values, Value value) {
-    Guards conditions = context_.is_first_copy(stage);
-    for (Expr& guard : at.unit_guards()) conditions.push_back(std::move(guard));
+  void store(NodeId stage, Values& values, Value value) {
+    const Guards conditions = values.owner_of(stage);
     const int lanes = context_.lanes_of(context_.schedule.placements[stage].loops);
     const fuse::Node& node = group_[stage];
     const Address address = values.address(node, conditions, lanes);

@@ -4,6 +4,7 @@
 
 #include "fuse/fuse.h"
 #include "lower/indexer.h"
+#include "lower/kernel_memo.h"
 #include "lower/passes.h"
 #include "lower/report.h"
 #include "lower/workspace.h"
@@ -20,8 +21,9 @@ namespace {
 
 class ProgramLowering {
  public:
-  ProgramLowering(const graph::Program& source, const plan::Target& target, const plan::MathOptions& math)
-      : source_(source), target_(target), math_(math) {
+  ProgramLowering(const graph::Program& source, const plan::Target& target, const plan::MathOptions& math,
+                  KernelMemo& memo)
+      : source_(source), target_(target), math_(math), memo_(memo) {
     lowered_.reduction_depths.resize(source.nodes.size());
   }
 
@@ -30,6 +32,7 @@ class ProgramLowering {
     fuse::Fusion fusion = fuse::fuse(plan, call);
     const std::vector<graph::ScheduleCommand>& commands = plan.program.schedule;
     for (fuse::Group& group : fusion.groups) {
+      original_names_ = fuse::localize(group);
       std::optional<Schedule> by_hand = schedule::schedule_by_hand(group, commands, source_);
       const std::string options =
           formatted("{} {} {}", math_.portable, math_.fma, by_hand ? schedule::describe(commands) : "");
@@ -46,6 +49,9 @@ class ProgramLowering {
       lowered_.temporaries.push_back({std::move(tensor.name), tensor.dtype, std::move(tensor.shape)});
     }
     place_temporaries(lowered_);
+    lowered_.donations = std::move(fusion.donations);
+    lowered_.updated = std::move(fusion.updated);
+    lowered_.hides_operand = fusion.hides_operand;
     return std::move(lowered_);
   }
 
@@ -67,7 +73,7 @@ class ProgramLowering {
     return fuse::describe(schedule.group) + schedule::describe(schedule.group, schedule.sizes());
   }
 
-  void add_launch(const Schedule& given, const std::string& identity) {
+  LoweredKernel lower_kernel(const Schedule& given, const std::string& identity) const {
     schedule::verify(given);
     const Schedule schedule = adapt_to_target(given, target_);
     const std::optional<schedule::LoopTree> loops = schedule::build_loop_tree(schedule);
@@ -77,7 +83,8 @@ class ProgramLowering {
     LoopNest nest = build_loop_nest(schedule, *loops, mapping, target_, math_);
     ir::Kernel kernel = insert_barriers(std::move(nest.kernel));
     if (target_.starts_early) kernel = overlap_launches(std::move(kernel), schedule.group);
-    kernel.name = kernel_name(schedule.group, identity + partition_variant(schedule, target_));
+    kernel.identity = identity + partition_variant(schedule, target_);
+    kernel.name = kernel_name(schedule.group, kernel.identity);
     kernel.comments = {formatted("Scheduled as: {}.", schedule.scheduler),
                        formatted("Sizes: {}.", schedule::describe(schedule.group, schedule.sizes()))};
     verify(kernel);
@@ -85,43 +92,44 @@ class ProgramLowering {
       fail("the schedule needs {} bytes of shared memory, and a block on {} has {}", kernel.shared_bytes,
            target_.name, target_.shared_bytes);
     }
-
-    record(given, mapping);
-    Launch& launch = lowered_.launches.emplace_back(launch_of(std::move(kernel), schedule, mapping));
-    for (const graph::Expr& divisor : nest.divisors) {
-      const Inverse inverse = invert(schedule.group.value_of(divisor));
-      launch.arguments.push_back({Argument::Kind::Size, inverse.multiplier});
-      launch.arguments.push_back({Argument::Kind::Size, inverse.shift});
-    }
+    graph::Expr grid = mapping.cluster;
+    for (const AxisId axis : mapping.block_axes) grid = grid * schedule.tree[axis].extent;
+    return {std::move(kernel), std::move(grid), std::move(nest.divisors), mapping.memories};
   }
 
-  static Launch launch_of(ir::Kernel kernel, const Schedule& schedule, const Mapping& mapping) {
+  void add_launch(const Schedule& schedule, const std::string& identity) {
+    const std::shared_ptr<const LoweredKernel> lowered =
+        memo_.find_or_add(identity, [&] { return lower_kernel(schedule, identity); });
+    record(schedule, lowered->memories);
+
     const fuse::Group& group = schedule.group;
-    Launch launch{.kernel = std::move(kernel),
-                  .grid = mapping.cluster,
+    Launch launch{.kernel = {lowered, &lowered->kernel},
+                  .blocks = group.value_of(lowered->grid),
+                  .grid = lowered->grid,
+                  .gap = group.gap,
+                  .checks = group.checks,
                   .scheduler = schedule.scheduler,
                   .declined = schedule.declined,
                   .cut_reason = group.cut_reason};
-    for (const AxisId axis : mapping.block_axes) launch.grid = launch.grid * schedule.tree[axis].extent;
-    launch.blocks = group.value_of(launch.grid);
     for (const int number : used_arguments(group)) {
       const fuse::Argument& argument = group.arguments[number];
-      launch.arguments.push_back({kind_of(argument.storage), argument.storage.index});
+      launch.arguments.push_back(
+          {static_cast<Argument::Kind>(argument.storage.kind), argument.storage.index});
       launch.bytes_moved += argument.bytes;
     }
     for (const fuse::Symbol& symbol : group.symbols)
       launch.arguments.push_back({Argument::Kind::Size, symbol.value});
-    return launch;
+    for (const graph::Expr& divisor : lowered->divisors) {
+      const Inverse inverse = invert(group.value_of(divisor));
+      launch.arguments.push_back({Argument::Kind::Size, inverse.multiplier});
+      launch.arguments.push_back({Argument::Kind::Size, inverse.shift});
+    }
+    lowered_.launches.push_back(std::move(launch));
   }
 
-  static Argument::Kind kind_of(fuse::Storage storage) {
-    if (storage.kind == fuse::Storage::Kind::Input) return Argument::Kind::Input;
-    return storage.kind == fuse::Storage::Kind::Output ? Argument::Kind::Output : Argument::Kind::Temporary;
-  }
-
-  void record(const Schedule& schedule, const Mapping& mapping) {
-    for (TensorReport& tensor :
-         report_tensors(schedule, mapping.memories, source_, std::ssize(lowered_.launches))) {
+  void record(const Schedule& schedule, const std::vector<Memory>& memories) {
+    for (TensorReport& tensor : report_tensors(schedule, memories, source_, std::ssize(lowered_.launches))) {
+      if (original_names_.contains(tensor.name)) tensor.name = original_names_.at(tensor.name);
       if (reported_.insert(tensor.name).second) lowered_.tensors.push_back(std::move(tensor));
     }
     for (const NodeId node : schedule.group.nodes_of(fuse::Node::Kind::Reduce)) {
@@ -133,15 +141,18 @@ class ProgramLowering {
   const graph::Program& source_;
   const plan::Target& target_;
   const plan::MathOptions& math_;
+  KernelMemo& memo_;
   LoweredProgram lowered_;
+  std::map<std::string, std::string> original_names_;  // of the present group's arguments
   std::set<std::string> reported_;
 };
 
 }  // namespace
 
 LoweredProgram lower_program(const graph::Program& program, const fuse::Call& call,
-                             const plan::Target& target, const plan::MathOptions& math) {
-  return ProgramLowering(program, target, math).run(call);
+                             const plan::Target& target, const plan::MathOptions& math, KernelMemo* memo) {
+  KernelMemo own;
+  return ProgramLowering(program, target, math, memo != nullptr ? *memo : own).run(call);
 }
 
 }  // namespace surefuse::lower

@@ -3,10 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "fuse/call.h"
+#include "fuse/fuse.h"
 #include "graph/program.h"
 #include "lower/kernel.h"
 #include "plan/math.h"
@@ -16,14 +19,17 @@ namespace surefuse::lower {
 
 /// What a launch passes for one parameter.
 struct Argument {
-  enum class Kind : std::uint8_t {
-    Input,      // the address of input `value`, or if that is a scalar its value
-    Output,     // the address of output `value`
-    Temporary,  // the address of temporary `value`
-    Size,       // the number `value`, at the parameter's width
+  enum class Kind : std::uint8_t {  // the first three are those of `fuse::Storage`
+    Input,                          // the address of input `value`, or if that is a scalar its value
+    Output,                         // the address of output `value`
+    Temporary,                      // the address of temporary `value`
+    Size,                           // the number `value`, at the parameter's width
   };
   Kind kind = Kind::Size;
   std::int64_t value = 0;
+
+  /// Unless it is a size.
+  fuse::Storage storage() const { return {static_cast<fuse::Storage::Kind>(kind), static_cast<int>(value)}; }
 };
 
 /// Memory that carries a result from one launch to later ones.
@@ -35,11 +41,14 @@ struct Temporary {
 };
 
 struct Launch {
-  ir::Kernel kernel;
+  std::shared_ptr<const ir::Kernel> kernel;
   std::vector<Argument> arguments;  // one for each parameter
   std::int64_t blocks = 1;          // at least 1, and a multiple of the kernel's cluster
   graph::Expr grid = 1;          // `blocks` for any sizes of the class; symbol i is the ith `Size` argument
   std::int64_t bytes_moved = 0;  // tells a CPU whether threads will pay
+
+  int gap = 0;  // how many opaque steps come before it
+  std::vector<fuse::Check> checks;
 
   std::string scheduler;
   std::vector<std::string> declined;  // why each earlier scheduler did not take it
@@ -59,14 +68,22 @@ struct LoweredProgram {
   std::vector<Launch> launches;  // in order; none if every output is empty
   std::vector<Temporary> temporaries;
   std::int64_t workspace_bytes = 0;
+  // As in `fuse::Fusion`.
+  std::vector<fuse::Donation> donations;
+  std::set<int> updated;
+  bool hides_operand = false;
+
   std::vector<TensorReport> tensors;
 
   /// By `ValueId`, for each reduction: the most rounded steps between any one element and the result.
   std::vector<std::int64_t> reduction_depths;
 };
 
-/// Throws an `Error` only for a hand-written schedule that is illegal.
+class KernelMemo;
+
+/// Throws an `Error` only for a hand-written schedule that is illegal. A memo changes nothing but the time.
 LoweredProgram lower_program(const graph::Program& program, const fuse::Call& call,
-                             const plan::Target& target, const plan::MathOptions& math);
+                             const plan::Target& target, const plan::MathOptions& math,
+                             KernelMemo* memo = nullptr);
 
 }  // namespace surefuse::lower

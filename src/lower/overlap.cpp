@@ -27,7 +27,7 @@ ir::Kernel overlap_launches(ir::Kernel kernel, const fuse::Group& group) {
   bool is_followed = false;
   const std::vector<int> arguments = used_arguments(group);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const Storage storage = group.arguments[arguments[i]].storage.kind;
+    const Storage storage = group.arguments[arguments[i]].role();
     if (storage == Storage::Input) continue;
     ir::Buffer& buffer = kernel.buffers[kernel.parameters[i].buffer];
     is_followed = is_followed || (buffer.written && storage == Storage::Temporary);

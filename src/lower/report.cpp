@@ -74,7 +74,7 @@ std::vector<TensorReport> report_tensors(const schedule::Schedule& schedule,
     if (!tensor.name.empty()) report(tensor.name, tensor.node);
   }
   for (const NodeId reduction : group.nodes_of(Kind::Reduce)) {
-    if (!graph::has_several_results(group[reduction].op)) continue;
+    if (!graph::has_several_results(group[reduction].op) || source.is_machine_made()) continue;
     for (const auto& [name, value] : source.names) {
       if (source[value].op == graph::Op::Result && source[value].operands[0] == group[reduction].origin)
         report(name, reduction);

@@ -12,6 +12,20 @@ using Kind = fuse::Node::Kind;
 Values::Values(Context& context, const Sources& sources, const Coordinates& at)
     : context_(context), builder_(context.builder), indexer_(context.indexer), sources_(sources), at_(at) {}
 
+Guards Values::owner_of(NodeId store) {
+  Guards conditions = context_.is_first_copy(store);
+  for (Expr& guard : at_.unit_guards()) conditions.push_back(std::move(guard));
+  return conditions;
+}
+
+Value Values::stored_by(NodeId store) {
+  // Beside a reduction, many threads compute what only one of them stores.
+  storing_ = context_.group.nodes_of(Kind::Reduce).empty() ? -1 : store;
+  const Value value = use(context_.group[store].operands.front());
+  storing_ = -1;
+  return value;
+}
+
 Value Values::use(NodeId node) {
   if (const auto known = known_.find(node); known != known_.end()) return known->second;
   const bool is_stage = context_.schedule.placements[node].is_stage;
@@ -158,7 +172,9 @@ Value Values::evaluate(const fuse::Node& node) {
     }
     case Kind::Load: {
       // Only the thread that will overwrite an element may read it.
-      const Guards owns = context_.group.arguments[node.number].aliased ? at_.unit_guards() : Guards();
+      Guards owns;
+      if (context_.group.arguments[node.number].aliased)
+        owns = storing_ < 0 ? at_.unit_guards() : owner_of(storing_);
       return context_.load(sources_.arguments[node.number], address(node, owns), at_.least_depth(node.axes));
     }
     case Kind::CheckIndex: return check_index(node);

@@ -25,6 +25,10 @@ class Values {
   Value use(NodeId node);
   /// Computed here, even if it is a stage.
   Value compute(NodeId id);
+  /// The operand of a store.
+  Value stored_by(NodeId store);
+  /// What singles out the thread that carries out a store.
+  Guards owner_of(NodeId store);
   /// Fills a stage's shared memory past the registers, if it is a load that allows that.
   bool copy_async(NodeId load);
   /// Does what the load's `Lookahead` asks for.
@@ -54,6 +58,7 @@ class Values {
   const Sources& sources_;
   const Coordinates& at_;
   std::map<NodeId, Value> known_;
+  NodeId storing_ = -1;  // the store whose owner alone may read what it overwrites
 };
 
 }  // namespace surefuse::lower

@@ -28,6 +28,7 @@ class AlgorithmChooser {
   Rewritten run() {
     return out_.run([&](ValueId id, Node node) {
       if (node.op == Op::Result) return result(id, std::move(node));
+      if (node.op == Op::Scatter && is_empty(node.operands[graph::kScatterSource])) return node.operands[0];
       if (!graph::is_reduction(node.op)) return follow_means(id, std::move(node));
       Results results = replace(id, node);
       if (results.empty()) return out_.add(std::move(node));
@@ -36,6 +37,10 @@ class AlgorithmChooser {
   }
 
  private:
+  bool is_empty(ValueId added) const {
+    return graph::evaluate(graph::product(out_[added].shape), symbols_) == 0;
+  }
+
   /// The values that stand for a reduction's results, or none to keep it.
   Results replace(ValueId id, const Node& node) {
     const graph::Expr length = reduced_length(source_, source_[id]);

@@ -12,7 +12,7 @@
 namespace surefuse::plan {
 
 /// Takes a variance in two passes where the row stays on chip, subtracts its mean in two parts, and drops
-/// reductions over fewer than two elements.
+/// reductions over fewer than two elements and scatters of none.
 Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols,
                             std::span<const int> fastest_axes);
 

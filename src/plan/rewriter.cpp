@@ -43,6 +43,7 @@ ValueId Rewriter::constant(graph::Literal literal) {
 }
 
 Rewritten Rewriter::finish() {
+  starts_.push_back(std::ssize(result_.origins));
   const auto remapped = [&](const std::vector<graph::NamedValue>& values) {
     std::vector<graph::NamedValue> kept;
     for (const auto& [name, value] : values) {
@@ -58,6 +59,13 @@ Rewritten Rewriter::finish() {
   program.outputs = remapped(old.outputs);
   program.names = remapped(old.names);
   program.schedule = old.schedule;
+  program.steps = old.steps;
+  for (graph::OpaqueStep& step : program.steps) {
+    step.position = starts_[step.position];
+    for (auto* values : {&step.operands, &step.overwritten, &step.results}) {
+      for (ValueId& value : *values) value = replacements_[value];
+    }
+  }
   return std::move(result_);
 }
 

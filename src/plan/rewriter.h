@@ -26,6 +26,7 @@ class Rewriter {
   template <class Rewrite>
   Rewritten run(Rewrite rewrite) {
     for (current_ = 0; current_ < std::ssize(replacements_); ++current_) {
+      starts_.push_back(std::ssize(result_.origins));
       if (!wanted_[current_]) continue;
       graph::Node node = source_.program[current_];
       for (graph::ValueId& operand : node.operands) operand = replacements_[operand];
@@ -52,6 +53,7 @@ class Rewriter {
   Rewritten result_;
   std::vector<bool> wanted_;
   std::vector<graph::ValueId> replacements_;
+  std::vector<graph::ValueId> starts_;  // for each old node, how many new ones came before it
   graph::ValueId current_ = 0;
 };
 

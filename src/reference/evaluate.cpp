@@ -26,6 +26,7 @@ std::vector<Cells> evaluate_step(const Step& step) {
   if (graph::is_source(op)) return {evaluate_source(step)};
   if (graph::is_elementwise(op)) return {evaluate_elementwise(step)};
   if (graph::is_view(op)) return {evaluate_view(step)};
+  if (op == Op::Scatter) return {evaluate_scatter(step)};
   return evaluate_reduction(step);
 }
 

@@ -24,6 +24,9 @@ Cells evaluate_elementwise(const Step& step);
 /// Throws an `Error` if a gather's index is out of range.
 Cells evaluate_view(const Step& step);
 
+/// Throws an `Error` if an index is out of range, or if two elements go to one place.
+Cells evaluate_scatter(const Step& step);
+
 /// One tensor for each result.
 std::vector<Cells> evaluate_reduction(const Step& step);
 

@@ -52,10 +52,10 @@ std::vector<std::int64_t> find_index_limits(const graph::Program& program,
   };
   for (std::size_t id = limits.size(); id-- > 0;) {
     const graph::Node& node = program.nodes[id];
-    if (node.op == Op::Gather) {
+    if (node.op == Op::Gather || node.op == Op::Scatter) {
       const Extents extents = graph::concrete_shape(program[node.operands[0]].shape, symbols);
-      for (std::size_t axis = 0; axis < extents.size(); ++axis)
-        tighten(node.operands[axis + 1], extents[axis]);
+      const std::span<const ValueId> indices = std::span(node.operands).last(extents.size());
+      for (std::size_t axis = 0; axis < extents.size(); ++axis) tighten(indices[axis], extents[axis]);
       tighten(node.operands[0], limits[id]);
     } else if (wraps_negative(program, node)) {
       tighten(node.operands[2], limits[id]);

@@ -93,18 +93,25 @@ void include_picks(const Cells& source, const std::vector<Cell>& indices, std::s
   }
 }
 
+/// Where the ideal indices point.
+std::int64_t position_of(const std::vector<Cell>& indices, const Extents& shape) {
+  std::int64_t position = 0;
+  for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+    const Key index = indices[axis].ideal;
+    if (index < 0 || index >= shape[axis])
+      fail("index {} is out of range for axis {}, whose extent is {}", index, axis, shape[axis]);
+    position = position * shape[axis] + index;
+  }
+  return position;
+}
+
 Cell pick(const Cells& source, const std::vector<Cell>& indices) {
   constexpr double kMostPicks = 4096;  // keeps the time linear when nothing is known of an index
-  std::int64_t position = 0;
+  const std::int64_t position = position_of(indices, source.shape());
   double picks = 1;
   for (std::size_t axis = 0; axis < indices.size(); ++axis) {
     const Cell& index = indices[axis];
-    const std::int64_t extent = source.shape()[axis];
-    if (index.ideal < 0 || index.ideal >= extent) {
-      fail("index {} is out of range for axis {}, whose extent is {}", index.ideal, axis, extent);
-    }
-    position = position * extent + index.ideal;
-    picks *= index.ends_only ? 2 : 1 + std::min<std::uint64_t>(index.width(), extent - 1);
+    picks *= index.ends_only ? 2 : 1 + std::min<std::uint64_t>(index.width(), source.shape()[axis] - 1);
   }
   Cell result = source.at(position);
   if (picks > kMostPicks) return source.coding().anything(result.ideal);
@@ -127,6 +134,33 @@ Cells gather(const Step& step) {
 }
 
 }  // namespace
+
+Cells evaluate_scatter(const Step& step) {
+  Cells result = read_through(step, step.operands[0], whole(step.operands[0]));
+  const Cells& source = step.operands[graph::kScatterSource];
+  const std::span<const Cells> controls = std::span(step.operands).subspan(graph::kScatterMask);
+  std::vector<Walk> walks = broadcast_walks(controls, source.shape(), 0);
+  std::vector<Cell> indices(walks.size() - 1);
+  std::vector<bool> written(result.size());
+  bool is_certain = true;
+  for (std::int64_t element = 0; element < source.size(); ++element) {
+    const Cell mask = controls[0].at(walks[0].next());
+    is_certain = is_certain && mask.width() == 0;
+    for (std::size_t i = 1; i < walks.size(); ++i) {
+      indices[i - 1] = controls[i].at(walks[i].next());
+      is_certain = is_certain && indices[i - 1].width() == 0;
+    }
+    const std::int64_t position = position_of(indices, step.shape);
+    if (mask.ideal == 0) continue;
+    if (written[position]) fail("two elements of a scatter go to one place");
+    written[position] = true;
+    result.set(position, source.at(element));
+  }
+  // Rounding may have sent an element elsewhere.
+  for (std::int64_t i = 0; !is_certain && i < result.size(); ++i)
+    result.set(i, result.coding().anything(result.at(i).ideal));
+  return result;
+}
 
 Cells evaluate_view(const Step& step) {
   switch (step.node.op) {

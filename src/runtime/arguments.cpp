@@ -1,5 +1,7 @@
 #include "runtime/arguments.h"
 
+#include <algorithm>
+
 #include "graph/binding.h"
 #include "reference/host_tensor.h"
 #include "runtime/overlap.h"
@@ -73,17 +75,21 @@ void check_output(const std::string& name, const TensorType& type, const Buffer&
 std::vector<fuse::Overlap> find_overlaps(const Program& program, List<Argument> inputs,
                                          List<Buffer> outputs) {
   std::vector<fuse::Overlap> overlaps;
-  for (int output = 0; output < outputs.size(); ++output) {
-    for (int other = 0; other < output; ++other) {
-      if (!may_overlap(outputs[other], outputs[output])) continue;
-      fail("outputs '{}' and '{}' overlap", program.outputs[other].name, program.outputs[output].name);
+  const auto first_output = static_cast<int>(inputs.size());
+  for (const Meeting& meeting : find_meetings(inputs, outputs, *std::pmr::get_default_resource())) {
+    const auto other = static_cast<int>(std::min(meeting.low, meeting.high));
+    const auto output = static_cast<int>(std::max(meeting.low, meeting.high)) - first_output;
+    const Buffer& buffer =
+        other < first_output ? std::get<Buffer>(inputs[other]) : outputs[other - first_output];
+    if (!may_overlap(buffer, outputs[output])) continue;
+    if (other >= first_output) {
+      fail("outputs '{}' and '{}' overlap", program.outputs[other - first_output].name,
+           program.outputs[output].name);
     }
-    for (int input = 0; input < inputs.size(); ++input) {
-      const auto* buffer = std::get_if<Buffer>(&inputs[input]);
-      if (buffer == nullptr || !may_overlap(*buffer, outputs[output])) continue;
-      overlaps.push_back({output, input, coincide(*buffer, outputs[output])});
-    }
+    overlaps.push_back({output, other, coincide(buffer, outputs[output])});
   }
+  std::ranges::sort(overlaps, {},
+                    [](const fuse::Overlap& each) { return std::pair(each.output, each.input); });
   return overlaps;
 }
 

@@ -46,7 +46,23 @@ plan::MathOptions with_environment(plan::MathOptions math) {
 
 struct Executable::State {
   lower::LoweredProgram lower(const fuse::Call& call) const {
-    return lower::lower_program(program, call, kernels->device().target(), math);
+    return lower::lower_program(program, call, kernels->device().target(), math, &kernels->memo());
+  }
+
+  LaunchPlan compile(const fuse::Call& call, const lower::LoweredProgram& lowered) {
+    const ForkGuard guard;
+    const Stopwatch stopwatch;
+    std::vector<const ir::Kernel*> needed;
+    needed.reserve(lowered.launches.size());
+    for (const lower::Launch& launch : lowered.launches) needed.push_back(launch.kernel.get());
+    const KernelStore::Loaded loaded = kernels->load(needed);
+
+    const std::lock_guard lock(statistics_mutex);
+    statistics.plans += 1;
+    statistics.kernels_compiled += loaded.made;
+    statistics.kernels_from_cache += loaded.from_cache;
+    statistics.compile_seconds += stopwatch.seconds();
+    return {program, call, lowered, loaded};
   }
 
   std::shared_ptr<const LaunchPlan> make_plan(const fuse::Call& call) {
@@ -54,19 +70,10 @@ struct Executable::State {
     const Stopwatch stopwatch;
     const lower::LoweredProgram lowered = lower(call);
     const double lower_seconds = stopwatch.seconds();
-
-    std::vector<const ir::Kernel*> needed;
-    needed.reserve(lowered.launches.size());
-    for (const lower::Launch& launch : lowered.launches) needed.push_back(&launch.kernel);
-    const KernelStore::Loaded loaded = kernels->load(needed);
-    auto plan = std::make_shared<const LaunchPlan>(program, lowered, loaded);
+    auto plan = std::make_shared<const LaunchPlan>(compile(call, lowered));
 
     const std::lock_guard lock(statistics_mutex);
-    statistics.plans += 1;
-    statistics.kernels_compiled += loaded.made;
-    statistics.kernels_from_cache += loaded.from_cache;
     statistics.lower_seconds += lower_seconds;
-    statistics.compile_seconds += stopwatch.seconds() - lower_seconds;
     return plan;
   }
 
@@ -106,6 +113,10 @@ backend::Device& Executable::device() const { return state_->kernels->device(); 
 const plan::MathOptions& Executable::math() const { return state_->math; }
 
 lower::LoweredProgram Executable::lower(const fuse::Call& call) const { return state_->lower(call); }
+
+LaunchPlan Executable::compile(const fuse::Call& call, const lower::LoweredProgram& lowered) {
+  return state_->compile(call, lowered);
+}
 
 void Executable::prepare(List<Argument> inputs, List<Buffer> outputs, List<SymbolValue> symbols) {
   state_->plan_for(inputs, outputs, symbols);

@@ -13,6 +13,7 @@
 #include "plan/math.h"
 #include "runtime/arguments.h"
 #include "runtime/kernel_store.h"
+#include "runtime/launch_plan.h"
 #include "surefuse/runtime.h"
 
 namespace surefuse::runtime {
@@ -54,10 +55,14 @@ class Executable {
   /// The launches of a call, from `describe_call` or `default_call`. Compiles nothing.
   lower::LoweredProgram lower(const fuse::Call& call) const;
 
+  /// Compiles the kernels of `lower(call)`. The plan is not kept, and must not outlive the executable.
+  LaunchPlan compile(const fuse::Call& call, const lower::LoweredProgram& lowered);
+
   /// Compiles what `run` would need for these arguments, whose memory is not touched.
   void prepare(List<Argument> inputs, List<Buffer> outputs, List<SymbolValue> symbols = {});
 
-  /// As `CompiledProgram::run`. A call like an earlier one only packs parameters and launches.
+  /// As `CompiledProgram::run`. Opaque steps do nothing, and what they give are inputs like the others.
+  /// A call like an earlier one only packs parameters and launches.
   void run(List<Argument> inputs, List<Buffer> outputs, const RunOptions& options = {});
 
   Statistics statistics() const;

@@ -1,5 +1,6 @@
 #include "runtime/kernel_store.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -15,13 +16,15 @@
 #include "support/format.h"
 #include "support/messages.h"
 #include "support/parallel.h"
+#include "support/progress.h"
 
 namespace surefuse::runtime {
 namespace {
 
-/// What decides which code runs under a kernel's name, and who watches it.
+/// What decides which code runs for a kernel, and who watches it.
 struct Identity {
   std::string name;
+  std::string structure;
   std::optional<std::string> native_folder = environment_variable("SUREFUSE_NATIVE_DIR");
   Observers observers = Observers::from_environment();
 
@@ -50,7 +53,7 @@ struct KernelStore::State {
 
   Job job_for(const ir::Kernel& kernel) {
     const std::lock_guard lock(mutex);
-    auto& [identity, slot] = *slots.try_emplace({kernel.name}).first;
+    auto& [identity, slot] = *slots.try_emplace({kernel.name, kernel.identity}).first;
     return {&kernel, &identity, &slot};
   }
 
@@ -92,6 +95,7 @@ struct KernelStore::State {
   std::shared_ptr<backend::Device> device;
   Caching caching;
   CodeMaker maker{*device};
+  lower::KernelMemo memo;
   Mutex mutex;  // for the map, and not what it holds
   std::map<Identity, Slot> slots;
 };
@@ -103,20 +107,28 @@ KernelStore::~KernelStore() = default;
 
 backend::Device& KernelStore::device() const { return *state_->device; }
 
+lower::KernelMemo& KernelStore::memo() const { return state_->memo; }
+
 KernelStore::Loaded KernelStore::load(std::span<const ir::Kernel* const> kernels) {
   const std::optional<std::string> kernel_folder = environment_variable("SUREFUSE_KERNEL_DIR");
-  std::map<std::string_view, Job> jobs;
+  std::map<const ir::Kernel*, Job> jobs;
   std::vector<Job> unfinished;
   for (const ir::Kernel* kernel : kernels) {
-    if (jobs.contains(kernel->name)) continue;
-    const Job& job = jobs[kernel->name] = state_->job_for(*kernel);
+    if (jobs.contains(kernel)) continue;
+    const Job& job = jobs[kernel] = state_->job_for(*kernel);
     const std::lock_guard lock(job.slot->mutex);
     if (!job.slot->kernel || job.slot->recorded_in != kernel_folder) unfinished.push_back(job);
   }
 
+  // The longest first, so that no core is left with one at the end.
+  std::ranges::stable_sort(unfinished, std::greater(),
+                           [](const Job& job) { return job.kernel->instructions.size(); });
   std::vector<State::Origin> origins(unfinished.size());
-  run_in_parallel(unfinished.size(),
-                  [&](std::size_t i) { origins[i] = state_->finish(unfinished[i], kernel_folder); });
+  CompileProgress progress(unfinished.size());
+  run_in_parallel(unfinished.size(), [&](std::size_t i) {
+    origins[i] = state_->finish(unfinished[i], kernel_folder);
+    progress.finish_one();
+  });
 
   Loaded loaded{.need_regions = state_->device->checks_regions()};
   for (const State::Origin origin : origins) {
@@ -124,7 +136,7 @@ KernelStore::Loaded KernelStore::load(std::span<const ir::Kernel* const> kernels
     loaded.from_cache += origin == State::Origin::Cache ? 1 : 0;
   }
   for (const ir::Kernel* kernel : kernels) {
-    const Job& job = jobs.at(kernel->name);
+    const Job& job = jobs.at(kernel);
     loaded.kernels.push_back(job.slot->kernel.get());
     loaded.need_regions |= job.identity->observers.any();
     loaded.may_overlap &= !job.identity->observers.any() && !job.slot->is_replaced;

@@ -1,4 +1,4 @@
-// The kernels that are loaded on one device, by name. This is where kernel IR becomes running code.
+// The kernels that are loaded on one device, by identity. This is where kernel IR becomes running code.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,7 @@
 
 #include "backend/backend.h"
 #include "lower/kernel.h"
+#include "lower/kernel_memo.h"
 
 namespace surefuse::runtime {
 
@@ -20,6 +21,7 @@ class KernelStore {
   ~KernelStore();
 
   backend::Device& device() const;
+  lower::KernelMemo& memo() const;
 
   struct Loaded {
     std::vector<const backend::Kernel*> kernels;  // they live as long as the store
@@ -29,7 +31,7 @@ class KernelStore {
     int from_cache = 0;                           // how many of those the disk cache had
   };
 
-  /// Emits, compiles and loads, in parallel, those whose names are new. It reads the variables that record,
+  /// Emits, compiles and loads, in parallel, those that are new. It reads the variables that record,
   /// replace and dump kernels.
   Loaded load(std::span<const ir::Kernel* const> kernels);
 

@@ -5,147 +5,153 @@
 #include <cstring>
 #include <map>
 #include <memory_resource>
+#include <set>
 
 #include "backend/parameters.h"
+#include "graph/binding.h"
 #include "runtime/arguments.h"
-#include "runtime/overlap.h"
 #include "support/error.h"
 #include "support/layout.h"
 
 namespace surefuse::runtime {
+namespace {
 
+using Kind = lower::Argument::Kind;
 using Role = backend::Region::Role;
 
-LaunchPlan::LaunchPlan(const graph::Program& program, const lower::LoweredProgram& lowered,
-                       const KernelStore::Loaded& loaded)
-    : program_(program),
-      gives_regions_(loaded.need_regions),
-      workspace_bytes_(lowered.workspace_bytes),
-      temporaries_(lowered.temporaries) {
-  for (std::size_t input = 0; input < program.inputs.size(); ++input) {
-    const graph::Node& node = program[program.inputs[input].value];
-    if (node.op == graph::Op::Scalar && !graph::is_float(node.dtype)) integer_scalars_.push_back(input);
+Slot slot_for(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+
+/// Without its address and its role.
+backend::Region describe_region(const graph::Program& program, const fuse::Call& call,
+                                const lower::LoweredProgram& lowered, const lower::Argument& argument) {
+  if (argument.kind == Kind::Temporary) {
+    const lower::Temporary& temporary = lowered.temporaries[argument.value];
+    return {.name = temporary.name,
+            .element_bytes = size_of(temporary.dtype),
+            .shape = temporary.shape,
+            .strides = contiguous_strides(temporary.shape)};
   }
-  for (std::size_t i = 0; i < loaded.kernels.size(); ++i) {
-    steps_.push_back(make_step(lowered.launches[i], loaded.kernels[i]));
-    // Only the kernels of one call overlap: what comes before it on the stream is the caller's.
-    steps_.back().starts_early = i > 0 && loaded.may_overlap && lowered.launches[i].kernel.starts_early;
-  }
-  if (gives_regions_) refine_roles();
+  const bool is_input = argument.kind == Kind::Input;
+  const graph::NamedValue& tensor = (is_input ? program.inputs : program.outputs)[argument.value];
+  return {.name = tensor.name,
+          .element_bytes = size_of(program[tensor.value].dtype),
+          .shape = graph::concrete_shape(program[tensor.value].shape, call.symbols),
+          .strides = (is_input ? call.inputs : call.outputs)[argument.value].strides};
 }
 
-LaunchPlan::Step LaunchPlan::make_step(const lower::Launch& launch, const backend::Kernel* kernel) const {
-  using Kind = lower::Argument::Kind;
-  invariant(launch.arguments.size() == launch.kernel.parameters.size(), "a launch gives every parameter");
-  Step step{kernel, launch.blocks, launch.bytes_moved};
+}  // namespace
+
+std::size_t slot_of(const graph::Program& program, fuse::Storage storage) {
+  if (storage.kind == fuse::Storage::Kind::Input) return storage.index;
+  const std::size_t outputs = storage.kind == fuse::Storage::Kind::Output ? 0 : program.outputs.size();
+  return program.inputs.size() + outputs + storage.index;
+}
+
+std::size_t slot_of(const graph::Program& program, const lower::Argument& argument) {
+  return slot_of(program, argument.storage());
+}
+
+Slot bind_slot(const graph::Program& program, std::size_t input, const Argument& argument) {
+  if (const auto* buffer = std::get_if<Buffer>(&argument)) return slot_for(buffer->data());
+  const graph::NamedValue& declared = program.inputs[input];
+  return scalar_value(argument, program[declared.value].dtype, declared.name).bits;
+}
+
+LaunchPlan::LaunchPlan(const graph::Program& program, const fuse::Call& call,
+                       const lower::LoweredProgram& lowered, const KernelStore::Loaded& loaded)
+    : program_(program), workspace_bytes_(lowered.workspace_bytes) {
+  for (const lower::Temporary& temporary : lowered.temporaries)
+    temporary_offsets_.push_back(temporary.byte_offset);
+  for (std::size_t i = 0; i < loaded.kernels.size(); ++i) {
+    const lower::Launch& launch = lowered.launches[i];
+    launches_.push_back(pack(launch, loaded.kernels[i]));
+    // Only the kernels of one gap overlap: what comes before it on the stream is the caller's.
+    const bool follows_ours = i > 0 && lowered.launches[i - 1].gap == launch.gap;
+    launches_.back().starts_early = follows_ours && loaded.may_overlap && launch.kernel->starts_early;
+  }
+  if (loaded.need_regions) add_regions(call, lowered);
+}
+
+LaunchPlan::PackedLaunch LaunchPlan::pack(const lower::Launch& launch, const backend::Kernel* kernel) const {
+  invariant(launch.arguments.size() == launch.kernel->parameters.size(), "a launch gives every parameter");
+  PackedLaunch packed{kernel, launch.blocks, launch.bytes_moved};
   for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
     const lower::Argument& argument = launch.arguments[i];
-    const ir::Parameter& parameter = launch.kernel.parameters[i];
+    const ir::Parameter& parameter = launch.kernel->parameters[i];
     const bool is_pointer = parameter.buffer != ir::kNone;
-    const std::size_t offset = backend::pack_parameter(step.parameters, argument.value,
-                                                       is_pointer ? sizeof(void*) : size_of(parameter.dtype));
+    const std::uint32_t bytes = is_pointer ? sizeof(void*) : size_of(parameter.dtype);
+    const std::uint32_t offset = backend::pack_parameter(packed.parameters, argument.value, bytes);
     if (argument.kind == Kind::Size) continue;
-
-    Patch patch{.index = static_cast<std::size_t>(argument.value), .offset = offset};
-    if (is_pointer) {
-      if (argument.kind == Kind::Output) patch.source = Patch::Source::Output;
-      if (argument.kind == Kind::Temporary) patch.source = Patch::Source::Temporary;
-      if (launch.kernel.buffers[parameter.buffer].written) patch.role = Role::InOut;
-    } else {
-      invariant(argument.kind == Kind::Input &&
-                    program_[program_.inputs[patch.index].value].dtype == parameter.dtype,
-                "a parameter passed by value is a size, or a scalar input at its own dtype");
-      patch.source = Patch::Source::Scalar;
-    }
-    step.patches.push_back(patch);
+    invariant(is_pointer || (argument.kind == Kind::Input &&
+                             program_[program_.inputs[argument.value].value].dtype == parameter.dtype),
+              "a parameter passed by value is a size, or a scalar input at its own dtype");
+    packed.patches.push_back({static_cast<std::uint32_t>(slot_of(program_, argument)), offset, bytes});
   }
-  return step;
+  return packed;
 }
 
-/// A tensor holds nothing before its first writer, and an output's only writer must write all of it.
-void LaunchPlan::refine_roles() {
-  std::map<std::pair<Patch::Source, std::size_t>, std::vector<Patch*>> writers;
-  for (Step& step : steps_) {
-    for (Patch& patch : step.patches) {
-      if (patch.role == Role::InOut) writers[{patch.source, patch.index}].push_back(&patch);
+void LaunchPlan::add_regions(const fuse::Call& call, const lower::LoweredProgram& lowered) {
+  std::map<fuse::Storage, std::vector<Role*>> writers;
+  for (std::size_t number = 0; number < launches_.size(); ++number) {
+    const lower::Launch& launch = lowered.launches[number];
+    auto& regions = launches_[number].regions;
+    regions.reserve(launch.arguments.size());
+    for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+      const int buffer = launch.kernel->parameters[i].buffer;
+      if (buffer == ir::kNone) continue;
+      const lower::Argument& argument = launch.arguments[i];
+      regions.emplace_back(describe_region(program_, call, lowered, argument), slot_of(program_, argument));
+      if (!launch.kernel->buffers[buffer].written) continue;
+      writers[argument.storage()].push_back(&(regions.back().first.role = Role::InOut));
     }
   }
-  for (const auto& [tensor, patches] : writers) {
-    invariant(tensor.first != Patch::Source::Input, "no kernel writes to an input");
-    const bool whole = tensor.first == Patch::Source::Output && patches.size() == 1;
-    patches[0]->role = whole ? Role::Output : Role::Scratch;
+
+  std::set<fuse::Storage> hold_inputs;
+  for (const fuse::Overlap& overlap : call.overlaps)
+    hold_inputs.insert({fuse::Storage::Kind::Output, overlap.output});
+  for (const fuse::Donation& donation : lowered.donations) hold_inputs.insert(donation.recipient);
+  // A tensor holds nothing before its first writer, and an output's only writer must write all of it.
+  for (const auto& [tensor, roles] : writers) {
+    invariant(tensor.kind != fuse::Storage::Kind::Input, "no kernel writes to an input");
+    const bool is_output = tensor.kind == fuse::Storage::Kind::Output;
+    if (is_output && roles.size() == 1 && !lowered.updated.contains(tensor.index)) {
+      *roles.front() = Role::Output;
+    } else if (!hold_inputs.contains(tensor)) {
+      *roles.front() = Role::Scratch;
+    }
   }
 }
 
 void LaunchPlan::run(const Bindings& bindings) const {
-  // A number that does not fit is refused before any kernel writes.
-  for (const std::size_t input : integer_scalars_) scalar(input, bindings);
-  for (const Step& step : steps_) launch(step, bindings);
+  std::array<std::byte, 4 * 1024> stack;
+  std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
+  std::pmr::vector<Slot> slots(&arena);
+  slots.reserve(bindings.inputs.size() + bindings.outputs.size() + temporary_offsets_.size());
+  for (const Argument& input : bindings.inputs) slots.push_back(bind_slot(program_, slots.size(), input));
+  for (const Buffer& output : bindings.outputs) slots.push_back(slot_for(output.data()));
+  for (const std::int64_t offset : temporary_offsets_) slots.push_back(slot_for(bindings.workspace) + offset);
+  for (std::size_t number = 0; number < launches_.size(); ++number) launch(number, slots, bindings.stream);
 }
 
-void LaunchPlan::launch(const Step& step, const Bindings& bindings) const {
+void LaunchPlan::launch(std::size_t number, std::span<const Slot> slots, backend::Stream stream) const {
+  const PackedLaunch& packed = launches_[number];
   std::array<std::byte, 8 * 1024> stack;
   std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
-  const std::size_t bytes = step.parameters.size();
+  const std::size_t bytes = packed.parameters.size();
   auto* parameters = static_cast<std::byte*>(arena.allocate(bytes + 1));
-  std::copy(step.parameters.begin(), step.parameters.end(), parameters);
+  std::copy(packed.parameters.begin(), packed.parameters.end(), parameters);
+  for (const Patch& patch : packed.patches)
+    std::memcpy(parameters + patch.offset, &slots[patch.slot], patch.bytes);
 
   std::vector<backend::Region> regions;
-  for (const Patch& patch : step.patches) {
-    if (patch.source == Patch::Source::Scalar) {
-      const graph::Literal value = scalar(patch.index, bindings);
-      std::memcpy(parameters + patch.offset, &value.bits, size_of(value.dtype));
-    } else {
-      const void* pointer = address(patch, bindings);
-      std::memcpy(parameters + patch.offset, &pointer, sizeof(pointer));
-      if (gives_regions_) regions.push_back(region(patch, bindings));
-    }
-  }
-  step.kernel->launch({.blocks = step.blocks,
-                       .bytes_moved = step.bytes_moved,
-                       .parameters = {parameters, bytes},
-                       .regions = regions,
-                       .stream = bindings.stream,
-                       .starts_early = step.starts_early});
-}
-
-graph::Literal LaunchPlan::scalar(std::size_t input, const Bindings& bindings) const {
-  const graph::NamedValue& declared = program_.inputs[input];
-  return scalar_value(bindings.inputs[input], program_[declared.value].dtype, declared.name);
-}
-
-const Buffer& LaunchPlan::buffer(const Patch& patch, const Bindings& bindings) {
-  if (patch.source == Patch::Source::Output) return bindings.outputs[patch.index];
-  return std::get<Buffer>(bindings.inputs[patch.index]);
-}
-
-void* LaunchPlan::address(const Patch& patch, const Bindings& bindings) const {
-  if (patch.source == Patch::Source::Temporary)
-    return bindings.workspace + temporaries_[patch.index].byte_offset;
-  return const_cast<void*>(buffer(patch, bindings).data());
-}
-
-backend::Region LaunchPlan::region(const Patch& patch, const Bindings& bindings) const {
-  void* data = address(patch, bindings);
-  if (patch.source == Patch::Source::Temporary) {
-    const lower::Temporary& temporary = temporaries_[patch.index];
-    return {temporary.name,           patch.role,      data,
-            size_of(temporary.dtype), temporary.shape, contiguous_strides(temporary.shape)};
-  }
-  const Buffer& tensor = buffer(patch, bindings);
-  const auto& declared = patch.source == Patch::Source::Output ? program_.outputs : program_.inputs;
-  const auto shares_memory = [&](const Argument& input) {
-    return std::holds_alternative<Buffer>(input) && may_overlap(std::get<Buffer>(input), tensor);
-  };
-  // The part of an output that this launch leaves alone may hold an input that a later one reads.
-  const bool holds_values = patch.role == Role::Scratch &&
-                            std::any_of(bindings.inputs.begin(), bindings.inputs.end(), shares_memory);
-  return {declared[patch.index].name,
-          holds_values ? Role::InOut : patch.role,
-          data,
-          size_of(tensor.dtype()),
-          {tensor.shape().begin(), tensor.shape().end()},
-          {tensor.strides().begin(), tensor.strides().end()}};
+  for (const auto& [region, slot] : packed.regions)
+    regions.emplace_back(region).data = reinterpret_cast<void*>(slots[slot]);
+  packed.kernel->launch({.blocks = packed.blocks,
+                         .bytes_moved = packed.bytes_moved,
+                         .parameters = {parameters, bytes},
+                         .regions = regions,
+                         .stream = stream,
+                         .starts_early = packed.starts_early});
 }
 
 }  // namespace surefuse::runtime

@@ -23,50 +23,57 @@ struct Bindings {
   backend::Stream stream = nullptr;
 };
 
+/// A tensor's address, or a scalar's bits. A call has one for each input, then for each output, and then for
+/// each temporary.
+using Slot = std::uint64_t;
+
+std::size_t slot_of(const graph::Program& program, fuse::Storage storage);
+/// For any argument but a size.
+std::size_t slot_of(const graph::Program& program, const lower::Argument& argument);
+/// Throws an `Error` if a number does not fit its input.
+Slot bind_slot(const graph::Program& program, std::size_t input, const Argument& argument);
+
 class LaunchPlan {
  public:
   /// There is one kernel for each launch. The program and the kernels must outlive the plan.
-  LaunchPlan(const graph::Program& program, const lower::LoweredProgram& lowered,
+  LaunchPlan(const graph::Program& program, const fuse::Call& call, const lower::LoweredProgram& lowered,
              const KernelStore::Loaded& loaded);
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
-  /// For arguments with the signature that the plan was made for. Only regions are allocated.
+  /// All launches, for arguments with the signature that the plan was made for.
   void run(const Bindings& bindings) const;
+
+  /// One of them. Only the slots that it uses need be set.
+  void launch(std::size_t number, std::span<const Slot> slots, backend::Stream stream) const;
+  const backend::Kernel& kernel(std::size_t launch) const { return *launches_[launch].kernel; }
 
  private:
   /// A parameter that changes from call to call.
   struct Patch {
-    enum class Source : std::uint8_t { Input, Scalar, Output, Temporary };
-    Source source = Source::Input;
-    backend::Region::Role role = backend::Region::Role::Input;
-    std::size_t index = 0;  // of the input, the output or the temporary
-    std::size_t offset = 0;
+    std::uint32_t slot = 0;
+    std::uint32_t offset = 0;
+    std::uint32_t bytes = 0;
   };
 
-  struct Step {
+  struct PackedLaunch {
     const backend::Kernel* kernel = nullptr;
     std::int64_t blocks = 1;
     std::int64_t bytes_moved = 0;
     std::vector<std::byte> parameters;
     std::vector<Patch> patches;
     bool starts_early = false;
+    /// Only if the kernels need them: what lies behind each pointer, and its slot.
+    std::vector<std::pair<backend::Region, std::size_t>> regions;
   };
 
-  Step make_step(const lower::Launch& launch, const backend::Kernel* kernel) const;
-  void refine_roles();
-  void launch(const Step& step, const Bindings& bindings) const;
-  graph::Literal scalar(std::size_t input, const Bindings& bindings) const;
-  static const Buffer& buffer(const Patch& patch, const Bindings& bindings);
-  void* address(const Patch& patch, const Bindings& bindings) const;
-  backend::Region region(const Patch& patch, const Bindings& bindings) const;
+  PackedLaunch pack(const lower::Launch& launch, const backend::Kernel* kernel) const;
+  void add_regions(const fuse::Call& call, const lower::LoweredProgram& lowered);
 
   const graph::Program& program_;
-  bool gives_regions_;
   std::size_t workspace_bytes_;
-  std::vector<lower::Temporary> temporaries_;
-  std::vector<std::size_t> integer_scalars_;
-  std::vector<Step> steps_;
+  std::vector<std::int64_t> temporary_offsets_;
+  std::vector<PackedLaunch> launches_;
 };
 
 }  // namespace surefuse::runtime

@@ -79,6 +79,37 @@ ByteRange byte_range(const Buffer& buffer) {
   return {address + checked_mul(reach.begin, size), address + checked_mul(reach.end, size)};
 }
 
+std::pmr::vector<Meeting> find_meetings(List<Argument> inputs, List<Buffer> outputs,
+                                        std::pmr::memory_resource& memory) {
+  struct Placed {
+    ByteRange range;
+    std::int64_t number;
+  };
+  const auto first_output = static_cast<std::int64_t>(inputs.size());
+  std::pmr::vector<Placed> placed(&memory);
+  placed.reserve(inputs.size() + outputs.size());
+  for (std::int64_t i = 0; i < first_output; ++i) {
+    if (const auto* buffer = std::get_if<Buffer>(&inputs[i])) placed.push_back({byte_range(*buffer), i});
+  }
+  for (std::int64_t i = 0; i < outputs.size(); ++i)
+    placed.push_back({byte_range(outputs[i]), first_output + i});
+  std::sort(placed.begin(), placed.end(), [](const Placed& a, const Placed& b) {
+    return a.range.begin != b.range.begin ? a.range.begin < b.range.begin : a.number < b.number;
+  });
+
+  std::pmr::vector<Meeting> meetings(&memory);
+  for (auto low = placed.begin(); low != placed.end(); ++low) {
+    for (auto high = low + 1; high != placed.end() && high->range.begin < low->range.end; ++high) {
+      if (std::max(low->number, high->number) < first_output) continue;
+      meetings.push_back(
+          {low->number, high->number, static_cast<std::int64_t>(high->range.begin - low->range.begin)});
+    }
+  }
+  // By number, or the same updates in place at other addresses would be another signature.
+  std::sort(meetings.begin(), meetings.end());
+  return meetings;
+}
+
 bool may_overlap(const Buffer& a, const Buffer& b) {
   const ByteRange range_a = byte_range(a);
   const ByteRange range_b = byte_range(b);

@@ -1,7 +1,5 @@
 #include "runtime/signature.h"
 
-#include <algorithm>
-
 #include "runtime/overlap.h"
 
 namespace surefuse::runtime {
@@ -38,7 +36,7 @@ Signature::Signature(List<Argument> inputs, List<Buffer> outputs, List<SymbolVal
     words_.push_back(symbol.name.size());
     for (const char letter : symbol.name) words_.push_back(letter);
   }
-  add_intersections(inputs, outputs);
+  if (outputs.size() > 0) add_intersections(inputs, outputs);
 }
 
 void Signature::add(const Buffer& buffer) {
@@ -51,32 +49,8 @@ void Signature::add(const Buffer& buffer) {
 
 /// Where an output's range of addresses meets another, their distance settles whether they overlap.
 void Signature::add_intersections(List<Argument> inputs, List<Buffer> outputs) {
-  struct Placed {
-    ByteRange range;
-    std::size_t argument;  // the inputs, then the outputs
-  };
-  std::pmr::vector<Placed> placed(&arena_);
-  placed.reserve(inputs.size() + outputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (const auto* buffer = std::get_if<Buffer>(&inputs[i])) placed.push_back({byte_range(*buffer), i});
-  }
-  for (std::size_t i = 0; i < outputs.size(); ++i)
-    placed.push_back({byte_range(outputs[i]), inputs.size() + i});
-  std::sort(placed.begin(), placed.end(), [](const Placed& a, const Placed& b) {
-    return a.range.begin != b.range.begin ? a.range.begin < b.range.begin : a.argument < b.argument;
-  });
-
-  std::pmr::vector<std::array<std::int64_t, 3>> meetings(&arena_);
-  for (auto low = placed.begin(); low != placed.end(); ++low) {
-    for (auto high = low + 1; high != placed.end() && high->range.begin < low->range.end; ++high) {
-      if (std::max(low->argument, high->argument) < inputs.size()) continue;
-      meetings.push_back({static_cast<std::int64_t>(low->argument), static_cast<std::int64_t>(high->argument),
-                          static_cast<std::int64_t>(high->range.begin - low->range.begin)});
-    }
-  }
-  // By argument, or the same updates in place at other addresses would be another signature.
-  std::sort(meetings.begin(), meetings.end());
-  for (const auto& meeting : meetings) words_.insert(words_.end(), meeting.begin(), meeting.end());
+  for (const Meeting& meeting : find_meetings(inputs, outputs, arena_))
+    words_.insert(words_.end(), {meeting.low, meeting.high, meeting.distance});
 }
 
 }  // namespace surefuse::runtime

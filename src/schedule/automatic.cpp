@@ -90,8 +90,8 @@ void load_in_batches(Schedule& schedule, Nest nest, AxisId loop, std::int64_t ba
   for (const NodeId load : group.nodes_of(fuse::Node::Kind::Load)) {
     Placement& placement = schedule.placements[load];
     const std::int64_t more = elements * size_of(group[load].dtype);
-    if (placement.is_stage || (group[load].axes & schedule.tree[loop].roots) == 0 ||
-        bytes + more > kMostBatchBytes)
+    if (placement.is_stage || group.arguments[group[load].number].aliased ||
+        (group[load].axes & schedule.tree[loop].roots) == 0 || bytes + more > kMostBatchBytes)
       continue;
     const bool follows_vector =
         nest.back().parallel != Parallel::Vectorize || fuse::unit_stride_axis(group[load]) >= 0;

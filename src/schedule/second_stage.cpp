@@ -28,6 +28,8 @@ class StageSplitter {
 
     second_.symbols = first_.symbols;
     second_.arguments = first_.arguments;
+    second_.checks = first_.checks;
+    second_.gap = first_.gap;
     second_.cut_reason = "it adds up the partial results of the blocks of the kernel before";
     const NodeId original_count = std::ssize(first_.nodes);
     std::vector<NodeId> copies(original_count, -1);

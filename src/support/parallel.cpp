@@ -2,7 +2,6 @@
 
 #include <sched.h>
 
-#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <system_error>
@@ -18,6 +17,15 @@ std::size_t usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores)
                                                           : std::thread::hardware_concurrency();
+}
+
+/// Threads beside their callers', over all calls that are in progress.
+std::atomic<std::size_t> helpers = 0;
+
+bool reserve_helper(std::size_t cores) {
+  if (helpers++ + 1 < cores) return true;
+  --helpers;
+  return false;
 }
 
 }  // namespace
@@ -37,13 +45,16 @@ void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& 
     }
   };
 
-  const std::size_t workers = count < 2 ? count : std::min(count, usable_cores());
+  const std::size_t cores = count < 2 ? count : usable_cores();
   std::vector<std::thread> threads;
-  threads.reserve(workers);
-  for (std::size_t started = 1; started < workers; ++started) {
+  while (threads.size() + 1 < count && reserve_helper(cores)) {
     try {
-      threads.emplace_back(work);
+      threads.emplace_back([&] {
+        work();
+        --helpers;
+      });
     } catch (const std::system_error&) {
+      --helpers;
       break;  // the threads that exist do all the jobs
     }
   }

@@ -6,7 +6,7 @@
 
 namespace surefuse {
 
-/// Calls `job(i)` for each `i` below `count`, on as many threads as this process has cores. If some throw,
+/// Calls `job(i)` for each `i` below `count`, on the cores that other calls have left. If some throw,
 /// the exception of the least `i` is passed on, so the error does not depend on timing. Each job has a
 /// `ForkGuard`.
 void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& job);

@@ -30,6 +30,8 @@ class Parser {
   }
 
  private:
+  enum class Declared : std::uint8_t { Input, Scalar, StepResult };
+
   void skip_empty_lines() {
     while (lexer_.peek().kind == Token::Kind::LineEnd) lexer_.take();
   }
@@ -54,18 +56,21 @@ class Parser {
   void read_statement() {
     if (at_assignment()) return read_assignment();
     const Token keyword = lexer_.expect(Token::Kind::Name, "a statement");
-    if (keyword.is("input") || keyword.is("scalar")) return read_input(keyword.is("scalar"));
+    if (keyword.is("input")) return read_input(Declared::Input);
+    if (keyword.is("scalar")) return read_input(Declared::Scalar);
     if (keyword.is("symbol"))
       return read_names([&](const Token& name) { expressions_.declare_symbol(name); });
     if (keyword.is("output")) return read_names([&](const Token& name) { add_output(name); });
     if (keyword.is("require")) return read_requirement(keyword);
+    if (keyword.is("opaque")) return read_step(keyword);
     if (keyword.is("version")) lexer_.fail_at(keyword, "'version' must be the first statement");
     if (keyword.is("schedule")) {
       has_schedule_ = true;
       skip_empty_lines();
       return read_schedule_block(lexer_, scope_, expressions_, builder_);
     }
-    const std::vector<std::string> keywords{"input", "scalar", "symbol", "output", "require", "schedule"};
+    const std::vector<std::string> keywords{"input",   "scalar", "symbol",  "output",
+                                            "require", "opaque", "schedule"};
     lexer_.fail_at(keyword,
                    formatted("expected 'NAME = ...' or one of {}, but found '{}'{}", join(keywords, ", "),
                              keyword.text, suggestion(keyword.text, keywords)));
@@ -86,18 +91,42 @@ class Parser {
                                     suggestion(token.text, names)));
   }
 
-  void read_input(bool by_value) {
+  void read_input(Declared kind) {
+    const bool by_value = kind == Declared::Scalar;
     const Token name = lexer_.expect(Token::Kind::Name, "a name");
     scope_.check_unused(name);
     lexer_.expect(":");
     const DType dtype = read_dtype();
     if (by_value && lexer_.peek().is("["))
       lexer_.fail_at(lexer_.peek(), "a scalar has no shape; use 'input'");
+    const graph::Builder::Checkpoint before = builder_.checkpoint();
     const graph::Shape shape = by_value ? graph::Shape() : expressions_.read_declared_shape();
+    if (kind == Declared::StepResult && builder_.checkpoint().nodes != before.nodes)
+      lexer_.fail_at(name, "the shape of a step's result cannot compute a tensor");
     const graph::ValueId value = lexer_.at(name, [&] {
+      if (kind == Declared::StepResult) return builder_.step_result(name.text, dtype, shape);
       return by_value ? builder_.scalar(name.text, dtype) : builder_.input(name.text, dtype, shape);
     });
     scope_.define(name, Argument::Tensor{{&builder_, value}, by_value});
+  }
+
+  /// `opaque "name" reads a, b writes c gives d: f32[M], e: f32[N]`, where each clause may be missing.
+  void read_step(const Token& keyword) {
+    const std::string name{lexer_.expect(Token::Kind::String, "a name in double quotes").unquoted()};
+    const auto read_operands = [&](std::string_view clause) {
+      std::vector<graph::ValueId> values;
+      for (bool more = lexer_.take_if(clause); more; more = lexer_.take_if(",")) {
+        const Token start = lexer_.peek();
+        const Argument value = expressions_.read();
+        values.push_back(lexer_.at(start, [&] { return graph::to_tensor(builder_, value).id; }));
+      }
+      return values;
+    };
+    std::vector<graph::ValueId> operands = read_operands("reads");
+    std::vector<graph::ValueId> overwritten = read_operands("writes");
+    lexer_.at(keyword, [&] { builder_.step(name, std::move(operands), std::move(overwritten)); });
+    for (bool more = lexer_.take_if("gives"); more; more = lexer_.take_if(","))
+      read_input(Declared::StepResult);
   }
 
   void read_assignment() {

@@ -75,8 +75,8 @@ class Printer {
                          spell(program_, requirement.right), requirement.reason);
     }
     text_ += '\n';
-    for (ValueId value = 0; value < program_.nodes.size();) {
-      value = print_statement(value);
+    for (ValueId value = 0; value < program_.nodes.size() || is_step_next(value);) {
+      value = is_step_next(value) ? print_step(program_.steps[next_step_++]) : print_statement(value);
       print_aliases(value);
     }
     text_ += formatted("\noutput {}\n",
@@ -90,6 +90,10 @@ class Printer {
  private:
   bool is_named_next(ValueId value) const {
     return next_name_ < program_.names.size() && program_.names[next_name_].value == value;
+  }
+
+  bool is_step_next(ValueId value) const {
+    return next_step_ < program_.steps.size() && program_.steps[next_step_].position == value;
   }
 
   const std::string& claim_name(ValueId value) {
@@ -109,6 +113,7 @@ class Printer {
   bool fits_inline(ValueId value) const {
     if (program_[value].op != Op::Constant || is_named_next(value) || value + 1 == program_.nodes.size())
       return false;
+    if (is_step_next(value + 1)) return false;
     const std::vector<ValueId>& operands = program_[value + 1].operands;
     return std::find(operands.begin(), operands.end(), value) != operands.end();
   }
@@ -136,6 +141,21 @@ class Printer {
     return value + 1;
   }
 
+  ValueId print_step(const graph::OpaqueStep& step) {
+    const auto print_clause = [&](std::string_view word, const std::vector<ValueId>& values, auto spell) {
+      if (!values.empty()) text_ += formatted(" {} {}", word, join(values, ", ", spell));
+    };
+    const auto spelling = [&](ValueId value) { return spellings_[value]; };
+    text_ += formatted("opaque \"{}\"", step.name);
+    print_clause("reads", step.operands, spelling);
+    print_clause("writes", step.overwritten, spelling);
+    print_clause("gives", step.results, [&](ValueId value) {
+      return formatted("{}: {}", claim_name(value), spell_type(program_, value));
+    });
+    text_ += '\n';
+    return step.position + std::ssize(step.results);
+  }
+
   std::string spell_operands(const Node& node, std::size_t first = 0) const {
     return join(std::span(node.operands).subspan(first), ", ",
                 [&](ValueId operand) { return spellings_[operand]; });
@@ -146,6 +166,12 @@ class Printer {
     if (node.op == Op::Extent) return formatted("i64({})", spell(program_, node.sizes[0]));
     if (node.op == Op::Iota) return formatted("iota({})", spell(program_, node.shape[0]));
     if (is_elementwise(node.op)) return spell_elementwise(node);
+    if (node.op == Op::Scatter) {
+      return formatted("scatter_nd({}, [{}], {}, {})", spellings_[node.operands[0]],
+                       spell_operands(node, graph::kScatterIndices),
+                       spellings_[node.operands[graph::kScatterSource]],
+                       spellings_[node.operands[graph::kScatterMask]]);
+    }
     return is_view(node.op) ? spell_view(node) : spell_reduction(node);
   }
 
@@ -208,6 +234,7 @@ class Printer {
   const graph::Program& program_;
   std::vector<std::string> spellings_;  // how each node is referred to
   std::size_t next_name_ = 0;
+  std::size_t next_step_ = 0;
   std::string text_;
 };
 

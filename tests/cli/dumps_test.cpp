@@ -86,7 +86,7 @@ SUREFUSE_ON_EACH_DEVICE(Dumping);
 TEST_P(Dumping, HoldsEachBuffersElementsWhateverItsStrides) {
   const ProgramRun run =
       dump("new/d", {.input_layouts = {{"x", {{-1, 7}, 1}}}, .output_layouts = {{"y", {{9, 2}}}}});
-  EXPECT_EQ(read_file(path("new/d/launch-000-" + run.lowered.launches[0].kernel.name +
+  EXPECT_EQ(read_file(path("new/d/launch-000-" + run.lowered.launches[0].kernel->name +
                            "-arg000-buffer-3x4-fmt8.bin")),
             run.inputs[0].characters());
   EXPECT_EQ(read_file(file_of("new/d", "y")), run.outputs[0].characters());

@@ -64,8 +64,8 @@ TEST(SmallClusters, LeaveTheNamesOfOtherKernelsAlone) {
   target.partitioned = true;
   target.max_cluster = 2;
   EXPECT_EQ(
-      lower::lower_program(program, runtime::default_call(program, {}), target, {}).launches[0].kernel.name,
-      lowered(program, {}).launches[0].kernel.name);
+      lower::lower_program(program, runtime::default_call(program, {}), target, {}).launches[0].kernel->name,
+      lowered(program, {}).launches[0].kernel->name);
 }
 
 TEST(UnknownGpu, EveryWorkloadFitsTheLeastSharedMemory) {

@@ -41,7 +41,7 @@ inline lower::LoweredProgram lowered(const std::string& text, const Dims& dims =
 
 inline bool uses(const lower::LoweredProgram& program, ir::Opcode opcode) {
   return std::any_of(program.launches.begin(), program.launches.end(), [&](const lower::Launch& launch) {
-    const std::vector<ir::Instruction>& all = launch.kernel.instructions;
+    const std::vector<ir::Instruction>& all = launch.kernel->instructions;
     return std::any_of(all.begin(), all.end(),
                        [&](const ir::Instruction& each) { return each.opcode == opcode; });
   });

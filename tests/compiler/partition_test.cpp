@@ -70,7 +70,7 @@ TEST(Partition, IntermediatesReuseMemory) {
 
 std::size_t instructions_in(const lower::LoweredProgram& program) {
   std::size_t count = 0;
-  for (const lower::Launch& launch : program.launches) count += launch.kernel.instructions.size();
+  for (const lower::Launch& launch : program.launches) count += launch.kernel->instructions.size();
   return count;
 }
 
@@ -96,7 +96,7 @@ std::size_t softmax_kernels(const char* varied, Dims dims) {
   for (std::int64_t extent = 1; extent <= 5000; ++extent) {
     if (!runs_in_full() && extent > 140 && extent % 7 != 0 && extent % 256 != 0) continue;
     dims[varied] = extent;
-    for (const lower::Launch& launch : lowered(program, dims).launches) names.insert(launch.kernel.name);
+    for (const lower::Launch& launch : lowered(program, dims).launches) names.insert(launch.kernel->name);
   }
   std::printf("every %s up to 5,000 takes %zu kernels\n", varied, names.size());
   return names.size();

@@ -169,7 +169,7 @@ TEST(CpuStores, LargeOutputsBypassTheCacheAndVerify) {
   const RunSetup setup{.dims = {{"M", 1025}, {"N", 4100}}};
   runtime::Executable executable(text::parse(text), backend::open_device("cpu"), {});
   const ProgramRun run = run_program(executable, setup);
-  EXPECT_THAT(run.lowered.launches[0].kernel.instructions,
+  EXPECT_THAT(run.lowered.launches[0].kernel->instructions,
               ::testing::Contains(::testing::Field(&ir::Instruction::streams, true)));
   EXPECT_TRUE(matches_reference(executable, run));
 }

@@ -80,7 +80,7 @@ std::vector<backend::Compiled> compile(const std::string& source, const Dims& di
   std::vector<backend::Compiled> kernels;
   for (const lower::Launch& launch :
        lower::lower_program(program, runtime::default_call(program, binder.solve()), target, {}).launches) {
-    kernels.push_back(compiler->compile(launch.kernel.name, emit::source(launch.kernel, target), format));
+    kernels.push_back(compiler->compile(launch.kernel->name, emit::source(*launch.kernel, target), format));
   }
   return kernels;
 }

@@ -26,8 +26,15 @@ def test_fuses_between_matrix_products(randn):
         assert_as_eager(
             block, (randn(2, 3, 8, grad=True), randn(8, 8, grad=True), randn(8, grad=True)), tolerance=1e-4
         )
-    forward = [[name.split(".")[1] for name in region.operators] for region in report().regions[:3]]
-    assert forward == [["native_layer_norm"], ["add", "gelu"], ["add", "_softmax"]]
+    forward, _ = report().regions
+    assert [name.split(".")[1] for name in forward.operators] == [
+        "native_layer_norm",
+        "add",
+        "gelu",
+        "add",
+        "_softmax",
+    ]
+    assert forward.launches == 3
 
 
 def test_a_cheap_value_is_computed_again_rather_than_stored(randn):
@@ -36,7 +43,7 @@ def test_a_cheap_value_is_computed_again_rather_than_stored(randn):
 
     with new_report() as report:
         assert_as_eager(gated, (randn(4, 8), randn(8, 8)))
-    assert [region.operators for region in report().regions] == [("aten.silu.default", "aten.mul.Tensor")]
+    assert [region.launches for region in report().regions] == [1]
 
 
 @pytest.mark.parametrize("prepare", [lambda x: x, torch.Tensor.float], ids=["bf16", "widened"])
@@ -100,8 +107,7 @@ def test_a_scalar_tensor_is_rounded_where_eager_rounds_it():
     def function(x, scalar):
         return x + scalar, x * scalar, x / scalar, x == scalar
 
-    # Default math may multiply by the reciprocal, which does not give the quotient's every bit.
-    assert_as_eager(function, (torch.randn(99).bfloat16(), torch.tensor(0.3)), tolerance=0, math="portable")
+    assert_as_eager(function, (torch.randn(99).bfloat16(), torch.tensor(0.3)), tolerance=0)
 
 
 def test_a_size_that_depends_on_data(randn):

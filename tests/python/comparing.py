@@ -19,13 +19,8 @@ def fuse(function, dynamic=None, **options):
 @contextlib.contextmanager
 def new_report():
     """Gives a function that reports what was compiled since the block began."""
-    before = surefuse.report()
-
-    def since():
-        now = surefuse.report()
-        return surefuse.Report(now.regions[len(before.regions) :], now.fallbacks[len(before.fallbacks) :])
-
-    yield since
+    surefuse.report(clear=True)
+    yield surefuse.report
 
 
 def twin(value):

@@ -163,7 +163,7 @@ def run_fused(samples):
 def run_in_one_graph(samples):
     compiled = aot_function(
         lambda tensors: [sample(some) for sample, some in zip(samples, tensors, strict=True)],
-        functools.partial(backend._compile_aten_graph, numerics=Numerics(), strict=False),
+        functools.partial(backend._compile_aten_graph, options=backend.Options(Numerics(), strict=False)),
         partition_fn=autograd.split_forward_from_backward,
         decompositions=autograd.decompositions(),
         keep_inference_input_mutations=True,

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import surefuse
 from comparing import assert_as_eager, fuse, new_report
-from surefuse._torch import partition
+from surefuse._torch import regions
 
 
 def rows(device, *counts, grad=False):
@@ -75,16 +75,33 @@ def after_mistraced(x, count, scale):
     return y.sum(0), y.exp().T
 
 
-def test_a_later_call_that_cannot_be_built_runs_in_pytorch(device):
+def test_a_result_of_another_dtype_than_its_trace_is_converted(device):
     calls = [(x, torch.zeros(3, device=device), torch.tensor(0.1)) for (x,) in rows(device, 3, 6, 6, 2)]
     compiled = fuse(after_mistraced, dynamic=True, strict=False)
-    with new_report() as report, pytest.warns(UserWarning, match="to PyTorch") as caught:
+    with pytest.warns(UserWarning, match="mistraced.default gave torch.float64"):
         for x, count, scale in calls:
             got, expected = compiled(x, count, scale), after_mistraced(x, count.clone(), scale)
-            torch.testing.assert_close([each.float() for each in got], [each.float() for each in expected])
+            torch.testing.assert_close(got, tuple(each.float() for each in expected))
             assert count.tolist() == [1, 1, 1]
+
+
+def test_a_later_call_that_cannot_be_built_runs_in_pytorch(device, monkeypatch):
+    def function(x, count, scale):
+        count.add_(1)
+        y = (x * scale).exp() @ x.T
+        return y.sum(0), (y * len(x)).T
+
+    compiled = fuse(function, dynamic=True, strict=False)
+    with new_report() as report, pytest.warns(UserWarning, match="to PyTorch") as caught:
+        for (x,) in rows(device, 3, 6, 6, 2, 3):
+            count, scale = torch.zeros(3, device=device), torch.tensor(0.1)
+            torch.testing.assert_close(compiled(x, count, scale), function(x, count.clone(), scale))
+            assert count.tolist() == [1, 1, 1]
+            monkeypatch.setattr(surefuse._native, "plan_graph", refuse)
     assert sum("Surefuse" in str(each.message) for each in caught) == 1
-    assert any(each.operator == "aten.exp.default" and "f64" in each.reason for each in report().fallbacks)
+    assert any(
+        each.operator == "aten.exp.default" and each.reason == "no compiler" for each in report().fallbacks
+    )
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -104,7 +121,7 @@ def test_a_region_that_does_not_compile(strict, monkeypatch):
 
 
 def test_a_graph_that_cannot_be_partitioned_runs_in_pytorch(monkeypatch):
-    monkeypatch.setattr(partition, "schedule", refuse)
+    monkeypatch.setattr(regions, "cut", refuse)
     with new_report() as report, pytest.warns(UserWarning, match="whole graph"):
         assert_as_eager(lambda x: x.sin() * 2, *rows("cpu", 3, grad=True), strict=False)
     assert {"aten.sin.default", "aten.cos.default"} <= {each.operator for each in report().fallbacks}
@@ -120,5 +137,5 @@ def test_a_bad_index_is_no_reason_to_run_again():
     assert not report().fallbacks
 
 
-def refuse(*arguments):
+def refuse(*arguments, **keywords):
     raise surefuse.Error("no compiler")

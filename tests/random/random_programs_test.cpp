@@ -124,10 +124,10 @@ TEST(RandomLowering, OneNameIsOneKernelAtEverySize) {
           if (!is_valid(resized)) continue;
           for (const lower::Launch& launch :
                lowered(resized, target, {each.statements.size() % 2 == 0}).launches) {
-            const std::string source = emit::source(launch.kernel, target);
-            if (sources.try_emplace(launch.kernel.name, source).first->second != source)
+            const std::string source = emit::source(*launch.kernel, target);
+            if (sources.try_emplace(launch.kernel->name, source).first->second != source)
               return ::testing::AssertionFailure()
-                     << launch.kernel.name << " differs at " << symbol << "=" << other;
+                     << launch.kernel->name << " differs at " << symbol << "=" << other;
           }
         }
       }

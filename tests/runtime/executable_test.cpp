@@ -113,7 +113,7 @@ TEST_P(Running, RecordsEachKernelAndProgram) {
   const ScopedVariable kernels("SUREFUSE_KERNEL_DIR", folder / "new/kernels");
   const ScopedVariable programs("SUREFUSE_PROGRAM_DIR", folder / "new/programs");
   Executable executable(text::parse(kAffine, "../my affine.fuse"), shared_device(), {});
-  const std::string name = test::run_program(executable, shape(2, 2)).lowered.launches[0].kernel.name;
+  const std::string name = test::run_program(executable, shape(2, 2)).lowered.launches[0].kernel->name;
 
   EXPECT_THAT(read_file(folder / ("new/kernels/" + name + (on_gpu_target() ? ".cu" : ".cpp"))),
               HasSubstr(name));

@@ -13,8 +13,8 @@ _WRAPPERS = {_TOKEN_OPERATOR: 1, "auto_functionalized": 0, "auto_functionalized_
 
 def has_effect(node: fx.Node) -> bool:
     """Mutations, waits, prints, assertions and collectives, also in the body of a `cond`."""
-    if node.op != "call_function":
-        return False
+    if node.op != "call_function" or "has_effect" in node.meta:
+        return bool(node.meta.get("has_effect"))
     target = wrapped_operator(node)
     if takes_token(node) or getattr(target, "namespace", None) in _COLLECTIVES:
         return True
@@ -25,13 +25,23 @@ def has_effect(node: fx.Node) -> bool:
 
 def takes_token(node: fx.Node) -> bool:
     """AOTAutograd orders such nodes by an empty tensor, which is their first operand and first result."""
-    return _higher_order_name(node) == _TOKEN_OPERATOR
+    return higher_order_name(node) == _TOKEN_OPERATOR
 
 
 def wrapped_operator(node: fx.Node) -> Any:
     """The operator that the user called, which AOTAutograd may have wrapped to make it look pure."""
-    position = _WRAPPERS.get(_higher_order_name(node))
-    return node.target if position is None else node.args[position]
+    position = _WRAPPERS.get(higher_order_name(node))
+    return node.meta.get("operator", node.target) if position is None else node.args[position]
+
+
+def name_of(node: fx.Node) -> str:
+    """That of the operator which gives it, such as `aten.mm.default`."""
+    while node.target is operator.getitem:
+        node = node.args[0]
+    target = wrapped_operator(node)
+    if isinstance(target, torch._ops.OpOverload):
+        return str(target)
+    return f"{getattr(target, 'namespace', 'python')}.{getattr(target, '__name__', target)}"
 
 
 def is_random(node: fx.Node) -> bool:
@@ -49,7 +59,7 @@ def inline_control_dependencies(graph: fx.Graph) -> None:
 
     We keep the order of effects anyway.
     """
-    for node in [each for each in graph.nodes if _higher_order_name(each) == "control_deps"]:
+    for node in [each for each in graph.nodes if higher_order_name(each) == "control_deps"]:
         (body,) = _bodies(node)
         operands = dict(zip(body.graph.find_nodes(op="placeholder"), node.args[2:], strict=True))
         with graph.inserting_before(node):
@@ -68,12 +78,12 @@ def _replace(node: fx.Node, value: Any) -> None:
     node.graph.erase_node(node)
 
 
-def _higher_order_name(node: fx.Node) -> str:
+def higher_order_name(node: fx.Node) -> str:
     return str(node.target.name()) if isinstance(node.target, torch._ops.HigherOrderOperator) else ""
 
 
 def _bodies(node: fx.Node) -> list[fx.GraphModule]:
-    if not _higher_order_name(node):
+    if not higher_order_name(node):
         return []
     names = (each.target for each in node.all_input_nodes if each.op == "get_attr")
     attributes = (operator.attrgetter(name)(node.graph.owning_module) for name in names)

@@ -1,6 +1,7 @@
 """Writes operations into a program."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -35,7 +36,7 @@ _REAL_FUNCTIONS: tuple[tuple[Any, Callable[[Any, Any], Any]], ...] = (
 
 
 class Writer:
-    """Names follow the order of first use alone, so that equal layers give equal programs."""
+    """Tensors are anonymous, so that equal layers get equal kernels."""
 
     def __init__(
         self, builder: _native.Builder, specialization: Specialization, portable: bool = False
@@ -44,12 +45,22 @@ class Writer:
         self._factors = dict(specialization.factors)
         self._portable = portable
         self._sizes: dict[sympy.Expr, Any] = dict(specialization.constants)
+        self._numbers = itertools.count()
         self.values: dict[fx.Node, Any] = {}
         self.inputs: list[fx.Node] = []
         self.symbols: dict[str, sympy.Expr] = {}
 
+    def new_name(self) -> str:
+        return f"_{next(self._numbers)}"
+
+    def declare_result(self, node: fx.Node, slot: Slot) -> None:
+        """Of the latest opaque step."""
+        self.inputs.append(node)
+        shape = [unwrap(extent) for extent in self._shape(slot)]
+        self.values[node] = wrap(self._builder.step_result(self.new_name(), slot.dtype, shape))
+
     def declare(self, node: fx.Node, slot: Slot, by_value: bool = False) -> None:
-        name = f"x{len(self.inputs)}"
+        name = self.new_name()
         self.inputs.append(node)
         if by_value:
             self.values[node] = wrap(self._builder.scalar(name, slot.dtype)).astype(slot.dtype)
@@ -67,7 +78,7 @@ class Writer:
         for step in operation.steps:
             self.values[node] = self._apply(step, tensors)
             _assign(tensors, step.result, self.values[node])
-        if operation.kind not in (Kind.VIEW, Kind.PART):
+        if operation.kind not in (Kind.VIEW, Kind.PART, Kind.UPDATE):
             self.values[node] = _fenced(self.values[node])
 
     def size(self, expression: sympy.Expr) -> Any:
@@ -96,7 +107,7 @@ class Writer:
         if number.node is None:
             return self._real(number.expression)
         if number.node not in self.values:
-            self.values[number.node] = wrap(self._builder.scalar(f"x{len(self.inputs)}", number.dtype))
+            self.values[number.node] = wrap(self._builder.scalar(self.new_name(), number.dtype))
             self.inputs.append(number.node)
         return self.values[number.node]
 
@@ -138,6 +149,8 @@ class Writer:
     def _conform(self, value: Any, slot: Slot, kind: Kind) -> Any:
         """Rounds a rule's result once, and gives it the shape that PyTorch expects. None stands for zeros."""
         dtype, shape = slot.dtype, self._shape(slot)
+        if kind is Kind.UPDATE:
+            return value
         if value is None or any(is_constant(extent, 0) for extent in shape):
             return call("zeros", shape, dtype)
         value = scalars.converted(value, dtype)

@@ -1,7 +1,6 @@
 """Describes a node of an ATen graph as steps that each have a rule, in terms that outlive the tracing."""
 
 import functools
-import operator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,10 +15,11 @@ from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.functions import FloorDiv, Mod
 
 from surefuse import _dtypes
-from surefuse._torch import sizes
-from surefuse._torch.rules import DECOMPOSED, Kind, Rule, Unsupported, rule_for
+from surefuse._torch import aliasing, effects, locations, sizes
+from surefuse._torch.rules import DECOMPOSED, Kind, Rule, Unsupported, rule_for, updates
 from surefuse._torch.specialization import SizeUses
 
+_VECTOR_BYTES = 16
 _NUMBER_DTYPES = {torch.SymInt: "i64", torch.SymFloat: "f64", torch.SymBool: "bool"}
 
 
@@ -31,6 +31,7 @@ class Slot:
     shape: tuple[sympy.Expr, ...]
     strides: tuple[sympy.Expr, ...]
     device: torch.device
+    is_aligned: bool = True  # to a vector, if its storage is
 
     @staticmethod
     def of(tensor: torch.Tensor) -> "Slot":
@@ -42,7 +43,9 @@ class Slot:
         if dtype is None:
             raise Unsupported(f"{tensor.dtype} is not supported")
         shape, strides = (tuple(map(sizes.expression_of, each)) for each in (tensor.shape, tensor.stride()))
-        return Slot(dtype, shape, strides, tensor.device)
+        offset = sizes.expression_of(tensor.storage_offset())
+        is_aligned = offset.is_Integer and int(offset) * tensor.itemsize % _VECTOR_BYTES == 0
+        return Slot(dtype, shape, strides, tensor.device, is_aligned)
 
     @property
     def is_host_scalar(self) -> bool:
@@ -78,6 +81,17 @@ class Operation:
     kind: Kind = Kind.OTHER
     seed: Slot | None = None
     sizes: SizeUses = field(default_factory=SizeUses)
+    is_general: bool = True  # it can be written with the fewest assumptions about its sizes
+    name: str = ""
+    line: str = ""  # of the user's source
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind is Kind.ELEMENTWISE and not self.operands
+
+    @property
+    def site(self) -> str:
+        return f"{self.name} at {self.line}" if self.line else self.name
 
     @property
     def device(self) -> torch.device:
@@ -94,7 +108,11 @@ def describe(node: fx.Node) -> Operation:
     arguments, keywords = fx.map_arg((node.args, node.kwargs), functools.cache(recorder.declare))
     operation = recorder.operation
     value = node.meta.get("val")
-    if rule := rule_for(node.target):
+    operation.name, operation.line = effects.name_of(node), locations.line_of(node)
+    if node.target is aliasing.update:
+        operation.result = _record_update(recorder, node.meta["operator"], *arguments, **keywords)
+        operation.kind = Kind.UPDATE
+    elif rule := rule_for(node.target):
         operation.result = recorder.record(rule, arguments, keywords, value)
         operation.kind = rule.kind
     else:
@@ -121,8 +139,37 @@ def describe_part(node: fx.Node, whole: Operation) -> Operation:
     return recorder.operation
 
 
-def is_part(node: fx.Node) -> bool:
-    return node.target is operator.getitem
+def _record_update(
+    recorder: "_Recorder",
+    functional: Any,
+    base: torch.Tensor,
+    path: aliasing.Path,
+    mutator: Any,
+    *arguments: Any,
+    **keywords: Any,
+) -> Any:
+    """The views, applied to the coordinates of the base, tell where each changed element lies in it."""
+
+    def follow(tensor: torch.Tensor) -> torch.Tensor:
+        with recorder:
+            for view, rest in path:
+                tensor = view(tensor, *rest)
+        return tensor
+
+    with base.fake_mode, enable_python_dispatcher():
+        coordinates = []
+        for axis in range(base.ndim):
+            whole = base.new_empty_strided(base.shape, base.stride(), dtype=torch.int64)
+            recorder.record(updates.COORDINATE, (base, axis), {}, whole)
+            coordinates.append(follow(whole))
+        result = base.detach()
+        if mutator is torch.ops.aten.copy_.default:
+            return recorder.record(updates.COPY, (base, coordinates, *arguments), {}, result)
+        view = follow(base)
+        with recorder:
+            changed = functional(view, *arguments, **keywords)
+        name = functional.overloadpacket.__name__
+        return recorder.record(updates.INDEXED, (base, coordinates, changed, name, *arguments), {}, result)
 
 
 _SAME = Rule(lambda out, x: x, Kind.VIEW)

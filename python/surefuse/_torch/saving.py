@@ -17,7 +17,7 @@ from torch._functorch import config, partitioners
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import effects, log_softmax, selection, streams
+from surefuse._torch import aliasing, effects, log_softmax, streams
 
 aten = torch.ops.aten
 
@@ -76,8 +76,8 @@ def _with_unrepeatable_values(
     forward = [node for node in graph.nodes if nodes.is_required_fw(node)]
     unrepeatable = list(filter(effects.is_random, forward))
     if last_wait := max(filter(_is_wait, forward), default=None):
-        readers = (each for node in forward if node.name in volatile for each in selection.readers_of(node))
-        unrepeatable += (each for each in readers if each < last_wait and not selection.is_view(each))
+        readers = (each for node in forward if node.name in volatile for each in aliasing.readers_of(node))
+        unrepeatable += (each for each in readers if each < last_wait and not aliasing.is_view(each))
     values = list(saved)
     for node in unrepeatable:
         if not partitioners.must_recompute(node):
@@ -131,7 +131,7 @@ def _volatile_inputs(joint: fx.Graph, examples: list[Any]) -> set[fx.Node]:
     for node, example in zip(joint.find_nodes(op="placeholder"), examples, strict=False):
         is_plain = isinstance(node.meta.get("desc"), PlainAOTInput) and isinstance(example, torch.Tensor)
         is_data = is_plain and not example.requires_grad and not isinstance(example, torch.nn.Parameter)
-        if is_data and not any(map(_runs_in_backward, selection.readers_of(node))):
+        if is_data and not any(map(_runs_in_backward, aliasing.readers_of(node))):
             volatile.add(node)
     return volatile
 
@@ -147,13 +147,13 @@ def _save_copies(forward: fx.GraphModule, first_saved: int, volatile: set[str]) 
     output = graph.output_node()
     results = list(output.args[0])
     inputs = (node for node in graph.find_nodes(op="placeholder") if node.name in volatile)
-    aliases = {alias for node in inputs for alias in selection.aliases_of(node)}
+    aliases = {alias for node in inputs for alias in aliasing.aliases_of(node)}
     updates = min(graph.find_nodes(op="call_function", target=aten.copy_.default), default=output)
     for position, node in enumerate(results[first_saved:], first_saved):
         if node not in aliases or not isinstance(node.meta["val"], torch.Tensor):
             continue
         # Beside its last reader, it is part of that one's kernel, and after any wait for the input.
-        readers = [each for each in selection.readers_of(node) if each < updates]
+        readers = [each for each in aliasing.readers_of(node) if each < updates]
         reader = max(readers, default=updates)
         with graph.inserting_before(reader), node.meta["val"].fake_mode:
             results[position] = copy = graph.call_function(aten.clone.default, (node,))

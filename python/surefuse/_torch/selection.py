@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from surefuse import _native, _tracing
 from surefuse._report import Fallback
-from surefuse._torch import effects, operations, sizes
+from surefuse._torch import aliasing, effects, locations, operations, sizes, subgraphs
+from surefuse._torch.aliasing import is_part, is_view, readers_of
 from surefuse._torch.lowering import Writer
 from surefuse._torch.operations import Operation, Slot, slots_in
 from surefuse._torch.rules import EagerRaises, Kind, Unsupported
@@ -21,7 +22,7 @@ aten = torch.ops.aten
 
 # Vendors' libraries do these best.
 _LIBRARY_OPERATORS = re.compile(
-    r"(add|addb|b|badd|_int_|_scaled_|_grouped_|_scaled_grouped_)?mm(_v2)?|(add)?mv|v?dot|_addmm_activation"
+    r"(add|addb|b|baddb|_int_|_scaled_|_grouped_|_scaled_grouped_)?mm(_v2)?|(add)?mv|v?dot|_addmm_activation"
     r"|_trilinear|.*conv(olution|_|\dd).*|.*attention.*"
 )
 _STORAGE_READERS = (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default)
@@ -29,67 +30,67 @@ _STORAGE_READERS = (aten.as_strided.default, aten.as_strided_copy.default, aten.
 
 def select_operations(
     graph: fx.Graph, sources: sizes.Sources
-) -> tuple[dict[fx.Node, Operation], list[Fallback]]:
+) -> tuple[dict[fx.Node, Operation], list[Fallback], list[Fallback]]:
+    """Also gives the fallbacks, and the calls of libraries."""
     selected: dict[fx.Node, Operation] = {}
-    fallbacks = []
+    fallbacks, libraries = [], []
     mistraced = _with_mistraced_sizes(graph)
     values = sizes.traced_values(sources)
     for node in graph.nodes:
         if node.op != "call_function" or not gives_tensor(node):
             continue
-        if operations.is_part(node):
+        if is_part(node):
             if node.args[0] in selected:
                 selected[node] = operations.describe_part(node, selected[node.args[0]])
-            continue
-        try:
-            if mistraced.intersection(node.all_input_nodes):
-                raise Unsupported("a size depends on data")
-            selected[node] = _try(node, sources, values)
-        except EagerRaises:
-            continue
-        except Exception as error:  # a decomposition may raise anything, and PyTorch can still run it
-            fallbacks += fallbacks_for([node], error)
-    return selected, fallbacks
+        elif _is_library_call(node):
+            libraries.append(Fallback(effects.name_of(node), "a library has it", locations.line_of(node)))
+        elif not _overwrites_unseen_views(node, selected):
+            try:
+                if mistraced.intersection(node.all_input_nodes):
+                    raise Unsupported("a size depends on data")
+                selected[node] = _try(node, sources, values)
+            except EagerRaises:
+                continue
+            except Exception as error:  # a decomposition may raise anything, and PyTorch can still run it
+                fallbacks += fallbacks_for([node], error)
+    return selected, fallbacks, libraries
+
+
+def leave_uninitialized(selected: dict[fx.Node, Operation]) -> None:
+    """PyTorch allocates the tensors that only its own nodes fill, which then need no kernel."""
+    for node in [each for each in selected if "empty" in effects.name_of(each)]:
+        readers = [each for each in readers_of(node) if not is_view(each)]
+        if readers and all("overwrites" in each.meta and each not in selected for each in readers):
+            del selected[node]
 
 
 def fallbacks_for(nodes: Iterable[fx.Node], error: Exception) -> list[Fallback]:
     """What to report when these nodes are left to PyTorch."""
-    computed = (
-        _name(node)
+    return [
+        Fallback(effects.name_of(node), reason_for(error), locations.line_of(node))
         for node in nodes
         if node.op == "call_function"
         and gives_tensor(node)
-        and not is_view(node)
-        and not operations.is_part(node)
-    )
-    return [
-        Fallback(name, _reason(error))
-        for name in computed
-        if not _LIBRARY_OPERATORS.fullmatch(name.split(".")[1])
+        and not (is_view(node) or is_part(node) or node.target is aliasing.updated)
+        and not (_is_library_call(node) or subgraphs.is_compiled(node))
     ]
+
+
+def _is_library_call(node: fx.Node) -> bool:
+    return bool(_LIBRARY_OPERATORS.fullmatch(effects.name_of(node).split(".")[1]))
+
+
+def _overwrites_unseen_views(node: fx.Node, selected: dict[fx.Node, Operation]) -> bool:
+    """A program takes a view that PyTorch has made for a tensor of its own, and might read it too late."""
+    if node.target not in (aten.copy_.default, aliasing.update):
+        return False
+    views = aliasing.aliases_of(node.args[0])[1:]
+    return any(view not in selected and any(user in selected for user in view.users) for view in views)
 
 
 def gives_tensor(node: fx.Node) -> bool:
     values = tree_leaves(node.meta.get("val"))[1 if effects.takes_token(node) else 0 :]
     return any(isinstance(value, torch.Tensor) for value in values)
-
-
-def is_view(node: fx.Node) -> bool:
-    """Whether its result shares the memory of its first argument."""
-    if operations.is_part(node):
-        return is_view(node.args[0])
-    return node.target is aten._unsafe_view.default or bool(getattr(node.target, "is_view", False))
-
-
-def aliases_of(base: fx.Node) -> list[fx.Node]:
-    aliases = [base]
-    for alias in aliases:
-        aliases += [user for user in alias.users if is_view(user) and user.args[0] is alias]
-    return aliases
-
-
-def readers_of(base: fx.Node) -> list[fx.Node]:
-    return [user for alias in aliases_of(base) for user in alias.users]
 
 
 def _with_mistraced_sizes(graph: fx.Graph) -> set[fx.Node]:
@@ -102,14 +103,7 @@ def _with_mistraced_sizes(graph: fx.Graph) -> set[fx.Node]:
     return nodes
 
 
-def _name(node: fx.Node) -> str:
-    target = effects.wrapped_operator(node)
-    if isinstance(target, torch._ops.OpOverload):
-        return str(target)
-    return f"{getattr(target, 'namespace', 'python')}.{getattr(target, '__name__', target)}"
-
-
-def _reason(error: Exception) -> str:
+def reason_for(error: Exception) -> str:
     message = str(error).partition("\n")[0]
     return (
         message if isinstance(error, (Unsupported, _native.Error)) else f"{type(error).__name__}: {message}"
@@ -137,6 +131,7 @@ def _try(node: fx.Node, sources: sizes.Sources, values: sizes.Values) -> Operati
         with contextlib.suppress(_native.Error):
             _write_alone(node, operation, specialization)
             return operation
+        operation.is_general = False
     _write_alone(node, operation, static)
     return operation
 

@@ -1,7 +1,6 @@
 """Where a running graph finds the values of its symbolic sizes."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +25,7 @@ def expression_of(size: Any) -> sympy.Expr:
 
 
 def evaluate(size: sympy.Expr, values: Values) -> int:
-    return int(size.xreplace(values))
+    return int(size if size.is_Integer else size.xreplace(values))
 
 
 def traced_values(sources: Sources) -> Values:
@@ -35,10 +34,11 @@ def traced_values(sources: Sources) -> Values:
     return {symbol: sympy.Integer(hint) for symbol, hint in hints.items() if hint is not None}
 
 
-def typical_count(tensor: torch.Tensor) -> int:
-    """The number of elements in the traced call. An extent that depends on data counts as a large one."""
-    hints = (size.node.hint if isinstance(size, torch.SymInt) else size for size in tensor.shape)
-    return math.prod(1024 if hint is None else int(hint) for hint in hints)
+def traced_number(value: Any) -> Any:
+    """A Python number for a symbolic one or a 0-d tensor: of its type, and for a size of its traced value."""
+    if isinstance(value, torch.Tensor):
+        return 0.0 if value.is_floating_point() else False if value.dtype == torch.bool else 0
+    return value.node.pytype(value.node.hint or 0)
 
 
 def is_arithmetic(node: fx.Node) -> bool:

@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 #include <mutex>
+#include <set>
 
 #include "backend/cuda/context.h"
 #include "backend/cuda/copy_kernel.h"
@@ -10,6 +11,7 @@
 #include "backend/cuda/gpu_target.h"
 #include "backend/graph_timing.h"
 #include "support/error.h"
+#include "support/fork.h"
 
 namespace surefuse::backend {
 namespace cuda {
@@ -34,15 +36,14 @@ class CudaKernel final : public Kernel {
       : context_(std::move(context)), entry_(std::move(entry)) {
     const Driver& driver = context_->driver;
     const OutsideCapture scope(*context_);
-    CUmod_st* module = nullptr;
-    if (const Result result = driver.cuModuleLoadData(&module, code.c_str()); result != kSuccess) {
+    if (const Result result = driver.cuModuleLoadData(&module_, code.c_str()); result != kSuccess) {
       const std::string version = cuda_version(driver);
       const char* remedy = version.starts_with("12.") ? ": run 'pip install nvidia-cuda-nvrtc-cu12'" : "";
       driver.fail_to(result, formatted("load kernel {} into a driver for CUDA {} (which takes no code from a "
                                        "later major version of NVRTC{})",
                                        entry_.name, version, remedy));
     }
-    check(driver.cuModuleGetFunction(&function_, module, entry_.name.c_str()), "find");
+    check(driver.cuModuleGetFunction(&function_, module_, entry_.name.c_str()), "find");
     if (entry_.shared_bytes > kDefaultSharedBytes) {
       check(driver.cuFuncSetAttribute(function_, kFunctionDynamicSharedBytes, entry_.shared_bytes),
             "reserve shared memory for");
@@ -74,6 +75,19 @@ class CudaKernel final : public Kernel {
           "launch");
   }
 
+  void add_fault_site(const std::string& site) const override {
+    const std::lock_guard lock(sites_mutex_);
+    if (!sites_.insert(site).second) return;
+    const Driver& driver = context_->driver;
+    const OutsideCapture scope(*context_);
+    Address text = 0;
+    std::size_t bytes = 0;
+    // A hand-written kernel has no such variable.
+    if (driver.cuModuleGetGlobal(&text, &bytes, module_, "surefuse_fault_sites") != kSuccess) return;
+    const std::string sites = join(sites_, ", or ");
+    check(driver.cuMemcpyHtoD(text, sites.data(), std::min(sites.size(), bytes - 1)), "describe");
+  }
+
   std::optional<std::vector<std::size_t>> parameter_sizes() const override {
     const Driver& driver = context_->driver;
     if (driver.cuFuncGetParamInfo == nullptr) return std::nullopt;
@@ -94,7 +108,10 @@ class CudaKernel final : public Kernel {
 
   std::shared_ptr<const Context> context_;
   Entry entry_;
+  CUmod_st* module_ = nullptr;
   CUfunc_st* function_ = nullptr;
+  mutable Mutex sites_mutex_;
+  mutable std::set<std::string> sites_;
 };
 
 Context retain_context(const Driver& driver, int ordinal) {

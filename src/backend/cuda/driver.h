@@ -84,6 +84,7 @@ struct LaunchConfiguration {
   X(cuCtxPopCurrent, cuCtxPopCurrent_v2, CUctx_st**)                                                        \
   X(cuCtxSynchronize, cuCtxSynchronize)                                                                     \
   X(cuModuleLoadData, cuModuleLoadData, CUmod_st**, const void*)                                            \
+  X(cuModuleGetGlobal, cuModuleGetGlobal_v2, Address*, std::size_t*, CUmod_st*, const char*)                \
   X(cuModuleGetFunction, cuModuleGetFunction, CUfunc_st**, CUmod_st*, const char*)                          \
   X(cuFuncSetAttribute, cuFuncSetAttribute, CUfunc_st*, int, int)                                           \
   X(cuLaunchKernel, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \

@@ -205,12 +205,26 @@ Argument gather_along(const Call& call) {
   return gather(x, operands);
 }
 
-Argument gather_points(const Call& call) {
-  const Value x = call.tensor(0);
+std::vector<Value> points_in(const Call& call, Value x) {
   if (call.numerics(1).size() != x.rank()) call.reject(1, "a list with a tensor for each axis");
   std::vector<Value> indices;
   for (const Argument& index : call.numerics(1)) indices.push_back(index_tensor(call.builder(), index));
-  return gather(x, indices);
+  return indices;
+}
+
+Argument gather_points(const Call& call) {
+  const Value x = call.tensor(0);
+  return gather(x, points_in(call, x));
+}
+
+Argument scatter_points(const Call& call) {
+  const Value x = call.tensor(0);
+  if (x.rank() == 0) call.reject(0, "a tensor with an axis");
+  const std::vector<Value> indices = points_in(call, x);
+  const Value source = cast(call.tensor(2), x.dtype());
+  const Value mask = call.tensor(3);
+  if (mask.dtype() != DType::Bool) call.reject(3, "a tensor of bool");
+  return scatter(x, indices, source, mask);
 }
 
 template <bool kLower>
@@ -228,9 +242,13 @@ Argument triangle(const Call& call) {
 
 std::vector<Function> indexing_functions() {
   return {
-      {"index", "x items", subscript},          {"index_select", "x axis index", index_select},
-      {"gather", "x axis index", gather_along}, {"gather_nd", "x indices", gather_points},
-      {"tril", "x diagonal=0", triangle<true>}, {"triu", "x diagonal=0", triangle<false>},
+      {"index", "x items", subscript},
+      {"index_select", "x axis index", index_select},
+      {"gather", "x axis index", gather_along},
+      {"gather_nd", "x indices", gather_points},
+      {"tril", "x diagonal=0", triangle<true>},
+      {"triu", "x diagonal=0", triangle<false>},
+      {"scatter_nd", "x indices source mask=true", scatter_points},
   };
 }
 

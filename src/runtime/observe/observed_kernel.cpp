@@ -45,6 +45,8 @@ class ObservedKernel final : public backend::Kernel {
     if (trace_folder_) add_launch_to_trace(*trace_folder_, captured, traced_code_);
   }
 
+  void add_fault_site(const std::string& site) const override { kernel_->add_fault_site(site); }
+
  private:
   std::unique_ptr<backend::Kernel> kernel_;
   const GeneratedKernel& generated_;

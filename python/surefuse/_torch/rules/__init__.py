@@ -11,6 +11,7 @@ from surefuse._torch.rules import (  # noqa: F401
     pooling,
     reductions,
     special,
+    updates,
     views,
 )
 from surefuse._torch.rules.registry import (

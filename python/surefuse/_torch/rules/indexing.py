@@ -154,7 +154,7 @@ def _scatter_slices(x: Tensor, axis: int, index: Tensor, source: Any, combine: C
     return _scatter(x, axis, index.reshape(shape), source, combine)
 
 
-def _wrapped(index: Tensor, extent: Any) -> Tensor:
+def wrapped(index: Tensor, extent: Any) -> Tensor:
     return sf.where(index < 0, index + extent, index)
 
 
@@ -171,7 +171,7 @@ def _index_copy(out: Type, x: Tensor, axis: int, index: Tensor, source: Tensor) 
 
 @rule("index_fill")
 def _index_fill(out: Type, x: Tensor, axis: int, index: Tensor, value: Any) -> Tensor:
-    index = _wrapped(index, _with_an_axis(x).shape[axis])
+    index = wrapped(index, _with_an_axis(x).shape[axis])
     return _scatter_slices(x, axis, index, checked(value, x.dtype), _combiner(None))
 
 
@@ -179,21 +179,31 @@ def _index_fill(out: Type, x: Tensor, axis: int, index: Tensor, value: Any) -> T
 def _index_put(
     out: Type, x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
-    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     combine = _combiner("add" if accumulate else None)
+    axis, index = _only_index(indices)
+    if not _is_mask(index):
+        return _scatter_slices(x, *slices_put(x, indices, values), combine)
+    trailing = x.ndim - axis - index.ndim
+    if not all(is_constant(extent, 1) for extent in values.shape[: max(values.ndim - trailing, 0)]):
+        raise Unsupported("the number of its values depends on data")
+    mask = index.astype("bool").reshape([*index.shape, *[1] * trailing])
+    return sf.where(mask, combine(x, values.reshape(values.shape[max(values.ndim - trailing, 0) :])), x)
+
+
+def _only_index(indices: Sequence[Tensor | None]) -> tuple[int, Tensor]:
+    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     if len(given) != 1:
         raise Unsupported("it scatters along several axes")
-    axis, index = given[0]
-    if _is_mask(index):
-        trailing = x.ndim - axis - index.ndim
-        if not all(is_constant(extent, 1) for extent in values.shape[: max(values.ndim - trailing, 0)]):
-            raise Unsupported("the number of its values depends on data")
-        mask = index.astype("bool").reshape([*index.shape, *[1] * trailing])
-        return sf.where(mask, combine(x, values.reshape(values.shape[max(values.ndim - trailing, 0) :])), x)
+    return given[0]
+
+
+def slices_put(x: Tensor, indices: Sequence[Tensor | None], values: Tensor) -> tuple[int, Tensor, Tensor]:
+    """The arguments of an `index_put` as those of an `index_copy`."""
+    axis, index = _only_index(indices)
     shape = [*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]]
     source = values.reshape(values.shape[max(values.ndim - len(shape), 0) :]).expand(shape)
     source = source.flatten(axis, axis + index.ndim - 1) if index.ndim else source.unsqueeze(axis)
-    return _scatter_slices(x, axis, _wrapped(index.flatten(), x.shape[axis]), source, combine)
+    return axis, wrapped(index.flatten(), x.shape[axis]), source
 
 
 @rule("embedding_dense_backward")

@@ -46,6 +46,7 @@ class Kind(enum.Enum):
     ELEMENTWISE = enum.auto()  # may be computed again
     RANDOM = enum.auto()  # also takes the keyword `seed`
     MUTATION = enum.auto()  # overwrites its first argument
+    UPDATE = enum.auto()  # its first argument with some elements changed, in the same memory
     PART = enum.auto()  # one of an operator's several results
     OTHER = enum.auto()
 

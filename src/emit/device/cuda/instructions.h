@@ -90,7 +90,14 @@ template <class T> SF_INLINE T* in_block(T* shared, i32 rank) {
 }
 
 //: trap
-SF_INLINE void trap() { __trap(); }
+extern "C" {
+__device__ char surefuse_fault_sites[512];  // the runtime writes the user's operators and lines here
+__device__ void __assertfail(const char*, const char*, unsigned, const char*, unsigned long);
+}
+SF_INLINE void trap(const char* fault) {
+  __assertfail(fault, "surefuse", 0, surefuse_fault_sites, 1);
+  __trap();
+}
 
 //: read_constant_if
 // A predicated load. Given a branch, the compiler moves the load's first use into it, and waits there.

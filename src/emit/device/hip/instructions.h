@@ -8,7 +8,7 @@ SF_INLINE u32 exchange(u32 word, i32 bits) {
 }
 
 //: trap
-SF_INLINE void trap() { __builtin_trap(); }
+SF_INLINE void trap(const char* /*fault*/) { __builtin_trap(); }
 
 //: read_constant_if
 template <class A> SF_INLINE A read_constant_if(bool mask, const A* at) {

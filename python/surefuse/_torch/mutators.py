@@ -1,0 +1,62 @@
+"""The wrappers that make a custom operator or a Triton kernel look pure, by cloning what it overwrites."""
+
+from typing import Any
+
+import torch
+from torch import fx
+from torch._higher_order_ops import auto_functionalize
+from torch._higher_order_ops.triton_kernel_wrap import triton_kernel_wrapper_functional
+from torch.utils._pytree import tree_leaves
+
+from surefuse._torch import aliasing
+
+_BY_NAME = auto_functionalize.auto_functionalized
+_BY_BASE = auto_functionalize.auto_functionalized_v2
+
+
+def is_wrapper(node: fx.Node) -> bool:
+    is_custom = node.target in (_BY_NAME, _BY_BASE) and isinstance(node.args[0], torch._ops.OpOverload)
+    return is_custom or node.target is triton_kernel_wrapper_functional
+
+
+def cloned_operand(result: fx.Node) -> Any:
+    """The tensor of which this result of a wrapper is the changed clone, if it is one."""
+    if not aliasing.is_part(result) or not is_wrapper(result.args[0]):
+        return None
+    operand = _clones(result.args[0]).get(result.args[1], (None, None))[1]
+    return operand if isinstance(operand, fx.Node) and aliasing.storage_of(operand.meta.get("val")) else None
+
+
+def drop_clone(result: fx.Node, operand: fx.Node) -> None:
+    """Lets the wrapper overwrite the operand itself. The result must not be used any more."""
+    wrapper = result.args[0]
+    clones = _clones(wrapper)
+    option = {_BY_NAME: "_only_clone_these_tensors", _BY_BASE: "_only_clone_these_bases"}.get(
+        wrapper.target, "tensors_to_clone"
+    )
+    kept = wrapper.kwargs.get(option, [key for key, _ in clones.values()])
+    wrapper.update_kwarg(option, [key for key in kept if key != clones[result.args[1]][0]])
+    wrapper.meta["overwrites"] = [*wrapper.meta.get("overwrites", ()), operand]
+
+
+def operands(node: fx.Node) -> list[fx.Node]:
+    """Each as often as it is passed."""
+    keywords = {name: each for name, each in node.kwargs.items() if name != "tensor_bases"}
+    return [each for each in tree_leaves((node.args, keywords)) if isinstance(each, fx.Node)]
+
+
+def uses_once(node: fx.Node, base: fx.Node) -> bool:
+    return sum(aliasing.base_of(each) is base for each in operands(node)) == 1
+
+
+def _clones(wrapper: fx.Node) -> dict[Any, tuple[Any, Any]]:
+    """By the key of each result that is a clone: what the wrapper's option calls it, and the original."""
+    if wrapper.target is triton_kernel_wrapper_functional:
+        return {name: (name, wrapper.kwargs["kwargs"][name]) for name in wrapper.kwargs["tensors_to_clone"]}
+    if wrapper.target is _BY_BASE:
+        originals = list(enumerate(wrapper.kwargs.get("_all_bases", ())))
+    else:
+        originals = [
+            (name, wrapper.kwargs[name]) for name in auto_functionalize.get_mutable_args(wrapper.args[0])[0]
+        ]
+    return dict(enumerate(originals, max(len(wrapper.args[0]._schema.returns), 1)))

@@ -1,0 +1,100 @@
+"""From an ATen graph to the function that runs it: the list of passes."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+from torch._functorch.compile_utils import fx_graph_cse
+
+from surefuse import _native, _report
+from surefuse._devices import Numerics
+from surefuse._torch import (
+    boundaries,
+    codegen,
+    compiled_region,
+    donation,
+    effects,
+    group_norm,
+    regions,
+    reinplace,
+    seeds,
+    selection,
+    sizes,
+    streams,
+    subgraphs,
+)
+from surefuse._torch.boundaries import Region
+from surefuse._torch.compiled_region import CompiledRegion
+
+aten = torch.ops.aten
+
+# It empties the list of its arguments, so that each can be freed after its last use.
+BoxedFunction = Callable[[list[Any]], Any]
+
+
+@dataclass(frozen=True)
+class Options:
+    numerics: Numerics
+    strict: bool
+
+
+def translate(
+    module: fx.GraphModule, options: Options, is_backward: bool = False, is_body: bool = False
+) -> BoxedFunction:
+    start = time.perf_counter()
+    graph = _own_copy(module, is_backward)
+    donated = donation.donated_inputs(graph) if is_backward and not is_body else set()
+    group_norm.save_statistics_in_f32(graph)  # in inference too, which must give the bits of training
+    reinplace.update_inputs_in_place(graph, may_return_aliases=not is_backward and not is_body)
+
+    own_time = time.perf_counter() - start
+    bodies = subgraphs.compile_bodies(graph, module, lambda body: translate(body, options, is_backward, True))
+    start = time.perf_counter() - own_time
+
+    sources = sizes.find_sources(graph)
+    operations = _select(graph, sources, options.strict)
+    reinplace.overwrite_intermediates(graph, operations)
+    selection.leave_uninitialized(operations)
+    seeds.add_seeds(graph, operations)
+    items = boundaries.find_boundaries(regions.cut(graph, operations, sources), operations, donated)
+
+    compiled = {
+        id(item): CompiledRegion(item, sources, options.numerics, options.strict)
+        for item in items
+        if isinstance(item, Region)
+    }
+    compiled_region.compile_ahead(list(compiled.values()))
+    function = codegen.build_function(module, graph, items, compiled, bodies, sources, is_backward)
+    for region in compiled.values():
+        region.record.compile_seconds += (time.perf_counter() - start) / len(compiled)
+        _report.REGIONS.append(region.record)
+    return function
+
+
+def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
+    """AOTAutograd keeps its graph, and may compile it again."""
+    graph = fx.Graph(module)
+    graph.output(graph.graph_copy(module.graph, {}))
+    effects.inline_control_dependencies(graph)
+    # Each layer may make the same mask. A backward pass computes some values twice on purpose.
+    has_waits = any(
+        effects.has_effect(node) and node.target is not aten.copy_.default for node in graph.nodes
+    )
+    if is_backward or has_waits or streams.are_used(graph):
+        return graph
+    graph = fx_graph_cse(graph)
+    graph.owning_module = module
+    return graph
+
+
+def _select(graph: fx.Graph, sources: sizes.Sources, strict: bool) -> regions.Operations:
+    operations, fallbacks, libraries = selection.select_operations(graph, sources)
+    _report.FALLBACKS.extend(fallbacks)
+    _report.LIBRARIES.extend(libraries)
+    if strict and fallbacks:
+        listed = "".join(f"\n  {fallback}" for fallback in dict.fromkeys(fallbacks))
+        raise _native.Error(f"strict is set, and these operators would be left to PyTorch:{listed}")
+    return operations
