@@ -12,6 +12,7 @@ using Tensor = nanobind::dlpack::dltensor;
 
 constexpr std::uint32_t kMajorVersion = 1;
 constexpr std::int32_t kCpu = nanobind::device::cpu::value;
+constexpr std::int32_t kCudaHost = nanobind::device::cuda_host::value;
 
 struct Version {
   std::uint32_t major;

@@ -65,6 +65,7 @@ class GraphRun {
     nb::object original;  // if the owner is a copy that stands in for it
   };
 
+  bool is_on_device(const View& view) const;
   void take_result(std::size_t input, nb::handle object);
   void allocate(std::size_t slot);
   void launch(std::size_t number, void* stream) const;

@@ -33,6 +33,7 @@ GraphRun::GraphRun(std::shared_ptr<const GraphPlan> plan, nb::object profile)
       tensors_(plan_->memories.size()) {}
 
 void GraphRun::bind(std::size_t input, nb::handle object, View view) {
+  if (!is_on_device(view)) fail("a tensor is on another device than when it was traced");
   if (plan_->inputs[input].overlaps_itself) view = stage_torch(object);
   slots_[input] = slot_for(view.buffer.data());
   tensors_[input] =
@@ -43,9 +44,14 @@ void GraphRun::bind(std::size_t input, const Argument& number) {
   slots_[input] = runtime::bind_slot(plan_->executable->program(), input, number);
 }
 
+bool GraphRun::is_on_device(const View& view) const {
+  if (!plan_->gpu) return view.device.device_type == dlpack::kCpu || view.device.device_type == dlpack::kCudaHost;
+  return view.device.device_type == plan_->gpu->device_type && view.device.device_id == plan_->gpu->device_id;
+}
+
 void GraphRun::take_result(std::size_t input, nb::handle object) {
   std::optional<View> view = try_view(object);
-  if (!view || !is_as_foreseen(view->buffer, *plan_->inputs[input].foreseen)) {
+  if (!view || !is_on_device(*view) || !is_as_foreseen(view->buffer, *plan_->inputs[input].foreseen)) {
     const nb::object copy = plan_->conform(object, input);
     view = try_view(copy);
     invariant(view && is_as_foreseen(view->buffer, *plan_->inputs[input].foreseen),

@@ -113,12 +113,14 @@ std::shared_ptr<GraphPlan> make_plan(const std::shared_ptr<runtime::Executable>&
 struct Arguments {
   explicit Arguments(const nb::tuple& objects) {
     values.reserve(objects.size());
+    sources.reserve(objects.size());
     for (const nb::handle object : objects) {
+      sources.emplace_back();
       if (std::optional<Argument> number = try_number(object)) {
         values.push_back(*number);
       } else if (std::optional<View> view = try_view(object)) {
-        if (view->is_copy) copies.emplace_back(values.size(), std::move(view->owner));
         values.emplace_back(std::move(view->buffer));
+        sources.back() = {view->device, view->is_copy ? std::move(view->owner) : nb::object()};
       } else {
         fail("a kernel cannot take {}", nb::repr(object).c_str());
       }
@@ -126,7 +128,7 @@ struct Arguments {
   }
 
   std::vector<Argument> values;
-  std::vector<std::pair<std::size_t, nb::object>> copies;  // that stand in for some
+  std::vector<std::pair<dlpack::Device, nb::object>> sources;  // the object is a copy that stands in, if any
 };
 
 class GraphTable {
@@ -165,12 +167,8 @@ class GraphTable {
         run.bind(input, arguments.values[position]);
         continue;
       }
-      View view{std::move(*buffer)};
-      for (auto& [copied, owner] : arguments.copies) {
-        if (copied == static_cast<std::size_t>(position))
-          std::tie(view.owner, view.is_copy) = std::pair(owner, true);
-      }
-      run.bind(input, objects[position], std::move(view));
+      const auto& [device, copy] = arguments.sources[position];
+      run.bind(input, objects[position], {std::move(*buffer), device, copy, copy.is_valid()});
     }
     return nb::cast(std::move(run));
   }

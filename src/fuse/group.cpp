@@ -63,18 +63,23 @@ void pass_offset(Group& group, int argument) {
   constexpr std::int64_t kUsefulMultiple = 16;
   std::vector<Node*> accesses;
   std::int64_t offset = kUnbounded;
+  std::int64_t elements = 0;
   for (Node& node : group.nodes) {
     if (!node.is_access() || node.number != argument) continue;
     accesses.push_back(&node);
+    // How much a gather or a scatter reaches says nothing of slices.
+    const bool is_indexed = node.operands.size() > (node.kind == Node::Kind::Store ? 1 : 0);
+    elements = is_indexed ? kUnbounded : std::min(kUnbounded, elements + group.value_of(group.size_of(node.axes)));
     const auto constant = std::ranges::find_if(node.index.terms(),
                                                [](const graph::Term& term) { return term.factors.empty(); });
     offset = std::min(offset, constant == node.index.terms().end() ? 0 : constant->coefficient);
   }
-  if (accesses.empty() || offset <= 0) return;
+  const Argument& tensor = group.arguments[argument];
+  if (accesses.empty() || offset < 0 || (offset == 0 && elements >= tensor.bytes / size_of(tensor.dtype))) return;
   const bool has_vectors = std::ranges::any_of(accesses, [](const Node* node) { return node->axes != 0; });
   const std::int64_t multiple = has_vectors ? power_of_two_factor(offset, kUsefulMultiple) : 1;
   const Expr symbol = Expr::symbol(std::ssize(group.symbols));
-  group.symbols.push_back({group.arguments[argument].name + "_offset", offset / multiple});
+  group.symbols.push_back({tensor.name + "_offset", offset / multiple});
   for (Node* node : accesses) node->index = node->index - offset + multiple * symbol;
 }
 
@@ -214,11 +219,11 @@ std::map<std::string, std::string> localize(Group& group) {
     const auto owner = locals.find(symbol.name.substr(0, suffix));
     if (owner != locals.end() && suffix != std::string::npos) symbol.name.replace(0, suffix, owner->second);
   }
-  std::erase_if(group.tensors, [&](const Tensor& tensor) {
-    return graph::is_anonymous(tensor.name) && !locals.contains(tensor.name);
-  });
-  for (Tensor& tensor : group.tensors) {
-    if (const auto local = locals.find(tensor.name); local != locals.end()) tensor.name = local->second;
+  std::erase_if(group.tensors, [](const Tensor& tensor) { return graph::is_anonymous(tensor.name); });
+  for (NodeId id = 0; id < std::ssize(group.nodes); ++id) {
+    const Node& node = group[id];
+    if (!node.is_access() || !group.arguments[node.number].is_anonymous) continue;
+    group.tensors.push_back({group.arguments[node.number].name, node.kind == Node::Kind::Load ? id : node.operands[0]});
   }
   return originals;
 }

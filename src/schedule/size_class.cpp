@@ -107,6 +107,7 @@ class Classifier {
     }
     const auto record = [&](const Expr& expr) {
       for (const graph::Term& term : expr.terms()) {
+        if (term.coefficient % plan::kWidestVector == 0) continue;
         const Expr product = fuse::size_factors(term);
         const std::int64_t multiple = power_of_two_factor(group_.value_of(product), useful);
         if (!product.constant() && multiple > sizes_.multiple_of(product))

@@ -14,7 +14,7 @@ Path = tuple[tuple[Any, tuple[Any, ...]], ...]
 
 
 def update(base: torch.Tensor, path: Path, mutator: Any, /, *arguments: Any, **keywords: Any) -> torch.Tensor:
-    """As a node, this is the next version of `base`: the same tensor, once `mutator` has changed a view of it."""
+    """As a node, this is the next version of `base`: itself, once `mutator` has changed a view of it."""
     view = base
     for step, rest in path:
         view = step(view, *rest)

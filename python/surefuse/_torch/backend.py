@@ -1,5 +1,6 @@
 """The entry point of `torch.compile(model, backend="surefuse")`."""
 
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,10 +13,11 @@ from torch._inductor import list_mode_options
 
 from surefuse import _report
 from surefuse._devices import Numerics
-from surefuse._torch import autograd, composites, selection, streams, translation
+from surefuse._torch import autograd, composites, cuda_graphs, selection, streams, translation
 from surefuse._torch.translation import BoxedFunction, Options
 
-_OPTIONS = ("math", "fma", "strict")
+_OPTIONS = ("math", "fma", "strict", "cuda_graphs")
+_MODES_WITH_CUDA_GRAPHS = ("reduce-overhead", "max-autotune")
 
 
 def compile_graph(
@@ -30,16 +32,29 @@ def compile_graph(
         raise ValueError(f"there is no mode {mode!r}; the modes are {', '.join(list_mode_options())}")
     if unknown := [name for name in options if name not in _OPTIONS]:
         raise ValueError(f"Surefuse has no option {unknown[0]!r}; its options are {', '.join(_OPTIONS)}")
-    strict = options.pop("strict", False)
-    if not isinstance(strict, bool):
-        raise ValueError(f"strict must be True or False, not {strict!r}")
+    strict = _flag(options, "strict", False)
+    wants_graphs = _flag(options, "cuda_graphs", mode in _MODES_WITH_CUDA_GRAPHS)
     numerics = Numerics(**options)
     compiler = functools.partial(_compile_aten_graph, options=Options(numerics, strict))
+    forward_capture = None
+
+    def compile_forward(
+        graph: fx.GraphModule, inputs: Sequence[Any], is_inference: bool = False
+    ) -> BoxedFunction:
+        nonlocal forward_capture
+        forward_capture = cuda_graphs.plan_capture(graph, is_inference) if wants_graphs else None
+        return compiler(graph, inputs, capture=forward_capture)
+
+    def compile_backward(graph: fx.GraphModule, inputs: Sequence[Any]) -> BoxedFunction:
+        capture = forward_capture and cuda_graphs.plan_capture(graph, False, forward_capture)
+        return compiler(graph, inputs, is_backward=True, capture=capture)
+
     streams.keep_waits(module)
     composites.replace(module, numerics.portable)
     backend = aot_autograd(
-        fw_compiler=compiler,
-        bw_compiler=functools.partial(compiler, is_backward=True),
+        fw_compiler=compile_forward,
+        bw_compiler=compile_backward,
+        inference_compiler=functools.partial(compile_forward, is_inference=True),
         decompositions=autograd.decompositions(),
         partition_fn=autograd.split_forward_from_backward,
         keep_inference_input_mutations=True,
@@ -48,9 +63,26 @@ def compile_graph(
     return compiled
 
 
+vars(compile_graph)["reset"] = cuda_graphs.reset  # for `torch.compiler.reset`
+
+
+def _flag(options: dict[str, Any], name: str, default: bool) -> bool:
+    value = options.pop(name, default)
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return value
+
+
 def _compile_aten_graph(
-    module: fx.GraphModule, example_inputs: Sequence[Any], *, options: Options, is_backward: bool = False
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Options,
+    is_backward: bool = False,
+    capture: cuda_graphs.Capture | None = None,
 ) -> BoxedFunction:
+    if capture and capture.is_possible:
+        options = dataclasses.replace(options, scalar_device=capture.device)
     try:
         function = translation.translate(module, options, is_backward)
     except Exception as error:
@@ -59,6 +91,8 @@ def _compile_aten_graph(
         _report.FALLBACKS.extend(selection.fallbacks_for(module.graph.nodes, error))
         warnings.warn(f"Surefuse leaves a whole graph to PyTorch: {error!r}", stacklevel=1)
         function = functools.partial(_interpret, module)
+    if capture:
+        function = cuda_graphs.wrap(function, capture)
 
     def without_autocast(arguments: list[Any]) -> Any:
         """The graph has its casts. AOTAutograd sees to this only if autocast was on while it traced."""

@@ -1,4 +1,4 @@
-"""What passes between a region and PyTorch: its arguments, its outputs, and what each opaque step takes and gives."""
+"""What passes between a region and PyTorch: its arguments and outputs, and those of each opaque step."""
 
 import itertools
 import math

@@ -1,4 +1,4 @@
-"""Builds the function that runs a graph: PyTorch's nodes, and between them a call for each gap of a region."""
+"""Builds the function that runs a graph: PyTorch's nodes, and a call for each gap of a region."""
 
 import operator
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""A region at run time: plans once for calls with certain sizes and strides, and leaves the rest to the binding."""
+"""A region at run time: plans once for each signature of a call, and leaves the rest to the binding."""
 
 import contextlib
 import functools

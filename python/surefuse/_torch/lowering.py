@@ -136,7 +136,7 @@ class Writer:
 
         arguments, keywords = map_aggregate((step.arguments, step.keywords), convert)
         slots = slots_in(step.result)
-        out = Type(slots[0].dtype, self._shape(slots[0]), len(slots), slots[0].device, self._portable)
+        out = Type(slots[0].dtype, self._shape(slots[0]), len(slots), slots[0].traced_device, self._portable)
         result = step.rule.function(out, *arguments, **keywords)
         if isinstance(step.result, Slot):
             return self._conform(result, step.result, step.rule.kind)

@@ -30,11 +30,12 @@ class Slot:
     dtype: str
     shape: tuple[sympy.Expr, ...]
     strides: tuple[sympy.Expr, ...]
-    device: torch.device
+    device: torch.device  # where it is kept
+    traced_device: torch.device  # whose rounding it has
     is_aligned: bool = True  # to a vector, if its storage is
 
     @staticmethod
-    def of(tensor: torch.Tensor) -> "Slot":
+    def of(tensor: torch.Tensor, scalar_device: torch.device | None) -> "Slot":
         if tensor.layout != torch.strided or tensor.is_nested:
             raise Unsupported("only dense tensors are supported")
         if tensor.device.type not in ("cpu", "cuda"):
@@ -45,12 +46,13 @@ class Slot:
         shape, strides = (tuple(map(sizes.expression_of, each)) for each in (tensor.shape, tensor.stride()))
         offset = sizes.expression_of(tensor.storage_offset())
         is_aligned = offset.is_Integer and int(offset) * tensor.itemsize % _VECTOR_BYTES == 0
-        return Slot(dtype, shape, strides, tensor.device, is_aligned)
+        device = scalar_device if scalar_device and not shape else tensor.device
+        return Slot(dtype, shape, strides, device, tensor.device, is_aligned)
 
     @property
     def is_host_scalar(self) -> bool:
         """Such a tensor may meet those of any device."""
-        return self.device.type == "cpu" and not self.shape
+        return self.traced_device.type == "cpu" and not self.shape
 
 
 @dataclass(frozen=True)
@@ -102,9 +104,9 @@ def slots_in(result: Any) -> list[Slot]:
     return [result] if isinstance(result, Slot) else [slot for slot in result if slot is not None]
 
 
-def describe(node: fx.Node) -> Operation:
+def describe(node: fx.Node, scalar_device: torch.device | None = None) -> Operation:
     """Raises `Unsupported` unless the node has a rule, or comes apart into operators that do."""
-    recorder = _Recorder()
+    recorder = _Recorder(scalar_device)
     arguments, keywords = fx.map_arg((node.args, node.kwargs), functools.cache(recorder.declare))
     operation = recorder.operation
     value = node.meta.get("val")
@@ -128,9 +130,9 @@ def describe(node: fx.Node) -> Operation:
     return operation
 
 
-def describe_part(node: fx.Node, whole: Operation) -> Operation:
+def describe_part(node: fx.Node, whole: Operation, scalar_device: torch.device | None) -> Operation:
     """For a `getitem` that picks one of several results."""
-    recorder = _Recorder()
+    recorder = _Recorder(scalar_device)
     parts = recorder.operation.operands[node.args[0]] = list(whole.result)
     step = Step(_SAME, (parts[node.args[1]],), {}, recorder.slots_for(node.meta["val"]))
     recorder.operation.steps.append(step)
@@ -186,8 +188,9 @@ def _decomposition(target: Any) -> Any:
 class _Recorder(TorchDispatchMode):  # type: ignore[misc]
     """Writes down the operators that are applied to fake tensors."""
 
-    def __init__(self) -> None:
+    def __init__(self, scalar_device: torch.device | None) -> None:
         super().__init__()
+        self._scalar_device = scalar_device
         self.operation = Operation()
         self._slots: dict[int, tuple[torch.Tensor, Slot]] = {}  # the tensor is kept, so that its id stays its
         self._numbers: dict[sympy.Expr, fx.Node] = {}
@@ -210,7 +213,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             return [None if item is None else self.slots_for(item) for item in value]
         if not isinstance(value, torch.Tensor):
             raise Unsupported("the result is not a tensor")
-        slot = Slot.of(value)
+        slot = Slot.of(value, self._scalar_device)
         self._slots[id(value)] = value, slot
         self.operation.sizes.extents.update(extent for extent in slot.shape if not extent.is_Integer)
         for size in value.shape:
@@ -223,7 +226,9 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not slots_in(result):
             raise Unsupported("it gives no tensor")
         if rule.kind is Kind.RANDOM:
-            self.operation.seed = Slot("i64", (), (), slots_in(result)[0].device)
+            self.operation.seed = Slot(
+                "i64", (), (), slots_in(result)[0].device, slots_in(result)[0].traced_device
+            )
             keywords = {**keywords, "seed": self.operation.seed}
         self.operation.steps.append(Step(rule, arguments, dict(keywords), result))
         return result

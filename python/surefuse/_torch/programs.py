@@ -68,7 +68,7 @@ class _Stored:
         overwritten = {node for step in region.steps for node in step.writes}
         for output in region.outputs:
             operation = operations[output.node]
-            # An input is overwritten after its last reader, and a constant takes no memory until it is needed.
+            # An input must wait for its last reader, and a constant takes no memory until it is needed.
             is_late = operation.kind is Kind.MUTATION or operation.is_constant
             if is_late or (output.node in overwritten and operation.kind is not Kind.UPDATE):
                 self._due[output.gap].append(output.node)

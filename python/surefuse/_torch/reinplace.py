@@ -166,11 +166,11 @@ class _Chain:
         return found
 
     def _locate_all(self) -> None:
-        pending = set(self._input.users)
+        pending = {self._input}
         while pending:
             node = min(pending)
             pending.remove(node)
-            if place := self._locate(node):
+            if place := self._places.get(node) or self._locate(node):
                 self._places[node] = place
                 pending.update(node.users)
                 pending.update(

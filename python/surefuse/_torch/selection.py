@@ -29,7 +29,7 @@ _STORAGE_READERS = (aten.as_strided.default, aten.as_strided_copy.default, aten.
 
 
 def select_operations(
-    graph: fx.Graph, sources: sizes.Sources
+    graph: fx.Graph, sources: sizes.Sources, scalar_device: torch.device | None
 ) -> tuple[dict[fx.Node, Operation], list[Fallback], list[Fallback]]:
     """Also gives the fallbacks, and the calls of libraries."""
     selected: dict[fx.Node, Operation] = {}
@@ -41,14 +41,14 @@ def select_operations(
             continue
         if is_part(node):
             if node.args[0] in selected:
-                selected[node] = operations.describe_part(node, selected[node.args[0]])
+                selected[node] = operations.describe_part(node, selected[node.args[0]], scalar_device)
         elif _is_library_call(node):
             libraries.append(Fallback(effects.name_of(node), "a library has it", locations.line_of(node)))
         elif not _overwrites_unseen_views(node, selected):
             try:
                 if mistraced.intersection(node.all_input_nodes):
                     raise Unsupported("a size depends on data")
-                selected[node] = _try(node, sources, values)
+                selected[node] = _try(node, operations.describe(node, scalar_device), sources, values)
             except EagerRaises:
                 continue
             except Exception as error:  # a decomposition may raise anything, and PyTorch can still run it
@@ -110,8 +110,7 @@ def reason_for(error: Exception) -> str:
     )
 
 
-def _try(node: fx.Node, sources: sizes.Sources, values: sizes.Values) -> Operation:
-    operation = operations.describe(node)
+def _try(node: fx.Node, operation: Operation, sources: sizes.Sources, values: sizes.Values) -> Operation:
     if is_view(node) and operation.kind is not Kind.VIEW:
         raise Unsupported("a kernel reads this view best through its strides")
     if node.kwargs.get("pin_memory"):

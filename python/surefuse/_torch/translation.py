@@ -39,6 +39,7 @@ BoxedFunction = Callable[[list[Any]], Any]
 class Options:
     numerics: Numerics
     strict: bool
+    scalar_device: torch.device | None = None  # where the host's 0-d tensors are kept instead
 
 
 def translate(
@@ -55,7 +56,7 @@ def translate(
     start = time.perf_counter() - own_time
 
     sources = sizes.find_sources(graph)
-    operations = _select(graph, sources, options.strict)
+    operations = _select(graph, sources, options)
     reinplace.overwrite_intermediates(graph, operations)
     selection.leave_uninitialized(operations)
     seeds.add_seeds(graph, operations)
@@ -90,11 +91,11 @@ def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
     return graph
 
 
-def _select(graph: fx.Graph, sources: sizes.Sources, strict: bool) -> regions.Operations:
-    operations, fallbacks, libraries = selection.select_operations(graph, sources)
+def _select(graph: fx.Graph, sources: sizes.Sources, options: Options) -> regions.Operations:
+    operations, fallbacks, libraries = selection.select_operations(graph, sources, options.scalar_device)
     _report.FALLBACKS.extend(fallbacks)
     _report.LIBRARIES.extend(libraries)
-    if strict and fallbacks:
+    if options.strict and fallbacks:
         listed = "".join(f"\n  {fallback}" for fallback in dict.fromkeys(fallbacks))
         raise _native.Error(f"strict is set, and these operators would be left to PyTorch:{listed}")
     return operations

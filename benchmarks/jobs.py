@@ -1,0 +1,114 @@
+"""Whole models as `transformers` and `timm` define them, with random weights.
+
+A job takes a function such as `torch.compile`, and a device. It gives a function that does one step and returns a
+tensor. A training step is a forward and a backward pass, with no optimizer.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import transformers
+from torch.nn import functional
+
+Compile = Callable[[Any], Any]
+Step = Callable[[], torch.Tensor]
+
+
+def _llama(device: str, layers: int, size: int = 2048, vocabulary: int = 128256) -> Any:
+    """With 16 layers, it has the shape of Llama 3.2 1B."""
+    config = transformers.LlamaConfig(
+        vocab_size=vocabulary,
+        hidden_size=size,
+        intermediate_size=4 * size,
+        num_hidden_layers=layers,
+        num_attention_heads=size // 64,
+        num_key_value_heads=size // 256,
+        tie_word_embeddings=True,
+        max_position_embeddings=8192,
+    )
+    with torch.device(device):
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+
+
+def _training(model: Any, loss: Step, device: str, autocast: bool = True) -> Step:
+    def step() -> torch.Tensor:
+        model.zero_grad()
+        with torch.autocast(device, torch.bfloat16, enabled=autocast):
+            value = loss()
+        value.backward()
+        return value.detach()
+
+    return step
+
+
+def _language(model: Any, compile: Compile, batch: int, length: int, autocast: bool = True) -> Step:
+    tokens = torch.randint(model.config.vocab_size, (batch, length), device=model.device)
+    loss = compile(lambda: model(input_ids=tokens, labels=tokens, use_cache=False).loss)
+    return _training(model.train(), loss, model.device.type, autocast)
+
+
+def _vision(name: str, batch: int, compile: Compile, device: str) -> Step:
+    import timm
+
+    model = timm.create_model(name).to(device, memory_format=torch.channels_last)
+    images = torch.randn(batch, 3, 224, 224, device=device).contiguous(memory_format=torch.channels_last)
+    labels = torch.randint(1000, (batch,), device=device)
+    return _training(model, compile(lambda: functional.cross_entropy(model(images), labels)), device)
+
+
+def _decoding(model: Any, compile: Compile, batch: int, context: int = 512) -> Step:
+    """One token after `context` others. The cache is wound back, so that every step does the same work."""
+    cache = transformers.StaticCache(config=model.config, max_cache_len=2 * context)
+    tokens = torch.randint(model.config.vocab_size, (batch, context + 1), device=model.device)
+    with torch.no_grad():
+        model.eval()(input_ids=tokens[:, :-1], past_key_values=cache, logits_to_keep=1)
+    token, position = tokens[:, -1:].clone(), torch.full((batch, 1), context, device=model.device)
+    lengths = [layer.cumulative_length for layer in cache.layers]
+
+    def forward(token: torch.Tensor, position: torch.Tensor) -> Any:
+        logits = model(input_ids=token, position_ids=position, past_key_values=cache).logits
+        for length in lengths:
+            length.sub_(1)
+        return logits
+
+    step: Step = torch.no_grad()(functools.partial(compile(forward), token, position))
+    return step
+
+
+def _bert(compile: Compile, device: str) -> Step:
+    model = transformers.BertModel(transformers.BertConfig()).to(device, torch.bfloat16).eval()
+    tokens = torch.randint(model.config.vocab_size, (8, 128), device=device)
+    step: Step = torch.no_grad()(compile(lambda: model(input_ids=tokens)[0]))
+    return step
+
+
+def _gpt2(device: str) -> Any:
+    return transformers.GPT2LMHeadModel(transformers.GPT2Config()).to(device)
+
+
+def _t5(device: str) -> Any:
+    return transformers.T5ForConditionalGeneration(transformers.T5Config(decoder_start_token_id=0)).to(device)
+
+
+JOBS: dict[str, Callable[[Compile, str], Step]] = {
+    "llama_train": lambda compile, device: _language(_llama(device, 8), compile, 2, 2048, autocast=False),
+    "gpt2_train": lambda compile, device: _language(_gpt2(device), compile, 8, 1024),
+    "t5_train": lambda compile, device: _language(_t5(device), compile, 16, 512),
+    "vit_train": functools.partial(_vision, "vit_base_patch16_224", 64),
+    "swin_train": functools.partial(_vision, "swin_tiny_patch4_window7_224", 64),
+    "resnet_train": functools.partial(_vision, "resnet50", 128),
+    "efficientnet_train": functools.partial(_vision, "efficientnet_b0", 128),
+    "convnext_train": functools.partial(_vision, "convnext_tiny", 64),
+    "bert_infer": _bert,
+    "llama_decode_1": lambda compile, device: _decoding(_llama(device, 16), compile, 1),
+    "llama_decode_32": lambda compile, device: _decoding(_llama(device, 16), compile, 32),
+}
+# Small enough to try the benchmark on a CPU.
+TOY_JOBS: dict[str, Callable[[Compile, str], Step]] = {
+    "toy_train": lambda compile, device: _language(
+        _llama(device, 1, 256, 500), compile, 2, 16, autocast=False
+    ),
+    "toy_decode": lambda compile, device: _decoding(_llama(device, 1, 256, 500), compile, 2, 8),
+}
