@@ -1,7 +1,7 @@
 """Whole models as `transformers` and `timm` define them, with random weights.
 
-A job takes a function such as `torch.compile`, and a device. It gives a function that does one step and returns a
-tensor. A training step is a forward and a backward pass, with no optimizer.
+A job takes a function such as `torch.compile`, and a device. It gives a function that does one step and
+returns a tensor. A training step is a forward and a backward pass, with no optimizer.
 """
 
 import functools

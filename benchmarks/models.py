@@ -1,6 +1,7 @@
 """Whole models under Surefuse and its peers: step time, memory, the first step, and each kernel's share.
 
-Each job and contender has a process, with empty caches. They compile side by side, and are then timed one at a time.
+Each job and contender has a process, with empty caches. They compile side by side, and are then timed one
+at a time.
 """
 
 import argparse
@@ -88,6 +89,11 @@ def kernel_times(step: Callable[[], Any], device: str) -> dict[str, tuple[float,
     return dict(sorted((each for each in times.items() if each[1][0]), key=lambda each: -each[1][0]))
 
 
+def wait_for_the_others(barrier: Any) -> None:
+    with contextlib.suppress(threading.BrokenBarrierError):
+        barrier.wait()
+
+
 def measure(result: Result, device: str, ready: Any, turn: Any) -> None:
     torch.manual_seed(0)
     try:
@@ -102,8 +108,7 @@ def measure(result: Result, device: str, ready: Any, turn: Any) -> None:
         result.peak_mib = torch.cuda.max_memory_allocated() / 2**20 if device == "cuda" else 0.0
     finally:
         torch.cuda.empty_cache()
-        with contextlib.suppress(threading.BrokenBarrierError):
-            ready.wait()
+        wait_for_the_others(ready)
     with turn:
         step()
         count = max(10, math.ceil(SECONDS_OF_STEPS / timed(step, device)[1]))
@@ -118,6 +123,7 @@ def work(result: Result, device: str, caches: Path, ready: Any, turn: Any, file:
         os.environ[variable] = str(folder / variable.partition("_")[0].lower())
     measure(result, device, ready, turn)
     file.write_text(json.dumps(asdict(result)))
+    wait_for_the_others(ready)  # a process that ends would disturb the one that is being timed
 
 
 def run_together(batch: list[Result], device: str, caches: Path, scratch: Path) -> list[Result]:
@@ -138,9 +144,7 @@ def run_together(batch: list[Result], device: str, caches: Path, scratch: Path) 
 
 
 def print_tables(results: list[Result], with_kernels: bool) -> None:
-    print(
-        "\n| Job | Contender | Step, ms | Host, ms | Peak, MiB | First step, s | Surefuse's part, s | Result |"
-    )
+    print("\n| Job | Contender | Step, ms | Host, ms | Peak, MiB | First step, s | Our part, s | Result |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for each in results:
         times = f"{each.step_ms:.2f} | {each.host_ms:.2f} | {each.peak_mib:.0f} | {each.first_step_s:.1f}"

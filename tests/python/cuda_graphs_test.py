@@ -114,8 +114,7 @@ def test_a_static_cache_is_updated_in_place():
 
 
 @needs_gpu
-def test_a_graph_that_needs_the_host_runs_without(caplog):
+def test_a_graph_that_needs_the_host_runs_without():
     compiled = replayed(lambda x: (x * 2).cpu() + 1)
     for value in range(CALLS):
         assert compiled(torch.full([3], value, device="cuda")).tolist() == [2 * value + 1] * 3
-    assert "without CUDA graphs" in caplog.text

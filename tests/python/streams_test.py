@@ -139,7 +139,8 @@ def test_gradients_cross_streams():
 
     x = torch.randn(512, 512, device="cuda", requires_grad=True)
     compiled, expected = fuse(function), torch.autograd.grad(function(x), x)
+    delay = torch.zeros(1, device="cuda")
     for _ in range(2):
         result = compiled(x)
-        write_late(torch.zeros(1, device="cuda"), side)
+        write_late(delay, side)
         torch.testing.assert_close(torch.autograd.grad(result, x), expected)

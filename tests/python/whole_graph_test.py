@@ -121,10 +121,10 @@ def test_a_step_may_give_other_strides_than_its_trace(device):
 
 def test_the_bodies_of_control_flow_are_fused(device):
     def function(x):
-        y = torch.cond(x.sum() > 0, lambda x: x.sin() @ x.T, lambda x: (x @ x.T).softmax(0), (x,))
+        y = torch.cond(x.sum() > 0, lambda x: x.sin() @ x, lambda x: (x @ x).softmax(0), (x,))
         return y * 2
 
-    x = torch.rand(4, 3, device=device)
+    x = torch.rand(4, 4, device=device)
     with new_report() as report:
         assert_as_eager(function, (x.clone().requires_grad_(),), ((-x).requires_grad_(),), tolerance=1e-5)
     assert {"aten.sin.default", "aten._softmax.default"} <= {

@@ -11,7 +11,7 @@ import torch
 from torch import fx
 from torch._decomp import get_decompositions
 
-from surefuse._torch import group_norm, log_softmax, nll_loss, saving, strided_scatter
+from surefuse._torch import convolution, log_softmax, nll_loss, norm_parts, saving, strided_scatter
 from surefuse._torch.rules import RULES
 
 aten = torch.ops.aten
@@ -25,6 +25,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten._log_softmax.default] = log_softmax.in_parts
     table[aten.nll_loss_backward.default] = table[aten.nll_loss2d_backward.default] = nll_loss.backward
     table[aten.nll_loss_forward.default] = table[aten.nll_loss2d_forward.default] = nll_loss.forward
+    table[aten.convolution.default] = convolution.forward
+    table[aten.convolution_backward.default] = convolution.backward
     table[aten.as_strided_scatter.default] = strided_scatter.as_gather
     for packet, single in _foreach_operators().items():
         for overload in (getattr(packet, name) for name in packet.overloads()):
@@ -64,5 +66,5 @@ def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: A
             node.replace_all_uses_with(node.args[0])
             joint.graph.erase_node(node)
     nll_loss.remove_sums_over_classes(joint.graph)
-    group_norm.save_statistics_in_f32(joint.graph)
+    norm_parts.split_norms(joint.graph)
     return saving.partition(joint, inputs, **options)

@@ -1,7 +1,7 @@
 """Cuts a graph into regions, each of which becomes one program. Most graphs are one region.
 
-What stays with PyTorch is an opaque step inside it. A region ends only where a program cannot go on: at a side
-effect, a change of device or stream, or a size that is not known when the region starts.
+What stays with PyTorch is an opaque step inside it. A region ends only where a program cannot go on:
+at a side effect, a change of device or stream, or a size that is not known when the region starts.
 """
 
 from dataclasses import dataclass, field
@@ -60,7 +60,7 @@ def can_inline(node: fx.Node, device: torch.device, operations: Operations) -> b
 
 
 def _by_device(nodes: list[fx.Node], operations: Operations) -> list[fx.Node]:
-    """An optimizer may alternate between the host and a GPU. This puts the host's work first, and its updates last."""
+    """An optimizer may alternate between devices. This puts the host's work first, and its updates last."""
     if len({operations[node].device for node in nodes if node in operations}) < 2:
         return nodes
     first, last, rest = [], [], dict[fx.Node, None]()

@@ -1,7 +1,7 @@
 """Undoes AOTAutograd's functional forms, so that an update of part of a tensor costs what it writes.
 
-A trace of `x[i] = v` makes a whole new tensor, and copies that over `x` at the end. Here the nodes that lead from
-an input to that copy become updates of the input itself, if no reader would see one too early.
+A trace of `x[i] = v` makes a whole new tensor, and copies that over `x` at the end. Here the nodes that
+lead from an input to that copy become updates of the input itself, if no reader would see one too early.
 """
 
 from collections.abc import Container
@@ -14,7 +14,7 @@ from torch._functorch._aot_autograd.schemas import OutputType
 from torch._guards import TracingContext
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import aliasing, mutators
+from surefuse._torch import aliasing, mutators, nodes
 from surefuse._torch.aliasing import Path
 
 aten = torch.ops.aten
@@ -61,7 +61,7 @@ def update_inputs_in_place(graph: fx.Graph, may_return_aliases: bool) -> None:
 
 
 def overwrite_intermediates(graph: fx.Graph, ours: Container[fx.Node]) -> None:
-    """Lets the nodes that stay with PyTorch change a tensor that nothing reads later, and not a copy of it."""
+    """Lets PyTorch's nodes change a tensor that nothing reads later, and not a copy of it."""
 
     def is_spare(operand: fx.Node, user: fx.Node) -> bool:
         base, memory = aliasing.base_of(operand), aliasing.memory_of(operand)
@@ -69,20 +69,19 @@ def overwrite_intermediates(graph: fx.Graph, ours: Container[fx.Node]) -> None:
         is_last = all(reader <= user for reader in aliasing.readers_of(base))
         return is_own and is_last and mutators.uses_once(user, base) and not _may_overlap(operand)
 
-    for node in list(graph.nodes):
-        if node in ours:
-            continue
-        if (
-            _is_indexed(node)
-            and is_spare(node.args[0], node)
-            and node.args[0] is aliasing.base_of(node.args[0])
-        ):
-            if _geometry(node.args[0].meta["val"]) == _geometry(node.meta["val"]):
-                _replace(node, _add_update(node.args[0], _Update(node, (), _mutator_of(node), node.args[1:])))
-        for result in list(node.users):
+    # Our operations refer to these nodes already, so each is changed and none is replaced.
+    for node in [each for each in graph.nodes if each not in ours]:
+        if _is_indexed(node):
+            base = node.args[0]
+            is_alike = _geometry(base.meta["val"]) == _geometry(node.meta["val"])
+            if is_alike and not aliasing.is_view(base) and is_spare(base, node):
+                node.meta.update(val=base.meta["val"], operator=node.target, overwrites=[base])
+                node.target, node.args = aliasing.update, (base, (), _mutator_of(node), *node.args[1:])
+        for result in list(node.users) if mutators.is_wrapper(node) else ():
             if (operand := mutators.cloned_operand(result)) and is_spare(operand, node):
                 mutators.drop_clone(result, operand)
-                _replace(result, _add_updated(operand, result))
+                result.target, result.args = aliasing.updated, (operand, node)
+                node.append(result)
 
 
 class _Chain:
@@ -121,12 +120,10 @@ class _Chain:
             if pending and node is pending[0].node:
                 versions.append(self._apply(pending.pop(0), versions[-1]))
             if place.updates and any(user not in self._members for user in node.users):
-                with node.graph.inserting_after(max(node, versions[len(place.updates)])):
-                    anchor = node.graph.call_function(aten.alias.default, (node,))
-                view = _add_views(versions[len(place.updates)], place.path, anchor)
-                node.graph.erase_node(anchor)
+                version = versions[len(place.updates)]
+                view = _add_views(version, place.path, max(node, version).next)
                 node.replace_all_uses_with(view, lambda user: user not in self._members)
-        _replace(self._final, versions[-1])
+        nodes.replace(self._final, versions[-1])
         for node in sorted(self._members, reverse=True):
             if not node.users and node is not self._input:
                 node.graph.erase_node(node)
@@ -134,7 +131,7 @@ class _Chain:
     def _apply(self, update: _Update, version: fx.Node) -> fx.Node:
         if update.mutator is None:
             mutators.drop_clone(update.node, mutators.cloned_operand(update.node))
-            return _add_updated(version, update.node)
+            return _add_updated(version, _writer(update))
 
         def apart(operand: fx.Node) -> fx.Node:
             """PyTorch refuses a source that overlaps its destination."""
@@ -143,7 +140,7 @@ class _Chain:
                 and aliasing.memory_of(operand) is not self._input
             ):
                 return operand
-            return _add(update.node, aten.clone.default, operand)
+            return nodes.add_before(update.node, aten.clone.default, operand)
 
         return _add_update(
             version, _Update(update.node, update.path, update.mutator, fx.map_arg(update.arguments, apart))
@@ -256,14 +253,10 @@ def _writer(update: _Update) -> fx.Node:
     return update.node if update.mutator else update.node.args[0]
 
 
-def _values(arguments: Any) -> Any:
-    return fx.map_arg(arguments, lambda each: each.meta["val"])
-
-
 def _follow(tensor: torch.Tensor, path: Path) -> torch.Tensor:
     with tensor.fake_mode:
         for view, arguments in path:
-            tensor = view(tensor, *_values(arguments))
+            tensor = view(tensor, *nodes.values_of(arguments))
     return tensor
 
 
@@ -276,16 +269,12 @@ def _may_overlap(node: fx.Node) -> bool:
     return any(isinstance(step, int) and step == 0 for step in node.meta["val"].stride())
 
 
-def _add(before: fx.Node, target: Any, *arguments: Any) -> fx.Node:
-    with before.graph.inserting_before(before), arguments[0].meta["val"].fake_mode:
-        node = before.graph.call_function(target, arguments)
-        node.meta = {**before.meta, "val": target(*_values(arguments))}
-    return node
-
-
 def _add_views(base: fx.Node, path: Path, before: fx.Node) -> fx.Node:
     for view, arguments in path:
-        base = _add(before, view, base, *arguments)
+        with base.graph.inserting_before(before):
+            node = base.graph.call_function(view, (base, *arguments))
+        node.meta["val"] = _follow(base.meta["val"], ((view, arguments),))
+        base = node
     return base
 
 
@@ -300,17 +289,11 @@ def _add_update(version: fx.Node, update: _Update) -> fx.Node:
     return node
 
 
-def _add_updated(version: fx.Node, result: fx.Node) -> fx.Node:
-    writer = result.args[0]
+def _add_updated(version: fx.Node, writer: fx.Node) -> fx.Node:
     with writer.graph.inserting_after(writer):
         node = writer.graph.call_function(aliasing.updated, (version, writer))
-    node.meta = {**result.meta, "val": version.meta["val"]}
+    node.meta = {"val": version.meta["val"], "custom": writer.meta.get("custom", {})}
     return node
-
-
-def _replace(node: fx.Node, other: fx.Node) -> None:
-    node.replace_all_uses_with(other)
-    node.graph.erase_node(node)
 
 
 def _aliases_that_are_made_again(graph: fx.Graph) -> set[fx.Node]:

@@ -18,8 +18,17 @@ from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch.utils._pytree import tree_leaves
 
 from surefuse._torch import aliasing, effects, log_softmax, streams
+from surefuse._torch.rules import DECOMPOSED, RULES, Kind
 
 aten = torch.ops.aten
+
+# Beside the elementwise ones. The gradient of a softmax goes over the same rows, in the same kernel.
+_RECOMPUTED = (
+    log_softmax.STATISTICS,
+    aten._softmax,
+    aten._safe_softmax,
+    aten._native_batch_norm_legit_no_training,
+)
 
 
 def partition(
@@ -61,8 +70,10 @@ def _extending(name: str, extend: Callable[..., Any]) -> contextlib.AbstractCont
 
 def _with_our_operators(types: Any) -> Any:
     """Around an operator that it does not know to fuse, the partitioner would compute nothing again."""
-    types.fusible_ops.add(log_softmax.STATISTICS)
-    types.recomputable_ops.add(log_softmax.STATISTICS)
+    for packet in (*RULES, *DECOMPOSED):
+        types.fusible_ops.add(packet)
+    for packet in (*_RECOMPUTED, *(each for each, rule in RULES.items() if rule.kind is Kind.ELEMENTWISE)):
+        types.recomputable_ops.add(packet)
     return types
 
 

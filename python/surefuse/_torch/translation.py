@@ -17,7 +17,7 @@ from surefuse._torch import (
     compiled_region,
     donation,
     effects,
-    group_norm,
+    norm_parts,
     regions,
     reinplace,
     seeds,
@@ -48,7 +48,7 @@ def translate(
     start = time.perf_counter()
     graph = _own_copy(module, is_backward)
     donated = donation.donated_inputs(graph) if is_backward and not is_body else set()
-    group_norm.save_statistics_in_f32(graph)  # in inference too, which must give the bits of training
+    norm_parts.split_norms(graph)  # in inference too, which must give the bits of training
     reinplace.update_inputs_in_place(graph, may_return_aliases=not is_backward and not is_body)
 
     own_time = time.perf_counter() - start

@@ -14,7 +14,7 @@ Results = tuple[Any, ...]
 Affine = Tensor | None
 
 
-def _affine(x: Any, weight: Affine, bias: Affine = None) -> Any:
+def affine(x: Any, weight: Affine, bias: Affine = None) -> Any:
     x = x if weight is None else x * weight.astype(x.dtype)
     return x if bias is None else x + bias.astype(x.dtype)
 
@@ -61,7 +61,7 @@ def _layer_norm(
     out: Type, x: Tensor, shape: Sequence[Any], weight: Affine, bias: Affine, eps: Any
 ) -> Results:
     normed, mean, _, rstd = _normalize(x, _split_axes(x, shape)[1], eps)
-    return _affine(normed, weight, bias), mean, rstd
+    return affine(normed, weight, bias), mean, rstd
 
 
 @rule("native_layer_norm_backward")
@@ -76,7 +76,7 @@ def _layer_norm_backward(
     *rest: Any,
 ) -> Results:
     rows, columns = _split_axes(x, shape)
-    dx, normed = _input_gradient(_affine(wide(grad), weight), x, wide(mean), wide(rstd), columns)
+    dx, normed = _input_gradient(affine(wide(grad), weight), x, wide(mean), wide(rstd), columns)
     return dx, sf.sum(wide(grad) * normed, rows), sf.sum(wide(grad), rows)
 
 
@@ -86,7 +86,7 @@ def _rms_norm(out: Type, x: Tensor, shape: Sequence[Any], weight: Affine, eps: A
     if eps is None:
         eps = torch.finfo(torch.float64 if x.dtype == "f64" else torch.float32).eps
     rstd = sf.rsqrt(sf.mean(x * x, _split_axes(x, shape)[1], True) + eps)
-    return _affine(x * rstd, weight), rstd
+    return affine(x * rstd, weight), rstd
 
 
 @rule("_fused_rms_norm_backward")
@@ -95,7 +95,7 @@ def _rms_norm_backward(
 ) -> Results:
     rows, columns = _split_axes(x, shape)
     rstd = wide(rstd).reshape([*x.shape[: len(rows)], *[1] * len(columns)])
-    normed, weighted = wide(x) * rstd, _affine(wide(grad), weight)
+    normed, weighted = wide(x) * rstd, affine(wide(grad), weight)
     return rstd * (weighted - normed * sf.mean(weighted * normed, columns, True)), sf.sum(
         wide(grad) * normed, rows
     )
@@ -106,7 +106,7 @@ def _by_channel(x: Tensor, *vectors: Affine) -> list[Any]:
     return [None if vector is None else vector.reshape(shape).astype(wide(x).dtype) for vector in vectors]
 
 
-def _batch_axes(x: Tensor) -> list[int]:
+def batch_axes(x: Tensor) -> list[int]:
     """Instance norm arrives as a batch of one, and its rows must not pass for sums over a batch."""
     return [*([] if is_constant(x.shape[0], 1) else [0]), *range(2, x.ndim)]
 
@@ -126,12 +126,12 @@ def _batch_norm(
     scale, shift, old_mean, old_variance = _by_channel(x, weight, bias, running_mean, running_variance)
     if not training:
         rstd = sf.rsqrt(old_variance + eps)
-        return _affine((wide(x) - old_mean) * rstd, scale, shift), old_mean, rstd, old_mean, old_variance
-    normed, mean, variance, rstd = _normalize(x, _batch_axes(x), eps)
-    results = _affine(normed, scale, shift), mean, rstd
+        return affine((wide(x) - old_mean) * rstd, scale, shift), old_mean, rstd, old_mean, old_variance
+    normed, mean, variance, rstd = _normalize(x, batch_axes(x), eps)
+    results = affine(normed, scale, shift), mean, rstd
     if old_mean is None:
         return results
-    count = _count(x, _batch_axes(x))
+    count = _count(x, batch_axes(x))
     unbiased = variance * count / (count - 1)
     return (
         *results,
@@ -169,24 +169,24 @@ def _batch_norm_backward(out: Type, grad: Tensor, x: Tensor, weight: Affine, *re
     running_mean, running_variance, saved_mean, saved_rstd, training, eps, *_ = rest
     if training and saved_mean.dtype in ("f16", "bf16"):
         # On the CPU a trace saves them in 16 bits, even where eager keeps f32; so compute them again.
-        (scale,), (_, mean, _, rstd) = _by_channel(x, weight), _normalize(x, _batch_axes(x), eps)
+        (scale,), (_, mean, _, rstd) = _by_channel(x, weight), _normalize(x, batch_axes(x), eps)
     elif training:
         scale, mean, rstd = _by_channel(x, weight, saved_mean, saved_rstd)
     else:
         scale, mean, variance = _by_channel(x, weight, running_mean, running_variance)
         rstd = sf.rsqrt(variance + eps)
-    grad, axes = wide(grad), _batch_axes(x)
+    grad, axes = wide(grad), batch_axes(x)
     # The sums need no `rstd` for each element, and serve the input's gradient too.
     bias_grad = sf.sum(grad, axes, True)
     if not training:
-        return grad * _affine(rstd, scale), sf.sum(grad * (wide(x) - mean), axes, True) * rstd, bias_grad
+        return grad * affine(rstd, scale), sf.sum(grad * (wide(x) - mean), axes, True) * rstd, bias_grad
     centered, products = _center(grad, x, mean, axes)
     weight_grad, count = products * rstd, _count(x, axes)
     grad = grad - bias_grad / count - centered * (weight_grad * rstd / count)
-    return grad * _affine(rstd, scale), weight_grad, bias_grad
+    return grad * affine(rstd, scale), weight_grad, bias_grad
 
 
-def _by_group(x: Tensor, groups: int, *vectors: Affine) -> list[Any]:
+def by_group(x: Tensor, groups: int, *vectors: Affine) -> list[Any]:
     """The tensor as [batch, group, channel, ...], and then vectors of its channels to go with it."""
     batch, channels, *rest = x.shape
     shape = [groups, channels // groups, *[1] * len(rest)]
@@ -197,9 +197,9 @@ def _by_group(x: Tensor, groups: int, *vectors: Affine) -> list[Any]:
 @rule("native_group_norm")
 def _group_norm(out: Type, x: Tensor, weight: Affine, bias: Affine, *rest: Any) -> Results:
     *_, groups, eps = rest
-    grouped, scale, shift = _by_group(x, groups, weight, bias)
+    grouped, scale, shift = by_group(x, groups, weight, bias)
     normed, mean, _, rstd = _normalize(grouped, list(range(2, grouped.ndim)), eps)
-    return _affine(normed, scale, shift), mean, rstd
+    return affine(normed, scale, shift), mean, rstd
 
 
 @rule("native_group_norm_backward")
@@ -207,10 +207,10 @@ def _group_norm_backward(
     out: Type, grad: Tensor, x: Tensor, mean: Tensor, rstd: Tensor, weight: Affine, *rest: Any
 ) -> Results:
     *_, groups, _ = rest
-    grouped, scale = _by_group(x, groups, weight)
-    grad = wide(_by_group(grad, groups)[0])
+    grouped, scale = by_group(x, groups, weight)
+    grad = wide(by_group(grad, groups)[0])
     mean, rstd = (wide(each).reshape([*each.shape, *[1] * (grouped.ndim - 2)]) for each in (mean, rstd))
-    dx, normed = _input_gradient(_affine(grad, scale), grouped, mean, rstd, list(range(2, grouped.ndim)))
+    dx, normed = _input_gradient(affine(grad, scale), grouped, mean, rstd, list(range(2, grouped.ndim)))
     # Each image's sums come with its other ones, which leaves little for the sum over the batch.
     pixels = list(range(3, grouped.ndim))
     return dx, sf.sum(grad * normed, pixels).sum(0), sf.sum(grad, pixels).sum(0)
