@@ -70,13 +70,13 @@ class Executables:
 
     def __init__(self, program: _native.Program, numerics: Numerics) -> None:
         self.program = program
-        self._numerics = numerics
+        self.numerics = numerics
         self._by_device: dict[str, _native.Executable] = {}
 
     def on(self, place: Place) -> _native.Executable:
         name = name_of(place)
         if name not in self._by_device:
-            numerics = self._numerics
+            numerics = self.numerics
             executable = _native.Executable(self.program, open_device(name), numerics.portable, numerics.fma)
             self._by_device.setdefault(name, executable)
         return self._by_device[name]

@@ -1,19 +1,19 @@
 """The entry point of `torch.compile(model, backend="surefuse")`."""
 
 import functools
+import pickle
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-import torch
 from torch import fx
-from torch._dynamo.backends.common import aot_autograd
 from torch._inductor import list_mode_options
 
 from surefuse import _report
 from surefuse._devices import Numerics
-from surefuse._torch import autograd, composites, selection, streams, translation
-from surefuse._torch.translation import BoxedFunction, Options
+from surefuse._torch import autograd, caching, composites, selection, streams, translation
+from surefuse._torch.compiled_graph import CompiledGraph
+from surefuse._torch.translation import Options, Translation
 
 _OPTIONS = ("math", "fma", "strict")
 
@@ -37,38 +37,41 @@ def compile_graph(
     compiler = functools.partial(_compile_aten_graph, options=Options(numerics, strict))
     streams.keep_waits(module)
     composites.replace(module, numerics.portable)
-    backend = aot_autograd(
+    compiled: Callable[..., Any] = caching.compile_or_load(
+        module,
+        example_inputs,
+        (numerics, strict),
         fw_compiler=compiler,
         bw_compiler=functools.partial(compiler, is_backward=True),
+        inference_compiler=compiler,
         decompositions=autograd.decompositions(),
         partition_fn=autograd.split_forward_from_backward,
         keep_inference_input_mutations=True,
     )
-    compiled: Callable[..., Any] = backend(module, example_inputs)
     return compiled
 
 
 def _compile_aten_graph(
     module: fx.GraphModule, example_inputs: Sequence[Any], *, options: Options, is_backward: bool = False
-) -> BoxedFunction:
+) -> CompiledGraph:
     try:
-        function = translation.translate(module, options, is_backward)
+        translated = translation.translate(module, options, is_backward)
     except Exception as error:
         if options.strict:
             raise
         _report.FALLBACKS.extend(selection.fallbacks_for(module.graph.nodes, error))
         warnings.warn(f"Surefuse leaves a whole graph to PyTorch: {error!r}", stacklevel=1)
-        function = functools.partial(_interpret, module)
-
-    def without_autocast(arguments: list[Any]) -> Any:
-        """The graph has its casts. AOTAutograd sees to this only if autocast was on while it traced."""
-        with torch._C._DisableAutocast():
-            return function(arguments)
-
-    boxed = without_autocast if is_backward else function
-    vars(boxed)["_boxed_call"] = True
-    return boxed
+        translated = Translation(_Interpreted(module))
+    return CompiledGraph(translated, is_backward)
 
 
-def _interpret(module: fx.GraphModule, arguments: list[Any]) -> Any:
-    return fx.Interpreter(module).boxed_run(arguments)
+class _Interpreted:
+    def __init__(self, module: fx.GraphModule) -> None:
+        self._module = module
+
+    def __call__(self, arguments: list[Any]) -> Any:
+        return fx.Interpreter(self._module).boxed_run(arguments)
+
+    def __reduce__(self) -> NoReturn:
+        """The next process tries again, and warns again."""
+        raise pickle.PicklingError("all of it was left to PyTorch")

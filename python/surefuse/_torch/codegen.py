@@ -1,5 +1,6 @@
 """Builds the function that runs a graph: PyTorch's nodes, and between them a call for each gap of a region."""
 
+import functools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -67,14 +68,14 @@ def build_function(
         if node.target not in attributes:
             attributes[node.target] = operator.attrgetter(node.target)(module)
     forward = fx.GraphModule(attributes, writer.graph).forward
+    return functools.partial(_run, forward, has_streams)
 
-    def run(arguments: list[Any]) -> Any:
-        if not has_streams:
-            return forward(arguments, None)
-        with streams.Switch() as switch:
-            return forward(arguments, switch)
 
-    return run
+def _run(forward: Callable[..., Any], has_streams: bool, arguments: list[Any]) -> Any:
+    if not has_streams:
+        return forward(arguments, None)
+    with streams.Switch() as switch:
+        return forward(arguments, switch)
 
 
 class _FunctionWriter:

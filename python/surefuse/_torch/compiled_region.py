@@ -37,8 +37,6 @@ class CompiledRegion:
         self._strict = strict
         self._place = layouts.place_of(region.span.device)
         self._programs: dict[Specialization, RegionProgram] = {}
-        self._left_to_pytorch: set[Hashable] = set()  # signatures of calls
-        self._speculation: threading.Thread | None = None
 
         operations = region.operations
         self._results = {node: slot for step in region.steps for node, slot in step.results.items()}
@@ -60,11 +58,6 @@ class CompiledRegion:
         self._constants = interpreter.constants_of(region, self.arguments)
 
         self._targets = [output.overwrites for output in region.outputs if output.overwrites]
-        _libraries.library_for(_libraries.Torch, torch)
-        self._table = _native.GraphTable(
-            [self._positions[source] for source in self._passed.values()],
-            [self._positions[node] for node in self._targets if node in self._positions],
-        )
 
         own = [
             node
@@ -76,6 +69,26 @@ class CompiledRegion:
         name = "_".join(sorted(stems, key=len, reverse=True)[:_MOST_OPERATORS_IN_NAME])
         self._lines = [operations[node].line for node in own]
         self.record = _report.Region(name, str(region.span.device), names)
+        self._start_without_plans()
+
+    def _start_without_plans(self) -> None:
+        self._left_to_pytorch: set[Hashable] = set()  # signatures of calls
+        self._speculation: threading.Thread | None = None
+        _libraries.library_for(_libraries.Torch, torch)
+        self._table = _native.GraphTable(
+            [self._positions[source] for source in self._passed.values()],
+            [self._positions[node] for node in self._targets if node in self._positions],
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """It keeps its programs. Plans and what they have cost belong to one process."""
+        record = _report.Region(self.record.name, self.record.device, self.record.operators)
+        dropped = dict.fromkeys(("_left_to_pytorch", "_speculation", "_table"))
+        return {**vars(self), **dropped, "_programs": dict(self._programs), "record": record}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_without_plans()
 
     def takes_by_value(self, node: fx.Node) -> bool:
         """Whether it is a 0-d tensor on the host, which a kernel on a GPU takes as a number."""

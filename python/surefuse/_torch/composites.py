@@ -55,10 +55,13 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return torch.where(input.abs() <= lambd, shrunk.detach(), shrunk)
 
 
+REPLACEMENTS: tuple[Callable[..., Tensor], ...] = (one_hot, multilabel_margin_loss, softshrink)
+
+
 def replace(module: fx.GraphModule, portable: bool) -> None:
-    replacements: list[Callable[..., Tensor]] = [one_hot, multilabel_margin_loss]
-    if not portable and not _rounds_softshrink_on_cpu():
-        replacements.append(softshrink)
+    replacements = list(REPLACEMENTS)
+    if portable or _rounds_softshrink_on_cpu():
+        replacements.remove(softshrink)
     for each in module.modules():
         if isinstance(each, fx.GraphModule):
             for replacement in replacements:

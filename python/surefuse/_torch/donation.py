@@ -4,18 +4,35 @@ The gradient of a language model's logits is its largest tensor, and is made whe
 """
 
 from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import torch
 from torch import fx
 from torch._guards import TracingContext
 
 from surefuse._torch import aliasing
 
 
-def donated_inputs(backward: fx.Graph) -> set[fx.Node]:
-    """Those that AOTAutograd gives away, and that share no memory."""
+def take_donated_inputs(backward: fx.Graph) -> set[fx.Node]:
+    """Those that AOTAutograd gives away, and that share no memory.
+
+    AOTAutograd forgets them, or it would refuse `retain_graph=True` even on the first run of a loaded graph.
+    """
     context = TracingContext.try_get()
     positions = context.fw_metadata.bw_donated_idxs if context and context.fw_metadata else None
     inputs = backward.find_nodes(op="placeholder")
     storages = [aliasing.storage_of(node.meta.get("val")) for node in inputs]
     sharers = Counter(storages)
-    return {inputs[each] for each in positions or () if storages[each] and sharers[storages[each]] == 1}
+    donated = {inputs[each] for each in positions or () if storages[each] and sharers[storages[each]] == 1}
+    if positions:
+        positions.clear()
+    return donated
+
+
+def sparing_retained(backward: Callable[[list[Any]], Any], donated: Sequence[int], arguments: list[Any]) -> Any:
+    """If autograd keeps its saved tensors for another pass, this one overwrites copies."""
+    if torch._C._autograd._get_current_graph_task_keep_graph():
+        for position in donated:
+            arguments[position] = arguments[position].clone()
+    return backward(arguments)

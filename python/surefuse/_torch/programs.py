@@ -11,30 +11,31 @@ from surefuse import _devices, _native, _tracing
 from surefuse._torch import sizes
 from surefuse._torch.boundaries import Region
 from surefuse._torch.lowering import Writer
+from surefuse._torch.operations import Operation
 from surefuse._torch.rules import Kind
 from surefuse._torch.specialization import Specialization
 
 
 @dataclass(frozen=True)
 class RegionProgram:
+    name: str
     executables: _devices.Executables
     inputs: list[fx.Node]
     symbols: dict[str, sympy.Expr]
-    # For each operation in turn, how many nodes the program has after it, and how to name it to the user.
-    ends: list[int]
-    sites: list[str]
+    operations: list[Operation]
+    ends: list[int]  # how many nodes the program has after each operation
 
     def symbol_values(self, values: sizes.Values) -> dict[str, int]:
         return {name: sizes.evaluate(size, values) for name, size in self.symbols.items()}
 
     def site_of(self, value: int) -> str:
-        return self.sites[bisect.bisect_right(self.ends, value)]
+        return self.operations[bisect.bisect_right(self.ends, value)].site
 
 
 def write(
     region: Region, name: str, specialization: Specialization, numerics: _devices.Numerics
 ) -> RegionProgram:
-    ends, sites = [], []
+    written, ends = [], []
     with _tracing.tracing(name) as builder:
         writer = Writer(builder, specialization, numerics.portable)
         for node, slot in region.arguments.items():
@@ -43,8 +44,8 @@ def write(
         for gap, operations in enumerate(region.gaps):
             for node, operation in operations.items():
                 writer.write(node, operation)
+                written.append(operation)
                 ends.append(builder.node_count)
-                sites.append(operation.site)
             stored.add_copies(gap)
             if gap < len(region.steps):
                 step = region.steps[gap]
@@ -54,7 +55,8 @@ def write(
         for output in region.outputs:
             builder.output(writer.new_name(), stored.value(output.node))
         program: _native.Program = builder.finish()
-    return RegionProgram(_devices.Executables(program, numerics), writer.inputs, writer.symbols, ends, sites)
+    executables = _devices.Executables(program, numerics)
+    return RegionProgram(name, executables, writer.inputs, writer.symbols, written, ends)
 
 
 class _Stored:

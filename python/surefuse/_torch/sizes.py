@@ -93,7 +93,7 @@ def _answer(graph: fx.Graph, query: fx.Node, sources: Sources) -> bool:
         node = sources[size]
     else:
         symbols = tuple(sorted(size.free_symbols, key=str))
-        node = graph.call_function(_as_function(size, symbols), tuple(sources[each] for each in symbols))
+        node = graph.call_function(as_function(size, symbols), tuple(sources[each] for each in symbols))
         node.meta["val"] = query.meta["val"]
     query.replace_all_uses_with(node)
     graph.erase_node(query)
@@ -101,9 +101,10 @@ def _answer(graph: fx.Graph, query: fx.Node, sources: Sources) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _as_function(size: sympy.Expr, symbols: tuple[sympy.Symbol, ...]) -> Callable[..., int]:
+def as_function(size: sympy.Expr, symbols: tuple[sympy.Symbol, ...]) -> Callable[..., int]:
     """In Python's arithmetic, as PyTorch evaluates its guards."""
     source = f"lambda {', '.join(map(str, symbols))}: {PythonPrinter().doprint(size)}"
     function: Callable[..., int] = eval(source, {**SYMPY_INTERP, "__name__": __name__})
     function.__name__ = function.__qualname__ = "size"
+    vars(function)["computes"] = size, symbols  # for pickling
     return function

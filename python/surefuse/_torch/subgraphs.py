@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import fx
@@ -11,6 +11,7 @@ from torch import fx
 from surefuse._torch import effects
 
 Body = Callable[[list[Any]], Any]
+Compiled = TypeVar("Compiled", bound=Body)
 
 
 def _cond(predicate: Any, if_true: Body, if_false: Body, operands: Sequence[Any]) -> Any:
@@ -41,10 +42,10 @@ def is_compiled(node: fx.Node) -> bool:
 
 
 def compile_bodies(
-    graph: fx.Graph, module: fx.GraphModule, compile_body: Callable[[fx.GraphModule], Body]
-) -> dict[str, Body]:
+    graph: fx.Graph, module: fx.GraphModule, compile_body: Callable[[fx.GraphModule], Compiled]
+) -> dict[str, Compiled]:
     """Gives the functions, by the names of the attributes that the graph now reads them from."""
-    bodies: dict[str, Body] = {}
+    bodies: dict[str, Compiled] = {}
 
     @functools.cache
     def name_of(body: fx.GraphModule) -> str:

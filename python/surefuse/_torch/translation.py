@@ -1,7 +1,7 @@
 """From an ATen graph to the function that runs it: the list of passes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,12 +41,34 @@ class Options:
     strict: bool
 
 
+@dataclass(frozen=True)
+class Translation:
+    function: BoxedFunction
+    regions: Sequence[CompiledRegion] = ()
+    bodies: Sequence["Translation"] = ()
+    fallbacks: Sequence[_report.Fallback] = ()
+    libraries: Sequence[_report.Fallback] = ()
+    donated: Sequence[int] = ()  # the positions of the saved tensors that it may overwrite
+
+    def __call__(self, arguments: list[Any]) -> Any:
+        return self.function(arguments)
+
+    def resume(self) -> None:
+        """Does for a loaded one what `translate` does besides making it."""
+        for body in self.bodies:
+            body.resume()
+        _report.FALLBACKS.extend(self.fallbacks)
+        _report.LIBRARIES.extend(self.libraries)
+        _report.REGIONS.extend(region.record for region in self.regions)
+        compiled_region.compile_ahead(self.regions)
+
+
 def translate(
     module: fx.GraphModule, options: Options, is_backward: bool = False, is_body: bool = False
-) -> BoxedFunction:
+) -> Translation:
     start = time.perf_counter()
     graph = _own_copy(module, is_backward)
-    donated = donation.donated_inputs(graph) if is_backward and not is_body else set()
+    donated = donation.take_donated_inputs(graph) if is_backward and not is_body else set()
     group_norm.save_statistics_in_f32(graph)  # in inference too, which must give the bits of training
     reinplace.update_inputs_in_place(graph, may_return_aliases=not is_backward and not is_body)
 
@@ -55,7 +77,7 @@ def translate(
     start = time.perf_counter() - own_time
 
     sources = sizes.find_sources(graph)
-    operations = _select(graph, sources, options.strict)
+    operations, fallbacks, libraries = _select(graph, sources, options.strict)
     reinplace.overwrite_intermediates(graph, operations)
     selection.leave_uninitialized(operations)
     seeds.add_seeds(graph, operations)
@@ -71,7 +93,9 @@ def translate(
     for region in compiled.values():
         region.record.compile_seconds += (time.perf_counter() - start) / len(compiled)
         _report.REGIONS.append(region.record)
-    return function
+    taken = {node for item in items if isinstance(item, Region) for node in item.donated}
+    positions = [i for i, node in enumerate(graph.find_nodes(op="placeholder")) if node in taken]
+    return Translation(function, [*compiled.values()], [*bodies.values()], fallbacks, libraries, positions)
 
 
 def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
@@ -90,11 +114,11 @@ def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
     return graph
 
 
-def _select(graph: fx.Graph, sources: sizes.Sources, strict: bool) -> regions.Operations:
+def _select(graph: fx.Graph, sources: sizes.Sources, strict: bool) -> tuple[regions.Operations, list[_report.Fallback], list[_report.Fallback]]:
     operations, fallbacks, libraries = selection.select_operations(graph, sources)
     _report.FALLBACKS.extend(fallbacks)
     _report.LIBRARIES.extend(libraries)
     if strict and fallbacks:
         listed = "".join(f"\n  {fallback}" for fallback in dict.fromkeys(fallbacks))
         raise _native.Error(f"strict is set, and these operators would be left to PyTorch:{listed}")
-    return operations
+    return operations, fallbacks, libraries
