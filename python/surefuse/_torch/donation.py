@@ -20,14 +20,16 @@ def take_donated_inputs(backward: fx.Graph) -> set[fx.Node]:
     AOTAutograd forgets them, or it would refuse `retain_graph=True` even on the first run of a loaded graph.
     """
     context = TracingContext.try_get()
-    positions = context.fw_metadata.bw_donated_idxs if context and context.fw_metadata else None
+    metadata = context and context.fw_metadata
+    if not metadata or not metadata.bw_donated_idxs:
+        return set()
+    # AOTAutograd's positions overlook the tokens that order effects, and may then name the user's own tensors.
+    positions = [] if metadata.tokens else list(metadata.bw_donated_idxs)
+    metadata.bw_donated_idxs.clear()
     inputs = backward.find_nodes(op="placeholder")
     storages = [aliasing.storage_of(node.meta.get("val")) for node in inputs]
     sharers = Counter(storages)
-    donated = {inputs[each] for each in positions or () if storages[each] and sharers[storages[each]] == 1}
-    if positions:
-        positions.clear()
-    return donated
+    return {inputs[each] for each in positions if storages[each] and sharers[storages[each]] == 1}
 
 
 def sparing_retained(backward: Callable[[list[Any]], Any], donated: Sequence[int], arguments: list[Any]) -> Any:
