@@ -2,6 +2,7 @@ import os
 
 import pytest
 import torch
+from torch._functorch import config as aot_config
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
@@ -38,8 +39,9 @@ def device(request):
 
 @pytest.fixture(autouse=True, scope="session")
 def empty_caches(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        for variable in ("SUREFUSE_CACHE_DIR", "TRITON_CACHE_DIR"):
+    """Graphs are not cached, so that each test reaches the passes, which it may have patched."""
+    with pytest.MonkeyPatch.context() as patch, aot_config.patch(enable_autograd_cache=False):
+        for variable in ("SUREFUSE_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
             patch.setenv(variable, str(tmp_path_factory.mktemp("cache")))
         yield
 

@@ -44,14 +44,13 @@ def compile_or_load(
 ) -> Any:
     """As `aot_autograd`. The `repr` of `options` must show all that the compilers' results depend on."""
     is_ahead_of_time = aot_config.force_autograd_cache
-    key = cache_keys.key_of(module, options) if is_ahead_of_time or _is_enabled() else None
-    if not key and not is_ahead_of_time:
+    # The saved file is a copy of an entry, which must be made even for a graph that has no key.
+    key = uuid.uuid4().hex if is_ahead_of_time else _is_enabled() and cache_keys.key_of(module, options)
+    if not key:
         settings.update(fw_compiler=fw_compiler, bw_compiler=bw_compiler, inference_compiler=inference_compiler)
         return aot_autograd(**settings)(module, inputs)
 
     lines = cache_keys.source_lines(module)
-    if is_ahead_of_time:  # the file is a copy of the entry, which must be made even if it cannot be shared
-        key = f"{key or uuid.uuid4()} {lines}"
     has_returned = False
 
     def forward(compiler: Compiler, graph: fx.GraphModule, inputs: Sequence[Any]) -> _Entry:
