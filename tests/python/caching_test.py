@@ -9,7 +9,6 @@ from unittest import mock
 
 import pytest
 import torch
-from comparing import assert_as_eager, fuse, new_report, observe
 from torch._dynamo.utils import counters
 from torch._functorch import config as aot_config
 from torch.nn import functional
@@ -18,6 +17,7 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.utils.checkpoint import checkpoint
 
 import surefuse
+from comparing import assert_as_eager, fuse, new_report, observe
 from surefuse._torch import cache_keys, caching, pickling, programs, regions, translation
 
 

@@ -1,4 +1,4 @@
-"""Keeps compiled graphs in AOTAutograd's cache, on which `save_cache_artifacts` and `aot_compile` build too."""
+"""Keeps compiled graphs in AOTAutograd's cache, which also serves `save_cache_artifacts` and `aot_compile`."""
 
 import contextlib
 import functools
@@ -47,7 +47,9 @@ def compile_or_load(
     # The saved file is a copy of an entry, which must be made even for a graph that has no key.
     key = uuid.uuid4().hex if is_ahead_of_time else _is_enabled() and cache_keys.key_of(module, options)
     if not key:
-        settings.update(fw_compiler=fw_compiler, bw_compiler=bw_compiler, inference_compiler=inference_compiler)
+        settings.update(
+            fw_compiler=fw_compiler, bw_compiler=bw_compiler, inference_compiler=inference_compiler
+        )
         return aot_autograd(**settings)(module, inputs)
 
     lines = cache_keys.source_lines(module)
@@ -71,7 +73,9 @@ def compile_or_load(
     with contextlib.ExitStack() as stack:
         stack.callback(_current_lines.reset, _current_lines.set(lines))
         stack.enter_context(aot_config.patch(bundled_autograd_cache=True))
-        stack.enter_context(torch.compiler.config.patch(cache_key_tag=torch.compiler.config.cache_key_tag + key))
+        stack.enter_context(
+            torch.compiler.config.patch(cache_key_tag=torch.compiler.config.cache_key_tag + key)
+        )
         cacheable = {**inductor_config.unsafe_marked_cacheable_functions, **ours}
         stack.enter_context(inductor_config.patch(unsafe_marked_cacheable_functions=cacheable))
         compiled = backend(module, inputs)
@@ -80,12 +84,14 @@ def compile_or_load(
 
 
 def _is_enabled() -> bool:
-    is_on = autograd_cache.should_use_local_autograd_cache() or autograd_cache.should_use_remote_autograd_cache()
+    is_on = (
+        autograd_cache.should_use_local_autograd_cache() or autograd_cache.should_use_remote_autograd_cache()
+    )
     return is_on and os.environ.get("SUREFUSE_CACHE") != "off"
 
 
 def _bundling_until_called(backward: "_Entry") -> Callable[[list[Any]], Any]:
-    """AOTAutograd saves both passes between compiling a backward one and calling it, under no setting of ours."""
+    """A late backward pass is saved between its compilation and its call, long after our settings are gone."""
     bundling = contextlib.ExitStack()
     bundling.enter_context(aot_config.patch(bundled_autograd_cache=True))
 
@@ -100,7 +106,9 @@ def _bundling_until_called(backward: "_Entry") -> Callable[[list[Any]], Any]:
 class _Entry(OutputCode):  # type: ignore[misc]
     """A compiled graph as AOTAutograd calls, saves and loads it."""
 
-    def __init__(self, graph: CompiledGraph | None, lines: list[str], tokens: int = 0, data: bytes = b"") -> None:
+    def __init__(
+        self, graph: CompiledGraph | None, lines: list[str], tokens: int = 0, data: bytes = b""
+    ) -> None:
         self._boxed_call = True
         self._graph = graph
         self._run: Any = graph and graph.run
@@ -122,7 +130,9 @@ class _Entry(OutputCode):  # type: ignore[misc]
         try:
             self._data = self._data or pickling.dumps(self._graph, self._lines)
         except Exception as error:
-            raise autograd_cache.BypassAOTAutogradCache(f"Surefuse cannot save this graph: {error}") from error
+            raise autograd_cache.BypassAOTAutogradCache(
+                f"Surefuse cannot save this graph: {error}"
+            ) from error
 
     def post_compile(self, *unused: object) -> None:
         """Is called only for the entry that was chosen."""
@@ -132,7 +142,7 @@ class _Entry(OutputCode):  # type: ignore[misc]
 
 
 def _with_tokens(function: Callable[[list[Any]], Any], count: int, arguments: list[Any]) -> Any:
-    """AOTAutograd passes the tokens that order effects to a graph that it has traced, but not to a loaded one."""
+    """AOTAutograd passes the tokens that order effects to a traced graph, but not to a loaded one."""
     arguments[:0] = [None] * count
     return function(arguments)[count:]
 

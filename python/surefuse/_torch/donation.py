@@ -23,7 +23,7 @@ def take_donated_inputs(backward: fx.Graph) -> set[fx.Node]:
     metadata = context and context.fw_metadata
     if not metadata or not metadata.bw_donated_idxs:
         return set()
-    # AOTAutograd's positions overlook the tokens that order effects, and may then name the user's own tensors.
+    # AOTAutograd's positions overlook the tokens that order effects, and may then name the user's tensors.
     positions = [] if metadata.tokens else list(metadata.bw_donated_idxs)
     metadata.bw_donated_idxs.clear()
     inputs = backward.find_nodes(op="placeholder")
@@ -32,7 +32,9 @@ def take_donated_inputs(backward: fx.Graph) -> set[fx.Node]:
     return {inputs[each] for each in positions if storages[each] and sharers[storages[each]] == 1}
 
 
-def sparing_retained(backward: Callable[[list[Any]], Any], donated: Sequence[int], arguments: list[Any]) -> Any:
+def sparing_retained(
+    backward: Callable[[list[Any]], Any], donated: Sequence[int], arguments: list[Any]
+) -> Any:
     """If autograd keeps its saved tensors for another pass, this one overwrites copies."""
     if torch._C._autograd._get_current_graph_task_keep_graph():
         for position in donated:

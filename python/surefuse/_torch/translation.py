@@ -114,7 +114,9 @@ def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
     return graph
 
 
-def _select(graph: fx.Graph, sources: sizes.Sources, strict: bool) -> tuple[regions.Operations, list[_report.Fallback], list[_report.Fallback]]:
+def _select(
+    graph: fx.Graph, sources: sizes.Sources, strict: bool
+) -> tuple[regions.Operations, list[_report.Fallback], list[_report.Fallback]]:
     operations, fallbacks, libraries = selection.select_operations(graph, sources)
     _report.FALLBACKS.extend(fallbacks)
     _report.LIBRARIES.extend(libraries)
