@@ -11,6 +11,7 @@ import pytest
 import torch
 from torch._dynamo.utils import counters
 from torch._functorch import config as aot_config
+from torch._inductor import cudagraph_trees, cudagraph_utils
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
@@ -18,7 +19,7 @@ from torch.utils.checkpoint import checkpoint
 
 import surefuse
 from comparing import assert_as_eager, fuse, new_report, observe
-from surefuse._torch import cache_keys, caching, pickling, programs, regions, translation
+from surefuse._torch import cache_keys, caching, cuda_graphs, pickling, programs, regions, translation
 
 
 @pytest.fixture(autouse=True)
@@ -162,6 +163,27 @@ def test_a_loaded_backward_pass_spares_a_retained_graph():
         for retain_graph in (True, True, False):
             assert torch.equal(torch.autograd.grad(result, x, retain_graph=retain_graph)[0], expected)
     assert not aot_config.bundled_autograd_cache
+
+
+def test_a_loaded_graph_is_captured_as_a_traced_one(monkeypatch):
+    def plan_capture(module, is_inference, forward=None):
+        placeholders = tuple(cudagraph_utils.get_placeholder_info(module.graph))
+        positions = {"host_scalars": (), "static": (0,), "mutated": ()}
+        traces = {"stack_traces": ("a trace",), "placeholders": placeholders}
+        return cuda_graphs.Capture(
+            torch.device("cpu"), bool(forward), is_inference, **positions, **traces, is_possible=True
+        )
+
+    monkeypatch.setattr(cuda_graphs, "plan_capture", plan_capture)
+    captures = []
+    for hits, wanted in [(0, True), (1, True), (0, False)]:
+        record = mock.Mock(side_effect=lambda function, *_, **__: function)
+        with restart(hits=hits), mock.patch.object(cudagraph_trees, "cudagraphify_impl", record):
+            assert_as_eager(layer, CASES["training"][1](), cuda_graphs=wanted)
+        captures.append([(call.args[2], call.kwargs) for call in record.call_args_list])
+    traced, loaded, plain = captures
+    assert [keywords["is_backward"] for _, keywords in traced] == [False, True]
+    assert loaded == traced and not plain
 
 
 def attend(x):

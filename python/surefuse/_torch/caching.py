@@ -1,4 +1,4 @@
-"""Keeps compiled graphs in AOTAutograd's cache, which also serves `save_cache_artifacts` and `aot_compile`."""
+"""Keeps compiled graphs in AOTAutograd's cache, which also serves cache artifacts and `aot_compile`."""
 
 import contextlib
 import functools
@@ -91,7 +91,7 @@ def _is_enabled() -> bool:
 
 
 def _bundling_until_called(backward: "_Entry") -> Callable[[list[Any]], Any]:
-    """A late backward pass is saved between its compilation and its call, long after our settings are gone."""
+    """A late backward pass is saved between its compilation and its call, when our settings are gone."""
     bundling = contextlib.ExitStack()
     bundling.enter_context(aot_config.patch(bundled_autograd_cache=True))
 

@@ -5,16 +5,20 @@ from typing import Any
 
 import torch
 
-from surefuse._torch import donation
+from surefuse._torch import cuda_graphs, donation
 from surefuse._torch.translation import BoxedFunction, Translation
 
 
 class CompiledGraph:
-    def __init__(self, translation: Translation, is_backward: bool) -> None:
+    def __init__(
+        self, translation: Translation, is_backward: bool, capture: cuda_graphs.Capture | None
+    ) -> None:
         self._boxed_call = True
-        self._parts = (translation, is_backward)
+        self._parts = (translation, is_backward, capture)
         self.resume = translation.resume
         self.run = translation.function
+        if capture:
+            self.run = cuda_graphs.wrap(self.run, capture)
         if translation.donated:
             self.run = functools.partial(donation.sparing_retained, self.run, translation.donated)
         if is_backward:

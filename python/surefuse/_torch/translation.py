@@ -39,6 +39,7 @@ BoxedFunction = Callable[[list[Any]], Any]
 class Options:
     numerics: Numerics
     strict: bool
+    scalar_device: torch.device | None = None  # where the host's 0-d tensors are kept instead
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def translate(
     start = time.perf_counter() - own_time
 
     sources = sizes.find_sources(graph)
-    operations, fallbacks, libraries = _select(graph, sources, options.strict)
+    operations, fallbacks, libraries = _select(graph, sources, options)
     reinplace.overwrite_intermediates(graph, operations)
     selection.leave_uninitialized(operations)
     seeds.add_seeds(graph, operations)
@@ -115,12 +116,12 @@ def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
 
 
 def _select(
-    graph: fx.Graph, sources: sizes.Sources, strict: bool
+    graph: fx.Graph, sources: sizes.Sources, options: Options
 ) -> tuple[regions.Operations, list[_report.Fallback], list[_report.Fallback]]:
-    operations, fallbacks, libraries = selection.select_operations(graph, sources)
+    operations, fallbacks, libraries = selection.select_operations(graph, sources, options.scalar_device)
     _report.FALLBACKS.extend(fallbacks)
     _report.LIBRARIES.extend(libraries)
-    if strict and fallbacks:
+    if options.strict and fallbacks:
         listed = "".join(f"\n  {fallback}" for fallback in dict.fromkeys(fallbacks))
         raise _native.Error(f"strict is set, and these operators would be left to PyTorch:{listed}")
     return operations, fallbacks, libraries
