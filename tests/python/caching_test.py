@@ -116,6 +116,17 @@ def test_a_loaded_graph_draws_the_same_numbers():
     assert torch.equal(*results) and 0 < results[0].count_nonzero() < 64
 
 
+def test_a_loaded_optimizer_updates_its_own_parameters():
+    for hits in (0, 1):
+        ours = torch.nn.Parameter(randn(5))
+        eager = torch.nn.Parameter(ours.detach().clone())
+        ours.grad = eager.grad = randn(5)
+        torch.optim.AdamW([eager], lr=0.1).step()
+        with restart(hits=hits):
+            torch.compile(torch.optim.AdamW([ours], lr=0.1).step, backend="surefuse")()
+        torch.testing.assert_close(ours, eager)
+
+
 def test_a_loaded_graph_writes_programs_for_new_sizes():
     def half(x):
         y = x * 2

@@ -63,10 +63,12 @@ def _custom_operators(node: fx.Node) -> list[Any]:
 
 
 def _hides_code(node: fx.Node) -> bool:
-    if node.op == "placeholder":  # a subclass of tensor is traced through its `__torch_dispatch__`
+    owner = node.graph.owning_module
+    is_input = node.op == "get_attr" and (node.target in owner._parameters or node.target in owner._buffers)
+    if is_input or node.op == "placeholder":  # a subclass of tensor is traced through its own dispatch
         return any(type(each).__module__.partition(".")[0] != "torch" for each in _tensors(node))
     if node.op in ("get_attr", "call_module"):  # AOTAutograd's key lacks the values of a constant
-        return not isinstance(getattr(node.graph.owning_module, node.target, None), fx.GraphModule)
+        return not isinstance(getattr(owner, node.target, None), fx.GraphModule)
     if effects.higher_order_name(node).startswith("triton_kernel"):  # an index into a table of this process
         return True
     if not (overloads := _custom_operators(node)):
