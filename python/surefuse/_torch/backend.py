@@ -2,19 +2,19 @@
 
 import dataclasses
 import functools
+import pickle
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-import torch
 from torch import fx
-from torch._dynamo.backends.common import aot_autograd
 from torch._inductor import list_mode_options
 
 from surefuse import _report
 from surefuse._devices import Numerics
-from surefuse._torch import autograd, composites, cuda_graphs, selection, streams, translation
-from surefuse._torch.translation import BoxedFunction, Options
+from surefuse._torch import autograd, caching, composites, cuda_graphs, selection, streams, translation
+from surefuse._torch.compiled_graph import CompiledGraph
+from surefuse._torch.translation import Options, Translation
 
 _OPTIONS = ("math", "fma", "strict", "cuda_graphs")
 _MODES_WITH_CUDA_GRAPHS = ("reduce-overhead", "max-autotune")
@@ -40,18 +40,21 @@ def compile_graph(
 
     def compile_forward(
         graph: fx.GraphModule, inputs: Sequence[Any], is_inference: bool = False
-    ) -> BoxedFunction:
+    ) -> CompiledGraph:
         nonlocal forward_capture
         forward_capture = cuda_graphs.plan_capture(graph, is_inference) if wants_graphs else None
         return compiler(graph, inputs, capture=forward_capture)
 
-    def compile_backward(graph: fx.GraphModule, inputs: Sequence[Any]) -> BoxedFunction:
+    def compile_backward(graph: fx.GraphModule, inputs: Sequence[Any]) -> CompiledGraph:
         capture = forward_capture and cuda_graphs.plan_capture(graph, False, forward_capture)
         return compiler(graph, inputs, is_backward=True, capture=capture)
 
     streams.keep_waits(module)
     composites.replace(module, numerics.portable)
-    backend = aot_autograd(
+    compiled: Callable[..., Any] = caching.compile_or_load(
+        module,
+        example_inputs,
+        (numerics, strict, wants_graphs),
         fw_compiler=compile_forward,
         bw_compiler=compile_backward,
         inference_compiler=functools.partial(compile_forward, is_inference=True),
@@ -59,7 +62,6 @@ def compile_graph(
         partition_fn=autograd.split_forward_from_backward,
         keep_inference_input_mutations=True,
     )
-    compiled: Callable[..., Any] = backend(module, example_inputs)
     return compiled
 
 
@@ -80,29 +82,27 @@ def _compile_aten_graph(
     options: Options,
     is_backward: bool = False,
     capture: cuda_graphs.Capture | None = None,
-) -> BoxedFunction:
+) -> CompiledGraph:
     if capture and capture.is_possible:
         options = dataclasses.replace(options, scalar_device=capture.device)
     try:
-        function = translation.translate(module, options, is_backward)
+        translated = translation.translate(module, options, is_backward)
     except Exception as error:
         if options.strict:
             raise
         _report.FALLBACKS.extend(selection.fallbacks_for(module.graph.nodes, error))
         warnings.warn(f"Surefuse leaves a whole graph to PyTorch: {error!r}", stacklevel=1)
-        function = functools.partial(_interpret, module)
-    if capture:
-        function = cuda_graphs.wrap(function, capture)
-
-    def without_autocast(arguments: list[Any]) -> Any:
-        """The graph has its casts. AOTAutograd sees to this only if autocast was on while it traced."""
-        with torch._C._DisableAutocast():
-            return function(arguments)
-
-    boxed = without_autocast if is_backward else function
-    vars(boxed)["_boxed_call"] = True
-    return boxed
+        translated = Translation(_Interpreted(module))
+    return CompiledGraph(translated, is_backward, capture)
 
 
-def _interpret(module: fx.GraphModule, arguments: list[Any]) -> Any:
-    return fx.Interpreter(module).boxed_run(arguments)
+class _Interpreted:
+    def __init__(self, module: fx.GraphModule) -> None:
+        self._module = module
+
+    def __call__(self, arguments: list[Any]) -> Any:
+        return fx.Interpreter(self._module).boxed_run(arguments)
+
+    def __reduce__(self) -> NoReturn:
+        """The next process tries again, and warns again."""
+        raise pickle.PicklingError("all of it was left to PyTorch")

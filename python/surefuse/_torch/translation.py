@@ -1,7 +1,7 @@
 """From an ATen graph to the function that runs it: the list of passes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,13 +42,35 @@ class Options:
     scalar_device: torch.device | None = None  # where the host's 0-d tensors are kept instead
 
 
+@dataclass(frozen=True)
+class Translation:
+    function: BoxedFunction
+    regions: Sequence[CompiledRegion] = ()
+    bodies: Sequence["Translation"] = ()
+    fallbacks: Sequence[_report.Fallback] = ()
+    libraries: Sequence[_report.Fallback] = ()
+    donated: Sequence[int] = ()  # the positions of the saved tensors that it may overwrite
+
+    def __call__(self, arguments: list[Any]) -> Any:
+        return self.function(arguments)
+
+    def resume(self) -> None:
+        """Does for a loaded one what `translate` does besides making it."""
+        for body in self.bodies:
+            body.resume()
+        _report.FALLBACKS.extend(self.fallbacks)
+        _report.LIBRARIES.extend(self.libraries)
+        _report.REGIONS.extend(region.record for region in self.regions)
+        compiled_region.compile_ahead(self.regions)
+
+
 def translate(
     module: fx.GraphModule, options: Options, is_backward: bool = False, is_body: bool = False
-) -> BoxedFunction:
+) -> Translation:
     start = time.perf_counter()
     graph = _own_copy(module, is_backward)
-    donated = donation.donated_inputs(graph) if is_backward and not is_body else set()
     norm_parts.split_norms(graph)  # in inference too, which must give the bits of training
+    donated = donation.take_donated_inputs(graph) if is_backward and not is_body else set()
     reinplace.update_inputs_in_place(graph, may_return_aliases=not is_backward and not is_body)
 
     own_time = time.perf_counter() - start
@@ -56,7 +78,7 @@ def translate(
     start = time.perf_counter() - own_time
 
     sources = sizes.find_sources(graph)
-    operations = _select(graph, sources, options)
+    operations, fallbacks, libraries = _select(graph, sources, options)
     reinplace.overwrite_intermediates(graph, operations)
     selection.leave_uninitialized(operations)
     seeds.add_seeds(graph, operations)
@@ -72,7 +94,9 @@ def translate(
     for region in compiled.values():
         region.record.compile_seconds += (time.perf_counter() - start) / len(compiled)
         _report.REGIONS.append(region.record)
-    return function
+    taken = {node for item in items if isinstance(item, Region) for node in item.donated}
+    positions = [i for i, node in enumerate(graph.find_nodes(op="placeholder")) if node in taken]
+    return Translation(function, [*compiled.values()], [*bodies.values()], fallbacks, libraries, positions)
 
 
 def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
@@ -91,11 +115,13 @@ def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
     return graph
 
 
-def _select(graph: fx.Graph, sources: sizes.Sources, options: Options) -> regions.Operations:
+def _select(
+    graph: fx.Graph, sources: sizes.Sources, options: Options
+) -> tuple[regions.Operations, list[_report.Fallback], list[_report.Fallback]]:
     operations, fallbacks, libraries = selection.select_operations(graph, sources, options.scalar_device)
     _report.FALLBACKS.extend(fallbacks)
     _report.LIBRARIES.extend(libraries)
     if options.strict and fallbacks:
         listed = "".join(f"\n  {fallback}" for fallback in dict.fromkeys(fallbacks))
         raise _native.Error(f"strict is set, and these operators would be left to PyTorch:{listed}")
-    return operations
+    return operations, fallbacks, libraries
