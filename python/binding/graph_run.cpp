@@ -45,7 +45,8 @@ void GraphRun::bind(std::size_t input, const Argument& number) {
 }
 
 bool GraphRun::is_on_device(const View& view) const {
-  if (!plan_->gpu) return view.device.device_type == dlpack::kCpu || view.device.device_type == dlpack::kCudaHost;
+  if (!plan_->gpu)
+    return view.device.device_type == dlpack::kCpu || view.device.device_type == dlpack::kCudaHost;
   return view.device.device_type == plan_->gpu->device_type && view.device.device_id == plan_->gpu->device_id;
 }
 

@@ -12,6 +12,9 @@ namespace {
 
 using graph::Variable;
 
+// A shorter axis may be unrolled, or be the side of a tile.
+constexpr std::int64_t kLeastPassedExtent = 64;
+
 /// Numbers the items of a list in the order in which they are asked for.
 template <class Item>
 class Renumbering {
@@ -69,18 +72,30 @@ void pass_offset(Group& group, int argument) {
     accesses.push_back(&node);
     // How much a gather or a scatter reaches says nothing of slices.
     const bool is_indexed = node.operands.size() > (node.kind == Node::Kind::Store ? 1 : 0);
-    elements = is_indexed ? kUnbounded : std::min(kUnbounded, elements + group.value_of(group.size_of(node.axes)));
+    elements =
+        is_indexed ? kUnbounded : std::min(kUnbounded, elements + group.value_of(group.size_of(node.axes)));
     const auto constant = std::ranges::find_if(node.index.terms(),
                                                [](const graph::Term& term) { return term.factors.empty(); });
     offset = std::min(offset, constant == node.index.terms().end() ? 0 : constant->coefficient);
   }
   const Argument& tensor = group.arguments[argument];
-  if (accesses.empty() || offset < 0 || (offset == 0 && elements >= tensor.bytes / size_of(tensor.dtype))) return;
+  if (accesses.empty() || offset < 0 || (offset == 0 && elements >= tensor.bytes / size_of(tensor.dtype)))
+    return;
   const bool has_vectors = std::ranges::any_of(accesses, [](const Node* node) { return node->axes != 0; });
   const std::int64_t multiple = has_vectors ? power_of_two_factor(offset, kUsefulMultiple) : 1;
   const Expr symbol = Expr::symbol(std::ssize(group.symbols));
   group.symbols.push_back({tensor.name + "_offset", offset / multiple});
   for (Node* node : accesses) node->index = node->index - offset + multiple * symbol;
+}
+
+/// With no reduction, the outermost extent only says where to stop. So the casts of all a model's weights can
+/// be one kernel.
+void pass_outer_extent(Group& group) {
+  if (group.rank() == 0 || !group.nodes_of(Node::Kind::Reduce).empty()) return;
+  const std::int64_t extent = group.extents.front().constant().value_or(0);
+  if (extent < kLeastPassedExtent) return;
+  group.extents.front() = Expr::symbol(std::ssize(group.symbols));
+  group.symbols.push_back({"n", extent});
 }
 
 }  // namespace
@@ -214,6 +229,7 @@ std::map<std::string, std::string> localize(Group& group) {
     originals.emplace(local, std::exchange(argument.name, local));
     pass_offset(group, static_cast<int>(i));
   }
+  if (!originals.empty()) pass_outer_extent(group);
   for (Symbol& symbol : group.symbols) {
     const std::size_t suffix = symbol.name.rfind(kStrideSuffix);
     const auto owner = locals.find(symbol.name.substr(0, suffix));
@@ -223,7 +239,8 @@ std::map<std::string, std::string> localize(Group& group) {
   for (NodeId id = 0; id < std::ssize(group.nodes); ++id) {
     const Node& node = group[id];
     if (!node.is_access() || !group.arguments[node.number].is_anonymous) continue;
-    group.tensors.push_back({group.arguments[node.number].name, node.kind == Node::Kind::Load ? id : node.operands[0]});
+    group.tensors.push_back(
+        {group.arguments[node.number].name, node.kind == Node::Kind::Load ? id : node.operands[0]});
   }
   return originals;
 }

@@ -170,8 +170,8 @@ int unit_stride_axis(const Node& access);
 Group without_unused(const Group& group);
 
 /// Makes a group independent of its place in the program. Its anonymous arguments are numbered within it, as
-/// `x0` and `x1` if it reads them and `y0` if it writes them, and their offsets become symbols. Returns what
-/// each new name stands for.
+/// `x0` and `x1` if it reads them and `y0` if it writes them, and their offsets and count become symbols.
+/// Returns what each new name stands for.
 std::map<std::string, std::string> localize(Group& group);
 
 /// All that the group computes, as text: the basis of a kernel's name.

@@ -45,17 +45,34 @@ std::optional<std::vector<int>> as_dimensions(const Context& context, const Task
   return context.equal(stride, elements) ? std::optional(found) : std::nullopt;
 }
 
+/// How far `offset` moves over the first few steps along a dimension, scaled to that many. A window or an
+/// upsampling has no one stride, but still lies somewhere in memory.
+std::int64_t rough_stride(const Context& context, const graph::Shape& space, const Expr& offset,
+                          int dimension) {
+  constexpr std::int64_t kSteps = 8;
+  if (const std::optional<Expr> stride = coefficient(offset, dimension))
+    return is_size(*stride) ? saturating_mul(std::abs(context.value_of(*stride)), kSteps) : 0;
+  const std::int64_t steps = std::min(kSteps, context.value_of(space[dimension]) - 1);
+  const auto offset_at = [&](std::int64_t coordinate) {
+    return context.value_of(graph::substitute(offset, [&](Variable variable) {
+      if (variable.kind == Variable::Kind::Symbol) return Expr(variable);
+      return Expr(variable == Variable{Variable::Kind::Axis, dimension} ? coordinate : 0);
+    }));
+  };
+  return steps < 1 ? 0 : saturating_mul(std::abs(offset_at(steps) - offset_at(0)), kSteps) / steps;
+}
+
 /// Sorts the dimensions by their strides in `offset`. Those that have none keep their places.
-std::vector<int> order_in_memory(const Context& context, int rank, const Expr& offset) {
-  std::vector<int> order(rank);
+std::vector<int> order_in_memory(const Context& context, const graph::Shape& space, const Expr& offset) {
+  std::vector<int> order(space.size());
   std::iota(order.begin(), order.end(), 0);
   std::vector<int> places;
   std::vector<std::pair<std::int64_t, int>> strided;
-  for (int dimension = 0; dimension < rank; ++dimension) {
-    const std::optional<Expr> stride = coefficient(offset, dimension);
-    if (!stride || *stride == 0 || !is_size(*stride)) continue;
+  for (int dimension = 0; dimension < std::ssize(space); ++dimension) {
+    const std::int64_t stride = rough_stride(context, space, offset, dimension);
+    if (stride == 0) continue;
     places.push_back(dimension);
-    strided.emplace_back(-std::abs(context.value_of(*stride)), dimension);
+    strided.emplace_back(-stride, dimension);
   }
   std::sort(strided.begin(), strided.end());
   for (std::size_t i = 0; i < places.size(); ++i) order[places[i]] = strided[i].second;
@@ -104,7 +121,7 @@ class TaskFinder {
     } else if (!task.is_reduction && !context_.outputs_of(value).empty()) {
       leading_offset = context_.output(context_.outputs_of(value).front()).offset(index);
     }
-    task.memory_order = order_in_memory(context_, std::ssize(task.space), leading_offset);
+    task.memory_order = order_in_memory(context_, task.space, leading_offset);
     if (task.is_reduction) classify_reduction(task);
     return task;
   }

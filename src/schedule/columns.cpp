@@ -19,6 +19,8 @@ constexpr std::int64_t kBlocksToFillGpu = 264;
 // Fewer rows than this do not repay a thread's share of the fold.
 constexpr std::int64_t kLeastRowsPerThread = 4;
 constexpr std::int64_t kLoadsInFlight = 8;
+// A longer body hides latency by itself, and unrolling it would spill registers.
+constexpr std::int64_t kMostUnrolledNodes = 512;
 constexpr std::int64_t kMostAccumulators = 32;
 constexpr std::int64_t kMostThreadsDown = 64;
 // Each divides the partial results that the next kernel has to read.
@@ -135,9 +137,9 @@ Declined schedule_columns(Schedule& schedule, const Machine& machine) {
   }
   schedule.resident_threads = kThreadsWithAmpleRegisters;
 
-  const std::int64_t batch =
-      std::min(kLoadsInFlight * (tile.lanes <= 2 ? 2 : 1) / schedule.tree[own_lanes].limit,
-               schedule.tree[steps].limit);
+  std::int64_t batch = std::min(kLoadsInFlight * (tile.lanes <= 2 ? 2 : 1) / schedule.tree[own_lanes].limit,
+                                schedule.tree[steps].limit);
+  while (batch * std::ssize(group.nodes) > kMostUnrolledNodes && batch > 1) batch /= 2;
   if (batch > 1) load_in_batches(schedule, nest, steps, batch);
   return std::nullopt;
 }

@@ -27,6 +27,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten.nll_loss_forward.default] = table[aten.nll_loss2d_forward.default] = nll_loss.forward
     table[aten.convolution.default] = convolution.forward
     table[aten.convolution_backward.default] = convolution.backward
+    table[aten.threshold_backward.default] = _relu_backward
     table[aten.as_strided_scatter.default] = strided_scatter.as_gather
     for packet, single in _foreach_operators().items():
         for overload in (getattr(packet, name) for name in packet.overloads()):
@@ -34,6 +35,13 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
             if not overload._schema.is_mutable and not (takes_scalars and overload._overloadname == "Tensor"):
                 table[overload] = functools.partial(_for_each, single)
     return table
+
+
+def _relu_backward(grad: torch.Tensor, x: torch.Tensor, threshold: Any) -> Any:
+    """In two steps, so that a mask may be saved in place of `x`."""
+    if threshold != 0 or grad.dtype != x.dtype or not x.is_floating_point():
+        return NotImplemented
+    return torch.where(x <= 0, 0, grad)
 
 
 def _foreach_operators() -> dict[Any, Any]:

@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor, fx
 
+from surefuse._torch import nodes
 from surefuse._torch.rules.losses import MEAN, NONE
 
 aten = torch.ops.aten
 
+_OF_A_CAST = {"dtype", "layout", "device"}
 _BACKWARDS = ("aten.nll_loss_backward.default", "aten.nll_loss2d_backward.default")
 
 
@@ -59,7 +61,11 @@ def remove_sums_over_classes(graph: fx.Graph) -> None:
     With that element in place of the sum, cross-entropy's backward pass needs no reduction.
     """
     for node in graph.find_nodes(op="call_function", target=aten.sum.dim_IntList):
-        gradient = node.args[0]
+        gradient, casts = node.args[0], []
+        while (
+            gradient.target is aten._to_copy.default and gradient.kwargs.keys() <= _OF_A_CAST
+        ):  # by autocast
+            gradient, casts = gradient.args[0], [gradient, *casts]
         if (
             gradient.target is not aten.where.self
             or str(gradient.meta.get("original_aten")) not in _BACKWARDS
@@ -68,5 +74,7 @@ def remove_sums_over_classes(graph: fx.Graph) -> None:
         rank = gradient.meta["val"].ndim
         axes = [axis % max(rank, 1) for axis in node.args[1] or ()]
         if axes == [min(rank - 1, 1)] and node.args[2:] == (True,) and not node.kwargs:
-            node.replace_all_uses_with(gradient.args[1])
-            graph.erase_node(node)
+            slope = gradient.args[1]
+            for cast in casts:
+                slope = nodes.add_before(node, cast.target, slope, **cast.kwargs)
+            nodes.replace(node, slope)

@@ -1,7 +1,7 @@
 """Batch and group norm as two operators: their statistics, and the elementwise rest.
 
 The backward pass can then compute a norm and its activation again from the input, which it saves anyway. And
-group norm's gradient gets statistics in f32: a trace gives them the input's dtype, and its terms cancel
+the gradient gets statistics in f32: a trace may give them the input's dtype, and its terms cancel
 too far for 16 bits.
 """
 
@@ -99,8 +99,8 @@ def _split(norm: fx.Node, groups: int, eps: Any) -> None:
     result.meta = {**norm.meta, "val": results[0].meta["val"]}
     nodes.replace(results[0], result)
     for position, statistic in ((1, mean), (2, rstd)):
-        if groups != _BY_CHANNEL and position in results:
-            saved = nodes.add_before(norm, aten.view.default, statistic, [-1, groups])
+        if position in results:
+            saved = nodes.add_before(norm, aten.view.default, statistic, [-1, groups] if groups else [-1])
             results[position].replace_all_uses_with(saved, _is_gradient)
             if not results[position].users:
                 norm.graph.erase_node(results[position])
@@ -109,7 +109,7 @@ def _split(norm: fx.Node, groups: int, eps: Any) -> None:
 
 
 def _is_gradient(node: fx.Node) -> bool:
-    return node.target is aten.native_group_norm_backward.default
+    return node.target in (aten.native_group_norm_backward.default, aten.native_batch_norm_backward.default)
 
 
 def _is_empty(node: fx.Node) -> bool:
