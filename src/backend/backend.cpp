@@ -44,6 +44,10 @@ std::shared_ptr<Device> open_default_device() {
 
 }  // namespace
 
+EncodedTensorMap Device::encode(const TensorMap& /*map*/) const {
+  fail("device {} has no tensor maps", name());
+}
+
 std::shared_ptr<Device> open_device(std::string_view name) {
   if (name.empty()) return open_default_device();
   if (name == "cpu") return open_cpu_device();

@@ -13,12 +13,16 @@
 
 #include "backend/compiler.h"
 #include "plan/target.h"
+#include "sim/tensor_map.h"
 
 namespace surefuse::backend {
 
 /// A `CUstream` or a `hipStream_t`, where null is the default one. Other devices ignore it, and finish each
 /// job before returning.
 using Stream = void*;
+
+using sim::EncodedTensorMap;
+using sim::TensorMap;
 
 /// Of all that a device allocates.
 constexpr std::size_t kAlignment = 256;
@@ -34,6 +38,9 @@ struct Entry {
   // Only hand-written GPU kernels use more axes than x.
   int threads_y = 1;
   int threads_z = 1;
+  /// Where each parameter lies in `Launch::parameters`. A kernel that takes a tensor map needs this, since a
+  /// GPU pads before one in a way of its own.
+  std::vector<std::size_t> parameter_offsets;
 };
 
 /// The memory behind one pointer parameter.
@@ -95,6 +102,9 @@ class Device {
   virtual Format format() const = 0;
   virtual bool loads(Format other) const { return other == format(); }
   virtual std::unique_ptr<Kernel> load(const Entry& entry, const std::string& code) = 0;
+
+  /// The map as a kernel's parameter, which is aligned to 64 bytes. Its address is in this device's memory.
+  virtual EncodedTensorMap encode(const TensorMap& map) const;
 
   /// Both are ordered on the stream, and may be captured with it. See `Memory`.
   virtual void* allocate(std::size_t bytes, Stream stream) = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/backend.h"
+#include "backend/sim/sim_device.h"
 #include "check/compile.h"
 #include "check/launch.h"
 #include "reference/reference.h"
@@ -49,7 +50,33 @@ struct Job {
   backend::Device& device;
   const sim::Kernel& kernel;
   std::vector<Argument> arguments;
+  std::optional<sim::Gpu> gpu;
+  std::optional<std::uint32_t> registers;
 };
+
+struct Code {
+  std::string architecture;
+  std::string ptx;
+};
+
+bool holds(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+/// Unless the user has named a target, a CUDA file gets sm_90a if it needs that.
+Code compile_for(const Request& request, const std::string& target) {
+  if (request.source.language == Source::Language::Ptx)
+    return {target == "sm_90" && holds(request.source.text, "sm_90a") ? "sm_90a" : target,
+            request.source.text};
+  const bool may_choose = target == "sm_90" && !request.device.starts_with("sim:");
+  const auto needs_hopper = [&](std::string_view text) {
+    return may_choose &&
+           (holds(text, "wgmma.") || holds(text, "setmaxnreg.") || holds(text, "tensormap.replace"));
+  };
+  if (!needs_hopper(request.source.text)) {
+    std::string ptx = compile_to_ptx(request.source, target, Build::Optimized);
+    if (!needs_hopper(ptx)) return {target, std::move(ptx)};
+  }
+  return {"sm_90a", compile_to_ptx(request.source, "sm_90a", Build::Optimized)};
+}
 
 std::string why_stopped(const sim::Outcome& outcome) {
   if (outcome.trap) return outcome.trap->message;
@@ -60,7 +87,9 @@ void run_in_simulator(const Job& job, const sim::Module& module, Report& report)
   const Workspace workspace(job.device, report.tensors);
   sim::Launch launch{report.grid, report.block};
   launch.dynamic_shared_bytes = report.shared_bytes;
-  launch.parameters = pack_arguments(job.kernel, job.arguments, workspace.addresses());
+  launch.gpu = job.gpu;
+  launch.registers = job.registers;
+  launch.parameters = pack_arguments(job.device, job.kernel, job.arguments, workspace.addresses());
   launch.log_accesses = true;
   for (std::size_t i = 0; i < report.tensors.size(); ++i) {
     const Tensor& tensor = report.tensors[i];
@@ -79,7 +108,10 @@ void run_on_gpu(const Job& job, const std::string& ptx, Report& report) {
   backend::Entry entry{job.kernel.name, static_cast<int>(report.block.x), report.shared_bytes};
   entry.threads_y = static_cast<int>(report.block.y);
   entry.threads_z = static_cast<int>(report.block.z);
-  const std::vector<std::byte> parameters = pack_arguments(job.kernel, job.arguments, workspace.addresses());
+  for (const sim::Parameter& parameter : job.kernel.parameters)
+    entry.parameter_offsets.push_back(parameter.offset);
+  const std::vector<std::byte> parameters =
+      pack_arguments(job.device, job.kernel, job.arguments, workspace.addresses());
   backend::Launch launch{.blocks = report.grid.x, .parameters = parameters};
   launch.blocks_y = report.grid.y;
   launch.blocks_z = report.grid.z;
@@ -104,15 +136,21 @@ bool optimizer_may_mislead(const sim::Outcome& outcome) {
 }
 
 /// Runs the source again without optimization. `unrun` is the report as it was before the first launch.
-void check_as_written(const Request& request, const Job& job, Report unrun, Report& report) {
+void check_as_written(const Request& request, const Job& job, const Code& code, Report unrun,
+                      Report& report) {
   constexpr std::string_view kOnlyOptimized = "only the optimized code was checked";
   if (report.outcome.warp_instructions > kMostInstructionsToRunAgain) {
     report.notes.push_back(
         formatted("{}, since the launch is large; a smaller one is checked as written too", kOnlyOptimized));
     return;
   }
+  if (holds(code.ptx, "wgmma.mma_async")) {
+    report.notes.push_back(
+        formatted("{}, since wgmma needs its accumulators kept in registers", kOnlyOptimized));
+    return;
+  }
   try {
-    const sim::Module module(compile_to_ptx(request.source, job.device.target().name, Build::AsWritten),
+    const sim::Module module(compile_to_ptx(request.source, code.architecture, Build::AsWritten),
                              request.source.name + " (as PTX)");
     run_in_simulator(job, module, unrun);
   } catch (const Error& error) {
@@ -216,9 +254,8 @@ Report check_kernel(const Request& request, const graph::Program& spec, std::spa
     fail("a kernel is checked for an NVIDIA target such as sm_90, and not for {}", device->target().name);
   const Source& source = request.source;
   const bool is_cuda = source.language == Source::Language::Cuda;
-  const std::string ptx =
-      is_cuda ? compile_to_ptx(source, device->target().name, Build::Optimized) : source.text;
-  const sim::Module module(ptx, is_cuda ? source.name + " (as PTX)" : source.name);
+  const Code code = compile_for(request, device->target().name);
+  const sim::Module module(code.ptx, is_cuda ? source.name + " (as PTX)" : source.name);
   const sim::Kernel& kernel = choose_kernel(module, request);
 
   Report report{source.name, plain_name(kernel.name), spec.source_name, device->name()};
@@ -227,16 +264,20 @@ Report check_kernel(const Request& request, const graph::Program& spec, std::spa
   report.shared_bytes = request.shared_bytes;
   if (expected.empty()) expected = reference::evaluate(spec, symbols, inputs);
   report.tensors = tensors_of(spec, symbols, std::move(inputs));
-  const Job job{*device, kernel, bind_arguments(request, kernel, spec, symbols, report.tensors)};
+  Job job{*device, kernel, bind_arguments(request, kernel, spec, symbols, report.tensors)};
   for (const Argument& argument : job.arguments) report.arguments.push_back(argument.label);
 
   if (device->checks_regions()) {
+    if (request.device != "sim") job.gpu = backend::simulated_gpu(device->target());
+    // Given a bound on the block, the assembler keeps within what such a block can have.
+    if (report.block.count() > sim::kThreadsThatAlwaysFit && !kernel.required_block && !kernel.largest_block)
+      job.registers = count_registers(source, code.ptx, kernel.name, code.architecture);
     Report unrun = is_cuda ? report : Report{};
     run_in_simulator(job, module, report);
     if (is_cuda && optimizer_may_mislead(report.outcome))
-      check_as_written(request, job, std::move(unrun), report);
+      check_as_written(request, job, code, std::move(unrun), report);
   } else {
-    run_on_gpu(job, ptx, report);
+    run_on_gpu(job, code.ptx, report);
   }
   if (report.stopped.empty()) compare_results(request, std::move(expected), spec.inputs.size(), report);
   if (is_cuda) restore_source_name(source, report.outcome);

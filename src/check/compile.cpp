@@ -4,6 +4,7 @@
 #include "support/encoding.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/numbers.h"
 #include "support/process.h"
 
 namespace surefuse::check {
@@ -54,15 +55,19 @@ using ::intptr_t, ::uintptr_t, ::size_t, ::ptrdiff_t;
 #define UINT64_MAX 18446744073709551615ull
 )";
 
+constexpr std::string_view kDriverHeader = R"(#pragma once
+typedef struct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; } CUtensorMap;
+)";
+
 constexpr std::string_view kStandardHeaders[] = {
-    "cassert", "assert.h", "cfloat",  "float.h",  "climits", "limits.h", "cmath",  "math.h",
-    "cstddef", "stddef.h", "cstdint", "stdint.h", "cstdio",  "stdio.h",  "cuda.h", "cuda_runtime.h"};
+    "cassert", "assert.h", "cfloat",  "float.h",  "climits", "limits.h", "cmath",         "math.h",
+    "cstddef", "stddef.h", "cstdint", "stdint.h", "cstdio",  "stdio.h",  "cuda_runtime.h"};
 
 // These flags are spelled alike for both compilers.
 
 std::vector<std::string> code_flags(const std::string& architecture, Build build) {
-  return {"--gpu-architecture=compute" + architecture.substr(architecture.find('_')), "--std=c++20",
-          "--disable-warnings", build == Build::AsWritten ? "--device-debug" : "--generate-line-info"};
+  return {"--gpu-architecture=" + architecture, "--std=c++20", "--disable-warnings",
+          build == Build::AsWritten ? "--device-debug" : "--generate-line-info"};
 }
 
 std::vector<std::string> preprocessor_flags(const Source& source) {
@@ -72,10 +77,11 @@ std::vector<std::string> preprocessor_flags(const Source& source) {
   return flags;
 }
 
-std::string compile_with_nvrtc(const Source& source, std::vector<std::string> flags) {
+backend::Nvrtc::Result compile_with_nvrtc(const Source& source, std::vector<std::string> flags) {
   const backend::Nvrtc nvrtc;
   const TemporaryFolder headers;
   for (const std::string_view name : kStandardHeaders) write_file(headers / name, "");
+  write_file(headers / "cuda.h", kDriverHeader);
   write_file(headers / "standard_names.h", kStandardNames);
   for (const std::string& flag : preprocessor_flags(source)) flags.push_back(flag);
   flags.push_back("--pre-include=" + headers / "standard_names.h");
@@ -83,7 +89,7 @@ std::string compile_with_nvrtc(const Source& source, std::vector<std::string> fl
   const std::string toolkit = folder_of(nvrtc.path()) + "/../include";
   for (const std::string& folder : {headers.path(), toolkit, toolkit + "/cccl"})
     flags.push_back("-I" + folder);
-  return nvrtc.compile(source.name, source.text, flags).ptx;
+  return nvrtc.compile(source.name, source.text, flags);
 }
 
 std::string in_quotes(std::string_view text) {
@@ -111,6 +117,15 @@ std::string compile_with_nvcc(const std::string& nvcc, const Source& source,
   return read_file(folder / "kernel.ptx");
 }
 
+/// From the assembler's verbose report.
+std::optional<std::uint32_t> registers_in(std::string_view log, const std::string& kernel) {
+  constexpr std::string_view kUsed = "Used ";
+  const std::size_t used = log.find(kUsed, log.find(formatted("entry function '{}'", kernel)));
+  if (used == std::string_view::npos) return std::nullopt;
+  log.remove_prefix(used + kUsed.size());
+  return parse_number<std::uint32_t>(log.substr(0, log.find(' ')));
+}
+
 }  // namespace
 
 std::string compile_to_ptx(Source source, const std::string& architecture, Build build) {
@@ -120,13 +135,37 @@ std::string compile_to_ptx(Source source, const std::string& architecture, Build
     if (source.text[i] == '\r' && source.text[i + 1] != '\n')
       source.text[i] = '\n';  // NVRTC knows no lone CR
   }
-  const std::vector<std::string> flags = code_flags(architecture, build);
+  const std::vector<std::string> flags =
+      code_flags("compute" + architecture.substr(architecture.find('_')), build);
   try {
-    return compile_with_nvrtc(source, flags);
+    return compile_with_nvrtc(source, flags).ptx;
   } catch (const Error& error) {
     const std::optional<std::string> nvcc = find_program("nvcc");
     if (nvcc) return compile_with_nvcc(*nvcc, source, flags);
     fail("{}\nA file with host code or the C++ library needs nvcc, and none is on PATH.", error.what());
+  }
+}
+
+std::optional<std::uint32_t> count_registers(const Source& source, const std::string& ptx,
+                                             const std::string& kernel, const std::string& architecture) {
+  if (const std::optional<std::string> ptxas = find_program("ptxas")) {
+    const TemporaryFolder folder;
+    write_file(folder / "kernel.ptx", ptx);
+    const ProcessResult result =
+        run_process({*ptxas, "--verbose", "--gpu-name=" + architecture, "--entry=" + kernel,
+                     folder / "kernel.ptx", "-o", folder / "kernel.cubin"});
+    check_not_interrupted(result, *ptxas);
+    if (result.status == 0) return registers_in(result.output, kernel);
+  }
+  if (source.language != Source::Language::Cuda) return std::nullopt;
+  std::vector<std::string> flags = code_flags(architecture, Build::Optimized);
+  flags.emplace_back("--ptxas-options=-v");
+  // A program from its cache has no report.
+  if (backend::Nvrtc().version_number() >= 1209) flags.emplace_back("--no-cache");
+  try {
+    return registers_in(compile_with_nvrtc(source, flags).log, kernel);
+  } catch (const Error&) {
+    return std::nullopt;  // the source needs nvcc
   }
 }
 

@@ -8,6 +8,7 @@
 #include <limits>
 #include <memory>
 
+#include "check/map_argument.h"
 #include "reference/reference.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -80,7 +81,8 @@ class Binder {
       return {word, {}, float_bits(word, *number)};
     }
     if (word.starts_with(kScratch)) return scratch(word);
-    if (word.find('=') != std::string::npos) return filled_output(word);
+    if (word.starts_with(kMapPrefix)) return tensor_map(word);
+    if (word.find('=') != std::string::npos) return address(word, filled_output(word));
     fail("the argument '{}' is neither a number nor a name of the spec{}\nThe names are {}.", word,
          suggestion(word, names_), join(names_, ", "));
   }
@@ -104,6 +106,8 @@ class Binder {
   }
 
   Argument address(const std::string& label, std::size_t tensor) const {
+    if (parameter().size == sim::kTensorMapBytes)
+      refuse(label, formatted("a tensor map is given as in map:{}:64x64", label));
     if (parameter().size != sizeof(void*) || parameter().is_float)
       refuse(label, "that is a tensor, which needs a pointer");
     return {label, tensor};
@@ -125,7 +129,7 @@ class Binder {
          role == sim::Role::Input ? "input" : "output", name);
   }
 
-  Argument filled_output(const std::string& word) {
+  std::size_t filled_output(const std::string& word) {
     const std::size_t equals = word.find('=');
     const std::size_t index = tensor_in(word, word.substr(0, equals), sim::Role::Output);
     reference::HostTensor& values = tensors_[index].values;
@@ -142,7 +146,16 @@ class Binder {
       values.bytes = input.bytes;
     }
     tensors_[index].filled = true;
-    return address(word, index);
+    return index;
+  }
+
+  Argument tensor_map(const std::string& word) {
+    if (parameter().size != sim::kTensorMapBytes) refuse(word, "a tensor map has 128");
+    const std::string name = tensor_of_map(word);
+    const std::size_t index = name.find('=') == std::string::npos ? find(name) : filled_output(name);
+    if (index >= names_.size() - symbols_.size())
+      fail("in '{}', the spec has no tensor '{}'{}", word, name, suggestion(name, names_));
+    return {word, index, 0, parse_map(word, tensors_[index].values)};
   }
 
   std::uint64_t integer_bits(std::string_view word, std::int64_t value) const {
@@ -250,14 +263,20 @@ std::vector<Argument> bind_arguments(const Request& request, const sim::Kernel& 
   return Binder(kernel, spec, symbols, tensors).bind_all(request.arguments);
 }
 
-std::vector<std::byte> pack_arguments(const sim::Kernel& kernel, std::span<const Argument> arguments,
-                                      std::span<void* const> addresses) {
+std::vector<std::byte> pack_arguments(const backend::Device& device, const sim::Kernel& kernel,
+                                      std::span<const Argument> arguments, std::span<void* const> addresses) {
   std::vector<std::byte> bytes(kernel.parameter_bytes);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const Argument& argument = arguments[i];
     const std::uint64_t bits =
         argument.tensor ? reinterpret_cast<std::uintptr_t>(addresses[*argument.tensor]) : argument.bits;
-    std::memcpy(&bytes[kernel.parameters[i].offset], &bits, kernel.parameters[i].size);
+    std::byte* place = &bytes[kernel.parameters[i].offset];
+    if (std::optional<sim::TensorMap> map = argument.map) {
+      map->address = bits;
+      std::memcpy(place, device.encode(*map).data(), sim::kTensorMapBytes);
+    } else {
+      std::memcpy(place, &bits, kernel.parameters[i].size);
+    }
   }
   return bytes;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/backend.h"
 #include "check/report.h"
 #include "check/request.h"
 #include "graph/program.h"
@@ -24,6 +25,7 @@ struct Argument {
   std::string label;                  // "x", "N=200"
   std::optional<std::size_t> tensor;  // if it is an address
   std::uint64_t bits = 0;             // if it is not
+  std::optional<sim::TensorMap> map;  // in which the address goes
 };
 
 /// `tensors` holds the spec's inputs and outputs. Scratch buffers are added to it, and outputs filled.
@@ -32,7 +34,7 @@ std::vector<Argument> bind_arguments(const Request& request, const sim::Kernel& 
                                      std::vector<Tensor>& tensors);
 
 /// `addresses` has one entry for each tensor.
-std::vector<std::byte> pack_arguments(const sim::Kernel& kernel, std::span<const Argument> arguments,
-                                      std::span<void* const> addresses);
+std::vector<std::byte> pack_arguments(const backend::Device& device, const sim::Kernel& kernel,
+                                      std::span<const Argument> arguments, std::span<void* const> addresses);
 
 }  // namespace surefuse::check

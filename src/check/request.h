@@ -38,8 +38,8 @@ struct Request {
   std::int64_t shared_bytes = 0;
 
   /// One for each parameter: the name of an input, an output or a symbol; a number; `z=0` or `z=x` for an
-  /// output that starts as zeros or as an input; or `scratch:BYTES` for zeroed memory. By default the inputs,
-  /// the outputs and the symbols.
+  /// output that starts as zeros or as an input; `scratch:BYTES` for zeroed memory; or `map:x:BOX` for a
+  /// tensor map. By default the inputs, the outputs and the symbols.
   std::optional<std::vector<std::string>> arguments;
 
   std::optional<double> relative_tolerance;

@@ -20,13 +20,14 @@ struct Known {
 using Kind = Target::Kind;
 
 // Clusters of 8 are the largest that every whole GPU with clusters supports.
-constexpr std::array<Known, 15> kKnown{{{"cpu", Kind::Cpu, 1, 1, 0},
+constexpr std::array<Known, 16> kKnown{{{"cpu", Kind::Cpu, 1, 1, 0},
                                         {"sm_75", Kind::Cuda, 32, 1, 64},
                                         {"sm_80", Kind::Cuda, 32, 1, 163},
                                         {"sm_86", Kind::Cuda, 32, 1, 99},
                                         {"sm_87", Kind::Cuda, 32, 1, 163},
                                         {"sm_89", Kind::Cuda, 32, 1, 99},
                                         {"sm_90", Kind::Cuda, 32, 8, 227},
+                                        {"sm_90a", Kind::Cuda, 32, 8, 227},
                                         {"sm_100", Kind::Cuda, 32, 8, 227},
                                         {"sm_103", Kind::Cuda, 32, 8, 227},
                                         {"sm_110", Kind::Cuda, 32, 8, 227},
@@ -54,6 +55,7 @@ Target make_target(const Known& known) {
 }  // namespace
 
 int capability_of(std::string_view name) {
+  if (name == "sm_90a") name.remove_suffix(1);
   return name.starts_with("sm_") ? parse_number<int>(name.substr(3)).value_or(0) : 0;
 }
 

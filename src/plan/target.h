@@ -24,7 +24,7 @@ struct Target {
   bool is_gpu() const { return kind != Kind::Cpu; }
 };
 
-/// The 90 of "sm_90"; 0 for other names.
+/// The 90 of "sm_90" and of "sm_90a", which adds what only Hopper has; 0 for other names.
 int capability_of(std::string_view name);
 
 bool is_known_target(std::string_view name);

@@ -1,4 +1,5 @@
 #include "graph/binding.h"
+#include "reference/contraction.h"
 #include "reference/operations.h"
 #include "reference/reference.h"
 #include "support/error.h"
@@ -29,12 +30,22 @@ std::vector<Cells> evaluate_step(const Step& step) {
   return evaluate_reduction(step);
 }
 
+using Contractions = std::vector<std::optional<Contraction>>;
+
+/// A contraction reads the operands of its product.
+const std::vector<ValueId>& operands_of(const graph::Program& program, const Contractions& contractions,
+                                        std::size_t id) {
+  const std::optional<Contraction>& contraction = contractions[id];
+  return program.nodes[contraction ? contraction->product : id].operands;
+}
+
 /// For each value, the last node that needs it; past the end for an output.
-std::vector<std::size_t> find_last_uses(const graph::Program& program, const std::vector<bool>& live) {
+std::vector<std::size_t> find_last_uses(const graph::Program& program, const std::vector<bool>& live,
+                                        const Contractions& contractions) {
   std::vector<std::size_t> last_uses(program.nodes.size());
   for (std::size_t id = 0; id < program.nodes.size(); ++id) {
     if (!live[id]) continue;
-    for (const ValueId operand : program.nodes[id].operands) last_uses[operand] = id;
+    for (const ValueId operand : operands_of(program, contractions, id)) last_uses[operand] = id;
   }
   for (const graph::NamedValue& output : program.outputs) last_uses[output.value] = program.nodes.size();
   return last_uses;
@@ -57,31 +68,49 @@ void check_tensors(const graph::Program& program, std::span<const std::int64_t> 
 }
 
 std::vector<Cells> evaluate_cells(const graph::Program& program, std::span<const std::int64_t> symbols,
-                                  std::span<const HostTensor> inputs, const std::vector<Latitude>& latitude) {
+                                  std::span<const HostTensor> inputs, const std::vector<Latitude>& latitude,
+                                  Wanted wanted) {
   check_tensors(program, symbols, program.inputs, inputs);
-  const std::vector<bool> live = graph::live_nodes(program);
-  const std::vector<std::size_t> last_uses = find_last_uses(program, live);
+  std::vector<bool> live = graph::live_nodes(program);
+  const Contractions contractions = find_contractions(program, symbols, live);
+  for (const std::optional<Contraction>& contraction : contractions) {
+    if (!contraction) continue;
+    live[contraction->product] = false;
+    for (const ValueId cast : contraction->casts) live[cast] = false;
+  }
+  const std::vector<std::size_t> last_uses = find_last_uses(program, live, contractions);
   std::vector<const HostTensor*> given(program.nodes.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) given[program.inputs[i].value] = &inputs[i];
 
   std::vector<std::vector<Cells>> values(program.nodes.size());
+  const auto step_of = [&](std::size_t id, std::span<const ValueId> operands = {}) {
+    const graph::Node& node = program.nodes[id];
+    Step step{node,
+              graph::concrete_shape(node.shape, symbols),
+              graph::concrete_shape(node.sizes, symbols),
+              {},
+              latitude[id]};
+    for (const ValueId operand : operands) step.operands.push_back(values[operand][0]);
+    return step;
+  };
   for (std::size_t id = 0; id < values.size(); ++id) {
     if (!live[id]) continue;
     const graph::Node& node = program.nodes[id];
+    const std::vector<ValueId>& operands = operands_of(program, contractions, id);
     if (given[id] != nullptr) {
       values[id] = {Cells(*given[id])};
     } else if (node.op == Op::Result) {
       values[id] = {values[node.operands[0]][node.axes[0]]};
+    } else if (const std::optional<Contraction>& contraction = contractions[id]) {
+      std::vector<Step> casts;
+      casts.reserve(contraction->casts.size());
+      for (const ValueId cast : contraction->casts) casts.push_back(step_of(cast));
+      values[id] = {
+          evaluate_contraction(step_of(contraction->product, operands), casts, step_of(id), wanted)};
     } else {
-      Step step{node,
-                graph::concrete_shape(node.shape, symbols),
-                graph::concrete_shape(node.sizes, symbols),
-                {},
-                latitude[id]};
-      for (const ValueId operand : node.operands) step.operands.push_back(values[operand][0]);
-      values[id] = evaluate_step(step);
+      values[id] = evaluate_step(step_of(id, operands));
     }
-    for (const ValueId operand : node.operands) {
+    for (const ValueId operand : operands) {
       if (last_uses[operand] == id) values[operand].clear();
     }
   }
@@ -94,7 +123,8 @@ std::vector<Cells> evaluate_cells(const graph::Program& program, std::span<const
 std::vector<HostTensor> evaluate(const graph::Program& program, std::span<const std::int64_t> symbols,
                                  std::span<const HostTensor> inputs) {
   std::vector<HostTensor> outputs;
-  for (const Cells& cells : evaluate_cells(program, symbols, inputs, find_latitude(program, {}, {}))) {
+  for (const Cells& cells :
+       evaluate_cells(program, symbols, inputs, find_latitude(program, {}, {}), Wanted::Ideal)) {
     outputs.push_back(cells.ideal());
   }
   return outputs;

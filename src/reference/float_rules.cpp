@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "reference/product.h"
 #include "reference/rule.h"
 #include "support/error.h"
 
@@ -108,25 +109,13 @@ class ExactRule final : public Rule {
   Op op_;
 };
 
-/// A product that may reach a sum unrounded. Its two neighbours then bound whatever the sum makes of it.
 template <class Real>
 class UnroundedProduct final : public Rule {
  public:
   explicit UnroundedProduct(DType dtype) : Rule(2, dtype, dtype) {}
 
  private:
-  Cell at(Key first, Key second, Key /*c*/) const override {
-    const auto a = real_of<Real>(first);
-    const auto b = real_of<Real>(second);
-    const Real rounded = a * b;
-    Cell cell = exactly(rounded);
-    Wide<Real> lost = Wide<Real>{a} * b - rounded;  // NaN if an operand is not finite
-    if (sizeof(Real) == 8 && lost == 0)
-      lost = std::fma(a, b, -rounded);  // a long double does not hold it all
-    cell.low -= lost < 0;
-    cell.high += lost > 0;
-    return cell;
-  }
+  Cell at(Key a, Key b, Key /*c*/) const override { return unrounded_product<Real>(a, b); }
 
   Cell between(Cell tried, const Operands& /*operands*/) const override { return tried; }
 };

@@ -19,6 +19,11 @@ struct Step {
   Latitude latitude;
 };
 
+enum class Wanted : std::uint8_t {
+  Ideal,  // the allowed values may be left too narrow
+  Bounds,
+};
+
 Cells evaluate_elementwise(const Step& step);
 
 /// Throws an `Error` if a gather's index is out of range.
@@ -33,6 +38,7 @@ void check_tensors(const graph::Program& program, std::span<const std::int64_t> 
 
 /// The cells of the program's outputs.
 std::vector<Cells> evaluate_cells(const graph::Program& program, std::span<const std::int64_t> symbols,
-                                  std::span<const HostTensor> inputs, const std::vector<Latitude>& latitude);
+                                  std::span<const HostTensor> inputs, const std::vector<Latitude>& latitude,
+                                  Wanted wanted);
 
 }  // namespace surefuse::reference

@@ -116,16 +116,27 @@ class Terms {
   bool whole_ = true;
 };
 
-std::int64_t depth_of(const Row& row, const Latitude& latitude) {
-  return std::min(latitude.depth.value_or(kAssumedDepth), std::max<std::int64_t>(row.size - 1, 0));
+/// Stands in for a `Row` whose cells are in no tensor.
+struct LooseRow {
+  std::span<const Cell> cells;
+  std::int64_t size;
+
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    for (std::int64_t i = 0; i < size; ++i) visit(cells[i], i);
+  }
+};
+
+std::int64_t depth_of(std::int64_t size, const Latitude& latitude) {
+  return std::min(latitude.depth.value_or(kAssumedDepth), std::max<std::int64_t>(size - 1, 0));
 }
 
 /// Each term is off by one roundoff for each step above it, so `depth * roundoff * sum(|x|)` always holds.
 /// But an order is deep because it has long chains, and the average term of a chain is half as deep as the
 /// first. So ordinary terms are charged half the depth, plus the trees that join the chains; what a term has
 /// over twice the mean magnitude is charged in full, since it may well come first and absorb the rest.
-template <class Real>
-Wide<Real> summation_error(const Row& row, std::int64_t depth, Wide<Real> magnitude) {
+template <class Real, class AnyRow>
+Wide<Real> summation_error(const AnyRow& row, std::int64_t depth, Wide<Real> magnitude) {
   constexpr std::int64_t kTreeLevels = 24;
   const std::int64_t average = depth / 2 + kTreeLevels;
   if (average >= depth) return growth<Real>(depth) * magnitude;
@@ -142,22 +153,40 @@ Wide<Real> summation_error(const Row& row, std::int64_t depth, Wide<Real> magnit
 /// rounded in other places too, which costs a roundoff times the term's logarithm: log(size) on average, at
 /// most.
 template <class Real>
-Wide<Real> rescaling_error(const Row& row, std::int64_t depth, Rounding rounding) {
+Wide<Real> rescaling_error(std::int64_t size, std::int64_t depth, Rounding rounding) {
   const Wide<Real> each =
       rounding == Rounding::Coarse ? kCoarseError / kRoundoff<Real> : 2 * kUlpsOfAFunction;
-  return growth<Real>(depth * (each + 2) + 2 * std::log(row.size + 1.0));
+  return growth<Real>(depth * (each + 2) + 2 * std::log(size + 1.0));
+}
+
+template <class Real, class AnyRow>
+Cell sum_of(const AnyRow& row, const Latitude& latitude) {
+  Terms<Real> terms;
+  row.for_each([&](const Cell& cell, std::int64_t) { terms.add(cell); });
+  const std::int64_t depth = depth_of(row.size, latitude);
+  Wide<Real> error = terms.is_exact() ? 0 : summation_error<Real>(row, depth, terms.magnitude());
+  if (latitude.rescaling)
+    error += rescaling_error<Real>(row.size, depth, *latitude.rescaling) * terms.magnitude();
+  return terms.total(error);
 }
 
 }  // namespace
 
 template <class Real>
 Cell RoundedReductions<Real>::sum(const Row& row, const Latitude& latitude) {
-  Terms<Real> terms;
-  row.for_each([&](const Cell& cell, std::int64_t) { terms.add(cell); });
-  const std::int64_t depth = depth_of(row, latitude);
-  Wide<Real> error = terms.is_exact() ? 0 : summation_error<Real>(row, depth, terms.magnitude());
-  if (latitude.rescaling) error += rescaling_error<Real>(row, depth, *latitude.rescaling) * terms.magnitude();
-  return terms.total(error);
+  return sum_of<Real>(row, latitude);
+}
+
+template <class Real>
+Cell RoundedReductions<Real>::sum(std::span<const Cell> terms, const Latitude& latitude) {
+  return sum_of<Real>(LooseRow{terms, std::ssize(terms)}, latitude);
+}
+
+template <class Real>
+Real RoundedReductions<Real>::ideal_dot(std::span<const Real> a, std::span<const Real> b) {
+  CompensatedSum<Wide<Real>> sum;
+  for (std::size_t i = 0; i < a.size(); ++i) sum.add(a[i] * b[i]);
+  return static_cast<Real>(sum.value());
 }
 
 template <class Real>
@@ -259,7 +288,7 @@ std::array<Cell, 2> RoundedReductions<Real>::moments(const Row& row, const Latit
   m2_cell.nan |= may_be_nan;
 
   // An update or a merge rounds a difference, a quotient and a product besides its sum.
-  const W steps = depth_of(row, latitude) + 16 + 3 * std::log2(count);
+  const W steps = depth_of(row.size, latitude) + 16 + 3 * std::log2(count);
   const W relative = growth<Real>(steps);
   if (overflows<Real>(4 * magnitude)) {
     const bool infinite = std::isinf(mean) && doubt == 0;  // two passes keep it, and an update makes it a NaN

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "reference/cells.h"
 #include "reference/latitude.h"
@@ -30,6 +31,9 @@ struct Row {
 template <class Real>
 struct RoundedReductions {
   static Cell sum(const Row& row, const Latitude& latitude);
+  static Cell sum(std::span<const Cell> terms, const Latitude& latitude);
+  /// Only the ideal value of the `sum` of these products.
+  static Real ideal_dot(std::span<const Real> a, std::span<const Real> b);
   static void cumulative_sum(const Row& row, const Latitude& latitude, Cells& result);
   static Cell product(const Row& row);
   /// The mean, and the sum of squared deviations.

@@ -85,8 +85,9 @@ Verdict verify(const graph::Program& program, std::span<const std::int64_t> symb
                std::span<const HostTensor> inputs, std::span<const HostTensor> outputs,
                const VerifyOptions& options) {
   check_tensors(program, symbols, program.outputs, outputs);
-  const std::vector<Cells> cells = evaluate_cells(
-      program, symbols, inputs, find_latitude(program, options.math, options.reduction_depths));
+  const std::vector<Cells> cells =
+      evaluate_cells(program, symbols, inputs, find_latitude(program, options.math, options.reduction_depths),
+                     Wanted::Bounds);
   Verdict verdict;
   for (std::size_t i = 0; i < cells.size(); ++i) {
     verdict.outputs.push_back(judge(program.outputs[i].name, cells[i], outputs[i], options.listed));

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "sim/checks/clock.h"
 #include "sim/geometry.h"
 #include "sim/program.h"
 
@@ -29,6 +30,10 @@ using Origin = uint32_t;
 
 enum class Action : uint8_t { Read, Write, Update };
 
+/// The path by which the hardware makes an access. Another proxy sees a generic write only after a proxy
+/// fence.
+enum class Proxy : uint8_t { Generic, Async, TensorMap };
+
 /// What all the lanes of one instruction have in common.
 struct Access {
   Warp& warp;
@@ -40,7 +45,8 @@ struct Access {
   Order order = Order::Weak;
   Scope scope = Scope::Grid;
   bool observes = false;  ///< It is not weak, and the thread uses the value that it reads.
-  bool async = false;
+  Channel channel = Channel::Thread;
+  Proxy proxy = Proxy::Generic;
 };
 
 /// Where one lane's access fell.

@@ -22,7 +22,7 @@ inline constexpr SlotLayout kGlobalLayout{40};
 inline constexpr SlotLayout kSharedLayout{20};
 inline constexpr SlotLayout kLocalLayout{24};
 
-// Slot 0 of each layout is empty, and catches null pointers.
+// Slot 0 of the global and the local layout is empty, and catches null pointers.
 inline constexpr uint64_t kSharedWindowSlot = 1;
 inline constexpr uint64_t kLocalWindowSlot = 2;
 inline constexpr uint64_t kFirstGlobalSlot = 3;
@@ -32,10 +32,22 @@ inline constexpr uint64_t kLocalWindow = kLocalWindowSlot << kGlobalLayout.bits;
 /// A shared address has 31 bits: the block's rank in its cluster, then the slot, then the offset.
 inline constexpr int kRankShift = 27;
 inline constexpr uint64_t kWithinBlock = (uint64_t{1} << kRankShift) - 1;
-inline constexpr uint64_t kSharedBytesPerBlock = 227 * 1024;
-inline constexpr uint64_t kDynamicSharedSlot = 1;
-inline constexpr uint64_t kFirstSharedSlot = 2;
+inline constexpr uint64_t kDynamicSharedSlot = 0;
+inline constexpr uint64_t kFirstSharedSlot = 1;
 inline constexpr uint64_t kSharedSlots = uint64_t{1} << (kRankShift - kSharedLayout.bits);
+
+/// A matrix descriptor keeps only the low 18 bits of a shared address, so those alone must tell apart the
+/// arrays that could hold a matrix. Within that range, dynamic shared memory starts where it would on a GPU,
+/// and such arrays go down from the top, with gaps between them.
+inline constexpr uint64_t kDescriptorRange = uint64_t{1} << 18;
+inline constexpr uint64_t kSmallestMatrixBytes = 128;
+inline constexpr uint64_t kSharedArrayAlignment = 1024;
+/// The system's share, which comes first on a GPU.
+inline constexpr uint64_t kReservedSharedBytes = 1024;
+
+constexpr uint64_t shared_base(uint64_t slot, uint64_t start) {
+  return (slot << kSharedLayout.bits) + 2 * kDescriptorRange + start;
+}
 
 inline constexpr uint64_t kLocalBytesPerThread = 512 * 1024;
 inline constexpr uint64_t kFirstLocalSlot = 1;

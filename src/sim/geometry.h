@@ -14,16 +14,17 @@ inline constexpr uint64_t kMultiprocessors = 132;
 inline constexpr uint64_t kWarpsPerMultiprocessor = 64;
 inline constexpr uint64_t kBlocksPerMultiprocessor = 32;
 
+inline constexpr uint32_t kWarpsPerWarpgroup = 4;
+
 using BlockId = uint32_t;
 
-/// The block, then `kAsyncTwin`, then the warp's index in the block.
+/// The block, then the warp's index in the block.
 using WarpId = uint32_t;
-inline constexpr int kWarpIdBits = 6;
-/// A thread's asynchronous copies count as the accesses of a twin, which no barrier waits for.
-inline constexpr WarpId kAsyncTwin = 32;
-inline constexpr uint64_t kMaxBlocks = uint64_t{1} << (32 - kWarpIdBits);
+inline constexpr int kWarpIdBits = 5;
+inline constexpr uint64_t kMaxBlocks = uint64_t{1} << 26;
 
 constexpr BlockId block_of(WarpId warp) { return warp >> kWarpIdBits; }
+constexpr uint32_t index_in_block(WarpId warp) { return warp & low_bits(kWarpIdBits); }
 
 /// A thread at an instruction.
 struct Spot {
@@ -57,7 +58,7 @@ struct Geometry {
   }
 
   Dim3 thread_index(WarpId warp, int lane) const {
-    return coordinates(warp % kAsyncTwin * kWarpSize + lane, block);
+    return coordinates(index_in_block(warp) * kWarpSize + lane, block);
   }
 
   /// Equal for two blocks exactly when each is within `scope` of the other.

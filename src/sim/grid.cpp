@@ -6,6 +6,7 @@
 
 #include "sim/calls.h"
 #include "sim/checks/progress.h"
+#include "sim/checks/stalls.h"
 #include "sim/machine.h"
 #include "sim/objects.h"
 #include "sim/warp.h"
@@ -62,6 +63,7 @@ void start_warp(Grid& grid, Block& block, uint32_t index) {
   warp.live =
       static_cast<Mask>(low_bits(static_cast<uint32_t>(grid.geometry.block.count()) - index * kWarpSize));
   warp.last_access.fill(kNoPc);
+  warp.register_count = grid.program.registers_at_entry;
   for (const Preset& preset : grid.program.presets) {
     if (!preset.special) continue;
     Register& row = warp.registers[preset.row];
@@ -102,6 +104,7 @@ void run_round(Grid& grid) {
     }
     if (grid.outcome.ending != Ending::Finished) return;
     if (!ran) {
+      explain_stall(*cluster);
       report_deadlock(*cluster);
       grid.outcome.ending = Ending::Stuck;
       return;
@@ -135,10 +138,10 @@ void run_clusters(Grid& grid) {
 
 }  // namespace
 
-Outcome run_grid(const Program& program, const Kernel& kernel, const Launch& launch,
-                 const Geometry& geometry) {
+Outcome run_grid(const Program& program, const Kernel& kernel, const Launch& launch, const Geometry& geometry,
+                 int capability) {
   const DefaultFloatEnvironment environment;
-  Grid grid{program, launch, geometry};
+  Grid grid{program, launch, geometry, capability};
   create_global_objects(grid, kernel);
   run_clusters(grid);
   for (Cluster& cluster : grid.clusters) retire(cluster);

@@ -8,7 +8,7 @@
 namespace surefuse::sim {
 
 /// The launch has been validated.
-Outcome run_grid(const Program& program, const Kernel& kernel, const Launch& launch,
-                 const Geometry& geometry);
+Outcome run_grid(const Program& program, const Kernel& kernel, const Launch& launch, const Geometry& geometry,
+                 int capability);
 
 }  // namespace surefuse::sim

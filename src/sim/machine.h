@@ -15,6 +15,7 @@
 #include "sim/checks/definedness.h"
 #include "sim/checks/divergence.h"
 #include "sim/checks/findings.h"
+#include "sim/checks/in_flight.h"
 #include "sim/checks/ordering.h"
 #include "sim/checks/races.h"
 #include "sim/checks/visitors.h"
@@ -51,6 +52,12 @@ struct Frame {
   std::vector<std::pair<uint64_t, Origin>> saved;
 };
 
+/// A `wgmma.commit_group`
+struct ProductGroup {
+  Time committed_at = 0;
+  Pc last_product = kNoPc;
+};
+
 /// Each lane has a program counter of its own. The lanes that share the lowest run together.
 struct Warp {
   Grid& grid;
@@ -61,12 +68,13 @@ struct Warp {
 
   Mask live = 0;
   Mask active = 0;
-  Mask waiting = 0;     ///< For other lanes, at a collective.
-  Mask yielded = 0;     ///< Their turn is over.
-  bool parked = false;  ///< The whole warp waits at a barrier.
-  bool polled = false;  ///< The active lanes may be waiting for another thread to write.
-  Pc pc = 0;            ///< The next instruction of the active lanes.
-  Pc stop = kNoPc;      ///< Where they must stop, so that other lanes can join them.
+  Mask waiting = 0;              ///< For other lanes, at a collective.
+  Mask yielded = 0;              ///< Their turn is over.
+  bool parked = false;           ///< The whole warp waits at a barrier.
+  bool polled = false;           ///< The active lanes may be waiting for another thread to write.
+  bool polled_mbarrier = false;  ///< Likewise, but only their own cluster can end that wait.
+  Pc pc = 0;                     ///< The next instruction of the active lanes.
+  Pc stop = kNoPc;               ///< Where they must stop, so that other lanes can join them.
   uint64_t turn_ends = 0;
   PerLane<Pc> resume{};              ///< The next instruction of each lane that is not active.
   PerLane<const Instruction*> at{};  ///< Its latest collective.
@@ -77,6 +85,11 @@ struct Warp {
 
   /// When each pending group of copies was committed: those of `cp.async`, then the bulk ones.
   std::array<PerLane<std::vector<Time>>, 2> copy_groups;
+  std::vector<ProductGroup> product_groups;
+  Pc last_product = kNoPc;
+  bool has_fenced_products = false;
+  InFlight in_flight;
+  uint32_t register_count = 0;  ///< Of each lane, for `setmaxnreg`.
   uint32_t cluster_arrivals = 0;
   uint32_t cluster_waits = 0;
   WarpOrder order;
@@ -85,6 +98,10 @@ struct Warp {
   /// An operand of the collective that `lane` is at.
   uint64_t input(int index, int lane) const { return registers[at[lane]->in[index]][lane]; }
   uint64_t& output(int index, int lane) { return registers[at[lane]->out[index]][lane]; }
+
+  bool is_parked_at(Collective collective) const {
+    return live != 0 && parked && at[first_lane(live)]->collective == collective;
+  }
 };
 
 struct NamedBarrier {
@@ -98,7 +115,12 @@ struct NamedBarrier {
 struct MemoryBarrier {
   int64_t expected = 0;
   int64_t pending = 0;
-  int64_t pending_bytes = 0;
+  const Label* label = nullptr;
+  int64_t offset = 0;
+  // Of this phase, which ends only when they are equal.
+  int64_t expected_bytes = 0;
+  int64_t arrived_bytes = 0;
+  Spot counter;  ///< The latest `expect_tx`, or else the latest copy.
   uint32_t phase = 0;
   View arrived;
   View completed;
@@ -114,7 +136,8 @@ struct Block {
   uint32_t live_warps = 0;
   std::array<NamedBarrier, kBarriers> barriers;
   std::map<uint64_t, MemoryBarrier> memory_barriers;  ///< By address.
-  uint32_t cluster_waits = 0;  ///< Phases of the cluster's barrier that it has seen end.
+  uint32_t free_registers = 0;  ///< What `setmaxnreg` has released, for each lane of one warp.
+  uint32_t cluster_waits = 0;   ///< Phases of the cluster's barrier that it has seen end.
 
   BlockOrder order;
   std::map<WarpId, Visitor> visitors;
@@ -130,12 +153,15 @@ struct Cluster {
   std::vector<Warp*> waiters;
   View arrived;
   View completed;
+
+  std::map<std::pair<BlockId, uint64_t>, Channel> barrier_channels;  ///< By the address of the mbarrier.
 };
 
 struct Grid {
   const Program& program;
   const Launch& launch;
   Geometry geometry;
+  int capability;
   Findings findings{program, geometry};
   Reachability reachability{program};
   Outcome outcome;

@@ -22,8 +22,10 @@ Place locate_shared(Block& own, uint64_t address, bool may_be_remote) {
     if (!may_be_remote || rank >= own.cluster.blocks.size()) return {};
     block = &own.cluster.blocks[rank];
   }
-  const uint64_t index = kSharedLayout.slot_of(address & kWithinBlock) - kDynamicSharedSlot;
-  return index < block->shared.size() ? place_in(block->shared[index], address & kWithinBlock) : Place{};
+  address &= kWithinBlock;
+  const uint64_t slot = kSharedLayout.slot_of(address);
+  const bool is_near_null = address < kDescriptorRange;
+  return slot < block->shared.size() && !is_near_null ? place_in(block->shared[slot], address) : Place{};
 }
 
 Place locate_local(Warp& warp, int lane, uint64_t address) {

@@ -33,8 +33,21 @@ void add_buffer(Grid& grid, size_t index) {
   }
 }
 
-/// The simulated address for a word that points into a buffer. Where inputs overlap or buffers touch, it
-/// belongs to one that starts there, or else to the one that reaches furthest.
+std::vector<std::byte> translated_parameters(const Grid& grid) {
+  std::vector<std::byte> bytes = grid.launch.parameters;
+  for (size_t offset = 0; offset + sizeof(uint64_t) <= bytes.size(); offset += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, &bytes[offset], sizeof word);
+    word = translate(grid, word).value_or(word);
+    std::memcpy(&bytes[offset], &word, sizeof word);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+// Where inputs overlap or buffers touch, it belongs to one that starts there, or else to the one that reaches
+// furthest.
 std::optional<uint64_t> translate(const Grid& grid, uint64_t word) {
   std::optional<uint64_t> address;
   std::pair<bool, uint64_t> best;
@@ -48,19 +61,6 @@ std::optional<uint64_t> translate(const Grid& grid, uint64_t word) {
   }
   return address;
 }
-
-std::vector<std::byte> translated_parameters(const Grid& grid) {
-  std::vector<std::byte> bytes = grid.launch.parameters;
-  for (size_t offset = 0; offset + sizeof(uint64_t) <= bytes.size(); offset += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    std::memcpy(&word, &bytes[offset], sizeof word);
-    word = translate(grid, word).value_or(word);
-    std::memcpy(&bytes[offset], &word, sizeof word);
-  }
-  return bytes;
-}
-
-}  // namespace
 
 void create_global_objects(Grid& grid, const Kernel& kernel) {
   const Program& program = grid.program;
@@ -94,12 +94,14 @@ void create_shared_objects(Block& block) {
   for (size_t i = 0; i < block.shared.size(); ++i) {
     Object& object = block.shared[i];
     object.label = grid.shared_labels[i];
-    object.base = kSharedLayout.base_of(kDynamicSharedSlot + i);
     object.owner = &block;
-    if (i == 0) {
+    if (i == kDynamicSharedSlot) {
+      object.base = shared_base(i, grid.program.dynamic_shared_start());
       object.resize(grid.launch.dynamic_shared_bytes, false);
     } else {
-      object.resize(grid.program.shared[i - 1].size, grid.program.shared[i - 1].zeroed);
+      const SharedVariable& variable = grid.program.shared[i - kFirstSharedSlot];
+      object.base = variable.base;
+      object.resize(variable.size, variable.zeroed);
     }
   }
 }

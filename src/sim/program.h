@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/addresses.h"
 #include "sim/float_format.h"
 #include "sim/lanes.h"
 #include "sim/ptx/types.h"
@@ -76,6 +77,7 @@ struct Instruction {
   /// For `Flow::Bits`: the first few inputs give the bits, and the rest steer them.
   uint8_t moved_inputs = 0;
   uint8_t result_bits = 0;  ///< For `Flow::Bits`.
+  bool is_move = false;     ///< A `mov`, which the assembler mostly removes.
   Mode mode;
   std::array<Row, kMaxOutputs> out{};
   std::array<Row, kMaxInputs> in{};
@@ -121,6 +123,7 @@ struct GlobalVariable {
 
 struct SharedVariable {
   std::string name;
+  uint64_t base = 0;
   uint64_t size = 0;
   bool zeroed = false;
 };
@@ -158,6 +161,36 @@ struct Call {
   Signature signature;
 };
 
+/// A `cp.async.bulk` or a `cp.reduce.async.bulk`. The instruction's space is the destination's.
+struct BulkCopy {
+  Space source_space = Space::Global;
+  Row destination = kNoRow;  ///< With `coordinates`, the one in global memory is the address of a tensor map.
+  Row source = kNoRow;
+  Row size = kNoRow;
+  std::vector<Row> coordinates;
+  Row barrier = kNoRow;  ///< Without one it joins a bulk group.
+  Row blocks = kNoRow;   ///< The mask of a multicast.
+  bool reduces = false;
+};
+
+/// A `wgmma.mma_async`
+struct WarpgroupProduct {
+  struct Operand {
+    Type type = Type::F16;
+    Row descriptor = kNoRow;  ///< Without one, the instruction's first inputs hold it.
+    bool negated = false;
+    bool transposed = false;
+  };
+
+  int columns = 0;
+  Operand a;
+  Operand b;
+  std::vector<Row> accumulators;
+  Row accumulates = kNoRow;  ///< A predicate: `scale-d`.
+  Row metadata = kNoRow;     ///< Set if A is sparse.
+  int selector = 0;          ///< Which lanes hold the metadata.
+};
+
 struct Program {
   std::vector<Instruction> code;
   std::vector<Location> locations;  ///< One for each instruction. They point into the parsed file.
@@ -166,11 +199,21 @@ struct Program {
   std::vector<Function> functions;  ///< The kernel is the first.
   std::vector<Call> calls;
   std::vector<std::vector<Pc>> branch_tables;
+  std::vector<BulkCopy> bulk_copies;
+  std::vector<WarpgroupProduct> products;
   std::vector<GlobalVariable> globals;
   std::vector<SharedVariable> shared;
   std::vector<LocalVariable> locals;
   std::string dynamic_shared_name = "dynamic shared memory";
+  uint64_t dynamic_shared_alignment = 16;
+  uint64_t static_shared_bytes = 0;
+  uint64_t shared_array_depth = 0;  ///< How far down `kDescriptorRange` the static arrays reach.
+  /// What each thread starts with, if the kernel has a `setmaxnreg` that the assembler would keep; or else 0.
+  uint32_t registers_at_entry = 0;
 
+  uint64_t dynamic_shared_start() const {
+    return round_up(kReservedSharedBytes + static_shared_bytes, dynamic_shared_alignment);
+  }
   Pc pc_of(const Instruction& instruction) const { return static_cast<Pc>(&instruction - code.data()); }
 };
 

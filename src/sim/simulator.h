@@ -1,4 +1,4 @@
-// Runs PTX kernels on the CPU and checks every access. This is the only header that other folders need.
+// Runs PTX kernels on the CPU and checks every access. Other folders need only this and `tensor_map.h`.
 #pragma once
 
 #include <cstddef>
@@ -33,6 +33,9 @@ struct Parameter {
   bool is_integer = false;  ///< Likewise; a pointer is one too.
 };
 
+/// A block of no more threads has registers enough for any kernel.
+inline constexpr uint64_t kThreadsThatAlwaysFit = 256;
+
 struct Kernel {
   std::string name;  ///< As in the PTX, so mangled unless it is `extern "C"`.
   std::vector<Parameter> parameters;
@@ -66,6 +69,12 @@ struct Buffer {
 /// threads of a wave call it, and each gets the value of the lane that it names, modulo the wave's size.
 inline constexpr std::string_view kWaveExchange = "__wave_exchange";
 
+/// The GPU to simulate.
+struct Gpu {
+  int capability = 90;               ///< It decides how tensor cores round, and which PTX can be loaded.
+  size_t shared_bytes = 227 * 1024;  ///< The most that one block can have.
+};
+
 struct Launch {
   Dim3 grid;  ///< In blocks, with or without clusters.
   Dim3 block;
@@ -76,6 +85,11 @@ struct Launch {
   /// 256.
   std::vector<std::byte> parameters;
   std::vector<Buffer> buffers;
+
+  /// Default: an H100, with the capability of the PTX if that is later.
+  std::optional<Gpu> gpu;
+  /// What the assembler gave each thread, if that is known. PTX alone shows only a lower bound.
+  std::optional<uint32_t> registers;
 
   /// 32 or 64: how many threads meet in a call to `kWaveExchange`. PTX's own instructions always span 32.
   int wave_size = 32;
@@ -96,6 +110,7 @@ enum class FindingKind : uint8_t {
   InputModified,
   Barrier,
   NoProgress,
+  InvalidMap,
 };
 
 /// The name that users see, such as "out-of-bounds".
@@ -144,7 +159,7 @@ struct BlockAccesses {
 enum class Ending : uint8_t {
   Finished,
   Trapped,  ///< By `trap` or a failed `assert`: see `Outcome::trap`. This is not a finding.
-  Stuck,    ///< A `barrier` or `no-progress` finding says why.
+  Stuck,    ///< A finding says why.
 };
 
 struct Trap {

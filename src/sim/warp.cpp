@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/barriers.h"
+#include "sim/checks/stalls.h"
 #include "sim/wave.h"
 #include "support/format.h"
 
@@ -43,7 +44,9 @@ void run_active_lanes(Warp& warp) {
       lanes &= lanes_where(warp.registers[instruction.guard]) ^ (instruction.guard_negated ? kAllLanes : 0);
     }
     if (!warp.origins.empty()) follow_undefined(warp, instruction, warp.active, lanes);
-    if (lanes != 0) instruction.run(warp, instruction, lanes);
+    if (lanes == 0) continue;
+    if (warp.in_flight.any()) warp.in_flight.check(warp, instruction, lanes);
+    instruction.run(warp, instruction, lanes);
   } while (warp.pc != warp.stop);
   divert(warp, warp.active, warp.pc);
 }
@@ -110,7 +113,9 @@ void divert(Warp& warp, Mask lanes, Pc pc) {
 
 void jump(Warp& warp, Mask lanes, Pc target) {
   // Any endless path goes backwards again and again.
-  if (target < warp.pc && (warp.polled || warp.grid.outcome.warp_instructions >= warp.turn_ends)) {
+  if (target < warp.pc &&
+      (warp.polled || warp.polled_mbarrier || warp.grid.outcome.warp_instructions >= warp.turn_ends)) {
+    warp.polled_mbarrier = false;
     warp.grid.polls += std::exchange(warp.polled, false);
     warp.yielded |= lanes;
   } else if (lanes == warp.active && target <= warp.stop && warp.stop != warp.pc) {
@@ -127,7 +132,9 @@ void exit_lanes(Warp& warp, Mask lanes) {
   if (warp.live != 0) return run_complete_collectives(warp);
   leave_barriers(warp);
   leave_wave(warp);
-  if (warp.block.live_warps == 0) check_visitors_left(warp.block);
+  if (warp.block.live_warps != 0) return;
+  check_visitors_left(warp.block);
+  for (const auto& [address, barrier] : warp.block.memory_barriers) check_no_stray_bytes(warp.grid, barrier);
 }
 
 void meet(Warp& warp, const Instruction& instruction, Mask lanes) {

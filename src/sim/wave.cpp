@@ -12,13 +12,9 @@ constexpr int kLargestWave = 2 * kWarpSize;
 
 /// Null if the wave has one warp, or the block ends in the middle of it.
 Warp* other_half(const Warp& warp) {
-  const size_t index = (warp.id % kAsyncTwin) ^ 1;
+  const size_t index = index_in_block(warp.id) ^ 1;
   const bool exists = warp.grid.launch.wave_size == kLargestWave && index < warp.block.warps.size();
   return exists ? &warp.block.warps[index] : nullptr;
-}
-
-bool waits_to_exchange(const Warp& warp) {
-  return warp.live != 0 && warp.parked && warp.at[first_lane(warp.live)]->collective == exchange_in_wave;
 }
 
 Spot caller(const Warp& warp, int lane) { return spot_of(warp, lane, *warp.at[lane]); }
@@ -64,14 +60,14 @@ bool is_wave_exchange(std::string_view name, const Signature& signature) {
 void exchange_in_wave(Warp& warp, Mask lanes) {
   Warp* other = other_half(warp);
   if (!other || other->live == 0) return exchange({&warp});
-  if (!waits_to_exchange(*other)) return park(warp);
+  if (!other->is_parked_at(exchange_in_wave)) return park(warp);
   check_same_instruction(warp, caller(warp, first_lane(lanes)), caller(*other, first_lane(other->live)));
   exchange({&warp, other});
 }
 
 void leave_wave(Warp& warp) {
   Warp* other = other_half(warp);
-  if (other && waits_to_exchange(*other)) exchange({other});
+  if (other && other->is_parked_at(exchange_in_wave)) exchange({other});
 }
 
 }  // namespace surefuse::sim

@@ -28,7 +28,7 @@ TEST(Module, NamesTheLineAndTheCauseOfWhatItCannotRead) {
 
 TEST(Module, NamesAnInstructionOrAModifierThatItLacks) {
   for (const std::string opcode :
-       {"tex.1d.v4.f32.s32", "add.unheard.s32", "wgmma.commit_group.sync.aligned"}) {
+       {"tex.1d.v4.f32.s32", "add.unheard.s32", "tcgen05.commit.cta_group::1"}) {
     EXPECT_THAT(refusal_of(ptx_kernel("", opcode + " %r1, %r2, %r3;")),
                 HasSubstr("does not support the instruction " + opcode));
   }

@@ -45,7 +45,8 @@ bool binary_runs_on(int gpu, int compiled_for) { return gpu / 10 == compiled_for
 
 class CudaCompiler final : public Compiler {
  public:
-  explicit CudaCompiler(const plan::Target& target) : wanted_(plan::capability_of(target.name)) {
+  explicit CudaCompiler(const plan::Target& target)
+      : wanted_(plan::capability_of(target.name)), suffix_(target.name.ends_with('a') ? "a" : "") {
     if (nearest_ == 0) {
       fail(
           "NVRTC {} ({}) cannot compile for {}, which is too old for it; run 'pip install "
@@ -60,7 +61,7 @@ class CudaCompiler final : public Compiler {
     std::vector<std::string> flags = flags_for(Toolchain::Nvrtc, format, nvrtc_.version_number());
     // For a virtual architecture NVRTC stops at PTX.
     const char* kind = format == Format::Ptx ? "compute" : "sm";
-    flags.insert(flags.begin(), formatted("--gpu-architecture={}_{}", kind, nearest_));
+    flags.insert(flags.begin(), formatted("--gpu-architecture={}_{}{}", kind, nearest_, suffix_));
     return flags;
   }
 
@@ -79,6 +80,7 @@ class CudaCompiler final : public Compiler {
 
  private:
   int wanted_;
+  std::string_view suffix_;
   Nvrtc nvrtc_{wanted_};
   int nearest_ = nvrtc_.nearest_capability(wanted_);
 };

@@ -56,7 +56,12 @@ class CudaKernel final : public Kernel {
     std::array<void*, 5> packed{
         reinterpret_cast<void*>(kLaunchParameters), const_cast<std::byte*>(launch.parameters.data()),
         reinterpret_cast<void*>(kLaunchParameterBytes), &bytes, reinterpret_cast<void*>(kLaunchEnd)};
-    void** parameters = bytes > 0 ? packed.data() : nullptr;
+    std::vector<void*> listed;
+    listed.reserve(entry_.parameter_offsets.size());
+    for (const std::size_t offset : entry_.parameter_offsets)
+      listed.push_back(const_cast<std::byte*>(&launch.parameters[offset]));
+    void** list = listed.empty() ? nullptr : listed.data();
+    void** parameters = bytes > 0 && listed.empty() ? packed.data() : nullptr;
     const auto narrow = [](std::int64_t number) { return static_cast<unsigned>(number); };
     EarlyStart early;
     const LaunchConfiguration at{{narrow(launch.blocks), narrow(launch.blocks_y), narrow(launch.blocks_z)},
@@ -68,9 +73,9 @@ class CudaKernel final : public Kernel {
     const Driver& driver = context_->driver;
     const CurrentContext current(*context_);
     check(launch.starts_early
-              ? driver.cuLaunchKernelEx(&at, function_, nullptr, parameters)
+              ? driver.cuLaunchKernelEx(&at, function_, list, parameters)
               : driver.cuLaunchKernel(function_, at.grid[0], at.grid[1], at.grid[2], at.block[0], at.block[1],
-                                      at.block[2], at.shared_bytes, at.stream, nullptr, parameters),
+                                      at.block[2], at.shared_bytes, at.stream, list, parameters),
           "launch");
   }
 
@@ -141,6 +146,20 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Kernel> load(const Entry& entry, const std::string& code) override {
     return std::make_unique<CudaKernel>(context_, entry, code);
+  }
+
+  EncodedTensorMap encode(const TensorMap& map) const override {
+    if (driver_.cuTensorMapEncodeTiled == nullptr) fail("tensor maps need a driver for CUDA 12 or later");
+    alignas(sim::kTensorMapAlignment) EncodedTensorMap bytes{};
+    const CurrentContext current(*context_);
+    const Result result = driver_.cuTensorMapEncodeTiled(
+        reinterpret_cast<CUtensorMap_st*>(bytes.data()), static_cast<int>(map.element), map.rank,
+        reinterpret_cast<void*>(map.address), map.extents.data(), map.strides.data(), map.box.data(),
+        map.element_strides.data(), kTensorMapNoInterleave, static_cast<int>(map.swizzle),
+        kTensorMapPromote128Bytes, static_cast<int>(map.fill));
+    if (result == kSuccess) return bytes;
+    sim::encode(map);  // throws if it knows why, which the driver does not tell
+    driver_.fail_to(result, "make a tensor map");
   }
 
   void* allocate(std::size_t bytes, Stream stream) override {

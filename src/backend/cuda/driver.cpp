@@ -40,6 +40,8 @@ Driver open_driver(const std::string& library) {
 #undef SUREFUSE_BIND
   driver.cuFuncGetParamInfo =
       reinterpret_cast<decltype(driver.cuFuncGetParamInfo)>(dlsym(handle, "cuFuncGetParamInfo"));
+  driver.cuTensorMapEncodeTiled =
+      reinterpret_cast<decltype(driver.cuTensorMapEncodeTiled)>(dlsym(handle, "cuTensorMapEncodeTiled"));
 
   const Result started = driver.cuInit(0);
   if (started == kErrorNoDevice) fail("the NVIDIA driver finds no GPU; {}", remedy);

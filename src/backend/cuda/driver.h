@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -15,6 +16,7 @@ struct CUgraphExec_st;
 struct CUmemPoolHandle_st;
 struct CUmod_st;
 struct CUstream_st;
+struct CUtensorMap_st;
 
 namespace surefuse::backend::cuda {
 
@@ -34,6 +36,8 @@ constexpr int kDeviceHasClusters = 120;
 constexpr int kFunctionDynamicSharedBytes = 8;
 constexpr int kPoolReleaseThreshold = 4;
 constexpr int kCaptureModeRelaxed = 2;
+constexpr int kTensorMapNoInterleave = 0;
+constexpr int kTensorMapPromote128Bytes = 2;
 constexpr unsigned kStreamNonBlocking = 1;
 
 // Keys in the last argument of `cuLaunchKernel`.
@@ -132,6 +136,10 @@ struct Driver {
 #undef SUREFUSE_DECLARE
   /// Null in a driver before CUDA 12.4.
   Result (*cuFuncGetParamInfo)(CUfunc_st*, std::size_t, std::size_t*, std::size_t*) = nullptr;
+  /// Null in a driver before CUDA 12.0.
+  Result (*cuTensorMapEncodeTiled)(CUtensorMap_st*, int, std::uint32_t, void*, const std::uint64_t*,
+                                   const std::uint64_t*, const std::uint32_t*, const std::uint32_t*, int, int,
+                                   int, int) = nullptr;
 };
 
 constexpr const char* kDriverLibrary = "libcuda.so.1";

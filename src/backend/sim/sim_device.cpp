@@ -5,7 +5,6 @@
 
 #include "backend/cuda/cuda_device.h"
 #include "backend/host_device.h"
-#include "sim/simulator.h"
 #include "support/error.h"
 #include "support/layout.h"
 
@@ -91,8 +90,11 @@ std::string describe(const sim::Finding& finding) {
 
 class SimKernel final : public Kernel {
  public:
-  SimKernel(const Entry& entry, const std::string& ptx, int wave_size)
-      : entry_(entry), module_(ptx, entry.name + ".ptx"), wave_size_(wave_size) {
+  SimKernel(const Entry& entry, const std::string& ptx, const plan::Target& target)
+      : entry_(entry),
+        module_(ptx, entry.name + ".ptx"),
+        wave_size_(target.wave_size),
+        gpu_(simulated_gpu(target)) {
     module_.kernel(entry.name);  // throws if there is none
   }
 
@@ -104,6 +106,7 @@ class SimKernel final : public Kernel {
     simulated.block = axes(entry_.threads, entry_.threads_y, entry_.threads_z);
     simulated.dynamic_shared_bytes = entry_.shared_bytes;
     simulated.wave_size = wave_size_;
+    simulated.gpu = gpu_;
     simulated.parameters.assign(launch.parameters.begin(), launch.parameters.end());
 
     const std::vector<Group> groups = group_regions(launch.regions);
@@ -144,6 +147,7 @@ class SimKernel final : public Kernel {
   Entry entry_;
   sim::Module module_;
   int wave_size_;
+  std::optional<sim::Gpu> gpu_;
 };
 
 class SimDevice final : public HostDevice {
@@ -161,8 +165,10 @@ class SimDevice final : public HostDevice {
       fail("kernel {} needs {} bytes of shared memory, and {} has {}", entry.name, entry.shared_bytes,
            target().name, target().shared_bytes);
     }
-    return std::make_unique<SimKernel>(entry, code, target().wave_size);
+    return std::make_unique<SimKernel>(entry, code, target());
   }
+
+  EncodedTensorMap encode(const TensorMap& map) const override { return sim::encode(map); }
 
   /// The simulator sees one launch at a time. NaNs show when a later one reads what no earlier one wrote.
   void* allocate(std::size_t bytes, Stream stream) override {
@@ -171,6 +177,11 @@ class SimDevice final : public HostDevice {
 };
 
 }  // namespace
+
+std::optional<sim::Gpu> simulated_gpu(const plan::Target& target) {
+  if (target.kind != plan::Target::Kind::Cuda) return std::nullopt;
+  return sim::Gpu{plan::capability_of(target.name), static_cast<std::size_t>(target.shared_bytes)};
+}
 
 std::shared_ptr<Device> open_sim_device(const plan::Target& target) {
   if (!target.is_gpu()) {

@@ -20,6 +20,11 @@ using Tree = std::shared_ptr<const Node>;
 using Halves = std::array<Tree, 2>;
 
 constexpr int kLaneBits = 5;
+constexpr int kChannelShift = 32 + kLaneBits;
+
+uint64_t first_thread(WarpId warp, Channel channel) {
+  return static_cast<uint64_t>(channel) << kChannelShift | uint64_t{warp} << kLaneBits;
+}
 
 Tree make_node(uint64_t first, int height, Time floor, Halves halves = {}) {
   Time latest = floor;
@@ -74,22 +79,35 @@ Mask covered_below(const Node* node, uint64_t first, Time time) {
          covered_below(node->halves[1].get(), first, time);
 }
 
+Tree shifted(const Tree& tree, uint64_t distance) {
+  if (!tree) return nullptr;
+  return make_node(tree->first + distance, tree->height, tree->floor,
+                   {shifted(tree->halves[0], distance), shifted(tree->halves[1], distance)});
+}
+
 }  // namespace
 
-Clock Clock::of_lanes(WarpId warp, Mask lanes, Time time) {
-  return time == 0 ? Clock() : Clock(tree_of_lanes(uint64_t{warp} << kLaneBits, kLaneBits, lanes, time));
+Clock Clock::of_lanes(WarpId warp, Mask lanes, Time time, Channel channel) {
+  return time == 0 ? Clock() : Clock(tree_of_lanes(first_thread(warp, channel), kLaneBits, lanes, time));
 }
 
 Clock Clock::of_block(BlockId block, Time time) {
-  // The lower half of the block's range: its threads, without their asynchronous twins.
   constexpr int kHeight = kWarpIdBits + kLaneBits;
-  return time == 0 ? Clock() : Clock(make_node(uint64_t{block} << kHeight, kHeight - 1, time));
+  return time == 0 ? Clock() : Clock(make_node(uint64_t{block} << kHeight, kHeight, time));
 }
 
 void Clock::join(const Clock& other) { root_ = joined(root_, other.root_); }
 
-Mask Clock::covered(WarpId warp, Time time) const {
-  return covered_below(root_.get(), uint64_t{warp} << kLaneBits, time);
+Mask Clock::covered(WarpId warp, Time time, Channel channel) const {
+  return covered_below(root_.get(), first_thread(warp, channel), time);
+}
+
+Clock Clock::moved(Channel from, Channel to) const {
+  const uint64_t first = first_thread(0, from);
+  Tree tree = root_;
+  while (tree && tree->height > kChannelShift) tree = tree->halves[first >> (tree->height - 1) & 1];
+  if (!tree || (tree->first ^ first) >> kChannelShift != 0) return {};
+  return Clock(shifted(tree, first_thread(0, to) - first));
 }
 
 }  // namespace surefuse::sim

@@ -142,6 +142,16 @@ void fence(Warp& warp, Mask lanes, Order order, Scope scope) {
   });
 }
 
+void fence_proxy(Warp& warp, Mask lanes, Channel from, Channel to) {
+  Clock own = seen_through_barriers(warp);
+  own.join(Clock::of_lanes(warp.id, lanes, tick(warp.grid)));
+  own = own.moved(from, to);
+  change_views(warp, lanes, [&](View& view) {
+    view.seen.join(view.seen.moved(from, to));
+    view.seen.join(own);
+  });
+}
+
 bool is_strong(const Access& access, int lane) {
   if (access.order == Order::Volatile && access.action == Action::Write) return has_fenced(access.warp, lane);
   return access.order != Order::Weak;

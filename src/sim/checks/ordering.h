@@ -63,6 +63,9 @@ void order_lanes(Warp& warp, Mask lanes);
 void share_acquired(Warp& warp, Mask lanes);
 void order_block(Block& block);
 void fence(Warp& warp, Mask lanes, Order order, Scope scope);
+/// What the lanes have done or seen in one channel is in the other too from now on, for them and for whoever
+/// comes after them. So the writer may fence before a barrier, or the reader after it.
+void fence_proxy(Warp& warp, Mask lanes, Channel from, Channel to);
 
 /// Whether the access may overlap another such without a race. A volatile store is one only after a fence.
 bool is_strong(const Access& access, int lane);

@@ -1,5 +1,6 @@
 #include "sim/checks/progress.h"
 
+#include "sim/checks/stalls.h"
 #include "sim/machine.h"
 #include "support/format.h"
 
@@ -92,6 +93,7 @@ Progress::Verdict Progress::report(bool proven) const {
     std::optional<Spot>& spot = ready != 0 ? spinner : waiter;
     if (!spot) spot = Spot{warp.id, lane, warp.resume[lane]};
   });
+  for (Cluster& cluster : grid_.clusters) explain_stall(cluster);
   const uint64_t unstarted = grid_.geometry.grid.count() - grid_.started_blocks;
   grid_.findings.report({FindingKind::NoProgress, spinner ? spinner : waiter}, [&] {
     std::string what =

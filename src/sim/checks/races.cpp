@@ -59,7 +59,7 @@ class Visit {
   /// The record's lanes that are not ordered before this thread.
   Mask unordered(const Record& record, int kind) const {
     Mask lanes = record.lanes;
-    if ((record.warp ^ warp_.id) < kAsyncTwin) {
+    if (record.channel == Channel::Thread && block_of(record.warp) == warp_.block.id) {
       if (record.time < warp_.block.order.synced_at) return 0;
       if (record.warp == warp_.id) {
         if (record.time < warp_.order.synced_at) return 0;
@@ -67,8 +67,26 @@ class Visit {
         lanes &= ~bit(lane_);
       }
     }
+    return lanes == 0 ? 0 : lanes & ~seen(record, record.channel);
+  }
+
+  Mask seen(const Record& record, Channel channel) const {
     const View* view = warp_.order.views[lane_].get();
-    return lanes != 0 && view ? lanes & ~view->seen.covered(record.warp, record.time) : lanes;
+    return view ? view->seen.covered(record.warp, record.time, channel) : 0;
+  }
+
+  /// For a write that is ordered before this access. What `cp.async` wrote needs no fence, as Triton assumes.
+  void check_proxy_fence(const Record& write, int kind) const {
+    if (access_.action == Action::Write || write.channel != Channel::Thread) return;
+    const bool is_map = access_.proxy == Proxy::TensorMap;
+    const Channel fenced = is_map                 ? Channel::MapAcquired
+                           : place_.object->owner ? Channel::FencedShared
+                                                  : Channel::FencedGlobal;
+    const Mask unfenced = write.lanes & ~seen(write, fenced);
+    if (unfenced == 0) return;
+    report(write, kind, first_lane(unfenced),
+           is_map ? "a changed tensor map needs a release and then an acquire by fence.proxy.tensormap"
+                  : "this read is in the async proxy, and no fence.proxy.async lies between the two");
   }
 
   /// Calls `edit` on each record until it returns false, and unlinks those that it leaves empty.
@@ -107,7 +125,11 @@ class Visit {
       if ((record.bytes & bytes_) == 0 || (kind == kind_ && repeats(record))) return true;
       const Mask racers = unordered(record, kind);
       const bool races = racers != 0 && !(kind == Shadow::StrongWrite && was_observed(record));
-      if (races) report(record, kind, first_lane(racers));
+      if (races) {
+        report(record, kind, first_lane(racers), advice(record, kind));
+      } else if (access_.proxy != Proxy::Generic && is_write(kind)) {
+        check_proxy_fence(record, kind);
+      }
       // Whatever would race with the record races with a weak write that follows it.
       if (kind_ == Shadow::WeakWrite) record.bytes &= ~bytes_;
       return !races || kind_ == Shadow::WeakWrite;
@@ -123,14 +145,14 @@ class Visit {
     // Only the cluster can reach shared memory, and operations on an mbarrier need not say so.
     if (place_.object->owner || (record.bytes & bytes_) == 0) return;
     if (geometry.domain(block_of(record.warp), scope) == geometry.domain(warp_.block.id, scope)) return;
-    if (const Mask racers = unordered(record, kind)) report(record, kind, first_lane(racers));
+    if (const Mask racers = unordered(record, kind))
+      report(record, kind, first_lane(racers), advice(record, kind));
   }
 
   void remember() {
     std::vector<uint32_t>& heads = shadow_.heads[kind_];
     if (heads.empty()) heads.resize((place_.object->size >> shadow_.cell_bits) + 1);
-    const WarpId agent = warp_.id | (access_.async ? kAsyncTwin : 0);
-    if (heads[cell_] != 0 && merge(agent)) return;
+    if (heads[cell_] != 0 && merge()) return;
     uint32_t index = shadow_.first_free;
     if (index != 0) {
       shadow_.first_free = shadow_.records[index].next;
@@ -140,30 +162,31 @@ class Visit {
       shadow_.records.emplace_back();
     }
     const uint32_t next = std::exchange(heads[cell_], index);
-    shadow_.records[index] = {agent, bit(lane_), warp_.grid.now, access_.pc, next, bytes_, access_.scope};
+    shadow_.records[index] = {warp_.id, bit(lane_), warp_.grid.now, access_.pc,
+                              next,     bytes_,     access_.scope,  access_.channel};
   }
 
   /// Drops the recent records that this access makes needless. Returns whether one could take its lane.
-  bool merge(WarpId agent) {
+  bool merge() {
     // An update whose result is used comes after all the strong writes before it.
     const bool follows_all = access_.observes && kind_ == Shadow::StrongWrite;
     const bool crowded = shadow_.records.size() >= kManyRecords && !is_write(kind_);
     bool merged = false;
     edit_list(kind_, [&](Record& record) {
-      merged = record.warp == agent && record.time == warp_.grid.now && record.pc == access_.pc &&
-               record.bytes == bytes_;
+      const bool is_own = record.warp == warp_.id && record.channel == access_.channel;
+      merged = is_own && record.time == warp_.grid.now && record.pc == access_.pc && record.bytes == bytes_;
       if (merged) {
         record.lanes |= bit(lane_);
         return false;
       }
       const Mask racers = follows_all ? 0 : unordered(record, Shadow::WeakWrite);
       if ((record.bytes & ~bytes_) == 0) record.lanes = crowded ? 0 : racers;
-      return record.warp == agent || record.lanes == 0;
+      return is_own || record.lanes == 0;
     });
     return merged;
   }
 
-  void report(const Record& record, int kind, int lane) const {
+  void report(const Record& record, int kind, int lane, std::string_view reason) const {
     Findings& findings = warp_.grid.findings;
     const Label& label = *place_.object->label;
     Fault fault = fault_at(FindingKind::Race, access_, lane_, place_);
@@ -173,17 +196,19 @@ class Visit {
       if (!is_write(kind) || access_.action == Action::Write) findings.note_raced_read(record.pc, label);
       if (access_.action != Action::Write) findings.note_raced_read(access_.pc, label);
     }
-    const Spot other{record.warp & ~kAsyncTwin, lane, record.pc};
+    const Spot other{record.warp, lane, record.pc};
     fault.other = other;
     findings.report(fault, [&] {
       return formatted("{} races with a {} by {} at {}: {}", describe_access(access_, place_),
                        is_write(kind) ? "write" : "read", findings.describe_thread(other),
-                       findings.describe_line(record.pc), advice(record, kind));
+                       findings.describe_line(record.pc), reason);
     });
   }
 
   std::string_view advice(const Record& record, int kind) const {
-    if ((record.warp & kAsyncTwin) != 0) return "that asynchronous copy may not be complete";
+    if (record.channel == Channel::Product)
+      return "that wgmma may still be reading, until a wgmma.wait_group covers it";
+    if (record.channel != Channel::Thread) return "that asynchronous copy may not be complete";
     if (is_strong(kind) && is_strong(kind_)) return "the scope of one leaves the other out";
     if (record.warp == warp_.id)
       return "no barrier lies between the two, and even the lanes of one warp need one";

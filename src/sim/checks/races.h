@@ -19,6 +19,7 @@ struct Record {
   uint32_t next;
   uint16_t bytes;
   Scope scope;
+  Channel channel;
 };
 
 /// The accesses to an object that a later one could still race with. Each cell has a list, newest first, for

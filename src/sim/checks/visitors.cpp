@@ -28,7 +28,7 @@ void check_visit(const Access& access, int lane, Place place) {
     report(host, visitor, "may not have started");
   } else if (host.live_warps == 0) {
     report(host, visitor, "may have exited");
-  } else if (access.order == Order::Weak && !access.async) {
+  } else if (access.order == Order::Weak && access.channel == Channel::Thread) {
     host.visitors[warp.id] = visitor;
   }
 }

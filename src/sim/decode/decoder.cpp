@@ -47,6 +47,12 @@ void Decoder::require(bool supported) const {
   if (!supported) unsupported();
 }
 
+void Decoder::require_specific_target() const {
+  const ptx::File& file = symbols.file();
+  if (!file.is_specific())
+    symbols.reject(formatted("{} needs a target such as sm_90a, and this is for {}", opcode(), file.target));
+}
+
 void Decoder::finish() {
   require(modifiers_.empty() && !peek_operand() && instruction.run);
   emit(instruction);
@@ -92,6 +98,13 @@ uint8_t Decoder::take_one(Words modifiers) {
   return *index;
 }
 
+std::string_view Decoder::take_suffix(std::string_view prefix) {
+  for (std::string_view modifier : modifiers_) {
+    if (modifier.starts_with(prefix) && take(modifier)) return modifier.substr(prefix.size());
+  }
+  unsupported();
+}
+
 std::optional<Type> Decoder::peek_type() const {
   for (std::string_view modifier : modifiers_) {
     if (const std::optional<Type> type = type_named(modifier)) return type;
@@ -102,7 +115,7 @@ std::optional<Type> Decoder::peek_type() const {
 Type Decoder::take_type() {
   for (std::string_view modifier : modifiers_) {
     const std::optional<Type> type = type_named(modifier);
-    if (type && *type != Type::B128 && take(modifier)) return *type;
+    if (type && *type != Type::B128 && *type != Type::B1 && take(modifier)) return *type;
   }
   unsupported();
 }
@@ -191,9 +204,9 @@ Row Decoder::read(const ptx::Operand& operand, Type type) {
   return operand.negated ? emit_before(kXor, row, symbols.constant(1)) : row;
 }
 
-void Decoder::add_input(Row row) {
+Row Decoder::add_input(Row row) {
   require(instruction.input_count < Instruction::kMaxInputs);
-  instruction.in[instruction.input_count++] = row;
+  return instruction.in[instruction.input_count++] = row;
 }
 
 void Decoder::add_output(Row row) {
@@ -215,22 +228,37 @@ void Decoder::outputs(uint32_t count) {
   for (const ptx::Operand& item : next_list(count)) add_output(written(item));
 }
 
-void Decoder::input(Type type) { add_input(read(next_operand(), type)); }
+Row Decoder::input(Type type) { return add_input(read(next_operand(), type)); }
 
 void Decoder::input_or(Type type, uint64_t absent) {
   add_input(peek_operand() ? read(next_operand(), type) : symbols.constant(absent));
 }
 
 void Decoder::inputs(Type type, uint32_t count) {
-  if (count == 1) return input(type);
-  for (const ptx::Operand& item : next_list(count)) add_input(read(item, type));
+  if (count == 1) {
+    input(type);
+  } else {
+    for (const ptx::Operand& item : next_list(count)) add_input(read(item, type));
+  }
 }
 
-std::pair<Row, uint64_t> Decoder::next_address(Space space) {
+int64_t Decoder::immediate(int64_t least, int64_t most) {
+  const ptx::Operand& operand = next_operand();
+  const auto value = static_cast<int64_t>(operand.value);
+  if (operand.kind != Kind::Integer || value < least || value > most)
+    symbols.reject(
+        formatted("operand {} of {} must be a number from {} to {}", next_operand_, opcode(), least, most));
+  return value;
+}
+
+const std::vector<ptx::Operand>& Decoder::next_brackets(size_t count) {
   const ptx::Operand& address = next_operand();
-  require(address.kind == Kind::Address && address.items.size() == 1 &&
+  require(address.kind == Kind::Address && address.items.size() == count &&
           address.items[0].kind <= Kind::Integer);
-  const ptx::Operand& term = address.items[0];
+  return address.items;
+}
+
+std::pair<Row, uint64_t> Decoder::base_and_offset(const ptx::Operand& term, Space space) {
   if (term.kind == Kind::Integer) return {symbols.constant(0), term.value};
   const Binding base = symbols.bind(term.name);
   if (base.space == Space::Register && base.size < sizeof(uint64_t) && space != Space::Shared &&
@@ -243,15 +271,26 @@ std::pair<Row, uint64_t> Decoder::next_address(Space space) {
 }
 
 void Decoder::address() {
-  const auto [row, offset] = next_address(instruction.space);
+  const auto [row, offset] = base_and_offset(next_brackets(1)[0], instruction.space);
   add_input(row);
   instruction.offset = offset;
   instruction.flow = Flow::Memory;
 }
 
-void Decoder::extra_address(Space space) {
-  const auto [row, offset] = next_address(space);
-  add_input(offset == 0 ? row : emit_before(kAdd, row, symbols.constant(offset)));
+Row Decoder::add_address(const ptx::Operand& term, Space space) {
+  const auto [row, offset] = base_and_offset(term, space);
+  return add_input(offset == 0 ? row : emit_before(kAdd, row, symbols.constant(offset)));
+}
+
+Row Decoder::extra_address(Space space) { return add_address(next_brackets(1)[0], space); }
+
+Row Decoder::tensor_address(uint32_t rank, std::vector<Row>& coordinates) {
+  const std::vector<ptx::Operand>& items = next_brackets(2);
+  if (items[1].kind != Kind::List || items[1].items.size() != rank)
+    symbols.reject(
+        formatted("operand {} of {} must have {}", next_operand_, opcode(), counted(rank, "coordinate")));
+  for (const ptx::Operand& item : items[1].items) coordinates.push_back(add_input(read(item, Type::S32)));
+  return add_address(items[0], Space::Generic);
 }
 
 void Decoder::moves_bits(uint32_t inputs, Type result) {

@@ -24,6 +24,8 @@ class Decoder {
   std::string_view opcode() const { return statement_.opcode; }
   [[noreturn]] void unsupported() const;
   void require(bool supported) const;
+  /// Refuses the instruction unless the file's target is one such as sm_90a.
+  void require_specific_target() const;
   void finish();
 
   // Modifiers.
@@ -31,6 +33,8 @@ class Decoder {
   /// The index of whichever is present.
   std::optional<uint8_t> take_any(Words modifiers);
   uint8_t take_one(Words modifiers);
+  /// The rest of the modifier that starts so, such as "128k16" of `.m64n128k16`.
+  std::string_view take_suffix(std::string_view prefix);
   std::optional<Type> peek_type() const;
   Type take_type();
   Type take_type(std::initializer_list<Type> allowed);
@@ -53,13 +57,17 @@ class Decoder {
   void output_pair();
   /// A list in braces; one item needs none.
   void outputs(uint32_t count);
-  void input(Type type);
+  Row input(Type type);
   void input_or(Type type, uint64_t absent);
   void inputs(Type type, uint32_t count);
   /// The first input, in the instruction's space.
   void address();
   /// A further address, as an input that already includes its offset.
-  void extra_address(Space space);
+  Row extra_address(Space space);
+  /// `[map, {x, y}]`. Returns the map's address, and adds to `coordinates`.
+  Row tensor_address(uint32_t rank, std::vector<Row>& coordinates);
+  /// An operand that must be an integer literal in this range.
+  int64_t immediate(int64_t least, int64_t most);
   /// Gives the instruction `Flow::Bits`.
   void moves_bits(uint32_t inputs, Type result);
   /// The mask of lanes that take part in a collective; all of them, if the statement has no more operands.
@@ -67,12 +75,16 @@ class Decoder {
 
   const std::vector<ptx::Operand>& next_list(uint32_t count);
   Row read(const ptx::Operand& operand, Type type);
-  void add_input(Row row);
+  Row written(const ptx::Operand& operand);
+  /// Returns the row.
+  Row add_input(Row row);
   void add_output(Row row);
 
  private:
-  Row written(const ptx::Operand& operand);
-  std::pair<Row, uint64_t> next_address(Space space);
+  /// An operand in brackets, with so many items.
+  const std::vector<ptx::Operand>& next_brackets(size_t count);
+  std::pair<Row, uint64_t> base_and_offset(const ptx::Operand& term, Space space);
+  Row add_address(const ptx::Operand& term, Space space);
   /// Adds an instruction before this one, and returns the row of its result.
   Row emit_before(Handler run, Row a, Row b);
   void emit(const Instruction& finished);

@@ -45,7 +45,7 @@ constexpr std::pair<std::string_view, Special> kScalars[] = {
     {"%lanemask_le", [](const Warp&, int lane) -> uint64_t { return low_bits(lane + 1); }},
     {"%lanemask_ge", [](const Warp&, int lane) -> uint64_t { return ~low_bits(lane); }},
     {"%lanemask_gt", [](const Warp&, int lane) -> uint64_t { return ~low_bits(lane + 1); }},
-    {"%warpid", [](const Warp& w, int) -> uint64_t { return w.id % kAsyncTwin; }},
+    {"%warpid", [](const Warp& w, int) -> uint64_t { return index_in_block(w.id); }},
     {"%nwarpid", [](const Warp&, int) -> uint64_t { return kWarpsPerMultiprocessor; }},
     {"%smid", [](const Warp& w, int) -> uint64_t { return w.block.id % kMultiprocessors; }},
     {"%nsmid", [](const Warp&, int) -> uint64_t { return kMultiprocessors; }},
@@ -73,5 +73,9 @@ std::optional<Preset> special_register(std::string_view name) {
 }
 
 uint64_t own_shared_window(const Warp& warp, int lane) { return rank(warp, lane) << kRankShift; }
+
+uint64_t dynamic_shared_address(const Warp& warp, int lane) {
+  return own_shared_window(warp, lane) + warp.block.shared[kDynamicSharedSlot].base;
+}
 
 }  // namespace surefuse::sim

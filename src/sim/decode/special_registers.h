@@ -12,5 +12,6 @@ std::optional<Preset> special_register(std::string_view name);
 
 /// What a block adds to the address of each of its shared variables.
 uint64_t own_shared_window(const Warp& warp, int lane);
+uint64_t dynamic_shared_address(const Warp& warp, int lane);
 
 }  // namespace surefuse::sim

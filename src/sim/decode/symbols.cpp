@@ -17,7 +17,7 @@ uint64_t address_of_global(uint32_t index) { return kGlobalLayout.base_of(kFirst
 
 // Cooperative groups find these through special registers. The driver provides them, zeroed.
 const ptx::Variable kGridWorkspace{"the grid's barrier", Space::Global, Type::B8, 256};
-const ptx::Variable kReservedShared{"reserved shared memory", Space::Shared, Type::B8, 1024};
+const ptx::Variable kReservedShared{"reserved shared memory", Space::Shared, Type::B8, kReservedSharedBytes};
 
 /// The source's own name for a variable declared in a function: `_ZZ6kernelE4tile` is `tile`.
 std::string plain_name(const std::string& name) {
@@ -163,16 +163,26 @@ Binding Symbols::create_global(const ptx::Variable& variable, GlobalVariable glo
 }
 
 Binding Symbols::create_shared(const ptx::Variable& variable) {
-  uint64_t slot = kDynamicSharedSlot;
   if (variable.is_extern) {
     program_.dynamic_shared_name = variable.name + " (dynamic shared memory)";
-  } else {
-    slot = kFirstSharedSlot + program_.shared.size();
-    if (slot >= kSharedSlots)
-      reject(formatted("the simulator allows {} shared variables", kSharedSlots - kFirstSharedSlot));
-    program_.shared.push_back({plain_name(variable.name), variable.size, &variable == &kReservedShared});
+    program_.dynamic_shared_alignment = std::max(program_.dynamic_shared_alignment, variable.alignment);
+    return {add_preset({kNoRow, 0, dynamic_shared_address}), Space::Shared, variable.size};
   }
-  return {add_preset({kNoRow, kSharedLayout.base_of(slot), own_shared_window}), Space::Shared, variable.size};
+  const uint64_t slot = kFirstSharedSlot + program_.shared.size();
+  if (slot >= kSharedSlots)
+    reject(formatted("the simulator allows {} shared variables", kSharedSlots - kFirstSharedSlot));
+  const bool is_reserved = &variable == &kReservedShared;
+  if (!is_reserved)
+    program_.static_shared_bytes = round_up(program_.static_shared_bytes, variable.alignment) + variable.size;
+  uint64_t base = kSharedLayout.base_of(slot);
+  if (variable.size >= kSmallestMatrixBytes) {
+    uint64_t& depth = program_.shared_array_depth;
+    depth = round_up(depth + kSharedArrayAlignment + variable.size,
+                     std::max(variable.alignment, kSharedArrayAlignment));
+    base = shared_base(slot, -depth % kDescriptorRange);
+  }
+  program_.shared.push_back({plain_name(variable.name), base, variable.size, is_reserved});
+  return {add_preset({kNoRow, base, own_shared_window}), Space::Shared, variable.size};
 }
 
 Binding Symbols::create_local(const ptx::Variable& variable) {

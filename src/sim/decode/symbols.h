@@ -26,6 +26,7 @@ class Symbols {
 
   Program& program() { return program_; }
   const ptx::File& file() const { return file_; }
+  const ptx::Function& kernel() const { return *sources_[0]; }
   uint32_t function_index() const { return function_; }
 
   const ptx::Function& enter_function(uint32_t index);

@@ -1,5 +1,5 @@
-// Asynchronous copies. The bytes move at once, but as the accesses of the thread's twin, so that using them
-// before a wait is a race.
+// `cp.async`, `st.async`, and groups of copies. The bytes move at once, but in a channel of their own, so
+// that using them before a wait is a race.
 #include "sim/instructions/async.h"
 
 #include "sim/instructions/opcodes.h"
@@ -8,28 +8,11 @@
 namespace surefuse::sim {
 namespace {
 
-constexpr uint32_t kBulkPiece = 16;
-
 Access async_access(Warp& warp, const Instruction& instruction, Action action, Space space, uint32_t size,
-                    uint32_t alignment) {
-  Access access{warp, warp.grid.program.pc_of(instruction), action, space, size, alignment};
-  access.async = true;
+                    Channel channel) {
+  Access access{warp, warp.grid.program.pc_of(instruction), action, space, size};
+  access.channel = channel;
   return access;
-}
-
-/// Reads `kept` bytes and writes `size`, the rest as zeros. Returns whether both were in bounds.
-bool copy_piece(Warp& warp, const Instruction& instruction, int lane, uint64_t offset, uint32_t size,
-                uint32_t kept) {
-  const auto source_space = static_cast<Space>(instruction.target);
-  const uint64_t source = warp.registers[instruction.in[1]][lane] + offset;
-  Payload payload;
-  payload.bytes.fill(std::byte{0});
-  const bool was_read =
-      kept == 0 ||
-      load(async_access(warp, instruction, Action::Read, source_space, kept, size), lane, source, payload)
-          .object;
-  const Access write = async_access(warp, instruction, Action::Write, instruction.space, size, size);
-  return store(write, lane, address_of(warp, instruction, lane) + offset, payload).object && was_read;
 }
 
 void report_undefined_operands(Warp& warp, const Instruction& instruction, int lane) {
@@ -48,44 +31,45 @@ void copy(Warp& warp, const Instruction& instruction, Mask lanes) {
     const auto last = static_cast<uint32_t>(warp.registers[instruction.in[2]][lane]);
     const uint32_t kept =
         instruction.mode.type == Type::Pred ? (from_bits<bool>(last) ? 0 : size) : std::min(last, size);
-    copy_piece(warp, instruction, lane, 0, size, kept);
+    Payload payload;
+    payload.bytes.fill(std::byte{0});
+    Access read = async_access(warp, instruction, Action::Read, static_cast<Space>(instruction.target), size,
+                               Channel::Copy);
+    read.size = kept;
+    if (kept != 0) load(read, lane, warp.registers[instruction.in[1]][lane], payload);
+    store(async_access(warp, instruction, Action::Write, instruction.space, size, Channel::Copy), lane,
+          address_of(warp, instruction, lane), payload);
   }
 }
 
-void copy_in_bulk(Warp& warp, const Instruction& instruction, Mask lanes) {
-  for (int lane : Lanes{lanes}) {
-    report_undefined_operands(warp, instruction, lane);
-    const auto size = static_cast<uint32_t>(warp.registers[instruction.in[2]][lane]);
-    const Pc pc = warp.grid.program.pc_of(instruction);
-    if (size % kBulkPiece != 0) {
-      warp.grid.findings.report({FindingKind::Misaligned, Spot{warp.id, lane, pc}, nullptr, 0, size},
-                                [] { return "the size of a bulk copy must be a multiple of 16"; });
-    }
-    for (uint64_t offset = 0; offset + kBulkPiece <= size; offset += kBulkPiece) {
-      if (!copy_piece(warp, instruction, lane, offset, kBulkPiece, kBulkPiece)) break;
-    }
-    if (instruction.input_count > 3)
-      signal_copies(warp, lane, pc, instruction.space, warp.registers[instruction.in[3]][lane], 0, size);
-  }
+/// What a wait is for, as `Mode::variant`.
+enum Group : uint8_t { Copies, BulkCopies, BulkReads };
+
+std::vector<Time>& groups_of(Warp& warp, const Instruction& instruction, int lane) {
+  return warp.copy_groups[instruction.mode.variant != Copies][lane];
 }
 
-// `Mode::variant` says which kind of group.
 void commit_group(Warp& warp, const Instruction& instruction, Mask lanes) {
   const Time now = tick(warp.grid);
-  for (int lane : Lanes{lanes}) warp.copy_groups[instruction.mode.variant][lane].push_back(now);
+  for (int lane : Lanes{lanes}) groups_of(warp, instruction, lane).push_back(now);
 }
 
 void wait_for_groups(Warp& warp, const Instruction& instruction, Mask lanes) {
+  const uint8_t awaited = instruction.mode.variant;
   std::map<Time, Mask> completed;
   for (int lane : Lanes{lanes}) {
-    std::vector<Time>& groups = warp.copy_groups[instruction.mode.variant][lane];
+    std::vector<Time>& groups = groups_of(warp, instruction, lane);
     const auto left = static_cast<uint32_t>(warp.registers[instruction.in[0]][lane]);
     if (groups.size() <= left) continue;
     completed[groups[groups.size() - left - 1]] |= bit(lane);
-    groups.erase(groups.begin(), groups.end() - left);
+    if (awaited != BulkReads) groups.erase(groups.begin(), groups.end() - left);
   }
-  for (const auto& [time, group] : completed)
-    acquire(warp, group, {Clock::of_lanes(warp.id | kAsyncTwin, group, time)});
+  for (const auto& [time, group] : completed) {
+    Clock clock =
+        Clock::of_lanes(warp.id, group, time, awaited == Copies ? Channel::Copy : Channel::BulkRead);
+    if (awaited == BulkCopies) clock.join(Clock::of_lanes(warp.id, group, time, Channel::BulkWrite));
+    acquire(warp, group, {clock});
+  }
 }
 
 void wait_for_all(Warp& warp, const Instruction& instruction, Mask lanes) {
@@ -96,10 +80,9 @@ void wait_for_all(Warp& warp, const Instruction& instruction, Mask lanes) {
 bool decode_group_operation(Decoder& d, bool is_bulk) {
   const std::optional<uint8_t> operation = d.take_any({"commit_group", "wait_group", "wait_all"});
   if (!operation) return false;
-  if (is_bulk) d.take("read");
   constexpr Handler kHandlers[] = {commit_group, wait_for_groups, wait_for_all};
   d.instruction.run = kHandlers[*operation];
-  d.instruction.mode.variant = is_bulk;
+  d.instruction.mode.variant = !is_bulk ? Copies : d.take("read") ? BulkReads : BulkCopies;
   d.instruction.flow = Flow::Use;
   d.input_or(Type::U32, 0);
   return true;
@@ -113,8 +96,9 @@ void decode_arrival(Decoder& d) {
   d.address();
   d.instruction.run = [](Warp& warp, const Instruction& instruction, Mask lanes) {
     for (int lane : Lanes{lanes}) {
-      signal_copies(warp, lane, warp.grid.program.pc_of(instruction), instruction.space,
-                    address_of(warp, instruction, lane), instruction.mode.variant, 0);
+      signal_copies(warp, lane, warp.grid.program.pc_of(instruction),
+                    {instruction.space, address_of(warp, instruction, lane), Channel::Copy,
+                     instruction.mode.variant, 0});
     }
   };
 }
@@ -124,7 +108,10 @@ void take_size_and_source_size(Decoder& d, bool has_policy) {
   d.require(size.kind == ptx::Operand::Kind::Integer &&
             (size.value == 4 || size.value == 8 || size.value == 16));
   d.instruction.mode.variant = static_cast<uint8_t>(size.value);
-  if (d.operands_left() == has_policy) return d.add_input(d.symbols.constant(size.value));
+  if (d.operands_left() == has_policy) {
+    d.add_input(d.symbols.constant(size.value));
+    return;
+  }
   const ptx::Operand& last = d.next_operand();
   if (last.kind == ptx::Operand::Kind::Name && d.symbols.bind(last.name).size == 1)
     d.instruction.mode.type = Type::Pred;
@@ -135,6 +122,7 @@ void decode_cp(Decoder& d) {
   d.require(d.take("async"));
   const bool is_bulk = d.take("bulk");
   if (decode_group_operation(d, is_bulk)) return;
+  if (is_bulk) return decode_bulk_copy(d);
   if (d.take("mbarrier")) return decode_arrival(d);
   const std::optional<Space> destination = d.take_space();
   const std::optional<Space> source = d.take_space();
@@ -144,27 +132,22 @@ void decode_cp(Decoder& d) {
   d.instruction.target = static_cast<uint32_t>(*source);
   d.address();
   d.extra_address(*source);
-  if (is_bulk) {
-    d.input(Type::U32);
-    if (d.take_one({"bulk_group", "mbarrier::complete_tx::bytes"}) == 1) d.extra_address(*destination);
-  } else {
-    take_size_and_source_size(d, has_policy);
-  }
+  take_size_and_source_size(d, has_policy);
   if (has_policy) d.next_operand();
-  d.instruction.run = is_bulk ? copy_in_bulk : copy;
+  d.instruction.run = copy;
 }
 
 void store_and_signal(Warp& warp, const Instruction& instruction, Mask lanes) {
   const uint32_t size = bytes_of(instruction.mode.type);
   const uint32_t count = instruction.input_count - 2;
-  const Access access =
-      async_access(warp, instruction, Action::Write, instruction.space, size * count, size * count);
   for (int lane : Lanes{lanes}) {
+    const uint64_t barrier = warp.registers[instruction.in[1 + count]][lane];
+    const Access access = async_access(warp, instruction, Action::Write, instruction.space, size * count,
+                                       channel_of_barrier(warp, lane, instruction.space, barrier));
     Payload payload;
     for (uint32_t i = 0; i < count; ++i) pack(warp, instruction.in[1 + i], lane, payload, i * size, size);
     store(access, lane, address_of(warp, instruction, lane), payload);
-    signal_copies(warp, lane, access.pc, instruction.space, warp.registers[instruction.in[1 + count]][lane],
-                  0, access.size);
+    signal_copies(warp, lane, access.pc, {instruction.space, barrier, access.channel, 0, access.size});
   }
 }
 

@@ -1,12 +1,13 @@
 // Atomic updates and fences.
+#include "sim/instructions/atomic.h"
+
 #include "sim/instructions/floats.h"
 #include "sim/instructions/opcodes.h"
 #include "sim/memory.h"
+#include "sim/tensor_map.h"
 
 namespace surefuse::sim {
 namespace {
-
-enum Operation : uint8_t { Add, Min, Max, Exchange, CompareAndSwap, Increment, Decrement, And, Or, Xor };
 
 uint64_t updated_float(Mode mode, uint64_t old, uint64_t operand, bool in_global) {
   if (mode.type == Type::F64) {
@@ -57,10 +58,8 @@ void update(Warp& warp, const Instruction& instruction, Mask lanes) {
     for (uint32_t i = 0; i < count; ++i) {
       const uint64_t before = read_bits(old, i * size, size);
       const uint64_t operand = warp.registers[instruction.in[1 + i]][lane];
-      const uint64_t after =
-          is_float(mode.type)
-              ? updated_float(mode, before, operand, place.object && !place.object->owner)
-              : updated_integer(mode, before, operand, warp.registers[instruction.in[2]][lane]);
+      const uint64_t after = updated(mode, before, operand, place.object && !place.object->owner,
+                                     warp.registers[instruction.in[2]][lane]);
       std::memcpy(&fresh.bytes[i * size], &after, size);
       fresh.set_origin(i * size, size, origin_in(warp, instruction.in[1 + i], lane));
       if (mode.variant != Exchange)
@@ -76,7 +75,7 @@ void decode_atomic(Decoder& d) {
   Mode& mode = d.instruction.mode;
   d.instruction.space = d.take_space().value_or(Space::Generic);
   d.take_order_and_scope(Order::Relaxed, Scope::Grid);
-  mode.variant = d.take_one({"add", "min", "max", "exch", "cas", "inc", "dec", "and", "or", "xor"});
+  mode.variant = d.take_one({"add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas"});
   mode.type = d.take_type();
   const uint32_t count = d.take_vector_width();
   d.require(d.instruction.order >= Order::Relaxed && count * bytes_of(mode.type) <= Payload::kCapacity);
@@ -101,15 +100,45 @@ void run_fence(Warp& warp, const Instruction& instruction, Mask lanes) {
   fence(warp, lanes, instruction.order, instruction.scope);
 }
 
+void fence_async_proxy(Warp& warp, const Instruction& instruction, Mask lanes) {
+  if (instruction.space != Space::Global) fence_proxy(warp, lanes, Channel::Thread, Channel::FencedShared);
+  if (instruction.space == Space::Global || instruction.space == Space::Generic)
+    fence_proxy(warp, lanes, Channel::Thread, Channel::FencedGlobal);
+}
+
+// An acquire names one map, and is taken to cover them all.
+void fence_map_proxy(Warp& warp, const Instruction& instruction, Mask lanes) {
+  if (releases(instruction.order)) return fence_proxy(warp, lanes, Channel::Thread, Channel::MapReleased);
+  fence_proxy(warp, lanes, Channel::MapReleased, Channel::MapAcquired);
+}
+
+void decode_proxy_fence(Decoder& d) {
+  Instruction& instruction = d.instruction;
+  if (d.take("alias")) {
+    instruction.run = do_nothing;  // no object has two addresses here
+  } else if (d.take("async")) {
+    instruction.space = d.take_space().value_or(Space::Generic);
+    instruction.run = fence_async_proxy;
+  } else if (d.take("async::generic")) {
+    d.take_one({"sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
+    d.take_order_and_scope(Order::AcquireRelease, Scope::Cluster);
+    instruction.space = Space::ClusterShared;
+    instruction.run = fence_async_proxy;
+  } else {
+    d.require(d.take("tensormap::generic"));
+    d.take_order_and_scope(Order::Weak, Scope::Grid);
+    d.require(instruction.order == Order::Acquire || instruction.order == Order::Release);
+    if (instruction.order == Order::Acquire) {
+      d.extra_address(Space::Generic);
+      d.immediate(kTensorMapBytes, kTensorMapBytes);
+    }
+    instruction.run = fence_map_proxy;
+  }
+}
+
 void decode_fence(Decoder& d) {
   d.instruction.flow = Flow::Use;
-  if (d.take("proxy")) {
-    // Every proxy sees the same memory here.
-    d.take_one({"alias", "async"});
-    d.take_space();
-    d.instruction.run = do_nothing;
-    return;
-  }
+  if (d.take("proxy")) return decode_proxy_fence(d);
   d.take_any({"sc", "gl", "mbarrier_init"});
   d.take_any({"sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
   d.take_order_and_scope(Order::AcquireRelease, Scope::Grid);
@@ -120,6 +149,11 @@ constexpr Opcode kOpcodes[] = {
     {"atom", decode_atomic}, {"red", decode_atomic}, {"fence", decode_fence}, {"membar", decode_fence}};
 
 }  // namespace
+
+uint64_t updated(Mode mode, uint64_t old, uint64_t operand, bool in_global, uint64_t replacement) {
+  return is_float(mode.type) ? updated_float(mode, old, operand, in_global)
+                             : updated_integer(mode, old, operand, replacement);
+}
 
 Opcodes atomic_opcodes() { return kOpcodes; }
 

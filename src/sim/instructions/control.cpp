@@ -2,6 +2,7 @@
 #include "sim/calls.h"
 #include "sim/instructions/opcodes.h"
 #include "sim/instructions/system_calls.h"
+#include "sim/registers.h"
 #include "sim/warp.h"
 #include "sim/wave.h"
 #include "support/format.h"
@@ -108,8 +109,15 @@ void decode_griddepcontrol(Decoder& d) {
 void decode_setmaxnreg(Decoder& d) {
   d.take_one({"inc", "dec"});
   d.require(d.take("sync") && d.take("aligned"));
-  d.input(d.take_type({Type::U32}));
-  d.instruction.run = do_nothing;
+  d.take_type({Type::U32});
+  d.require_specific_target();
+  constexpr int64_t kFewestRegisters = 24;
+  const int64_t count = d.immediate(kFewestRegisters, kMostRegisters);
+  if (count % kRegisterGranule != 0) d.symbols.reject("setmaxnreg needs a multiple of 8");
+  d.add_input(d.symbols.constant(count));
+  d.symbols.program().registers_at_entry = registers_at_entry(d.symbols.kernel());
+  d.require(d.operands_left() == 0);
+  d.collective(set_register_count, true);
 }
 
 constexpr Opcode kOpcodes[] = {

@@ -2,89 +2,34 @@
 // B.
 #include "sim/instructions/matrix.h"
 
-#include "sim/instructions/floats.h"
 #include "sim/instructions/opcodes.h"
 
 namespace surefuse::sim {
 namespace {
 
-constexpr int kLargestExtent = 32;
+constexpr int kDeepest = 32;
+constexpr int kMostSumsPerLane = 128;
 // Those of `mma`, then those of `wmma`.
 constexpr Shape kShapes[] = {{8, 8, 16}, {16, 8, 4},  {16, 8, 8},   {16, 8, 16}, {16, 8, 32},
                              {8, 8, 4},  {16, 16, 8}, {16, 16, 16}, {32, 8, 16}, {8, 32, 16}};
 constexpr uint8_t kFirstWmmaShape = 5;
 
-double element_of(Type type, uint64_t bits, int index) {
-  const uint32_t width = 8 * bytes_of(type);
-  bits >>= index * width;
-  if (is_integer(type))
-    return static_cast<double>(static_cast<int64_t>(extend(bits, width, is_signed(type))));
-  return decode_float(format_of(type),
-                      type == Type::TF32 ? bits >> (kF32.fraction_bits - kTF32.fraction_bits) : bits);
-}
-
-/// A by rows, or B by columns.
-struct Factor {
-  std::array<std::array<double, kLargestExtent>, kLargestExtent> lines;
-  std::array<Origin, kLargestExtent> origins{};
-};
-
-/// Reads its registers from `next` on, and moves that past them.
-Factor read_factor(const Warp& warp, const Row*& next, Type type, int lines, int depth) {
-  const Fragment fragment = Fragment::of_factor(lines, depth, type);
-  Factor factor;
-  for (int first = 0; first < fragment.elements_per_lane(); first += fragment.run, ++next) {
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      const int line = fragment.row(lane, first);
-      const int column = fragment.column(lane, first);
-      factor.origins[line] = std::max(factor.origins[line], origin_in(warp, *next, lane));
-      for (int i = 0; i < fragment.run; ++i)
-        factor.lines[line][column + i] = element_of(type, warp.registers[*next][lane], i);
-    }
-  }
-  return factor;
-}
-
-uint64_t encode_sum(Mode mode, double sum) {
-  if (mode.type == Type::F64) return to_bits(sum);
-  if (mode.type != Type::S32) return encode_float(format_of(mode.type), sum);
-  return static_cast<uint32_t>(
-      static_cast<int64_t>(mode.finite ? std::clamp<double>(sum, INT32_MIN, INT32_MAX) : sum));
-}
-
-// PTX leaves the order and the rounding of the sum open; here it is taken in f64.
 void multiply(Warp& warp, Mask lanes) {
   const Instruction* instruction = whole_warp_instruction(warp, lanes);
   if (!instruction) return;
   const Mode mode = instruction->mode;
   const Shape shape = kShapes[mode.variant];
-  const Row* next = instruction->in.data();
-  const Factor a = read_factor(warp, next, mode.source_type, shape.rows, shape.depth);
-  const Factor b =
-      read_factor(warp, next, static_cast<Type>(instruction->target), shape.columns, shape.depth);
-  const Fragment sums = Fragment::of_sums(shape);
-  const int per_register = elements_per_register(mode.type);
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    std::array<uint64_t, Instruction::kMaxOutputs> results{};
-    std::array<Origin, Instruction::kMaxOutputs> origins{};
-    for (int i = 0; i < sums.elements_per_lane(); ++i) {
-      const int row = sums.row(lane, i);
-      const int column = sums.column(lane, i);
-      const int index = i / per_register;
-      double sum = element_of(mode.type, warp.registers[next[index]][lane], i % per_register);
-      for (int k = 0; k < shape.depth; ++k) {
-        sum = mode.type == Type::F64 ? std::fma(a.lines[row][k], b.lines[column][k], sum)
-                                     : sum + a.lines[row][k] * b.lines[column][k];
-      }
-      results[index] |= encode_sum(mode, sum) << (i % per_register * 16);
-      origins[index] =
-          std::max({origins[index], a.origins[row], b.origins[column], origin_in(warp, next[index], lane)});
-    }
-    for (int i = 0; i < instruction->output_count; ++i) {
-      warp.registers[instruction->out[i]][lane] = results[i];
-      set_origin(warp, instruction->out[i], lane, origins[i]);
-    }
-  }
+  const int per_register = kWarpSize * elements_per_register(mode.source_type);
+  const Row* first = instruction->in.data();
+  const Row* second = first + shape.rows * shape.depth / per_register;
+  const Row* addends = second + shape.columns * shape.depth / per_register;
+  const bool is_wmma = warp.grid.program.locations[warp.grid.program.pc_of(*instruction)].opcode == "wmma";
+  const TensorCore core(warp.grid.capability, is_wmma ? MatrixInstruction::Wmma : MatrixInstruction::Mma,
+                        mode.source_type, mode.type, mode.finite);
+  multiply_fragments(
+      warp, core, read_factor(warp, first, mode.source_type, shape.rows, shape.depth),
+      read_factor(warp, second, static_cast<Type>(instruction->target), shape.columns, shape.depth), addends,
+      instruction->out.data());
 }
 
 void take_factor(Decoder& d, int lines, int depth, Type type) {
@@ -110,7 +55,8 @@ void decode_product(Decoder& d) {
   d.take_type({mode.type});
   d.instruction.target = static_cast<uint32_t>(second);
   d.require(bytes_of(second) == bytes_of(mode.source_type) && is_integer(second) == is_integer(mode.type) &&
-            is_integer(mode.source_type) == is_integer(mode.type));
+            is_integer(mode.source_type) == is_integer(mode.type) &&
+            (mode.source_type == Type::F64) == (mode.type == Type::F64));
 
   const Shape shape = kShapes[mode.variant];
   const uint32_t sums = Fragment::of_sums(shape).registers(d, mode.type);
@@ -141,6 +87,54 @@ constexpr Opcode kOpcodes[] = {{"ldmatrix", decode_tile_move},
                                {"wmma", decode_wmma}};
 
 }  // namespace
+
+Factor read_factor(const Warp& warp, const Row* rows, Type type, int lines, int depth) {
+  const Fragment fragment = Fragment::of_factor(lines, depth, type);
+  const uint32_t width = 8 * bytes_of(type);
+  Factor factor(lines, depth);
+  for (int first = 0; first < fragment.elements_per_lane(); first += fragment.run, ++rows) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      const int line = fragment.row(lane, first);
+      const int column = fragment.column(lane, first);
+      factor.origins[line] = std::max(factor.origins[line], origin_in(warp, *rows, lane));
+      for (int i = 0; i < fragment.run; ++i)
+        factor.at(line, column + i) = unpack_term(type, warp.registers[*rows][lane] >> i * width);
+    }
+  }
+  return factor;
+}
+
+void multiply_fragments(Warp& warp, const TensorCore& core, const Factor& a, const Factor& b,
+                        const Row* addends, const Row* results) {
+  const Fragment sums =
+      Fragment::of_sums({static_cast<int>(a.origins.size()), static_cast<int>(b.origins.size())});
+  const int per_register = elements_per_register(core.sum_type());
+  const int registers = sums.elements_per_lane() / per_register;
+  std::array<Term, kDeepest> picked;
+  const auto column_for = [&](int row, int column) {
+    if (a.positions.empty()) return b.line(column);
+    for (int k = 0; k < a.depth; ++k) picked[k] = b.line(column)[a.positions[row * a.depth + k]];
+    return std::span<const Term>(picked.data(), a.depth);
+  };
+  // A lane's results are kept aside, since they may go to the registers of other addends.
+  std::array<std::pair<uint64_t, Origin>, kMostSumsPerLane> computed;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    for (int index = 0; index < registers; ++index) {
+      const uint64_t addend = addends ? warp.registers[addends[index]][lane] : 0;
+      auto& [bits, origin] = computed[index] = {0, addends ? origin_in(warp, addends[index], lane) : 0};
+      for (int half = 0; half < per_register; ++half) {
+        const int row = sums.row(lane, index * per_register + half);
+        const int column = sums.column(lane, index * per_register + half);
+        bits |= core.multiply_add(a.line(row), column_for(row, column), addend >> 16 * half) << 16 * half;
+        origin = std::max({origin, a.origins[row], b.origins[column]});
+      }
+    }
+    for (int index = 0; index < registers; ++index) {
+      warp.registers[results[index]][lane] = computed[index].first;
+      set_origin(warp, results[index], lane, computed[index].second);
+    }
+  }
+}
 
 uint8_t take_shape(Decoder& d) {
   if (d.opcode() == "mma")

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
+#include <vector>
 
 #include "sim/decode/decoder.h"
 #include "sim/machine.h"
+#include "sim/tensor_core.h"
 
 namespace surefuse::sim {
 
@@ -52,6 +55,30 @@ struct Fragment {
 
 /// `wmma` names this many registers for a factor of f16, and repeats the elements to fill them.
 inline constexpr uint32_t kRegistersOfHalves = 8;
+
+/// A warp's share of A in `wgmma` fills this many registers.
+inline constexpr int kWarpgroupOperandRegisters = 4;
+
+/// A by rows, or B by columns.
+struct Factor {
+  Factor(int lines, int depth) : depth(depth), terms(lines * depth), origins(lines) {}
+
+  Term& at(int line, int k) { return terms[line * depth + k]; }
+  std::span<const Term> line(int index) const { return std::span(terms).subspan(index * depth, depth); }
+
+  int depth;
+  std::vector<Term> terms;
+  std::vector<Origin> origins;  ///< For each line.
+  /// Only for a sparse A: where along B's depth each of its terms belongs.
+  std::vector<uint8_t> positions;
+};
+
+/// From as many of `rows` as its fragment takes.
+Factor read_factor(const Warp& warp, const Row* rows, Type type, int lines, int depth);
+
+/// `results = a * b + addends`, both as fragments. With no `addends` the sums start from zero.
+void multiply_fragments(Warp& warp, const TensorCore& core, const Factor& a, const Factor& b,
+                        const Row* addends, const Row* results);
 
 /// Null, with a finding, unless the whole warp takes part.
 const Instruction* whole_warp_instruction(Warp& warp, Mask lanes);

@@ -1,5 +1,6 @@
 // Barriers in shared memory. Their state is kept beside the block; the eight bytes only take part in the
 // checks.
+#include "sim/checks/stalls.h"
 #include "sim/instructions/async.h"
 #include "sim/instructions/lanewise.h"
 #include "sim/instructions/opcodes.h"
@@ -38,17 +39,20 @@ MemoryBarrier* find_barrier(Warp& warp, int lane, const Instruction& instruction
                       address_of(warp, instruction, lane));
 }
 
+/// Negative `bytes` are expected, and positive ones have arrived.
 void count_down(Warp& warp, int lane, Pc pc, MemoryBarrier& barrier, int64_t arrivals, int64_t bytes) {
   ++warp.grid.changes;
   barrier.pending -= arrivals;
-  barrier.pending_bytes -= bytes;
+  if (bytes < 0 || (bytes > 0 && barrier.expected_bytes == 0)) barrier.counter = {warp.id, lane, pc};
+  (bytes < 0 ? barrier.expected_bytes : barrier.arrived_bytes) += std::abs(bytes);
   if (barrier.pending < 0) {
     warp.grid.findings.report({FindingKind::Barrier, Spot{warp.id, lane, pc}}, [&] {
       return formatted("more than {} arrivals in one phase of an mbarrier", barrier.expected);
     });
   }
-  if (barrier.pending > 0 || barrier.pending_bytes != 0) return;
+  if (barrier.pending > 0 || barrier.arrived_bytes != barrier.expected_bytes) return;
   ++barrier.phase;
+  barrier.expected_bytes = barrier.arrived_bytes = 0;
   barrier.pending = barrier.expected;
   barrier.completed = barrier.arrived;
 }
@@ -72,8 +76,9 @@ void initialize(Warp& warp, const Instruction& instruction, Mask lanes) {
     if (!place.object || !place.object->owner) continue;
     auto& barriers = place.object->owner->memory_barriers;
     const int64_t count = second_input(warp, instruction, lane);
-    barriers.erase(key_of(place));
-    if (count > 0) barriers.emplace(key_of(place), MemoryBarrier{count, count});
+    if (const auto old = barriers.extract(key_of(place))) check_no_stray_bytes(warp.grid, old.mapped());
+    if (count > 0)
+      barriers.emplace(key_of(place), MemoryBarrier{count, count, place.object->label, place.offset});
   }
 }
 
@@ -111,7 +116,7 @@ void test(Warp& warp, const Instruction& instruction, Mask lanes) {
     const bool is_over =
         !barrier || ((second_input(warp, instruction, lane) ^ barrier->phase) & relevant) != 0;
     set_result(warp, instruction, lane, is_over);
-    warp.polled |= !is_over;
+    warp.polled_mbarrier |= !is_over;
     if (!barrier || !is_over) continue;
     if (passed.empty() || passed.back().first != barrier) passed.emplace_back(barrier, 0);
     passed.back().second |= bit(lane);
@@ -168,12 +173,21 @@ constexpr Opcode kOpcodes[] = {{"mbarrier", decode_mbarrier}};
 
 }  // namespace
 
-void signal_copies(Warp& warp, int lane, Pc pc, Space space, uint64_t address, int64_t arrivals,
-                   int64_t bytes) {
-  MemoryBarrier* barrier = find_barrier(warp, lane, pc, space, address);
+// A cluster with more barriers than there are channels shares them, and may then miss a race.
+Channel channel_of_barrier(Warp& warp, int lane, Space space, uint64_t address) {
+  constexpr auto kFirst = static_cast<size_t>(Channel::FirstBarrier);
+  const Place place = locate(warp, lane, space, address);
+  if (!place.object || !place.object->owner) return Channel::FirstBarrier;
+  auto& channels = warp.block.cluster.barrier_channels;
+  const auto next = static_cast<Channel>(kFirst + channels.size() % (UINT8_MAX + 1 - kFirst));
+  return channels.try_emplace({place.object->owner->id, key_of(place)}, next).first->second;
+}
+
+void signal_copies(Warp& warp, int lane, Pc pc, const Signal& signal) {
+  MemoryBarrier* barrier = find_barrier(warp, lane, pc, signal.space, signal.barrier);
   if (!barrier) return;
-  barrier->arrived.seen.join(Clock::of_lanes(warp.id | kAsyncTwin, bit(lane), tick(warp.grid)));
-  count_down(warp, lane, pc, *barrier, arrivals, bytes);
+  barrier->arrived.seen.join(Clock::of_lanes(warp.id, bit(lane), tick(warp.grid), signal.channel));
+  count_down(warp, lane, pc, *barrier, signal.arrivals, signal.bytes);
 }
 
 Opcodes mbarrier_opcodes() { return kOpcodes; }

@@ -48,6 +48,7 @@ void decode_mov(Decoder& d) {
   d.inputs(inputs == 1 ? type : Type::B32, inputs);
   d.instruction.mode.variant = bytes_of(type) / (inputs * outputs);
   d.moves_bits(inputs, type);
+  d.instruction.is_move = true;
   d.instruction.result_bits /= outputs;
   d.instruction.run = inputs > 1    ? pack_elements
                       : outputs > 1 ? unpack_elements
@@ -192,7 +193,7 @@ void decode_mapa_or_getctarank(Decoder& d) {
 
 void decode_prefetch(Decoder& d) {
   d.take_space();
-  d.take_any({"L1", "L2"});
+  d.take_any({"L1", "L2", "tensormap"});
   d.take_cache_hints();
   d.next_operand();
   d.instruction.run = do_nothing;

@@ -29,6 +29,8 @@ Opcodes async_opcodes();
 Opcodes mbarrier_opcodes();
 Opcodes collective_opcodes();
 Opcodes matrix_opcodes();
+Opcodes warpgroup_opcodes();
+Opcodes tensor_map_opcodes();
 Opcodes control_opcodes();
 
 void decode_instruction(Decoder& decoder);

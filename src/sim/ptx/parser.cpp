@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <climits>
 #include <tuple>
 
@@ -66,8 +67,7 @@ class Parser {
     if (lexer_.accept_dotted("version")) {
       lexer_.expect(Kind::Number, "a version");
     } else if (lexer_.accept_dotted("target")) {
-      do parse_name();
-      while (lexer_.accept(','));
+      parse_target();
     } else if (lexer_.accept_dotted("address_size")) {
       if (lexer_.peek().text != "64") lexer_.reject("the simulator runs only PTX with .address_size 64");
       lexer_.next();
@@ -80,6 +80,16 @@ class Parser {
     } else {
       parse_definition();
     }
+  }
+
+  void parse_target() {
+    constexpr std::string_view kPrefix = "sm_";
+    do {
+      const std::string name = parse_name();
+      if (!name.starts_with(kPrefix)) continue;
+      file_.target = name;
+      std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), file_.capability);
+    } while (lexer_.accept(','));
   }
 
   void parse_source_file() {
@@ -208,10 +218,14 @@ class Parser {
         function.largest_block = parse_extents();
       } else if (word == "reqnctapercluster") {
         function.required_cluster = parse_extents();
+      } else if (word == "maxnreg") {
+        function.most_registers = static_cast<uint32_t>(parse_count(lexer_, UINT16_MAX));
+      } else if (word == "minnctapersm") {
+        function.least_blocks = static_cast<uint32_t>(parse_count(lexer_, UINT16_MAX));
       } else if (word == "pragma") {
         skip_past(';');
       } else if (lexer_.at(Kind::Number)) {
-        lexer_.next();  // a hint to the register allocator
+        lexer_.next();  // a hint that changes no result
       }
     }
   }

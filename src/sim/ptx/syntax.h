@@ -85,16 +85,23 @@ struct Function {
   std::optional<Dim3> required_block;
   std::optional<Dim3> largest_block;
   std::optional<Dim3> required_cluster;
+  std::optional<uint32_t> most_registers;  ///< `.maxnreg`
+  std::optional<uint32_t> least_blocks;    ///< `.minnctapersm`
   std::vector<Scope> scopes;
   std::vector<Statement> statements;
 };
 
 struct File {
   std::string name;
+  std::string target;  ///< Such as "sm_90a".
+  int capability = 0;  ///< The 90 of that.
   Named<Variable> variables;
   Named<Function> functions;
   std::vector<std::string> kernels;  ///< In the order written.
   std::map<uint64_t, std::string> source_files;
+
+  /// Whether it may use what only one architecture, or one family of them, has.
+  bool is_specific() const { return target.ends_with('a') || target.ends_with('f'); }
 };
 
 }  // namespace surefuse::sim::ptx

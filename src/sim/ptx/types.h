@@ -10,7 +10,7 @@ namespace surefuse::sim {
 // clang-format off
 enum class Type : uint8_t {
   Pred,
-  B8, B16, B32, B64, B128,
+  B1, B8, B16, B32, B64, B128,
   U8, U16, U32, U64,
   S8, S16, S32, S64,
   U16x2, S16x2,
