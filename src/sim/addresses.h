@@ -53,6 +53,24 @@ inline constexpr uint64_t kLocalBytesPerThread = 512 * 1024;
 inline constexpr uint64_t kFirstLocalSlot = 1;
 inline constexpr uint64_t kLocalSlots = uint64_t{1} << (kGlobalLayout.bits - kLocalLayout.bits);
 
+/// Newer LLVM keeps the address of a kernel's parameter in 32 bits. Those lie in the empty local slot, in
+/// slots of their own that are numbered as the global ones are.
+inline constexpr SlotLayout kShortParameterLayout{17};
+inline constexpr uint64_t kShortParameterSlots = uint64_t{1}
+                                                 << (kLocalLayout.bits - kShortParameterLayout.bits);
+
+constexpr uint64_t short_parameter_address(uint64_t slot) {
+  return (2 * slot + 1) << (kShortParameterLayout.bits - 1);
+}
+
+/// A kernel's parameters are global objects, and a function's are local ones.
+constexpr uint64_t generic_from_parameter(uint64_t address) {
+  const uint64_t slot = kShortParameterLayout.slot_of(address);
+  if (slot >= kFirstGlobalSlot && slot < kShortParameterSlots)
+    return kGlobalLayout.base_of(slot) + address - short_parameter_address(slot);
+  return address < kSharedWindow ? address + kLocalWindow : address;
+}
+
 /// Functions have addresses in the empty slot, where no load can reach them.
 inline constexpr uint64_t kFirstFunctionAddress = 4096;
 

@@ -6,7 +6,6 @@
 
 #include "sim/calls.h"
 #include "sim/checks/progress.h"
-#include "sim/checks/stalls.h"
 #include "sim/machine.h"
 #include "sim/objects.h"
 #include "sim/warp.h"

@@ -113,6 +113,8 @@ struct NamedBarrier {
 };
 
 struct MemoryBarrier {
+  static constexpr uint32_t kBytes = 8;
+
   int64_t expected = 0;
   int64_t pending = 0;
   const Label* label = nullptr;

@@ -2,6 +2,7 @@
 
 #include "sim/addresses.h"
 #include "sim/checks/bounds.h"
+#include "sim/checks/mbarriers.h"
 
 namespace surefuse::sim {
 namespace {
@@ -83,6 +84,8 @@ bool would_change(Place place, const Payload& payload, uint32_t size) {
 
 void write(const Access& access, int lane, Place place, const Payload& payload, bool changes) {
   access.warp.grid.changes += changes;
+  if (const Block* owner = place.object->owner; owner && !owner->memory_barriers.empty())
+    check_no_barrier_under(access, lane, place);
   std::memcpy(place.object->data + place.offset, payload.bytes.data(), access.size);
   note_written(access, place, payload);
   if (access.order != Order::Weak || !place.object->released.empty()) order_after_write(access, lane, place);
@@ -119,9 +122,7 @@ Place locate(Warp& warp, int lane, Space space, uint64_t address) {
     case Space::ClusterShared:
       return locate_shared(warp.block, static_cast<uint32_t>(address), space == Space::ClusterShared);
     case Space::Local: return locate_local(warp, lane, address);
-    // A kernel's parameters are global objects, and a function's are local ones.
-    case Space::Param:
-      return address < kSharedWindow ? locate_local(warp, lane, address) : locate_global(warp.grid, address);
+    case Space::Param: address = generic_from_parameter(address); [[fallthrough]];
     case Space::Generic:
       if (kGlobalLayout.slot_of(address) == kSharedWindowSlot)
         return locate_shared(warp.block, address - kSharedWindow, true);

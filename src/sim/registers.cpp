@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/warp.h"
+#include "support/format.h"
 
 namespace surefuse::sim {
 namespace {
@@ -18,6 +19,15 @@ bool take_registers(Warp& warp) {
   warp.register_count = wanted;
   warp.block.free_registers = available - wanted;
   return true;
+}
+
+void report_register_count(const Warp& warp) {
+  const int lane = first_lane(warp.live);
+  warp.grid.findings.report({FindingKind::Barrier, spot_of(warp, lane, *warp.at[lane])}, [&] {
+    return formatted(
+        "setmaxnreg waits for {} registers a thread: this warp has {}, and the others leave it only {} more",
+        warp.input(0, lane), warp.register_count, warp.block.free_registers);
+  });
 }
 
 }  // namespace
@@ -41,6 +51,12 @@ void set_register_count(Warp& warp, Mask /*lanes*/) {
   if (!take_registers(warp)) return park(warp);
   for (Warp& other : warp.block.warps) {
     if (other.is_parked_at(set_register_count) && take_registers(other)) other.parked = false;
+  }
+}
+
+void check_register_counts(const Block& block) {
+  for (const Warp& warp : block.warps) {
+    if (warp.is_parked_at(set_register_count)) report_register_count(warp);
   }
 }
 

@@ -8,6 +8,8 @@
 
 namespace surefuse::sim {
 
+struct Block;
+
 /// A thread gets its registers in multiples of this.
 inline constexpr uint32_t kRegisterGranule = 8;
 inline constexpr uint32_t kMostRegisters = 256;
@@ -21,5 +23,8 @@ uint32_t registers_at_entry(const ptx::Function& kernel);
 
 /// `setmaxnreg`, as a collective whose input is the count. It waits until the block has enough to spare.
 void set_register_count(Warp& warp, Mask lanes);
+
+/// The block can never finish. Reports the warps that wait for registers.
+void check_register_counts(const Block& block);
 
 }  // namespace surefuse::sim

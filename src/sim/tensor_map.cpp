@@ -51,6 +51,7 @@ std::string why_invalid(const TensorMap& map) {
   if (map.element > Element::TF32Ftz || map.swizzle > TensorMap::Swizzle::Bytes128 ||
       map.fill > TensorMap::Fill::NaN)
     return "its element type, swizzle or fill is not one of sm_90's";
+  if (map.interleave != 0) return "the simulator does not support interleaving";
   if (map.rank == 0 || map.rank > TensorMap::kMostAxes)
     return formatted("a tensor has 1 to {} axes, and not {}", TensorMap::kMostAxes, map.rank);
   if (map.address % kGranule != 0)

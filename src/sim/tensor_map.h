@@ -12,7 +12,7 @@ namespace surefuse::sim {
 inline constexpr size_t kTensorMapBytes = 128;
 inline constexpr size_t kTensorMapAlignment = 64;
 
-/// The arguments of `cuTensorMapEncodeTiled`, without interleaving. Axis 0 is the innermost.
+/// The arguments of `cuTensorMapEncodeTiled`. Axis 0 is the innermost.
 struct TensorMap {
   static constexpr uint32_t kMostAxes = 5;
 
@@ -30,10 +30,10 @@ struct TensorMap {
   Element element = Element::U8;
   Swizzle swizzle = Swizzle::None;
   Fill fill = Fill::Zero;  ///< What a load gives outside the tensor.
-  uint8_t unused = 0;
+  uint8_t interleave = 0;  ///< Only none is supported.
 
   uint32_t element_bytes() const;
-  /// How many elements a copy takes along an axis.
+  /// How many elements a copy takes along an axis. A GPU ignores the innermost element stride.
   uint32_t count(uint32_t axis) const;
   /// What a load adds to its mbarrier.
   uint64_t box_bytes() const;

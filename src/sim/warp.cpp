@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "sim/barriers.h"
-#include "sim/checks/stalls.h"
+#include "sim/checks/mbarriers.h"
 #include "sim/wave.h"
 #include "support/format.h"
 

@@ -70,6 +70,8 @@ TEST(Driver, DeclaresEachFunctionAsTheToolkitDoes) {
 #define SUREFUSE_COMPARE_TYPE(name, symbol, ...) \
   EXPECT_TRUE((std::is_same_v<Ours<decltype(::name)>::Type, Result(__VA_ARGS__)>)) << #name;
   SUREFUSE_CUDA_FUNCTIONS(SUREFUSE_COMPARE_TYPE)
+  EXPECT_TRUE((std::is_same_v<Ours<decltype(::cuTensorMapEncodeTiled)>::Type*,
+                              decltype(Driver::cuTensorMapEncodeTiled)>));
 }
 
 TEST(Driver, BindsTheSymbolsThatTheToolkitWould) {
@@ -93,6 +95,7 @@ TEST(Driver, HasTheToolkitsConstants) {
   EXPECT_EQ(kFunctionDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   EXPECT_EQ(kPoolReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
   EXPECT_EQ(kCaptureModeRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
+  EXPECT_EQ(kTensorMapPromote128Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
   EXPECT_EQ(kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
   EXPECT_EQ(reinterpret_cast<void*>(kLaunchEnd), CU_LAUNCH_PARAM_END);
   EXPECT_EQ(reinterpret_cast<void*>(kLaunchParameters), CU_LAUNCH_PARAM_BUFFER_POINTER);

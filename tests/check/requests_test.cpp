@@ -127,9 +127,9 @@ TEST_F(Requests, PtxIsQuotedByItsOwnLines) {
 }
 
 TEST_F(Requests, AnInstructionThatTheSimulatorLacksIsNamedEvenIfItNeverRuns) {
-  EXPECT_THAT(
-      check(replaced(kCopyInPtx, "ret;", "ret; wgmma.fence.sync.aligned;"), kCopy, "", "k.ptx"),
-      IsRefusedWith("k.ptx:11: the simulator does not support the instruction wgmma.fence.sync.aligned"));
+  EXPECT_THAT(check(replaced(kCopyInPtx, "ret;", "ret; tcgen05.wait::ld.sync.aligned;"), kCopy, "", "k.ptx"),
+              IsRefusedWith(
+                  "k.ptx:11: the simulator does not support the instruction tcgen05.wait::ld.sync.aligned"));
 }
 
 TEST_F(Requests, FilesAreReadAsEditorsSaveThem) {

@@ -137,7 +137,7 @@ constexpr Family kExact[] = {
     {"redux.sync.<add.u32|add.s32|min.u32|min.s32|max.u32|max.s32|and.b32|or.b32|xor.b32> d, x0, -1", "T T", 0x9506fcdc},
     {"movmatrix.sync.aligned.m8n8.trans.b16", "b32 b32", 0xed8875b8},
 
-    // Matrix products whose sums are exact in any order.
+    // Matrix products whose sums are exact in any order. `kernel_families.cpp` has the others.
     {MMA "m16n8k16.row.col.f32.f16.f16.f32" DEEP, FACTORS("f32:whole", "f16x2:whole", "f16x2:whole"), 0xe678dd0d},
     {MMA "m16n8k16.row.col.f32.bf16.bf16.f32" DEEP, FACTORS("f32:whole", "bf16x2:whole", "bf16x2:whole"), 0xe678dd0d},
     {MMA "m16n8k8.row.col.f32.f16.f16.f32" SHALLOW, FACTORS("f32:whole", "f16x2:whole", "f16x2:whole"), 0x11d2d73d},
@@ -152,9 +152,6 @@ constexpr Family kExact[] = {
     {MMA "m16n8k8.row.col.f64.f64.f64.f64 <{d,w1,w2,w}|{w,w1,w2,d}>, {x0,x1,x2,x3}, {x4,x5}, {x6,x7,x8,x9}", FACTORS("f64:whole", "f64:whole", "f64:whole"), 0xa6ad7b5c},
     {MMA "m8n8k4.row.col.f64.f64.f64.f64 <{d,w}|{w,d}>, {x0}, {x1}, {x2,x3}", "T T:unit T:unit T:unit T:unit", 0x5be05323},
 };
-
-/// `terms` values below 1, each added with an error of at most a unit in the last place of the sum.
-constexpr Bound sum_of(double terms, double epsilon) { return {.absolute = terms * terms * epsilon}; }
 
 // The bounds are the PTX manual's, but for the subnormal's step that `ex2.approx.f16` needs on an H200.
 constexpr Family kApproximate[] = {
@@ -173,12 +170,6 @@ constexpr Family kApproximate[] = {
     // The manual gives no bound for these. The first two compute only the upper word, with 20 bits of fraction.
     {"<rcp|rsqrt>.approx.ftz.f64", "T T", 0, {.relative = 0x1p-19}},
     {"rsqrt.approx.f64", "T T", 0, {.ulps = 2}},
-    // It says only that these sum with at least the precision of the result.
-    {MMA "m16n8k16.row.col.f32.f16.f16.f32" DEEP, FACTORS("f32:unit", "f16x2:unit", "f16x2:unit"), 0, sum_of(17, 0x1p-23)},
-    {MMA "m16n8k16.row.col.f32.bf16.bf16.f32" DEEP, FACTORS("f32:unit", "bf16x2:unit", "bf16x2:unit"), 0, sum_of(17, 0x1p-23)},
-    {MMA "m16n8k8.row.col.f32.tf32.tf32.f32" DEEP, FACTORS("f32:unit", "f32:unit", "f32:unit"), 0, sum_of(9, 0x1p-23)},
-    {MMA "m16n8k32.row.col.f32.e4m3.e5m2.f32" DEEP, FACTORS("f32:unit", "e4m3x4:unit", "e5m2x4:unit"), 0, sum_of(33, 0x1p-23)},
-    {MMA "m16n8k8.row.col.f16.f16.f16.f16 <{d,t1}|{t0,d}>, {x0,x1}, {x4}, {x6,x7}", FACTORS("f16x2:unit", "f16x2:unit", "f16x2:unit"), 0, sum_of(9, 0x1p-10)},
 };
 // clang-format on
 

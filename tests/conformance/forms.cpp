@@ -24,24 +24,6 @@ ld.param.u64 operand, [operands]; add.u64 operand, operand, w;
 ld.param.u64 slot, [results]; add.u64 slot, slot, w;
 )";
 
-std::vector<std::string> split(const std::string& text, char separator) {
-  std::vector<std::string> pieces;
-  std::istringstream stream(text + separator);
-  for (std::string piece; std::getline(stream, piece, separator);) pieces.push_back(piece);
-  return pieces;
-}
-
-void expand(std::string pattern, std::vector<std::string>& texts) {
-  const std::size_t open = pattern.find('<');
-  if (open == std::string::npos) {
-    std::replace(pattern.begin(), pattern.end(), '&', '|');
-    return texts.push_back(pattern);
-  }
-  const std::size_t close = pattern.find('>');
-  for (const std::string& choice : split(pattern.substr(open + 1, close - open - 1), '|'))
-    expand(pattern.substr(0, open) + choice + pattern.substr(close + 1), texts);
-}
-
 Form form_of(const std::string& text, const std::string& signature) {
   std::vector<std::string> named = split(text.substr(0, text.find(' ')), '.');
   std::erase_if(named, [](const std::string& word) { return !sim::type_named(word); });
@@ -77,9 +59,30 @@ backend::Region region_of(const char* name, backend::Region::Role role, void* da
 
 }  // namespace
 
-std::vector<Form> forms_of(const Family& family) {
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> pieces;
+  std::istringstream stream(text + separator);
+  for (std::string piece; std::getline(stream, piece, separator);) pieces.push_back(piece);
+  return pieces;
+}
+
+std::vector<std::string> expand(const std::string& pattern) {
+  const std::size_t open = pattern.find('<');
   std::vector<std::string> texts;
-  expand(family.pattern, texts);
+  if (open == std::string::npos) {
+    std::replace_copy(pattern.begin(), pattern.end(), std::back_inserter(texts.emplace_back()), '&', '|');
+    return texts;
+  }
+  const std::size_t close = pattern.find('>');
+  for (const std::string& choice : split(pattern.substr(open + 1, close - open - 1), '|')) {
+    for (std::string& text : expand(pattern.substr(0, open) + choice + pattern.substr(close + 1)))
+      texts.push_back(std::move(text));
+  }
+  return texts;
+}
+
+std::vector<Form> forms_of(const Family& family) {
+  const std::vector<std::string> texts = expand(family.pattern);
   std::vector<Form> forms;
   forms.reserve(texts.size());
   for (const std::string& text : texts) forms.push_back(form_of(text, family.types));

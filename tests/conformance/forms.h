@@ -16,6 +16,10 @@ struct Form {
   std::vector<std::string> inputs;
 };
 
+std::vector<std::string> split(const std::string& text, char separator);
+/// Every choice of a pattern's `<a|b>`.
+std::vector<std::string> expand(const std::string& pattern);
+
 std::vector<Form> forms_of(const Family& family);
 
 /// `kCases` results for the first form, then for the second, and so on.

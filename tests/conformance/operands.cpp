@@ -1,6 +1,7 @@
 #include "operands.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <random>
 
@@ -44,6 +45,67 @@ std::uint64_t random_integer(int bits, Random& random) {
     case 3: return value | ~low_bits(shift);
     default: return value;
   }
+}
+
+/// A finite number whose exponent is within `spread` of `center`, as far as the format goes.
+std::uint64_t random_near(sim::FloatFormat format, int center, int spread, Random& random) {
+  const int field = format.bias() + center - spread + static_cast<int>(random() % (2 * spread + 1));
+  const std::uint64_t sign = random() & format.sign();
+  const std::uint64_t fraction = random() % 4 == 0 ? random_integer(format.fraction_bits, random) : random();
+  return sign | std::clamp(field, 0, 2 * format.bias()) * format.smallest_normal() |
+         fraction % format.smallest_normal();
+}
+
+std::uint64_t random_factor(sim::FloatFormat format, const Values& edges, int mix, Random& random) {
+  const int bias = format.bias();
+  const bool has_f32_range = bias >= sim::kF32.bias();
+  const std::uint64_t zero = random() & format.sign();
+  switch (mix) {
+    case 0: return random_near(format, 0, 1, random);
+    case 1: return random_near(format, -2, std::min(bias / 2, 12), random);
+    case 2:
+      return random_near(format, has_f32_range ? -bias / 2 - 6 : -bias + 2, has_f32_range ? 6 : 3, random);
+    case 3: return random_near(format, has_f32_range ? bias / 2 - 1 : 6, 2, random);
+    case 4: return random() % 6 == 0 ? edges[random() % edges.size()] : zero;
+    case 5:
+      return random() % 8 == 0 ? random_near(format, bias / 3, 3, random)
+                               : random_near(format, -bias, 1, random);
+    case 6: return random() % 3 == 0 ? random_near(format, -bias / 2, bias / 2 + 1, random) : zero;
+    default:
+      return random() % 64 == 0 ? edges[random() % edges.size()] : random_near(format, 0, bias / 2, random);
+  }
+}
+
+std::uint64_t random_addend(sim::FloatFormat format, const Values& edges, int /*mix*/, Random& random) {
+  switch (random() % 8) {
+    case 0: return edges[random() % edges.size()];
+    case 1: return random_near(format, -format.bias(), 3, random);
+    case 2: return random_near(format, format.bias(), 2, random);
+    case 3: return random_near(format, -10, 30, random);
+    case 4:
+    case 5: return random_near(format, 1, 3, random);
+    default: return random() & format.sign();
+  }
+}
+
+const std::vector<std::uint8_t>& mixes_of(const std::string& name, std::size_t bytes,
+                                          decltype(&random_factor) choose) {
+  static std::map<std::tuple<std::string, std::size_t, bool>, std::vector<std::uint8_t>> known;
+  std::vector<std::uint8_t>& data = known[{name, bytes, choose == random_factor}];
+  if (!data.empty()) return data;
+  const OperandType type(name == "b1" ? "b8" : name);
+  const Values edges = type.format ? float_edges(*type.format) : integer_edges(type.element_bits);
+  const std::size_t size = type.element_bits / 8;
+  Random random(bytes);
+  data.resize(kMixes * bytes);
+  for (std::size_t offset = 0; offset < data.size(); offset += size) {
+    const std::uint64_t bits = type.format
+                                   ? choose(*type.format, edges, static_cast<int>(offset / bytes), random)
+                               : random() % 4 == 0 ? edges[random() % edges.size()]
+                                                   : random();
+    std::memcpy(&data[offset], &bits, size);
+  }
+  return data;
 }
 
 std::uint64_t random_float(sim::FloatFormat format, std::uint64_t previous, Random& random) {
@@ -114,6 +176,14 @@ int OperandType::register_bits() const {
 
 std::uint64_t OperandType::element(std::uint64_t bits, int index) const {
   return bits >> index * element_bits & low_bits(element_bits);
+}
+
+const std::vector<std::uint8_t>& factors_for(const std::string& type, std::size_t bytes) {
+  return mixes_of(type, bytes, random_factor);
+}
+
+const std::vector<std::uint8_t>& addends_for(const std::string& type, std::size_t bytes) {
+  return mixes_of(type, bytes, random_addend);
 }
 
 const Values& operands_for(const std::vector<std::string>& types) {

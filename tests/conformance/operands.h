@@ -29,4 +29,14 @@ struct OperandType {
 /// `kCases` values for the first type, then for the second, and so on. Every pair of edge values comes first.
 const std::vector<std::uint64_t>& operands_for(const std::vector<std::string>& types);
 
+/// How many mixes of magnitudes `factors_for` has: ordinary ones, wide ones, those that underflow or
+/// overflow, edge values among zeros, and so on.
+constexpr int kMixes = 8;
+
+/// `bytes` of matrix elements for each mix in turn. Most sums of their products are finite, or they would
+/// show nothing.
+const std::vector<std::uint8_t>& factors_for(const std::string& type, std::size_t bytes);
+/// Likewise, what the products are added to.
+const std::vector<std::uint8_t>& addends_for(const std::string& type, std::size_t bytes);
+
 }  // namespace surefuse::conformance

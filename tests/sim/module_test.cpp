@@ -27,8 +27,7 @@ TEST(Module, NamesTheLineAndTheCauseOfWhatItCannotRead) {
 }
 
 TEST(Module, NamesAnInstructionOrAModifierThatItLacks) {
-  for (const std::string opcode :
-       {"tex.1d.v4.f32.s32", "add.unheard.s32", "tcgen05.commit.cta_group::1"}) {
+  for (const std::string opcode : {"tex.1d.v4.f32.s32", "add.unheard.s32", "tcgen05.commit.cta_group::1"}) {
     EXPECT_THAT(refusal_of(ptx_kernel("", opcode + " %r1, %r2, %r3;")),
                 HasSubstr("does not support the instruction " + opcode));
   }
@@ -61,6 +60,71 @@ TEST(Module, RefusesWhatIsPastItsLimitsWithoutTryingToHoldIt) {
   EXPECT_THAT(refusal_of(ptx_kernel(".param .b8 p[40000]", "")), HasSubstr("more than 32764 bytes"));
   EXPECT_EQ(refusal_of(ptx_kernel("", ".reg .b32 %many<900000000>; mov.b32 %many899999999, 0;")),
             "(no error)");
+}
+
+/// The kernel for sm_90a, with `directives` before its body.
+std::string for_hopper(const std::string& body, const std::string& directives = "") {
+  std::string ptx = ptx_kernel("", body);
+  ptx.insert(ptx.find("{\n"), directives);
+  return ptx.insert(ptx.find("\n.address_size"), "a");
+}
+
+TEST(Module, RefusesFormsOfWgmmaThatDoNotExist) {
+  EXPECT_THAT(refusal_of(ptx_kernel("", "wgmma.fence.sync.aligned;")), HasSubstr("needs the target sm_90a"));
+  EXPECT_THAT(refusal_of(ptx_kernel("", "setmaxnreg.inc.sync.aligned.u32 64;")), HasSubstr("such as sm_90a"));
+  const auto refusal = [](const char* form, const char* rest) {
+    return refusal_of(for_hopper(
+        formatted("wgmma.mma_async.sync.aligned.{} {{%r0,%r1,%r2,%r3}}, %rd0, %rd1, {};", form, rest)));
+  };
+  EXPECT_EQ(refusal("m64n8k16.f32.f16.f16", "1, 1, 1, 0, 0"), "(no error)");
+  for (const char* form :
+       {"m64n8k8.f32.f16.f16", "m64n12k16.f32.f16.f16", "m64n264k16.f32.f16.f16", "m64n8k16.f32.f16.bf16",
+        "m64n16k16.f16.bf16.bf16", "m64n40k32.s32.s8.s8", "m64n8k8.f32.tf32.tf32"})
+    EXPECT_THAT(refusal(form, "1, 1, 1, 0, 0"), HasSubstr("does not support")) << form;
+  EXPECT_THAT(refusal("m64n16k16.f32.f16.f16", "1, 1, 1, 0, 0"), HasSubstr("must be a list of 8"));
+  EXPECT_THAT(refusal("m64n8k16.f32.f16.f16", "1, 2, 1, 0, 0"), HasSubstr("from -1 to 1"));
+}
+
+TEST(Launch, IsRefusedIfTheTargetCannotHoldIt) {
+  const auto refusal = [](const std::string& ptx, uint32_t threads, size_t dynamic,
+                          std::optional<Gpu> gpu = {}) {
+    Trial trial(ptx, {}, {threads});
+    trial.launch.dynamic_shared_bytes = dynamic;
+    trial.launch.gpu = gpu;
+    return test::error_of([&] { trial.run(); });
+  };
+  const auto declaring = [](int bytes) { return formatted(".shared .b8 s[{}]; mov.b32 %r1, s;", bytes); };
+  const std::string fine = "(no error)";
+  EXPECT_EQ(refusal(ptx_kernel("", declaring(49152)), 32, 183296), fine);
+  EXPECT_THAT(refusal(ptx_kernel("", declaring(49152)), 32, 183297), HasSubstr("has 232448 bytes"));
+  EXPECT_THAT(refusal(ptx_kernel("", declaring(49153)), 32, 0), HasSubstr("the rest must be dynamic"));
+  EXPECT_EQ(refusal(for_hopper(declaring(49153)), 32, 0), fine);
+  EXPECT_EQ(refusal(ptx_kernel("", ""), 32, 101376, Gpu{120, 101376}), fine);
+  EXPECT_THAT(refusal(ptx_kernel("", ""), 32, 101377, Gpu{120, 101376}), HasSubstr("on sm_120"));
+  EXPECT_THAT(refusal(ptx_kernel("", ""), 32, 0, Gpu{80}),
+              HasSubstr("is for sm_90, and does not run on sm_80"));
+  EXPECT_THAT(refusal(for_hopper(""), 32, 0, Gpu{100}), HasSubstr("does not run on sm_100"));
+
+  const std::string specialized = for_hopper("setmaxnreg.dec.sync.aligned.u32 24;", ".maxnreg 168 ");
+  EXPECT_EQ(refusal(specialized, 384, 0), fine);
+  EXPECT_THAT(refusal(specialized, 512, 0), HasSubstr("a block of 512 threads can have 128"));
+  std::string sums = "%s0";
+  for (int i = 1; i < 128; ++i) sums += formatted(",%s{}", i);
+  const std::string wide = for_hopper(formatted(
+      ".reg .b32 %s<128>; ret; wgmma.mma_async.sync.aligned.m64n256k32.s32.s8.s8 {{{}}}, %rd0, %rd1, 1;",
+      sums));
+  EXPECT_EQ(refusal(wide, 384, 0), fine);
+  EXPECT_THAT(refusal(wide, 512, 0), HasSubstr("needs at least 129 registers"));
+}
+
+TEST(Kernel, KeepsTheAddressOfAParameterIn32Bits) {
+  std::vector<uint32_t> y(2);
+  Trial trial(ptx_kernel(".param .u64 y, .param .align 4 .b8 pair[8]", R"(
+      ld.param.u64 %rd1, [y]; mov.b32 %r1, pair; ld.param.b32 %r2, [%r1];
+      cvt.u64.u32 %rd2, %r1; cvta.param.u64 %rd2, %rd2; ld.b32 %r3, [%rd2+4]; st.v2.b32 [%rd1], {%r2, %r3};)"),
+              {}, {});
+  EXPECT_EQ(problems(trial.output("y", y).value(std::array<uint32_t, 2>{5, 7}).run()), "");
+  EXPECT_THAT(y, ElementsAre(5, 7));
 }
 
 TEST(Kernel, CannotReachHostMemoryThatItWasNotGiven) {

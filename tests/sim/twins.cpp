@@ -30,19 +30,24 @@ __device__ void add_by_swapping(int* sum, int value) {
   } while (old != assumed);
 }
 #define PTX(...) asm volatile(__VA_ARGS__ ::: "memory")
+)";
+
+constexpr const char* kOpening = R"(
 extern "C" __global__ void kernel(const float* x, float* y, float* scratch, int* flags, int n) {
   const int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
 )";
 
 Outcome run_twin(const Twins& twins, bool faulty) {
-  const std::string source = formatted("{}{}\n}}", kPrelude, twins.body);
+  const std::string source =
+      formatted("{}{}{}{}\n}}", kPrelude, twins.prelude ? twins.prelude : "", kOpening, twins.body);
   const int count = static_cast<int>(twins.blocks * twins.threads);
   const std::vector<float> x = small_numbers(count);
   std::vector<float> y(count);
   std::vector<float> scratch(count);
   std::vector<int> flags(8);
-  Trial trial(compile_to_ptx(source, {formatted("-DFAULTY={}", int{faulty})}), {twins.blocks},
-              {twins.threads});
+  Trial trial(compile_to_ptx(source, {formatted("-DFAULTY={}", int{faulty})},
+                             twins.prelude ? "compute_90a" : "compute_90"),
+              {twins.blocks}, {twins.threads});
   trial.input("x", x).output("y", y).buffer("scratch", Role::Scratch, scratch);
   trial.buffer("flags", Role::Scratch, flags, true).value(count);
   trial.launch.cluster = Dim3{twins.cluster};
@@ -56,6 +61,7 @@ Outcome run_twin(const Twins& twins, bool faulty) {
 TEST_P(Twin, FaultyOneGetsItsFinding) {
   const Outcome outcome = run_twin(GetParam(), true);
   EXPECT_THAT(kinds(outcome), testing::ElementsAre(GetParam().kind)) << problems(outcome);
+  EXPECT_THAT(problems(outcome), testing::HasSubstr(GetParam().message));
 }
 
 TEST_P(Twin, CorrectedOneGetsNothing) {

@@ -17,6 +17,8 @@ struct Twins {
   uint32_t threads;
   const char* body;
   uint32_t cluster = 1;
+  const char* message = "";       ///< A part of what the faulty one is told.
+  const char* prelude = nullptr;  ///< More functions for the body. With them it is compiled for sm_90a.
 };
 
 inline void PrintTo(const Twins& twins, std::ostream* stream) { *stream << twins.name; }

@@ -155,8 +155,8 @@ class CudaDevice final : public Device {
     const Result result = driver_.cuTensorMapEncodeTiled(
         reinterpret_cast<CUtensorMap_st*>(bytes.data()), static_cast<int>(map.element), map.rank,
         reinterpret_cast<void*>(map.address), map.extents.data(), map.strides.data(), map.box.data(),
-        map.element_strides.data(), kTensorMapNoInterleave, static_cast<int>(map.swizzle),
-        kTensorMapPromote128Bytes, static_cast<int>(map.fill));
+        map.element_strides.data(), map.interleave, static_cast<int>(map.swizzle), kTensorMapPromote128Bytes,
+        static_cast<int>(map.fill));
     if (result == kSuccess) return bytes;
     sim::encode(map);  // throws if it knows why, which the driver does not tell
     driver_.fail_to(result, "make a tensor map");

@@ -36,7 +36,6 @@ constexpr int kDeviceHasClusters = 120;
 constexpr int kFunctionDynamicSharedBytes = 8;
 constexpr int kPoolReleaseThreshold = 4;
 constexpr int kCaptureModeRelaxed = 2;
-constexpr int kTensorMapNoInterleave = 0;
 constexpr int kTensorMapPromote128Bytes = 2;
 constexpr unsigned kStreamNonBlocking = 1;
 

@@ -1,7 +1,8 @@
 #include "sim/checks/progress.h"
 
-#include "sim/checks/stalls.h"
+#include "sim/checks/mbarriers.h"
 #include "sim/machine.h"
+#include "sim/registers.h"
 #include "support/format.h"
 
 namespace surefuse::sim {
@@ -50,6 +51,13 @@ uint64_t fingerprint(const Grid& grid) {
 
 }  // namespace
 
+void explain_stall(const Cluster& cluster) {
+  for (const Block& block : cluster.blocks) {
+    check_byte_counts(block);
+    check_register_counts(block);
+  }
+}
+
 Progress::Progress(Grid& grid)
     : grid_(grid), step_limit_(grid.launch.step_limit.value_or(default_step_limit(grid.launch))) {}
 
@@ -93,7 +101,7 @@ Progress::Verdict Progress::report(bool proven) const {
     std::optional<Spot>& spot = ready != 0 ? spinner : waiter;
     if (!spot) spot = Spot{warp.id, lane, warp.resume[lane]};
   });
-  for (Cluster& cluster : grid_.clusters) explain_stall(cluster);
+  for (const Cluster& cluster : grid_.clusters) explain_stall(cluster);
   const uint64_t unstarted = grid_.geometry.grid.count() - grid_.started_blocks;
   grid_.findings.report({FindingKind::NoProgress, spinner ? spinner : waiter}, [&] {
     std::string what =

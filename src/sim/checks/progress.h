@@ -5,7 +5,12 @@
 
 namespace surefuse::sim {
 
+struct Cluster;
 struct Grid;
+
+/// The cluster can never finish. Reports the counts, of bytes or of registers, that its threads wait for in
+/// vain.
+void explain_stall(const Cluster& cluster);
 
 class Progress {
  public:

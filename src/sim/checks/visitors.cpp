@@ -17,20 +17,29 @@ void report(const Block& host, const Visitor& visitor, std::string_view danger) 
   });
 }
 
+Visitor visitor_of(const Access& access, int lane, Place place) {
+  const Warp& warp = access.warp;
+  return {spot_of(access, lane), warp.grid.now, warp.cluster_arrivals,
+          place.object->label,   place.offset,  access.size};
+}
+
 }  // namespace
 
 void check_visit(const Access& access, int lane, Place place) {
   const Warp& warp = access.warp;
-  Block& host = *place.object->owner;
-  const Visitor visitor{spot_of(access, lane), warp.grid.now, warp.cluster_arrivals,
-                        place.object->label,   place.offset,  access.size};
+  const Block& host = *place.object->owner;
+  const Visitor visitor = visitor_of(access, lane, place);
   if (warp.block.cluster_waits == 0) {
     report(host, visitor, "may not have started");
   } else if (host.live_warps == 0) {
     report(host, visitor, "may have exited");
   } else if (access.order == Order::Weak && access.channel == Channel::Thread) {
-    host.visitors[warp.id] = visitor;
+    remember_visit(access, lane, place);
   }
+}
+
+void remember_visit(const Access& access, int lane, Place place) {
+  place.object->owner->visitors[access.warp.id] = visitor_of(access, lane, place);
 }
 
 void check_visitors_left(Block& block) {

@@ -20,6 +20,8 @@ struct Visitor {
 };
 
 void check_visit(const Access& access, int lane, Place place);
+/// The block's end must then be ordered after this access. `check_visit` does it for plain ones.
+void remember_visit(const Access& access, int lane, Place place);
 void check_visitors_left(Block& block);
 
 }  // namespace surefuse::sim

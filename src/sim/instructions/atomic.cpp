@@ -18,7 +18,6 @@ uint64_t updated_float(Mode mode, uint64_t old, uint64_t operand, bool in_global
     return to_bits(first_nan_or(a + b, b, a));
   }
   if (mode.type == Type::F32) {
-    mode.flush = in_global;
     return to_bits(
         finished(mode, flushed(mode, from_bits<float>(old)) + flushed(mode, from_bits<float>(operand))));
   }
@@ -47,7 +46,7 @@ uint64_t updated_integer(Mode mode, uint64_t old, uint64_t operand, uint64_t rep
 }
 
 void update(Warp& warp, const Instruction& instruction, Mask lanes) {
-  const Mode mode = instruction.mode;
+  Mode mode = instruction.mode;
   const uint32_t size = bytes_of(mode.type);
   const uint32_t count = instruction.output_count;
   const Access access = access_of(warp, instruction, Action::Update, size * count);
@@ -55,11 +54,13 @@ void update(Warp& warp, const Instruction& instruction, Mask lanes) {
     Payload old;
     Payload fresh;
     const Place place = load(access, lane, address_of(warp, instruction, lane), old);
+    const bool in_global = place.object && !place.object->owner;
+    mode.flush = in_global && mode.type == Type::F32;
     for (uint32_t i = 0; i < count; ++i) {
       const uint64_t before = read_bits(old, i * size, size);
       const uint64_t operand = warp.registers[instruction.in[1 + i]][lane];
-      const uint64_t after = updated(mode, before, operand, place.object && !place.object->owner,
-                                     warp.registers[instruction.in[2]][lane]);
+      const uint64_t after =
+          updated(mode, before, operand, in_global, warp.registers[instruction.in[2]][lane]);
       std::memcpy(&fresh.bytes[i * size], &after, size);
       fresh.set_origin(i * size, size, origin_in(warp, instruction.in[1 + i], lane));
       if (mode.variant != Exchange)

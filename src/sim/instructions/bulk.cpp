@@ -102,13 +102,14 @@ class Transfer {
     return load(access(Action::Read, size), lane_, address, payload).object != nullptr;
   }
 
-  bool write(uint64_t address, uint32_t size, Payload& payload) const {
-    if (!copy_.reduces) return store(access(Action::Write, size), lane_, address, payload).object != nullptr;
-    const Access update = access(Action::Update, size);
+  bool write(uint64_t address, Payload& payload) const {
+    if (!copy_.reduces)
+      return store(access(Action::Write, kChunkBytes), lane_, address, payload).object != nullptr;
+    const Access update = access(Action::Update, kChunkBytes);
     const uint32_t width = bytes_of(mode_.type);
     Payload old;
     const Place place = load(update, lane_, address, old);
-    for (uint32_t offset = 0; offset < size; offset += width) {
+    for (uint32_t offset = 0; offset < kChunkBytes; offset += width) {
       const uint64_t result = updated(mode_, read_bits(old, offset, width), read_bits(payload, offset, width),
                                       space_ == Space::Global);
       std::memcpy(&payload.bytes[offset], &result, width);
@@ -125,7 +126,7 @@ class Transfer {
     for (uint64_t offset = 0; offset + kChunkBytes <= size; offset += kChunkBytes) {
       Payload payload;
       const bool was_read = read(source_ + offset, kChunkBytes, payload);
-      if (!write(destination_ + offset, kChunkBytes, payload) || !was_read) break;
+      if (!write(destination_ + offset, payload) || !was_read) break;
     }
     return size;
   }
@@ -177,8 +178,9 @@ class Transfer {
     Payload payload;
     if (stores_box()) {
       if (inside == 0) return;
-      read(shared, inside, payload);
-      write(global, inside, payload);
+      // A GPU stores the whole chunk, also where a row of the tensor ends inside it.
+      read(shared, kChunkBytes, payload);
+      write(global, payload);
       return;
     }
     payload.bytes.fill(std::byte{0});
@@ -187,7 +189,7 @@ class Transfer {
     for (uint32_t offset = inside; map.fill == TensorMap::Fill::NaN && offset < kChunkBytes;
          offset += sizeof kNanFill)
       std::memcpy(&payload.bytes[offset], &kNanFill, sizeof kNanFill);
-    write(shared, kChunkBytes, payload);
+    write(shared, payload);
   }
 
   std::optional<uint64_t> copy_box() {
@@ -233,8 +235,22 @@ class Transfer {
   Channel writes_ = Channel::BulkWrite;
 };
 
+bool have_equal_operands(const Warp& warp, const Instruction& instruction, Mask lanes) {
+  for (int i = 0; i < instruction.input_count; ++i) {
+    const Register& row = warp.registers[instruction.in[i]];
+    for (int lane : Lanes{lanes}) {
+      if (row[lane] != row[first_lane(lanes)]) return false;
+    }
+  }
+  return true;
+}
+
 void copy_in_bulk(Warp& warp, const Instruction& instruction, Mask lanes) {
-  const Row blocks = warp.grid.program.bulk_copies[instruction.target].blocks;
+  const BulkCopy& copy = warp.grid.program.bulk_copies[instruction.target];
+  const Row blocks = copy.blocks;
+  // CUTLASS has a whole warp issue one store.
+  if (copy.barrier == kNoRow && !copy.reduces && have_equal_operands(warp, instruction, lanes))
+    lanes = bit(first_lane(lanes));
   for (int lane : Lanes{lanes}) {
     if (blocks == kNoRow) {
       Transfer(warp, instruction, lane, std::nullopt).run();

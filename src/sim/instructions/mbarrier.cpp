@@ -1,6 +1,6 @@
 // Barriers in shared memory. Their state is kept beside the block; the eight bytes only take part in the
 // checks.
-#include "sim/checks/stalls.h"
+#include "sim/checks/mbarriers.h"
 #include "sim/instructions/async.h"
 #include "sim/instructions/lanewise.h"
 #include "sim/instructions/opcodes.h"
@@ -10,7 +10,7 @@
 namespace surefuse::sim {
 namespace {
 
-constexpr uint32_t kSize = 8;
+constexpr uint32_t kSize = MemoryBarrier::kBytes;
 
 // The bits of `Mode::variant`.
 enum Flag : uint8_t { Drops = 1, ExpectsBytes = 2, ByParity = 4, CompletesBytes = 8 };
@@ -18,12 +18,15 @@ enum Flag : uint8_t { Drops = 1, ExpectsBytes = 2, ByParity = 4, CompletesBytes 
 uint64_t key_of(Place place) { return place.object->base + place.offset; }
 
 /// Null, with a finding, unless the address holds an initialized barrier.
-MemoryBarrier* find_barrier(Warp& warp, int lane, Pc pc, Space space, uint64_t address) {
+MemoryBarrier* find_barrier(Warp& warp, int lane, Pc pc, Space space, uint64_t address,
+                            bool will_release = false) {
   const Access access{warp, pc, Action::Read, space, kSize, kSize, Order::Relaxed};
   Payload payload;
   const Place place = load(access, lane, address, payload);
   if (!place.object) return nullptr;
   if (Block* owner = place.object->owner) {
+    // Only a release lets the owner see that the arrival is over.
+    if (will_release && owner != &warp.block) remember_visit(access, lane, place);
     const auto entry = owner->memory_barriers.find(key_of(place));
     if (entry != owner->memory_barriers.end()) return &entry->second;
   }
@@ -36,7 +39,7 @@ MemoryBarrier* find_barrier(Warp& warp, int lane, Pc pc, Space space, uint64_t a
 
 MemoryBarrier* find_barrier(Warp& warp, int lane, const Instruction& instruction) {
   return find_barrier(warp, lane, warp.grid.program.pc_of(instruction), instruction.space,
-                      address_of(warp, instruction, lane));
+                      address_of(warp, instruction, lane), releases(instruction.order));
 }
 
 /// Negative `bytes` are expected, and positive ones have arrived.
@@ -70,15 +73,17 @@ void set_result(Warp& warp, const Instruction& instruction, int lane, uint64_t v
 void initialize(Warp& warp, const Instruction& instruction, Mask lanes) {
   const Access access = access_of(warp, instruction, Action::Write, kSize);
   for (int lane : Lanes{lanes}) {
+    const uint64_t address = address_of(warp, instruction, lane);
+    if (const Place old = locate(warp, lane, access.space, address); old.object && old.object->owner) {
+      if (const auto ended = old.object->owner->memory_barriers.extract(key_of(old)))
+        check_no_stray_bytes(warp.grid, ended.mapped());
+    }
     Payload payload;
     pack(warp, instruction.in[1], lane, payload, 0, kSize);
-    const Place place = store(access, lane, address_of(warp, instruction, lane), payload);
-    if (!place.object || !place.object->owner) continue;
-    auto& barriers = place.object->owner->memory_barriers;
+    const Place place = store(access, lane, address, payload);
     const int64_t count = second_input(warp, instruction, lane);
-    if (const auto old = barriers.extract(key_of(place))) check_no_stray_bytes(warp.grid, old.mapped());
-    if (count > 0)
-      barriers.emplace(key_of(place), MemoryBarrier{count, count, place.object->label, place.offset});
+    if (count == 0 || !place.object || !place.object->owner) continue;
+    place.object->owner->memory_barriers[key_of(place)] = {count, count, place.object->label, place.offset};
   }
 }
 

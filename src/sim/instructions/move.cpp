@@ -39,13 +39,25 @@ uint32_t element_count(Decoder& d, Type type) {
   return static_cast<uint32_t>(count);
 }
 
+/// Takes the operand if it names a kernel's parameter, whose generic address would not fit in 32 bits.
+bool take_short_parameter(Decoder& d) {
+  const ptx::Operand* operand = d.peek_operand();
+  if (!operand || operand->kind != Kind::Name || operand->name.starts_with('%')) return false;
+  const Binding binding = d.symbols.bind(operand->name);
+  if (binding.space != Space::Param || !binding.global) return false;
+  const uint64_t slot = kFirstGlobalSlot + *binding.global;
+  d.require(slot < kShortParameterSlots);
+  d.add_input(d.symbols.constant(short_parameter_address(slot) + d.next_operand().value));
+  return true;
+}
+
 void decode_mov(Decoder& d) {
   const Type type = d.take_type();
   const uint32_t outputs = element_count(d, type);
   d.outputs(outputs);
   const uint32_t inputs = element_count(d, type);
   d.require(inputs == 1 || outputs == 1);
-  d.inputs(inputs == 1 ? type : Type::B32, inputs);
+  if (bytes_of(type) != 4 || !take_short_parameter(d)) d.inputs(inputs == 1 ? type : Type::B32, inputs);
   d.instruction.mode.variant = bytes_of(type) / (inputs * outputs);
   d.moves_bits(inputs, type);
   d.instruction.is_move = true;
@@ -148,7 +160,7 @@ void decode_cvta(Decoder& d) {
   const Space space = take_required_space(d);
   d.take_type({Type::U64});
   if (space == Space::Param && !from_generic)
-    return lanewise(d, [](uint64_t a) { return a < kSharedWindow ? a + kLocalWindow : a; });
+    return lanewise(d, [](uint64_t a) { return generic_from_parameter(a); });
   const bool is_shared = space == Space::Shared || space == Space::ClusterShared;
   const uint64_t window = is_shared ? kSharedWindow : space == Space::Local ? kLocalWindow : 0;
   d.output();

@@ -61,7 +61,7 @@ void decode_replace(Decoder& d) {
       {offsetof(TensorMap, strides), Type::B64, kAxes - 1},
       {offsetof(TensorMap, element_strides), Type::B32, kAxes, -1, -1},
       {offsetof(TensorMap, element), Type::B8, 0, static_cast<int64_t>(Element::TF32Ftz)},
-      {offsetof(TensorMap, unused), Type::B8, 0, 0},
+      {offsetof(TensorMap, interleave), Type::B8, 0, 0},
       {offsetof(TensorMap, swizzle), Type::B8, 0, 3},
       {offsetof(TensorMap, fill), Type::B8, 0, 1}};
   d.require(d.take("tile") && d.take("b1024"));
@@ -77,6 +77,8 @@ void decode_replace(Decoder& d) {
   d.address();
   instruction.offset += field.offset;
   if (field.axes > 0) instruction.offset += d.immediate(0, field.axes - 1) * bytes_of(field.type);
+  if (field.offset == offsetof(TensorMap, interleave) && d.peek_operand() && d.peek_operand()->value != 0)
+    d.symbols.reject("the simulator does not support interleaved tensor maps");
   if (field.largest < 0) {
     d.input(instruction.mode.source_type);
   } else {
