@@ -117,6 +117,16 @@ TEST(Launch, IsRefusedIfTheTargetCannotHoldIt) {
   EXPECT_THAT(refusal(wide, 512, 0), HasSubstr("needs at least 129 registers"));
 }
 
+TEST(Kernel, InlineAssemblyHasTheLineOfItsStatement) {
+  const char* body =
+      ".loc 1 7 31\n// begin inline asm\n.loc 1 8 31\nld.global.b32 %r1, [0];\n// end inline asm\n"
+      ".loc 1 9 5\nst.global.b32 [0], %r1;";
+  const Outcome outcome = Trial(ptx_kernel("", body, ".file 1 \"k.py\"\n"), {}, {}).run();
+  ASSERT_EQ(outcome.findings.size(), 2);
+  EXPECT_EQ(outcome.findings[0].site.value_or(Site{}).source_line, 7);
+  EXPECT_EQ(outcome.findings[1].site.value_or(Site{}).source_line, 9);
+}
+
 TEST(Kernel, KeepsTheAddressOfAParameterIn32Bits) {
   std::vector<uint32_t> y(2);
   Trial trial(ptx_kernel(".param .u64 y, .param .align 4 .b8 pair[8]", R"(

@@ -68,6 +68,9 @@ void Lexer::skip_blanks() {
     size_t end = position_ + 1;
     if (c == '/' && character(1) == '/') {
       end = std::min(text_.find_first_of("\r\n", position_), text_.size());
+      const std::string_view comment = text_.substr(position_, end - position_);
+      if (comment == "// begin inline asm") in_inline_asm_ = true;
+      if (comment == "// end inline asm") in_inline_asm_ = false;
     } else if (c == '/' && character(1) == '*') {
       end = text_.find("*/", position_ + 2);
       if (end == std::string_view::npos) fail("{}:{}: this comment never ends", file_name_, line_);

@@ -33,6 +33,8 @@ class Lexer {
   /// Throws an `Error` for the current line.
   [[noreturn]] void reject(std::string_view message) const;
   [[noreturn]] void expected(std::string_view what) const;
+  /// Whether the next token lies between the comments that LLVM puts around inline assembly.
+  bool in_inline_asm() const { return in_inline_asm_; }
 
  private:
   char character(size_t ahead = 0) const;
@@ -45,6 +47,7 @@ class Lexer {
   std::string_view file_name_;
   size_t position_ = 0;
   int line_ = 1;
+  bool in_inline_asm_ = false;
   Token token_;
 };
 

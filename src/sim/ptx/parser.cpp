@@ -272,6 +272,8 @@ class Parser {
   }
 
   void parse_body_directive(Scope& scope) {
+    // Newer LLVM counts the lines of inline assembly as if they were the source's.
+    if (lexer_.at_dotted("loc") && lexer_.in_inline_asm()) return lexer_.skip_line(lexer_.peek().line);
     if (lexer_.accept_dotted("loc")) return parse_location();
     if (lexer_.accept_dotted("pragma")) return skip_past(';');
     if (lexer_.at_dotted("file")) return parse_source_file();
