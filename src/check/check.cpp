@@ -17,6 +17,8 @@ using reference::HostTensor;
 
 // Unoptimized code runs several times as many, so this keeps the second launch to some seconds.
 constexpr std::uint64_t kMostInstructionsToRunAgain = 5'000'000;
+// With the moves of its fragments, a product takes as long as this many others.
+constexpr std::uint64_t kMatrixInstructionCost = 200;
 
 /// The tensors in a device's memory. Even an empty one has an address, so that a finding can name it.
 class Workspace {
@@ -139,7 +141,9 @@ bool optimizer_may_mislead(const sim::Outcome& outcome) {
 void check_as_written(const Request& request, const Job& job, const Code& code, Report unrun,
                       Report& report) {
   constexpr std::string_view kOnlyOptimized = "only the optimized code was checked";
-  if (report.outcome.warp_instructions > kMostInstructionsToRunAgain) {
+  const sim::Outcome& first = report.outcome;
+  if (first.warp_instructions + kMatrixInstructionCost * first.matrix_instructions >
+      kMostInstructionsToRunAgain) {
     report.notes.push_back(
         formatted("{}, since the launch is large; a smaller one is checked as written too", kOnlyOptimized));
     return;

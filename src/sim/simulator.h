@@ -176,6 +176,7 @@ struct Outcome {
   std::vector<BlockAccesses> accesses;
   std::string printed;  ///< What the kernel gave to `printf`.
   uint64_t warp_instructions = 0;
+  uint64_t matrix_instructions = 0;  ///< How many of them were products on tensor cores.
 
   bool clean() const { return ending == Ending::Finished && findings.empty() && omitted_findings == 0; }
 };

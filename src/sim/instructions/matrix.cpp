@@ -110,6 +110,7 @@ void multiply_fragments(Warp& warp, const TensorCore& core, const Factor& a, con
       Fragment::of_sums({static_cast<int>(a.origins.size()), static_cast<int>(b.origins.size())});
   const int per_register = elements_per_register(core.sum_type());
   const int registers = sums.elements_per_lane() / per_register;
+  ++warp.grid.outcome.matrix_instructions;
   std::array<Term, kDeepest> picked;
   const auto column_for = [&](int row, int column) {
     if (a.positions.empty()) return b.line(column);
