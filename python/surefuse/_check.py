@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -38,6 +39,7 @@ def check(
     *,
     inputs: Sequence[Any] | None = None,
     grid: Sequence[int] | None = None,
+    descriptors: Mapping[str, Sequence[int]] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
 ) -> CheckResult:
@@ -46,6 +48,7 @@ def check(
     `kernel` is a `@triton.jit` function, or CUDA or PTX as text or in a file. It takes the spec's inputs, its
     outputs, and the `sizes`. Inputs are random, of the types that the spec's jaxtyping annotations give,
     unless `inputs` has examples. The grid covers each size that has a block size, unless `grid` gives it.
+    `descriptors` has the block shape of each parameter that a Triton kernel takes as a tensor descriptor.
     """
     sizes, blocks = dict(sizes or {}), dict(blocks or {})
     for name, value in (sizes | blocks).items():
@@ -59,12 +62,14 @@ def check(
 
     evaluated = _spec.evaluate(spec, sizes, inputs)
     constants = {name: size for name, size in blocks.items() if name not in sizes}
-    launch = _kernels.prepare(kernel, evaluated, constants)
+    tiles = [] if grid else _tiles(sizes, blocks)
+    programs = math.prod(grid or [max(math.ceil(sizes[name] / max(size, 1)), 1) for name, size in tiles])
+    launch = _kernels.prepare(kernel, evaluated, constants, descriptors or {}, programs, device)
     _devices.load_nvrtc()
     text, details = _native.check_kernel(
         **dataclasses.asdict(launch),
         grid=[*(grid or ()), 1, 1, 1][:3],
-        tiles=[] if grid else _tiles(sizes, blocks),
+        tiles=tiles,
         rtol=rtol,
         atol=atol,
         device=device,
