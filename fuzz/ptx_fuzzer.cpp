@@ -4,6 +4,7 @@
 #include <random>
 
 #include "sim/simulator.h"
+#include "sim/tensor_map.h"
 #include "surefuse/error.h"
 
 namespace {
@@ -12,6 +13,18 @@ using namespace surefuse::sim;
 
 constexpr size_t kBufferBytes = 512;
 constexpr Role kRoles[] = {Role::Input, Role::Output, Role::Scratch, Role::InOut};
+
+/// A buffer as 8 rows of 32 halves, in boxes of 4 by 16.
+EncodedTensorMap map_of(uint64_t address, size_t variety) {
+  return encode({.address = address,
+                 .extents = {32, 8},
+                 .strides = {64},
+                 .box = {16, 4},
+                 .rank = 2,
+                 .element = TensorMap::Element::F16,
+                 .swizzle = static_cast<TensorMap::Swizzle>(variety % 4),
+                 .fill = static_cast<TensorMap::Fill>(variety / 4 % 2)});
+}
 
 void run(const Module& module, const Kernel& kernel, size_t variety) {
   Launch launch;
@@ -28,14 +41,18 @@ void run(const Module& module, const Kernel& kernel, size_t variety) {
   std::vector<std::vector<uint8_t>> memory;
   for (const Parameter& parameter : kernel.parameters) {
     uint64_t value = 64;
-    if (parameter.size == sizeof value && memory.size() < 8) {
+    const bool is_map = parameter.size == kTensorMapBytes;
+    if ((parameter.size == sizeof value || is_map) && memory.size() < 8) {
       const Role role = kRoles[memory.size() % std::size(kRoles)];
       void* data = memory.emplace_back(kBufferBytes).data();
       launch.buffers.push_back({parameter.name, data, kBufferBytes, role, role == Role::Scratch});
       value = reinterpret_cast<uintptr_t>(data);
     }
-    if (parameter.size > 0)
+    if (is_map) {
+      std::memcpy(&launch.parameters[parameter.offset], map_of(value, variety).data(), kTensorMapBytes);
+    } else if (parameter.size > 0) {
       std::memcpy(&launch.parameters[parameter.offset], &value, std::min(parameter.size, sizeof value));
+    }
   }
   module.launch(kernel.name, launch);
 }

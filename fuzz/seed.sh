@@ -22,6 +22,7 @@ case $1 in
     cp examples/programs/*.fuse "$corpus"
     ;;
   ptx)
+    cp fuzz/seeds/*.ptx "$corpus"
     for program in examples/programs/*.fuse; do
       "$surefuse" emit "$program" --target sm_90 --format ptx --out "$corpus" >/dev/null 2>&1
     done
