@@ -30,8 +30,7 @@ using Origin = uint32_t;
 
 enum class Action : uint8_t { Read, Write, Update };
 
-/// The path by which the hardware makes an access. Another proxy sees a generic write only after a proxy
-/// fence.
+/// The hardware's path for an access. The others see a generic write only after a proxy fence.
 enum class Proxy : uint8_t { Generic, Async, TensorMap };
 
 /// What all the lanes of one instruction have in common.

@@ -46,8 +46,8 @@ std::vector<std::byte> translated_parameters(const Grid& grid) {
 
 }  // namespace
 
-// Where inputs overlap or buffers touch, it belongs to one that starts there, or else to the one that reaches
-// furthest.
+// Where inputs overlap or buffers touch, a pointer belongs to one that starts there, or else to the one that
+// reaches furthest.
 std::optional<uint64_t> translate(const Grid& grid, uint64_t word) {
   std::optional<uint64_t> address;
   std::pair<bool, uint64_t> best;

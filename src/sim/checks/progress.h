@@ -8,8 +8,7 @@ namespace surefuse::sim {
 struct Cluster;
 struct Grid;
 
-/// The cluster can never finish. Reports the counts, of bytes or of registers, that its threads wait for in
-/// vain.
+/// The cluster can never finish. Reports the counts of bytes or registers that it waits for in vain.
 void explain_stall(const Cluster& cluster);
 
 class Progress {

@@ -160,8 +160,7 @@ class Transfer {
     }
   }
 
-  /// The address of a row of the box, at coordinate 0 of the innermost axis; nothing if it is outside the
-  /// tensor.
+  /// Where a row of the box starts in the tensor, at its column 0; nothing for a row outside it.
   std::optional<uint64_t> row_address(const TensorMap& map, uint64_t row) const {
     uint64_t address = map.address;
     for (uint32_t axis = 1; axis < map.rank; ++axis) {

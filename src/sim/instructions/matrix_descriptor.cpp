@@ -37,8 +37,7 @@ struct Descriptor {
   uint32_t width;  ///< Of the swizzle.
 };
 
-/// The bits that a descriptor drops from an address: those of the array in which it starts, or of the
-/// nearest.
+/// What a descriptor drops from an address: the upper bits of the array nearest to its start.
 uint64_t upper_bits(const Warp& warp, uint64_t start) {
   const Object* nearest = &warp.block.shared[kDynamicSharedSlot];
   uint64_t least = kDescriptorRange;
