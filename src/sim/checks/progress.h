@@ -5,7 +5,11 @@
 
 namespace surefuse::sim {
 
+struct Cluster;
 struct Grid;
+
+/// The cluster can never finish. Reports the counts of bytes or registers that it waits for in vain.
+void explain_stall(const Cluster& cluster);
 
 class Progress {
  public:
