@@ -56,7 +56,7 @@ TEST_P(Fences, Verify) {
 
 TEST(Fence, DoesNotKeepEqualWorkApart) {
   const auto instructions = [](const char* statements) {
-    return lowered(std::string(kInputs) + statements).launches.at(0).kernel.instructions.size();
+    return lowered(std::string(kInputs) + statements).launches.at(0).kernel->instructions.size();
   };
   EXPECT_EQ(instructions("y = fence(sum(x * w, 1)) * fence(sum(x * w, 1))\noutput y"),
             instructions("y = sum(x * w, 1) * sum(x * w, 1)\noutput y"));

@@ -18,13 +18,13 @@ void expect_same_bits(const std::string& text, const RunSetup& setup = {}) {
   SCOPED_TRACE(text);
   plan::Target target = plan::find_target("sm_90");
   const ProgramRun whole = run_program(backend::open_sim_device(target), text, setup);
-  const ir::Kernel& wanted = whole.lowered.launches.front().kernel;
+  const ir::Kernel& wanted = *whole.lowered.launches.front().kernel;
   ASSERT_GE(wanted.cluster, 4);
   target.partitioned = true;
   for (int blocks = std::bit_floor(wanted.cluster - 1U); blocks > 0; blocks /= 2) {
     target.max_cluster = blocks;
     const ProgramRun part = run_program(backend::open_sim_device(target), text, setup);
-    const ir::Kernel& kernel = part.lowered.launches.front().kernel;
+    const ir::Kernel& kernel = *part.lowered.launches.front().kernel;
     EXPECT_TRUE(part.outputs == whole.outputs) << blocks;
     EXPECT_LE(kernel.cluster, blocks);
     EXPECT_NE(kernel.name, wanted.name);

@@ -1,4 +1,4 @@
-"""An update of part of an input touches only that part, and every reader sees the version that it would in eager."""
+"""An update of part of an input touches only that part, and each reader sees what it would in eager."""
 
 import pytest
 import torch

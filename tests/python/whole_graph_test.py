@@ -106,6 +106,22 @@ def test_a_result_takes_the_memory_of_a_product_that_nothing_else_reads():
     assert sum(max(event.self_cpu_memory_usage, 0) for event in profile.events()) == 2 * x.nbytes
 
 
+def test_a_large_gradient_waits_until_activations_are_freed():
+    def loss(x, weight, head):
+        for _ in range(30):
+            x = (x @ weight).tanh()
+        return (x @ head).square().sum()
+
+    x, weight, head = torch.randn(64, 64), torch.randn(64, 64) / 8, torch.randn(64, 500) / 8
+    given = x.requires_grad_(), weight, head.requires_grad_()
+    assert_as_eager(loss, given, tolerance=1e-3)
+    result = fuse(loss)(*given)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        result.backward()
+    products = [event.input_shapes for event in profile.events() if event.name == "aten::mm"]
+    assert products.index([[64, 64], [64, 500]]) > 3
+
+
 @torch.library.custom_op("whole_graph_test::transposed", mutates_args=())
 def transposed(x: torch.Tensor) -> torch.Tensor:
     return x.T.contiguous().T

@@ -11,7 +11,7 @@ import torch
 from torch import fx
 from torch._decomp import get_decompositions
 
-from surefuse._torch import convolution, log_softmax, nll_loss, norm_parts, saving, strided_scatter
+from surefuse._torch import convolution, log_softmax, nll_loss, nodes, norm_parts, saving, strided_scatter
 from surefuse._torch.rules import RULES
 
 aten = torch.ops.aten
@@ -67,6 +67,20 @@ def _for_each(single: Any, *arguments: Any, **keywords: Any) -> list[Any]:
     return [apply(*operands) for operands in zip(*columns, strict=True)]
 
 
+def _apply_masks_apart(graph: fx.Graph) -> None:
+    """Only a dropout's mask is then random, and its result need not be saved."""
+    for dropout in graph.find_nodes(op="call_function", target=aten.native_dropout.default):
+        x, p, is_training = dropout.args
+        parts = {part.args[1]: part for part in dropout.users}
+        if len(parts) == 2 and isinstance(p, float) and 0 < p < 1 and is_training is not False:
+            dropout.append(parts[1])
+            result = nodes.add_before(
+                parts[0], aten.native_dropout_backward.default, x, parts[1], 1 / (1 - p)
+            )
+            result.meta["val"] = parts[0].meta["val"]
+            nodes.replace(parts[0], result)
+
+
 def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
     # Autograd detaches each result that it saves, and the partitioner would never look behind that.
     for node in joint.graph.find_nodes(op="call_function", target=aten.detach.default):
@@ -74,5 +88,6 @@ def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: A
             node.replace_all_uses_with(node.args[0])
             joint.graph.erase_node(node)
     nll_loss.remove_sums_over_classes(joint.graph)
+    _apply_masks_apart(joint.graph)
     norm_parts.split_norms(joint.graph)
     return saving.partition(joint, inputs, **options)

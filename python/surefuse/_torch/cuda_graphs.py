@@ -6,7 +6,7 @@ integer. Other numbers reach a graph as 0-d tensors on the host, which a capture
 
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +56,7 @@ def plan_capture(
 
     inputs = graph.find_nodes(op="placeholder")
     context = TracingContext.try_get()
+    static: Sequence[int]
     if forward:
         static = range(count_tangents(module))
     else:
@@ -148,5 +149,13 @@ def _obstacle(module: fx.GraphModule, is_backward: bool) -> str | None:
 
 
 def _is_scalar_arithmetic(node: fx.Node) -> bool:
-    is_ours = node.op == "placeholder" or aliasing.is_part(node) or rule_for(node.target) is not None
+    is_spelled_out = node.op == "get_attr" and all(
+        user.target is aten.lift_fresh_copy.default and user.meta["val"].itemsize > 1 for user in node.users
+    )
+    is_ours = (
+        is_spelled_out
+        or node.op == "placeholder"
+        or aliasing.is_part(node)
+        or rule_for(node.target) is not None
+    )
     return is_ours and node.target is not aten.copy_.default and not any(each.ndim for each in _tensors(node))

@@ -61,7 +61,8 @@ def remove_sums_over_classes(graph: fx.Graph) -> None:
     With that element in place of the sum, cross-entropy's backward pass needs no reduction.
     """
     for node in graph.find_nodes(op="call_function", target=aten.sum.dim_IntList):
-        gradient, casts = node.args[0], []
+        gradient = node.args[0]
+        casts: list[fx.Node] = []
         while (
             gradient.target is aten._to_copy.default and gradient.kwargs.keys() <= _OF_A_CAST
         ):  # by autocast

@@ -84,6 +84,7 @@ class Operation:
     seed: Slot | None = None
     sizes: SizeUses = field(default_factory=SizeUses)
     is_general: bool = True  # it can be written with the fewest assumptions about its sizes
+    is_free: bool = False  # a region on another device computes it again
     name: str = ""
     line: str = ""  # of the user's source
 

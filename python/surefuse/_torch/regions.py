@@ -27,6 +27,7 @@ class Span:
 
 def cut(graph: fx.Graph, operations: Operations, sources: sizes.Sources) -> list[Span | fx.Node]:
     """What to run, in order. Views and arithmetic on sizes are left out: they are made when first needed."""
+    _free_host_scalars(graph, operations)
     cutter = _Cutter(operations, sources, streams.are_used(graph))
     pure: list[fx.Node] = []
     for node in graph.nodes:
@@ -54,9 +55,20 @@ def can_inline(node: fx.Node, device: torch.device, operations: Operations) -> b
     """Whether a region that needs the node computes it again, which costs nothing: a view or a constant."""
     operation = operations.get(node)
     if not operation or not (operation.kind is Kind.VIEW or operation.is_constant):
-        return False
+        return bool(operation and operation.is_free and operation.device != device)
     operands = (operand.meta["val"] for operand in operation.operands)
     return operation.device == device or all(getattr(value, "ndim", None) == 0 for value in operands)
+
+
+def _free_host_scalars(graph: fx.Graph, operations: Operations) -> None:
+    """A GPU's kernel can do the arithmetic on its numbers itself, if nothing changes them meanwhile."""
+    for node in graph.nodes:
+        overwrites = any(each.meta["val"].is_cpu for each in node.meta.get("overwrites", ()))
+        if overwrites or (effects.has_effect(node) and node.target is not torch.ops.aten.copy_.default):
+            return
+    for operation in operations.values():
+        if operation.kind is Kind.ELEMENTWISE and isinstance(operation.result, Slot):
+            operation.is_free = operation.result.is_host_scalar
 
 
 def _by_device(nodes: list[fx.Node], operations: Operations) -> list[fx.Node]:

@@ -22,9 +22,9 @@ def add_seeds(graph: fx.Graph, ours: Operations) -> None:
     start = next(node for node in graph.nodes if node.op != "placeholder")
     for (device, stream), users in random.items():
         seeds = nodes.add_before(users[0], aten.randint.low, -(2**63), 2**63 - 1, [len(users)], device=device)
-        parts = [nodes.add_before(user, aten.select.int, seeds, 0, i) for i, user in enumerate(users)]
-        if stream is None and start is not seeds:
+        if stream is None:
             start.prepend(seeds)
+        parts = [nodes.add_before(user, aten.select.int, seeds, 0, i) for i, user in enumerate(users)]
         for user, seed in zip(users, parts, strict=True):
             ours[seed] = operations.describe(seed)
             ours[user].operands[seed] = ours[user].seed

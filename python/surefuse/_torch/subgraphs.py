@@ -1,4 +1,4 @@
-"""The bodies of `torch.cond`, `while_loop` and nested compile regions, each of which is compiled as a graph."""
+"""The bodies of `torch.cond`, `while_loop` and nested compile regions, each compiled as a graph."""
 
 import functools
 import operator

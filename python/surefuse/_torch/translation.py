@@ -1,5 +1,6 @@
 """From an ATen graph to the function that runs it: the list of passes."""
 
+import operator
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._functorch.compile_utils import fx_graph_cse
+from torch.utils._python_dispatch import _disable_current_modes
 
 from surefuse import _native, _report
 from surefuse._devices import Numerics
@@ -17,7 +19,9 @@ from surefuse._torch import (
     compiled_region,
     donation,
     effects,
+    nodes,
     norm_parts,
+    ordering,
     regions,
     reinplace,
     seeds,
@@ -81,6 +85,8 @@ def translate(
     operations, fallbacks, libraries = _select(graph, sources, options)
     reinplace.overwrite_intermediates(graph, operations)
     selection.leave_uninitialized(operations)
+    if is_backward:
+        ordering.lower_peak(graph, operations)
     seeds.add_seeds(graph, operations)
     items = boundaries.find_boundaries(regions.cut(graph, operations, sources), operations, donated)
 
@@ -104,6 +110,7 @@ def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
     graph = fx.Graph(module)
     graph.output(graph.graph_copy(module.graph, {}))
     effects.inline_control_dependencies(graph)
+    _spell_out_constants(graph, module)
     # Each layer may make the same mask. A backward pass computes some values twice on purpose.
     has_waits = any(
         effects.has_effect(node) and node.target is not aten.copy_.default for node in graph.nodes
@@ -113,6 +120,22 @@ def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
     graph = fx_graph_cse(graph)
     graph.owning_module = module
     return graph
+
+
+def _spell_out_constants(graph: fx.Graph, module: fx.GraphModule) -> None:
+    """A trace keeps `torch.tensor(0.5)` in memory, and copies it on each run."""
+    for copy in graph.find_nodes(op="call_function", target=aten.lift_fresh_copy.default):
+        source, value = copy.args[0], copy.meta["val"]
+        if source.op != "get_attr" or value.ndim != 0 or value.itemsize == 1 or value.is_complex():
+            continue
+        with _disable_current_modes():
+            number = operator.attrgetter(source.target)(module).item()
+        nodes.replace(
+            copy,
+            nodes.add_before(copy, aten.full.default, [], number, dtype=value.dtype, device=value.device),
+        )
+        if not source.users:
+            graph.erase_node(source)
 
 
 def _select(

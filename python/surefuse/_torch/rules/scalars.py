@@ -58,7 +58,7 @@ def limits(dtype: str) -> tuple[Any, Any]:
 
 
 def eager_does(probe: Callable[[], Any]) -> Callable[..., bool]:
-    """Asks the installed PyTorch about a behaviour that differs between its releases, once for each device."""
+    """Asks the installed PyTorch about what differs between its releases, once for each device."""
 
     @functools.cache
     def answer(device: torch.device | str = "cpu") -> bool:

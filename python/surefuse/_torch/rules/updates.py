@@ -36,12 +36,13 @@ def _indexed(
 
 def _points(view: Tensor, name: str, *arguments: Any) -> tuple[int, Tensor, Any]:
     """The axis, an index of the view's rank, and the new values if they are plainly the operator's source."""
+    source: Any
     if name == "index_put":
         indices, values, *options = arguments
         axis, index, source = indexing.slices_put(view, indices, values)
         source = None if any(options) else source
     else:
-        axis, index, source = arguments[0] % view.ndim, arguments[1], None
+        axis, index = arguments[0] % view.ndim, arguments[1]
         source = arguments[2] if name == "index_copy" else None
         index = indexing.wrapped(index, view.shape[axis]) if name == "index_fill" else index
     if name.startswith("index"):
