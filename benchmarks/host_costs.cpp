@@ -100,7 +100,7 @@ void time_repeated_call(backend::Device& device) {
   std::vector<std::byte> parameters;
   if (device.name().starts_with("cuda:")) {
     for (const auto& parameter :
-         runtime::parameters_of(lowered_for(device, kScaledAdd).launches.at(0).kernel)) {
+         runtime::parameters_of(*lowered_for(device, kScaledAdd).launches.at(0).kernel)) {
       const float* pointer = parameter.name == "a" ? a : parameter.name == "b" ? b : y;
       const std::uint64_t bits = parameter.is_pointer ? reinterpret_cast<std::uintptr_t>(pointer)
                                                       : graph::Literal::of_real(DType::F32, 2).bits;
@@ -128,7 +128,7 @@ void time_cache(const std::shared_ptr<backend::Device>& device) {
   setenv("SUREFUSE_CACHE_DIR", cache.path().c_str(), 1);
   const std::string source = "input x: bf16[M, N]\ny = softmax(x, -1)\noutput y";
   const lower::LoweredProgram lowered = lowered_for(*device, source, {32768, 4096});
-  const ir::Kernel* const kernel = &lowered.launches.at(0).kernel;
+  const ir::Kernel* const kernel = lowered.launches.at(0).kernel.get();
   const auto load = [&](runtime::Caching caching) {
     return runtime::KernelStore(device, caching).load({&kernel, 1}).from_cache;
   };
@@ -151,7 +151,7 @@ void time_parallel_compilation(const std::shared_ptr<backend::Device>& device) {
   const lower::LoweredProgram lowered = lowered_for(*device, source + "output t4", {1024});
   std::vector<const ir::Kernel*> kernels;
   kernels.reserve(lowered.launches.size());
-  for (const lower::Launch& launch : lowered.launches) kernels.push_back(&launch.kernel);
+  for (const lower::Launch& launch : lowered.launches) kernels.push_back(launch.kernel.get());
   const Work in_turn = [&] {
     runtime::KernelStore store(device, runtime::Caching::Never);
     for (const ir::Kernel* const& kernel : kernels) store.load({&kernel, 1});

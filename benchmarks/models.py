@@ -6,7 +6,6 @@ at a time.
 
 import argparse
 import contextlib
-import functools
 import json
 import math
 import multiprocessing
@@ -36,7 +35,8 @@ CONTENDERS: dict[str, dict[str, Any]] = {
 }
 ALL_JOBS = jobs.JOBS | jobs.TOY_JOBS
 WARM_UP_STEPS = 4
-SECONDS_OF_STEPS = 0.4
+TURNS = 6
+SECONDS_IN_A_TURN = 0.06
 KERNELS_SHOWN = 12
 
 
@@ -94,11 +94,18 @@ def wait_for_the_others(barrier: Any) -> None:
         barrier.wait()
 
 
-def measure(result: Result, device: str, ready: Any, turn: Any) -> None:
+def measure(result: Result, device: str, with_kernels: bool, ready: Any, turn: Any) -> None:
+    def compile(function: Any) -> Any:
+        """A backend may do its imports here, or in the first step."""
+        start = time.perf_counter()
+        compiled = torch.compile(function, **CONTENDERS[result.contender])
+        result.first_step_s = time.perf_counter() - start
+        return compiled
+
     torch.manual_seed(0)
     try:
-        step = ALL_JOBS[result.job](functools.partial(torch.compile, **CONTENDERS[result.contender]), device)
-        result.first_step_s = timed(step, device)[1]
+        step = ALL_JOBS[result.job](compile, device)
+        result.first_step_s += timed(step, device)[1]
         result.own_compile_s = sum(region.compile_seconds for region in surefuse.report().regions)
         if device == "cuda":
             # A replay allocates nothing, so its memory is that of the step which recorded it.
@@ -109,29 +116,35 @@ def measure(result: Result, device: str, ready: Any, turn: Any) -> None:
     finally:
         torch.cuda.empty_cache()
         wait_for_the_others(ready)
+    # Taking turns spreads each contender over time, and the best turn is the least disturbed by the machine.
+    medians = []
+    for _ in range(TURNS):
+        with turn:
+            step()
+            count = max(3, math.ceil(SECONDS_IN_A_TURN / timed(step, device)[1]))
+            times = [timed(step, device) for _ in range(count)]
+        medians.append([1e3 * statistics.median(each) for each in zip(*times, strict=True)])
+        wait_for_the_others(ready)
+    result.host_ms, result.step_ms = map(min, zip(*medians, strict=True))
     with turn:
-        step()
-        count = max(10, math.ceil(SECONDS_OF_STEPS / timed(step, device)[1]))
-        times = [timed(step, device) for _ in range(count)]
-        result.host_ms, result.step_ms = (1e3 * statistics.median(each) for each in zip(*times, strict=True))
-        result.kernels = kernel_times(step, device)
+        result.kernels = kernel_times(step, device) if with_kernels else {}
 
 
-def work(result: Result, device: str, caches: Path, ready: Any, turn: Any, file: Path) -> None:
-    folder = caches / f"{result.job}-{result.contender}"
+def work(result: Result, options: argparse.Namespace, ready: Any, turn: Any, file: Path) -> None:
+    folder = (options.caches or file.parent) / f"{result.job}-{result.contender}"
     for variable in ("SUREFUSE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         os.environ[variable] = str(folder / variable.partition("_")[0].lower())
-    measure(result, device, ready, turn)
+    measure(result, options.device, options.kernels, ready, turn)
     file.write_text(json.dumps(asdict(result)))
     wait_for_the_others(ready)  # a process that ends would disturb the one that is being timed
 
 
-def run_together(batch: list[Result], device: str, caches: Path, scratch: Path) -> list[Result]:
+def run_together(batch: list[Result], options: argparse.Namespace, scratch: Path) -> list[Result]:
     context = multiprocessing.get_context("fork")  # this process never opens the GPU, and has the imports
     ready, turn = context.Barrier(len(batch)), context.Lock()
     names = [f"{each.job} with {each.contender}" for each in batch]
     running = [
-        context.Process(target=work, name=name, args=(each, device, caches, ready, turn, scratch / name))
+        context.Process(target=work, name=name, args=(each, options, ready, turn, scratch / name))
         for name, each in zip(names, batch, strict=True)
     ]
     for process in running:
@@ -164,10 +177,7 @@ def main() -> int:
     results: list[Result] = []
     with tempfile.TemporaryDirectory() as scratch:
         for first in range(0, len(wanted), options.processes):
-            caches = options.caches or Path(scratch)
-            batch = run_together(
-                wanted[first : first + options.processes], options.device, caches, Path(scratch)
-            )
+            batch = run_together(wanted[first : first + options.processes], options, Path(scratch))
             results += batch
             if options.out:
                 with options.out.open("a") as file:

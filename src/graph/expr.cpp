@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "support/error.h"
 #include "support/integers.h"
@@ -149,35 +150,35 @@ std::strong_ordering Atom::operator<=>(const Atom& other) const {
   return *compound <=> *other.compound;
 }
 
+const std::vector<Term> Expr::kNoTerms;
+
 Expr::Expr(std::int64_t constant) {
-  if (constant != 0) terms_.push_back({{}, constant});
+  if (constant != 0) terms_ = std::make_shared<const std::vector<Term>>(1, Term{{}, constant});
 }
 
 Expr::Expr(Variable variable) : Expr(Atom{variable, nullptr}) {}
 
-Expr::Expr(Atom atom) : terms_{Term{{std::move(atom)}, 1}} {}
+Expr::Expr(Atom atom) : terms_(std::make_shared<const std::vector<Term>>(1, Term{{std::move(atom)}, 1})) {}
 
 Expr::Expr(std::vector<Term> terms) {
   std::sort(terms.begin(), terms.end());
-  for (Term& term : terms) {
-    if (!terms_.empty() && terms_.back().factors == term.factors) {
-      terms_.back().coefficient = checked_add(terms_.back().coefficient, term.coefficient);
-    } else {
-      terms_.push_back(std::move(term));
-    }
+  for (std::size_t i = 1; i < terms.size(); ++i) {
+    if (terms[i].factors == terms[i - 1].factors)
+      terms[i].coefficient = checked_add(std::exchange(terms[i - 1].coefficient, 0), terms[i].coefficient);
   }
-  std::erase_if(terms_, [](const Term& term) { return term.coefficient == 0; });
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  if (!terms.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(terms));
 }
 
 std::optional<std::int64_t> Expr::constant() const {
-  if (terms_.empty()) return 0;
-  if (terms_.size() == 1 && terms_.front().factors.empty()) return terms_.front().coefficient;
+  if (!terms_) return 0;
+  if (terms_->size() == 1 && terms_->front().factors.empty()) return terms_->front().coefficient;
   return std::nullopt;
 }
 
 std::optional<Variable> Expr::variable() const {
-  if (terms_.size() != 1 || terms_.front().coefficient != 1) return std::nullopt;
-  const std::vector<Atom>& factors = terms_.front().factors;
+  if (terms().size() != 1 || terms_->front().coefficient != 1) return std::nullopt;
+  const std::vector<Atom>& factors = terms_->front().factors;
   if (factors.size() != 1 || factors.front().compound) return std::nullopt;
   return factors.front().variable;
 }
@@ -195,6 +196,8 @@ Expr operator-(const Expr& a, const Expr& b) { return a + -b; }
 Expr operator-(const Expr& a) { return a * -1; }
 
 Expr operator*(const Expr& a, const Expr& b) {
+  if (a.constant() == 1 || b.terms().empty()) return b;
+  if (b.constant() == 1 || a.terms().empty()) return a;
   std::vector<Term> terms;
   terms.reserve(a.terms().size() * b.terms().size());
   for (const Term& x : a.terms()) {
@@ -266,6 +269,7 @@ bool is_never_negative(const Expr& expr) {
 }
 
 Expr substitute(const Expr& expr, const std::function<Expr(Variable)>& replacement) {
+  if (expr.constant()) return expr;
   std::vector<Term> terms;
   for (const Term& term : expr.terms()) {
     Expr value = term.coefficient;

@@ -59,15 +59,21 @@ class Expr {
   static Expr axis(int id) { return Expr(Variable{Variable::Kind::Axis, id}); }
   static Expr data(int id) { return Expr(Variable{Variable::Kind::Data, id}); }
 
-  const std::vector<Term>& terms() const { return terms_; }
+  const std::vector<Term>& terms() const { return terms_ ? *terms_ : kNoTerms; }
   std::optional<std::int64_t> constant() const;
   /// The variable, if the expression is nothing else.
   std::optional<Variable> variable() const;
 
-  auto operator<=>(const Expr&) const = default;
+  std::strong_ordering operator<=>(const Expr& other) const {
+    return terms_ == other.terms_ ? std::strong_ordering::equal : terms() <=> other.terms();
+  }
+  bool operator==(const Expr& other) const { return terms_ == other.terms_ || terms() == other.terms(); }
 
  private:
-  std::vector<Term> terms_;
+  static const std::vector<Term> kNoTerms;
+
+  // Shapes and indices are copied far more often than they are made. Null for 0.
+  std::shared_ptr<const std::vector<Term>> terms_;
 };
 
 struct Compound {

@@ -138,6 +138,7 @@ Cells gather(const Step& step) {
 Cells evaluate_scatter(const Step& step) {
   Cells result = read_through(step, step.operands[0], whole(step.operands[0]));
   const Cells& source = step.operands[graph::kScatterSource];
+  if (source.size() == 0) return result;
   const std::span<const Cells> controls = std::span(step.operands).subspan(graph::kScatterMask);
   std::vector<Walk> walks = broadcast_walks(controls, source.shape(), 0);
   std::vector<Cell> indices(walks.size() - 1);

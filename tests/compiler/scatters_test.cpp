@@ -77,7 +77,8 @@ TEST_P(Scatters, OfNothingChangeNothing) {
 TEST_P(Scatters, ARunningMeanIsUpdatedBesideItsReduction) {
   for (const auto& [rows, kernels] : {std::pair{40, 1}, {20000, 2}}) {
     runtime::Executable executable(
-        text::parse("input x: f32[M, 24]\ninput old: f32[24]\ny = lerp(old, mean(x, 0), 0.1)\noutput y", "p.fuse"),
+        text::parse("input x: f32[M, 24]\ninput old: f32[24]\ny = lerp(old, mean(x, 0), 0.1)\noutput y",
+                    "p.fuse"),
         shared_device(), {});
     const ProgramRun run = run_program(executable, {.dims = {{"M", rows}}, .in_place = {{"y", "old"}}});
     EXPECT_TRUE(matches_reference(executable, run));
@@ -87,7 +88,8 @@ TEST_P(Scatters, ARunningMeanIsUpdatedBesideItsReduction) {
 
 TEST(Scatter, ABadIndexIsAnError) {
   const auto run = [] {
-    run_program(backend::open_device("cpu"), "input x: f32[3]\ny = scatter_nd(x, [iota(1) + 3], 1)\noutput y");
+    run_program(backend::open_device("cpu"),
+                "input x: f32[3]\ny = scatter_nd(x, [iota(1) + 3], 1)\noutput y");
   };
   EXPECT_THAT(error_of(run), HasSubstr("an index is out of range"));
 }

@@ -1,4 +1,5 @@
-// Programs with opaque steps: what is computed in which gap, which kernels are shared, and when memory is held.
+// Programs with opaque steps: what is computed in which gap, which kernels are shared, and when memory is
+// held.
 #include <gmock/gmock.h>
 
 #include <set>
@@ -27,7 +28,8 @@ std::vector<int> gaps_of(const lower::LoweredProgram& program) {
 std::string layers(int count) {
   std::string text = "input _0: bf16[M, 256]\n";
   for (int i = 1; i <= count; ++i) {
-    text += formatted("input _{0}1: bf16[256]\n_{0}2 = rms_norm({1}, _{0}1)\n", i, i == 1 ? "_0" : formatted("${}", i - 1));
+    text += formatted("input _{0}1: bf16[256]\n_{0}2 = rms_norm({1}, _{0}1)\n", i,
+                      i == 1 ? "_0" : formatted("${}", i - 1));
     text += formatted("opaque \"mm\" reads _{0}2 gives _{0}3: bf16[M, 256]\n", i);
     text += formatted("${0} = _{0}3 + {1}\noutput _{0}2\n", i, i == 1 ? "_0" : formatted("${}", i - 1));
   }
@@ -44,7 +46,9 @@ y = b + c
 opaque "last" reads y
 output a, y)",
                                                       "p.fuse"));
-  EXPECT_THAT(printed, HasSubstr("opaque \"first\" reads x, a writes a gives b: f32[N], c: i64[]\nopaque \"second\"\n"));
+  EXPECT_THAT(
+      printed,
+      HasSubstr("opaque \"first\" reads x, a writes a gives b: f32[N], c: i64[]\nopaque \"second\"\n"));
   EXPECT_EQ(text::print(text::parse(printed, "p.fuse")), printed);
 }
 
@@ -52,8 +56,10 @@ TEST(Steps, RefuseWhatTheyCouldNotFind) {
   const auto error_in = [](const char* rest) {
     return error_of([&] { text::parse(std::string("input x: f32[4]\n") + rest, "p.fuse"); });
   };
-  EXPECT_THAT(error_in("a = x + 1\nopaque \"f\" reads a\noutput x"), HasSubstr("must be an input, an output"));
-  EXPECT_THAT(error_in("opaque \"f\" writes x\ny = x + 1\noutput y"), HasSubstr("after the step \"f\" has overwritten it"));
+  EXPECT_THAT(error_in("a = x + 1\nopaque \"f\" reads a\noutput x"),
+              HasSubstr("must be an input, an output"));
+  EXPECT_THAT(error_in("opaque \"f\" writes x\ny = x + 1\noutput y"),
+              HasSubstr("after the step \"f\" has overwritten it"));
   EXPECT_THAT(error_in("a = x + 1\nopaque \"f\" writes a\noutput a"), HasSubstr("only an input, a copy"));
 }
 
@@ -81,7 +87,7 @@ output terms, total, late)");
 TEST(Steps, WhatAStepOverwritesIsReadBeforeIt) {
   const lower::LoweredProgram program = lowered(R"(
 input x: f32[64]
-old = x * 2
+old = exp(x)
 opaque "update" writes x gives new: f32[64]
 y = old + new
 output y)");
@@ -97,7 +103,9 @@ y = a + 1
 output a, y)",
                                              "p.fuse");
   fuse::Call call = runtime::default_call(program, {});
-  const auto gaps = [&] { return gaps_of(lower::lower_program(program, call, plan::find_target("cpu"), {})); };
+  const auto gaps = [&] {
+    return gaps_of(lower::lower_program(program, call, plan::find_target("cpu"), {}));
+  };
   EXPECT_THAT(gaps(), ElementsAre(0));
   call.overlaps = {{.output = 1, .input = 0, .exact = true}};
   EXPECT_THAT(gaps(), ElementsAre(0, 1));

@@ -104,7 +104,7 @@ TEST_F(HipDevice, LaunchesOnItsOwnGpuAndTheCallersStream) {
   int stream = 0;
   kernel->launch({.blocks = 7, .parameters = parameters, .stream = &stream});
   const test::StandIn::Launch& launch = gpu.launches.at(0);
-  EXPECT_EQ(*launch.kernel, "k");
+  EXPECT_EQ(launch.kernel, "k");
   EXPECT_EQ(launch.gpu, 1);
   EXPECT_EQ(launch.stream, &stream);
   EXPECT_THAT(launch.geometry, ElementsAre(7, 1, 1, 256, 1, 1, 4096));
@@ -154,7 +154,7 @@ TEST_F(HipDevice, CompilesLoadsAndLaunchesAProgram) {
   const std::array<std::byte*, 2> addresses{x.data(), y.data()};
   EXPECT_EQ(std::memcmp(gpu.launches[0].parameters.data(), addresses.data(), sizeof addresses), 0);
   EXPECT_EQ(gpu.launches[0].geometry[3] % 64, 0);
-  EXPECT_EQ(*gpu.launches[1].kernel, "surefuse_copy");
+  EXPECT_EQ(gpu.launches[1].kernel, "surefuse_copy");
 }
 
 class HipRuns : public HipDevice {
@@ -229,7 +229,7 @@ TEST_F(HipRuns, LeaveDumpsThatTheGpuAndTheSimulatorReplay) {
   }
   const files::DumpedLaunch launch = files::read_manifest(folder.path()).value().at(0);
   EXPECT_EQ(read_file(folder / launch.name_of(launch.arguments.at(0)).file_name()), "abcd");
-  EXPECT_THAT(read_file(folder / (launch.kernel + ".gfx942.hip")), HasSubstr(*launch.kernel));
+  EXPECT_THAT(read_file(folder / (launch.kernel + ".gfx942.hip")), HasSubstr(launch.kernel));
 
   const std::shared_ptr<Device> device = open();
   EXPECT_EQ(runtime::Replay(folder.path(), launch, std::nullopt, *device).run().contents.at(0), "abcd");

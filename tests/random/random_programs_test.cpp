@@ -83,7 +83,7 @@ TEST(RandomClusters, GiveTheSameBitsOnAPartitionOfAGpu) {
   check_seeds(3000, 100, [&](const RandomCase& each) {
     const std::vector<lower::Launch> launches = lowered(each, whole, each.setup.math).launches;
     if (std::all_of(launches.begin(), launches.end(),
-                    [](const auto& one) { return one.kernel.cluster == 1; }))
+                    [](const auto& one) { return one.kernel->cluster == 1; }))
       return ::testing::AssertionSuccess();
     const auto outputs_on = [&](const plan::Target& target) {
       return run_program(backend::open_sim_device(target), each.text(), each.run_setup()).outputs;

@@ -156,8 +156,8 @@ TEST_P(RunningOnCpu, UsesTheCallersWorkspaceIfItFits) {
 
 TEST(PlanTable, DropsTheOldestPlanWhenItIsFull) {
   const graph::Program program;
-  const auto plan =
-      std::make_shared<const LaunchPlan>(program, lower::LoweredProgram{}, KernelStore::Loaded{});
+  const auto plan = std::make_shared<const LaunchPlan>(program, fuse::Call{}, lower::LoweredProgram{},
+                                                       KernelStore::Loaded{});
   PlanTable table;
   for (std::size_t i = 0; i <= PlanTable::kCapacity; ++i) table.add(std::to_string(i), plan);
   EXPECT_EQ(table.find("0"), nullptr);

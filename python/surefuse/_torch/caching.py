@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import fx
@@ -17,6 +18,7 @@ from torch._functorch import config as aot_config
 from torch._functorch._aot_autograd import autograd_cache
 from torch._functorch.aot_autograd import SerializableAOTDispatchCompiler
 from torch._guards import TracingContext
+from torch._inductor import codecache
 from torch._inductor import config as inductor_config
 from torch._inductor.output_code import OutputCode
 
@@ -78,6 +80,8 @@ def compile_or_load(
         )
         cacheable = {**inductor_config.unsafe_marked_cacheable_functions, **ours}
         stack.enter_context(inductor_config.patch(unsafe_marked_cacheable_functions=cacheable))
+        # The key would import all of Inductor's code generators to ask for their options, which takes seconds.
+        stack.enter_context(mock.patch.object(codecache, "init_backend_registration", create=True))
         compiled = backend(module, inputs)
     has_returned = True
     return BundledAOTAutogradSerializableCallable(compiled) if is_ahead_of_time else compiled

@@ -99,9 +99,10 @@ class CompiledRegion:
         """Gives an object whose `advance` runs one gap after another."""
         profile = _RecordFunction if profiler._is_profiler_enabled else None
         try:
-            return self._table.start(arguments, profile) or self._start_first(arguments, profile)
-        except (_native.Error, TypeError) as error:
+            run = self._table.start(arguments, profile)
+        except (_native.Error, TypeError) as error:  # an argument that no kernel can take
             return self._fall_back(arguments, error)
+        return run or self._start_first(arguments, profile)
 
     def _start_first(self, arguments: tuple[Any, ...], profile: Any) -> Any:
         start = time.perf_counter()
@@ -117,11 +118,11 @@ class CompiledRegion:
                 return self._interpret(arguments)
             try:
                 self._planner(arguments, values, is_speculative=False)()
+                return self._table.start(arguments, profile)
             except Exception as error:
                 run = self._fall_back(arguments, error)
                 self._left_to_pytorch.add(signature)
                 return run
-            return self._table.start(arguments, profile)
         finally:
             self.record.compile_seconds += time.perf_counter() - start
 
@@ -186,11 +187,11 @@ class CompiledRegion:
             if output.overwrites:
                 outputs.append((views[output.overwrites], output.gap, numbers[output.overwrites], None, None))
                 continue
-            view = memory.view(output.slot)
-            allocated = view if output.view is output.node else memory.view(output.view_operation.result)
-            outputs.append((view, output.gap, -1, memory.allocator(allocated), layouts.adopter(allocated)))
+            outputs.append(
+                (memory.view(output.slot), output.gap, -1, *memory.memory_for(output.view_operation.result))
+            )
 
-        results = {numbers[node]: (views[node], effects.name_of(node)) for node in self._results}
+        results = {numbers[node]: (views[node], node) for node in self._results}
         device = self._region.span.device
         compile_plan = functools.partial(
             _native.plan_graph,

@@ -63,6 +63,7 @@ class Run:
         if output.overwrites:
             return self._values[output.node]
         layout = self._memory.view(output.slot)
-        tensor = self._memory.allocator(self._memory.view(output.view_operation.result))()
+        allocate, _ = self._memory.memory_for(output.view_operation.result)
+        tensor = allocate()
         torch.as_strided(tensor, layout.shape, layout.strides).copy_(self._values[output.node])
         return tensor

@@ -3,15 +3,19 @@
 import functools
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
+from torch import fx
 
 from surefuse import _devices, _dtypes, _libraries, _native
 from surefuse._native import View
-from surefuse._torch import sizes
+from surefuse._torch import effects, sizes
 from surefuse._torch.operations import Slot
+
+Allocate = Callable[[], Any]
+Adopt = Callable[[torch.Tensor], torch.Tensor]
 
 _reinterpret = torch._C._dynamo.guards._reinterpret_tensor
 # Made-up addresses lie above all real ones, and further apart than any tensor is long.
@@ -28,30 +32,37 @@ class Layouts:
         self._place = place_of(device)
         self._library = _libraries.library_for(_libraries.Torch, torch)
         self._addresses = itertools.count(_FIRST_ADDRESS, _ADDRESS_STEP)
-        self._evaluate = functools.cache(functools.partial(sizes.evaluate, values=values))
+        # Equal layers have equal tensors.
+        self._evaluate = functools.cache(
+            lambda expressions: tuple(sizes.evaluate(each, values) for each in expressions)
+        )
+        self._memories: dict[Hashable, tuple[Allocate, Adopt]] = {}
 
     def view(self, slot: Slot) -> View:
         """At an address of its own, with no memory behind it."""
-        shape, strides = ([*map(self._evaluate, each)] for each in (slot.shape, slot.strides))
         address = next(self._addresses) + (0 if slot.is_aligned else _native.size_of(slot.dtype))
-        return View(slot.dtype, shape, strides, address, self._place)
+        return View(
+            slot.dtype, self._evaluate(slot.shape), self._evaluate(slot.strides), address, self._place
+        )
 
-    def allocator(self, view: View) -> Callable[[], Any]:
-        return self._library.allocator(view, self._place)
+    def memory_for(self, slot: Slot) -> tuple[Allocate, Adopt]:
+        """Functions that make such a tensor: in new memory, and in that of another of its dtype."""
+        key = _, shape, strides = slot.dtype, self._evaluate(slot.shape), self._evaluate(slot.strides)
+        if key not in self._memories:
+            allocate = self._library.allocator(View(*key), self._place)
+            self._memories[key] = allocate, lambda donor: _reinterpret(donor, shape, strides, 0)
+        return self._memories[key]
 
-    def byte_allocator(self, count: int) -> Callable[[], Any] | None:
+    def byte_allocator(self, count: int) -> Allocate | None:
         """The host's device keeps released memory, which saves the page faults of a fresh block."""
-        return None if self._place == _devices.HOST else self.allocator(View("u8", [count], [1]))
+        if self._place == _devices.HOST:
+            return None
+        return self._library.allocator(View("u8", [count], [1]), self._place)
 
 
-def adopter(view: View) -> Callable[[torch.Tensor], torch.Tensor]:
-    """Makes such a tensor in the memory of another of its dtype."""
-    shape, strides = view.shape, view.strides
-    return lambda donor: _reinterpret(donor, shape, strides, 0)
-
-
-def conform(result: Any, view: View, device: torch.device, giver: str) -> torch.Tensor:
+def conform(result: Any, view: View, device: torch.device, node: fx.Node) -> torch.Tensor:
     """A copy of what PyTorch gave, in the layout that its trace foresaw."""
+    giver = effects.name_of(node)
     dtype = getattr(torch, _dtypes.LONG_NAMES[view.dtype])
     if not isinstance(result, torch.Tensor) or result.shape != view.shape or result.device != device:
         given = (

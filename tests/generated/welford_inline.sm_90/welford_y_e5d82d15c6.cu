@@ -95,11 +95,6 @@ SF_INLINE f32 minimum(f32 a, f32 b) {
 }
 #endif
 
-template <class V, class B, class C> SF_INLINE V fma(V a, B b, C c) {
-  if constexpr (kIsWide<V>) return ::fma(a, V(b), V(c));
-  else return ::fmaf(a, V(b), V(c));
-}
-
 using f64 = double;
 
 // A product that is never contracted into an FMA, whatever the compiler's flags.
@@ -122,6 +117,11 @@ SF_APPROXIMATION(normal_reciprocal, "rcp.approx.ftz.f32")
 SF_INLINE f32 fast_div(f32 a, f32 b) {
   const f32 factor = reinterpret<f32>(((~reinterpret<u32>(b) & 0x7f000000) >> 1) + 0x1f800000);
   return times(a * factor, normal_reciprocal(b * factor));
+}
+
+template <class V, class B, class C> SF_INLINE V fma(V a, B b, C c) {
+  if constexpr (kIsWide<V>) return ::fma(a, V(b), V(c));
+  else return ::fmaf(a, V(b), V(c));
 }
 
 template <class T, int N> struct Layout {
@@ -162,7 +162,7 @@ template <int... I, class V, class B> SF_INLINE V where(Parts<bool, I...> condit
         [&](int i) { return where<Element<V>>(condition.part[i], lane_of(a, i), lane_of(b, i)); });
 }
 
-extern "C" __global__ void __launch_bounds__(32) welford_y_540ddabe9b(
+extern "C" __global__ void __launch_bounds__(32) welford_y_e5d82d15c6(
     const f32* __restrict__ x,
     f32* __restrict__ y,
     i32 M,
@@ -182,35 +182,41 @@ extern "C" __global__ void __launch_bounds__(32) welford_y_540ddabe9b(
       f32 avg_1;
       f32 avg_2;
       f32 avg_3;
+      f32 avg_4;
       avg_1 = 0.0f;
       avg_2 = 0.0f;
       avg_3 = 0.0f;
+      avg_4 = 0.0f;
       const i32 t6 = t3 + N * i1;
       #pragma unroll 1
       for (i32 i2 = 0; i2 < N; ++i2) {
         const f32 x1 = x[t6 + i2];
         const f32 avg_1_1 = avg_1;
+        const f32 avg_4_1 = avg_4;
         const f32 t7 = avg_3 + 1.0f;
-        const f32 t8 = x1 - avg_1_1;
-        const f32 t9 = fma(t8, fast_div(1.0f, t7), avg_1_1);
-        const f32 t10 = fma(t8, x1 - t9, avg_2);
-        avg_1 = t9;
+        const f32 t8 = fast_div(1.0f, t7);
+        const f32 t9 = x1 - avg_1_1 - avg_4_1;
+        const f32 t10 = fma(t9, times(t9, 1.0f - t8), avg_2);
+        const f32 t11 = fma(t9, t8, avg_4_1);
+        const f32 t12 = avg_1_1 + t11;
+        avg_1 = t12;
         avg_2 = t10;
         avg_3 = t7;
+        avg_4 = t11 - (t12 - avg_1_1);
       }
       const f32 avg_2_1 = avg_2;
       avg[i1] = avg_2_1;
     }
     f32 y1[16];
-    const i32 t11 = wrapping_add(t1, t4);
+    const i32 t13 = wrapping_add(t1, t4);
     #pragma unroll 16
     for (i32 i3 = 0; i3 < 16; ++i3) {
-      const f32 y2 = where(t11 < wrapping_neg(i3), avg[i3], 0.0f);
+      const f32 y2 = where(t13 < wrapping_neg(i3), avg[i3], 0.0f);
       y1[i3] = y2;
     }
     #pragma unroll 16
     for (i32 i4 = 0; i4 < 16; ++i4) {
-      const bool p1 = t11 < wrapping_neg(i4);
+      const bool p1 = t13 < wrapping_neg(i4);
       if (p && p1) *(y + t4 + i4) = where(p1, y1[i4], 0.0f);
     }
   }

@@ -212,6 +212,24 @@ template <int... I, class V, class B> SF_INLINE V where(Parts<bool, I...> condit
 }
 
 SF_INLINE void sync_block() { __syncthreads(); }
+template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
+using f64 = double;
+
+// Defines a function from the one that the vendor's library names as C does.
+#define SF_LIBRARY(name, c)                       \
+  SF_INLINE f32 name(f32 x) { return ::c##f(x); } \
+  SF_INLINE f64 name(f64 x) { return ::c(x); }
+
+SF_LIBRARY(magnitude, fabs)
+template <class V> SF_INLINE V wrapping_sub(V a, V b) { return V(Unsigned<V>(a) - Unsigned<V>(b)); }
+template <class V> SF_INLINE V wrapping_neg(V a) { return wrapping_sub(V(), a); }
+
+template <class V> SF_INLINE V abs(V x) {
+  if constexpr (kIsFloat<V>) return magnitude(x);
+  else return x < 0 ? wrapping_neg(x) : x;
+}
+
+template <class T> SF_INLINE T infinity() { return T(reinterpret<f32>(0x7f800000)); }
 SF_INLINE f32 fast_rsqrt(f32 x) { return ::rsqrtf(x); }
 
 template <class T, class V> SF_INLINE auto cast(V v) {
@@ -253,7 +271,7 @@ SF_INFIX(-)
 SF_INFIX(*)
 SF_TERNARY(fma)
 
-extern "C" __global__ void __launch_bounds__(128) sum_rsqrt_mean_ac8cd18f46(
+extern "C" __global__ void __launch_bounds__(128) sum_rsqrt_mean_fe2705f2a2(
     const bf16* __restrict__ x,
     const bf16* __restrict__ weight,
     const bf16* __restrict__ bias,
@@ -323,62 +341,64 @@ extern "C" __global__ void __launch_bounds__(128) sum_rsqrt_mean_ac8cd18f46(
   const f32 t29 = partial_2 + partial_3;
   const f32 t30 = shuffle(t29, 32);
   sum = t29 + t30;
+  const f32 sum_3 = sum;
   const f32 t31 = f32(4096LL);
-  const f32 mean_1 = sum / t31;
+  const f32 mean_1 = sum_3 / t31;
   if (thread < 1) mean[block] = mean_1;
-  f32 sum_3;
   f32 sum_4;
-  sum_4 = 0.0f;
-  Vec<f32, 8> sum_5;
-  sum_5 = splat<8>(0.0f);
+  f32 sum_5;
+  sum_5 = 0.0f;
+  Vec<f32, 8> sum_6;
+  sum_6 = splat<8>(0.0f);
+  const f32 t32 = where(abs(mean_1) < infinity<f32>(), fma(mean_1, -t31, sum_3) / t31, 0.0f);
   #pragma unroll 4
   for (i32 i2 = 0; i2 < 4; ++i2) {
     const Vec<f32, 8> h1 = from_bf16(x1[i2]);
-    const Vec<f32, 8> t32 = h1 - mean_1;
-    sum_5 = sum_5 + t32 * t32;
+    const Vec<f32, 8> t33 = h1 - mean_1 - t32;
+    sum_6 = sum_6 + t33 * t33;
   }
-  const Vec<f32, 8> sum_5_1 = sum_5;
-  const Vec<f32, 4> t33 = half_of<0>(sum_5_1);
-  const Vec<f32, 4> t34 = half_of<1>(sum_5_1);
-  const Vec<f32, 4> t35 = shuffle(where(p, t34, t33), 16);
-  const Vec<f32, 4> t36 = where(p, t33, t34) + t35;
-  const Vec<f32, 2> t37 = half_of<0>(t36);
-  const Vec<f32, 2> t38 = half_of<1>(t36);
-  const Vec<f32, 2> t39 = shuffle(where(p1, t38, t37), 8);
-  const Vec<f32, 2> t40 = where(p1, t37, t38) + t39;
-  const f32 t41 = lane_of(t40, 0);
-  const f32 t42 = lane_of(t40, 1);
-  const f32 t43 = shuffle(where(p2, t42, t41), 4);
-  const f32 t44 = where(p2, t41, t42) + t43;
-  const f32 t45 = shuffle(t44, 2);
-  const f32 t46 = t44 + t45;
-  const f32 t47 = shuffle(t46, 1);
-  const f32 t48 = t46 + t47;
-  const f32 t49 = shuffle(t48, 16);
-  const f32 t50 = t48 + t49;
-  const f32 t51 = shuffle(t50, 8);
-  const f32 t52 = t50 + t51;
-  const f32 t53 = shuffle(t52, 4);
-  sum_4 = t52 + t53;
-  if (p3) partial_1[t27] = sum_4;
+  const Vec<f32, 8> sum_6_1 = sum_6;
+  const Vec<f32, 4> t34 = half_of<0>(sum_6_1);
+  const Vec<f32, 4> t35 = half_of<1>(sum_6_1);
+  const Vec<f32, 4> t36 = shuffle(where(p, t35, t34), 16);
+  const Vec<f32, 4> t37 = where(p, t34, t35) + t36;
+  const Vec<f32, 2> t38 = half_of<0>(t37);
+  const Vec<f32, 2> t39 = half_of<1>(t37);
+  const Vec<f32, 2> t40 = shuffle(where(p1, t39, t38), 8);
+  const Vec<f32, 2> t41 = where(p1, t38, t39) + t40;
+  const f32 t42 = lane_of(t41, 0);
+  const f32 t43 = lane_of(t41, 1);
+  const f32 t44 = shuffle(where(p2, t43, t42), 4);
+  const f32 t45 = where(p2, t42, t43) + t44;
+  const f32 t46 = shuffle(t45, 2);
+  const f32 t47 = t45 + t46;
+  const f32 t48 = shuffle(t47, 1);
+  const f32 t49 = t47 + t48;
+  const f32 t50 = shuffle(t49, 16);
+  const f32 t51 = t49 + t50;
+  const f32 t52 = shuffle(t51, 8);
+  const f32 t53 = t51 + t52;
+  const f32 t54 = shuffle(t53, 4);
+  sum_5 = t53 + t54;
+  if (p3) partial_1[t27] = sum_5;
   sync_block();
   const f32 partial_1_1 = partial_1[t26];
   const f32 partial_1_2 = partial_1[t28];
-  const f32 t54 = partial_1_1 + partial_1_2;
-  const f32 t55 = shuffle(t54, 32);
-  sum_3 = t54 + t55;
-  const f32 variance = sum_3 / t31;
-  const f32 t56 = fast_rsqrt(variance + 1e-05f);
-  const i32 t57 = t2 + t3;
+  const f32 t55 = partial_1_1 + partial_1_2;
+  const f32 t56 = shuffle(t55, 32);
+  sum_4 = t55 + t56;
+  const f32 variance = sum_4 / t31;
+  const f32 t57 = fast_rsqrt(variance + 1e-05f);
+  const i32 t58 = t2 + t3;
   #pragma unroll 4
   for (i32 i3 = 0; i3 < 4; ++i3) {
     const Vec<f32, 8> h2 = from_bf16(x1[i3]);
-    const i32 t58 = 256 * i3;
-    const Vec<bf16, 8> weight_1 = load<8>(weight + t57 + t58);
-    const Vec<bf16, 8> bias_1 = load<8>(bias + t57 + t58);
-    const Vec<f32, 8> t59 = fma((h2 - mean_1) * t56, from_bf16(weight_1), from_bf16(bias_1));
-    const Vec<bf16, 8> y1 = to_bf16(t59);
-    store<8>(y + t4 + t58, y1);
+    const i32 t59 = 256 * i3;
+    const Vec<bf16, 8> weight_1 = load<8>(weight + t58 + t59);
+    const Vec<bf16, 8> bias_1 = load<8>(bias + t58 + t59);
+    const Vec<f32, 8> t60 = fma((h2 - mean_1 - t32) * t57, from_bf16(weight_1), from_bf16(bias_1));
+    const Vec<bf16, 8> y1 = to_bf16(t60);
+    store<8>(y + t4 + t59, y1);
   }
 }
 

@@ -244,6 +244,20 @@ template <class P, int... I> SF_INLINE Parts<P, I...> shuffle(Parts<P, I...> v, 
 SF_INLINE void sync_block() { __syncthreads(); }
 using i64 = long long;
 template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
+
+// Defines a function from the one that the vendor's library names as C does.
+#define SF_LIBRARY(name, c)                       \
+  SF_INLINE f32 name(f32 x) { return ::c##f(x); } \
+  SF_INLINE f64 name(f64 x) { return ::c(x); }
+
+SF_LIBRARY(magnitude, fabs)
+
+template <class V> SF_INLINE V abs(V x) {
+  if constexpr (kIsFloat<V>) return magnitude(x);
+  else return x < 0 ? wrapping_neg(x) : x;
+}
+
+template <class T> SF_INLINE T infinity() { return T(reinterpret<f32>(0x7f800000)); }
 template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
 template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
 
@@ -274,7 +288,7 @@ SF_INFIX(+)
 SF_INFIX(-)
 SF_BINARY(operator*, times)
 
-extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_33c0b47952(
+extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_f416f02624(
     const f64* __restrict__ x,
     f64* __restrict__ mean,
     f64* __restrict__ variance,
@@ -288,6 +302,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_33c0b47952(
     i32 divisor1_shift) {
   f64* const partial = shared_array<f64>(0);  // 16 elements
   f64* const partial_1 = shared_array<f64>(128);  // 16 elements
+  f64* const partial_2 = shared_array<f64>(256);  // 16 elements
   const i32 block = i32(blockIdx.x);
   Vec<f64, 2> x1[16];
   const i32 thread = i32(threadIdx.x);
@@ -357,72 +372,117 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_33c0b47952(
   if (p1) partial[t] = sum_1;
   const i32 t30 = thread & 15;
   sync_block();
-  const f64 partial_2 = partial[t30];
-  const f64 t31 = shuffle(partial_2, 8);
-  const f64 t32 = partial_2 + t31;
+  const f64 partial_3 = partial[t30];
+  const f64 t31 = shuffle(partial_3, 8);
+  const f64 t32 = partial_3 + t31;
   const f64 t33 = shuffle(t32, 4);
   const f64 t34 = t32 + t33;
   const f64 t35 = shuffle(t34, 2);
   const f64 t36 = t34 + t35;
   const f64 t37 = shuffle(t36, 1);
   sum = t36 + t37;
-  const i32 t38 = wrapping_mul(B, D);
-  const f64 mean_1 = sum / f64(i64(t38));
-  const bool p2 = thread < 1;
-  if (p2) mean[block] = mean_1;
   f64 sum_3;
   f64 sum_4;
   sum_4 = 0.0;
-  Vec<f64, 2> sum_5[4];
+  f64 sum_5;
+  f64 sum_6;
+  sum_6 = 0.0;
+  Vec<f64, 2> sum_7[4];
   #pragma unroll 4
   for (i32 i6 = 0; i6 < 4; ++i6) {
-    sum_5[i6] = splat<2>(0.0);
+    sum_7[i6] = splat<2>(0.0);
   }
+  Vec<f64, 2> sum_8[4];
   #pragma unroll 4
   for (i32 i7 = 0; i7 < 4; ++i7) {
-    const i32 t39 = 4 * i7;
-    const i32 t40 = wrapping_neg(128 * i7);
+    sum_8[i7] = splat<2>(0.0);
+  }
+  const i32 t38 = wrapping_mul(B, D);
+  const f64 t39 = f64(i64(t38));
+  const f64 t40 = sum / t39;
+  #pragma unroll 4
+  for (i32 i9 = 0; i9 < 4; ++i9) {
+    const i32 t41 = 4 * i9;
+    const i32 t42 = wrapping_neg(128 * i9);
     #pragma unroll 4
-    for (i32 i9 = 0; i9 < 4; ++i9) {
-      const Vec<f64, 2> t41 = x1[t39 + i9] - mean_1;
-      const Vec<f64, 2> sum_5_1 = sum_5[i9];
-      const Vec<f64, 2> t42 = where(t3 < wrapping_sub(t40, 32 * i9), sum_5_1 + t41 * t41, sum_5_1);
-      sum_5[i9] = t42;
+    for (i32 i10 = 0; i10 < 4; ++i10) {
+      const Vec<f64, 2> t43 = x1[t41 + i10] - t40;
+      const bool p2 = t3 < wrapping_sub(t42, 32 * i10);
+      const Vec<f64, 2> sum_7_1 = sum_7[i10];
+      sum_7[i10] = where(p2, sum_7_1 + t43 * t43, sum_7_1);
+      const Vec<f64, 2> sum_8_1 = sum_8[i10];
+      sum_8[i10] = where(p2, sum_8_1 + t43, sum_8_1);
     }
   }
   #pragma unroll 2
-  for (i32 i10 = 0; i10 < 2; ++i10) {
-    sum_5[i10] = sum_5[i10] + sum_5[2 + i10];
+  for (i32 i11 = 0; i11 < 2; ++i11) {
+    sum_7[i11] = sum_7[i11] + sum_7[2 + i11];
   }
-  sum_5[0] = sum_5[0] + sum_5[1];
-  const Vec<f64, 2> sum_5_2 = sum_5[0];
-  const f64 t43 = lane_of(sum_5_2, 0);
-  const f64 t44 = lane_of(sum_5_2, 1);
-  const f64 t45 = shuffle(where(p, t44, t43), 16);
-  const f64 t46 = where(p, t43, t44) + t45;
-  const f64 t47 = shuffle(t46, 8);
-  const f64 t48 = t46 + t47;
-  const f64 t49 = shuffle(t48, 4);
-  const f64 t50 = t48 + t49;
-  const f64 t51 = shuffle(t50, 2);
-  const f64 t52 = t50 + t51;
-  const f64 t53 = shuffle(t52, 1);
-  const f64 t54 = t52 + t53;
-  const f64 t55 = shuffle(t54, 16);
-  sum_4 = t54 + t55;
+  sum_7[0] = sum_7[0] + sum_7[1];
+  #pragma unroll 2
+  for (i32 i12 = 0; i12 < 2; ++i12) {
+    sum_8[i12] = sum_8[i12] + sum_8[2 + i12];
+  }
+  sum_8[0] = sum_8[0] + sum_8[1];
+  const Vec<f64, 2> sum_7_2 = sum_7[0];
+  const Vec<f64, 2> sum_8_2 = sum_8[0];
+  const f64 t44 = lane_of(sum_7_2, 0);
+  const f64 t45 = lane_of(sum_8_2, 0);
+  const f64 t46 = lane_of(sum_7_2, 1);
+  const f64 t47 = lane_of(sum_8_2, 1);
+  const f64 t48 = shuffle(where(p, t46, t44), 16);
+  const f64 t49 = shuffle(where(p, t47, t45), 16);
+  const f64 t50 = where(p, t44, t46) + t48;
+  const f64 t51 = where(p, t45, t47) + t49;
+  const f64 t52 = shuffle(t50, 8);
+  const f64 t53 = shuffle(t51, 8);
+  const f64 t54 = t50 + t52;
+  const f64 t55 = t51 + t53;
+  const f64 t56 = shuffle(t54, 4);
+  const f64 t57 = shuffle(t55, 4);
+  const f64 t58 = t54 + t56;
+  const f64 t59 = t55 + t57;
+  const f64 t60 = shuffle(t58, 2);
+  const f64 t61 = shuffle(t59, 2);
+  const f64 t62 = t58 + t60;
+  const f64 t63 = t59 + t61;
+  const f64 t64 = shuffle(t62, 1);
+  const f64 t65 = shuffle(t63, 1);
+  const f64 t66 = t62 + t64;
+  const f64 t67 = t63 + t65;
+  const f64 t68 = shuffle(t66, 16);
+  const f64 t69 = shuffle(t67, 16);
+  sum_4 = t66 + t68;
+  sum_6 = t67 + t69;
   if (p1) partial_1[t] = sum_4;
+  if (p1) partial_2[t] = sum_6;
   sync_block();
   const f64 partial_1_1 = partial_1[t30];
-  const f64 t56 = shuffle(partial_1_1, 8);
-  const f64 t57 = partial_1_1 + t56;
-  const f64 t58 = shuffle(t57, 4);
-  const f64 t59 = t57 + t58;
-  const f64 t60 = shuffle(t59, 2);
-  const f64 t61 = t59 + t60;
-  const f64 t62 = shuffle(t61, 1);
-  sum_3 = t61 + t62;
-  const f64 variance_1 = sum_3 / f64(i64(maximum(0, wrapping_sub(t38, 1))));
-  if (p2) variance[block] = variance_1;
+  const f64 partial_2_1 = partial_2[t30];
+  const f64 t70 = shuffle(partial_1_1, 8);
+  const f64 t71 = shuffle(partial_2_1, 8);
+  const f64 t72 = partial_1_1 + t70;
+  const f64 t73 = partial_2_1 + t71;
+  const f64 t74 = shuffle(t72, 4);
+  const f64 t75 = shuffle(t73, 4);
+  const f64 t76 = t72 + t74;
+  const f64 t77 = t73 + t75;
+  const f64 t78 = shuffle(t76, 2);
+  const f64 t79 = shuffle(t77, 2);
+  const f64 t80 = t76 + t78;
+  const f64 t81 = t77 + t79;
+  const f64 t82 = shuffle(t80, 1);
+  const f64 t83 = shuffle(t81, 1);
+  sum_3 = t80 + t82;
+  sum_5 = t81 + t83;
+  const f64 sum_3_1 = sum_3;
+  const f64 t84 = where(abs(sum_3_1) < infinity<f64>(), sum_5, 0.0);
+  const f64 t85 = t84 / t39;
+  const f64 mean_1 = t40 + t85;
+  const f64 variance_1 = maximum(sum_3_1 - times(t85, t84), 0.0) / f64(i64(maximum(0, wrapping_sub(t38, 1))));
+  const bool p3 = thread < 1;
+  if (p3) mean[block] = mean_1;
+  if (p3) variance[block] = variance_1;
 }
 
 }  // namespace surefuse

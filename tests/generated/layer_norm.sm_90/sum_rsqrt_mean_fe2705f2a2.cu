@@ -219,6 +219,23 @@ template <int... I, class V, class B> SF_INLINE V where(Parts<bool, I...> condit
 }
 
 SF_INLINE void sync_block() { __syncthreads(); }
+template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
+
+// Defines a function from the one that the vendor's library names as C does.
+#define SF_LIBRARY(name, c)                       \
+  SF_INLINE f32 name(f32 x) { return ::c##f(x); } \
+  SF_INLINE f64 name(f64 x) { return ::c(x); }
+
+SF_LIBRARY(magnitude, fabs)
+template <class V> SF_INLINE V wrapping_sub(V a, V b) { return V(Unsigned<V>(a) - Unsigned<V>(b)); }
+template <class V> SF_INLINE V wrapping_neg(V a) { return wrapping_sub(V(), a); }
+
+template <class V> SF_INLINE V abs(V x) {
+  if constexpr (kIsFloat<V>) return magnitude(x);
+  else return x < 0 ? wrapping_neg(x) : x;
+}
+
+template <class T> SF_INLINE T infinity() { return T(reinterpret<f32>(0x7f800000)); }
 
 #define SF_APPROXIMATION(name, instruction)         \
   SF_INLINE f32 name(f32 x) {                       \
@@ -288,7 +305,7 @@ SF_INFIX(-)
 SF_BINARY(operator*, times)
 SF_TERNARY(fma)
 
-extern "C" __global__ void __launch_bounds__(128, 4) sum_rsqrt_mean_ac8cd18f46(
+extern "C" __global__ void __launch_bounds__(128, 4) sum_rsqrt_mean_fe2705f2a2(
     const bf16* __restrict__ x,
     const bf16* __restrict__ weight,
     const bf16* __restrict__ bias,
@@ -355,63 +372,65 @@ extern "C" __global__ void __launch_bounds__(128, 4) sum_rsqrt_mean_ac8cd18f46(
   const f32 partial_4 = partial[2];
   const f32 partial_5 = partial[3];
   sum = partial_2 + partial_4 + (partial_3 + partial_5);
+  const f32 sum_3 = sum;
   const f32 t26 = f32(4096LL);
-  const f32 mean_1 = sum / t26;
+  const f32 mean_1 = sum_3 / t26;
   if (thread < 1) mean[block] = mean_1;
-  f32 sum_3;
   f32 sum_4;
-  sum_4 = 0.0f;
-  Vec<f32, 8> sum_5;
-  sum_5 = splat<8>(0.0f);
+  f32 sum_5;
+  sum_5 = 0.0f;
+  Vec<f32, 8> sum_6;
+  sum_6 = splat<8>(0.0f);
+  const f32 t27 = where(abs(mean_1) < infinity<f32>(), fma(mean_1, -t26, sum_3) / t26, 0.0f);
   #pragma unroll 4
   for (i32 i2 = 0; i2 < 4; ++i2) {
     const Vec<f32, 8> h1 = from_bf16(x1[i2]);
-    const Vec<f32, 8> t27 = h1 - mean_1;
-    sum_5 = sum_5 + t27 * t27;
+    const Vec<f32, 8> t28 = h1 - mean_1 - t27;
+    sum_6 = sum_6 + t28 * t28;
   }
-  const Vec<f32, 8> sum_5_1 = sum_5;
-  const Vec<f32, 4> t28 = half_of<0>(sum_5_1);
-  const Vec<f32, 4> t29 = half_of<1>(sum_5_1);
-  const Vec<f32, 4> t30 = shuffle(where(p, t29, t28), 16);
-  const Vec<f32, 4> t31 = where(p, t28, t29) + t30;
-  const Vec<f32, 2> t32 = half_of<0>(t31);
-  const Vec<f32, 2> t33 = half_of<1>(t31);
-  const Vec<f32, 2> t34 = shuffle(where(p1, t33, t32), 8);
-  const Vec<f32, 2> t35 = where(p1, t32, t33) + t34;
-  const f32 t36 = lane_of(t35, 0);
-  const f32 t37 = lane_of(t35, 1);
-  const f32 t38 = shuffle(where(p2, t37, t36), 4);
-  const f32 t39 = where(p2, t36, t37) + t38;
-  const f32 t40 = shuffle(t39, 2);
-  const f32 t41 = t39 + t40;
-  const f32 t42 = shuffle(t41, 1);
-  const f32 t43 = t41 + t42;
-  const f32 t44 = shuffle(t43, 16);
-  const f32 t45 = t43 + t44;
-  const f32 t46 = shuffle(t45, 8);
-  const f32 t47 = t45 + t46;
-  const f32 t48 = shuffle(t47, 4);
-  sum_4 = t47 + t48;
-  if (p3) partial_1[t] = sum_4;
+  const Vec<f32, 8> sum_6_1 = sum_6;
+  const Vec<f32, 4> t29 = half_of<0>(sum_6_1);
+  const Vec<f32, 4> t30 = half_of<1>(sum_6_1);
+  const Vec<f32, 4> t31 = shuffle(where(p, t30, t29), 16);
+  const Vec<f32, 4> t32 = where(p, t29, t30) + t31;
+  const Vec<f32, 2> t33 = half_of<0>(t32);
+  const Vec<f32, 2> t34 = half_of<1>(t32);
+  const Vec<f32, 2> t35 = shuffle(where(p1, t34, t33), 8);
+  const Vec<f32, 2> t36 = where(p1, t33, t34) + t35;
+  const f32 t37 = lane_of(t36, 0);
+  const f32 t38 = lane_of(t36, 1);
+  const f32 t39 = shuffle(where(p2, t38, t37), 4);
+  const f32 t40 = where(p2, t37, t38) + t39;
+  const f32 t41 = shuffle(t40, 2);
+  const f32 t42 = t40 + t41;
+  const f32 t43 = shuffle(t42, 1);
+  const f32 t44 = t42 + t43;
+  const f32 t45 = shuffle(t44, 16);
+  const f32 t46 = t44 + t45;
+  const f32 t47 = shuffle(t46, 8);
+  const f32 t48 = t46 + t47;
+  const f32 t49 = shuffle(t48, 4);
+  sum_5 = t48 + t49;
+  if (p3) partial_1[t] = sum_5;
   sync_block();
   const f32 partial_1_1 = partial_1[0];
   const f32 partial_1_2 = partial_1[1];
   const f32 partial_1_3 = partial_1[2];
   const f32 partial_1_4 = partial_1[3];
-  const f32 t49 = partial_1_1 + partial_1_3 + (partial_1_2 + partial_1_4);
-  sum_3 = t49;
-  const f32 variance = sum_3 / t26;
-  const f32 t50 = fast_rsqrt(variance + 1e-05f);
-  const i32 t51 = t2 + t3;
+  const f32 t50 = partial_1_1 + partial_1_3 + (partial_1_2 + partial_1_4);
+  sum_4 = t50;
+  const f32 variance = sum_4 / t26;
+  const f32 t51 = fast_rsqrt(variance + 1e-05f);
+  const i32 t52 = t2 + t3;
   #pragma unroll 4
   for (i32 i3 = 0; i3 < 4; ++i3) {
     const Vec<f32, 8> h2 = from_bf16(x1[i3]);
-    const i32 t52 = 256 * i3;
-    const Vec<bf16, 8> weight_1 = load<8>(weight + t51 + t52);
-    const Vec<bf16, 8> bias_1 = load<8>(bias + t51 + t52);
-    const Vec<f32, 8> t53 = fma((h2 - mean_1) * t50, from_bf16(weight_1), from_bf16(bias_1));
-    const Vec<bf16, 8> y1 = to_bf16(t53);
-    store<8>(y + t4 + t52, y1);
+    const i32 t53 = 256 * i3;
+    const Vec<bf16, 8> weight_1 = load<8>(weight + t52 + t53);
+    const Vec<bf16, 8> bias_1 = load<8>(bias + t52 + t53);
+    const Vec<f32, 8> t54 = fma((h2 - mean_1 - t27) * t51, from_bf16(weight_1), from_bf16(bias_1));
+    const Vec<bf16, 8> y1 = to_bf16(t54);
+    store<8>(y + t4 + t53, y1);
   }
 }
 
