@@ -36,19 +36,19 @@ using Guards = std::vector<Expr>;
 /// In a node's expressions, `Expr::axis(i)` is the coordinate on logical axis i, and `Expr::data(n)` is the
 /// value of node n, which is then among its operands.
 struct Node {
-  enum class Kind : std::uint8_t {
-    Constant,    // `literal`
-    Scalar,      // by-value argument `number`
-    Index,       // the value of `index`
-    Inside,      // whether all `guards` are met
-    Load,        // element `index` of argument `number`, or zero where a guard is not met
-    Apply,       // the elementwise `op`
+  enum class Kind : std::uint8_t {  // their numbers are part of every kernel's name
+    Constant,                       // `literal`
+    Scalar,                         // by-value argument `number`
+    Index,                          // the value of `index`
+    Inside,                         // whether all `guards` are met
+    Load,                           // element `index` of argument `number`, or zero where a guard is not met
+    Apply,                          // the elementwise `op`
     CheckIndex,  // its first operand if that is in [0, `index`); else 0, and a fault where the guards are met
+    After,       // its first operand, with the others computed all the same
+    Reduce,      // `op` over the axes `reduced`; `Cumsum` keeps them
+    Result,      // part `number` of its operand's state
+    Store,       // its operand, to element `index` of argument `number`, where the guards are met
     Check,  // its operand, a bool, and the `graph::Fault` `number` where that is false and the guards are met
-    After,  // its first operand, with the others computed all the same
-    Reduce,  // `op` over the axes `reduced`; `Cumsum` keeps them
-    Result,  // part `number` of its operand's state
-    Store,   // its operand, to element `index` of argument `number`, where the guards are met
   };
 
   Kind kind = Kind::Constant;

@@ -314,7 +314,7 @@ SF_UNARY(normal_exp2)
 SF_INFIX(+)
 SF_BINARY(coarse_normal_div, coarse_normal_div)
 
-extern "C" __global__ void __launch_bounds__(128, 4) exp2_y_bd16775d05(
+extern "C" __global__ void __launch_bounds__(128, 4) exp2_y_4bddd237c0(
     const bf16* __restrict__ x,
     const bf16* __restrict__ bias,
     bf16* __restrict__ y,
