@@ -80,7 +80,7 @@ def compile_or_load(
         )
         cacheable = {**inductor_config.unsafe_marked_cacheable_functions, **ours}
         stack.enter_context(inductor_config.patch(unsafe_marked_cacheable_functions=cacheable))
-        # The key would import all of Inductor's code generators to ask for their options, which takes seconds.
+        # The key would take seconds to import Inductor's code generators, only to ask for their options.
         stack.enter_context(mock.patch.object(codecache, "init_backend_registration", create=True))
         compiled = backend(module, inputs)
     has_returned = True
