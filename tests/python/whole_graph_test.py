@@ -221,3 +221,35 @@ def test_a_bad_index_on_a_gpu_names_the_operator_and_its_line(tmp_path):
     ended = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert f"aten.gather.default at {script}:2" in ended.stderr
     assert "an index is out of range" in ended.stderr
+
+
+@torch.library.custom_op("whole_graph_test::noise", mutates_args=())
+def noise(x: torch.Tensor) -> torch.Tensor:
+    return torch.rand_like(x)
+
+
+noise.register_fake(torch.empty_like)
+
+
+@torch.compiler.nested_compile_region
+def nested_noise(x):
+    return torch.rand_like(x)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize("draw", [noise, nested_noise, torch.randn_like, lambda x: x.clone().exponential_()])
+def test_equal_calls_draw_their_own_numbers(draw, trains, device):
+    compiled = fuse(lambda x, weight: (draw(x) - draw(x)) * weight, strict=False)
+    assert compiled(torch.ones(64, device=device), torch.ones(64, device=device, requires_grad=trains)).any()
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_equal_results_have_their_own_memory(trains, device):
+    def function(x):
+        return x.sort().values, x.sort().values, (x + 1).split(2)[0], (x + 1).split(2)[0]
+
+    assert_as_eager(function, (torch.randn(4, 3, device=device, requires_grad=trains),), strict=False)
+
+
+def test_zeros_of_either_sign_stay_apart(device):
+    assert_as_eager(lambda x: 1 / (x * 0.0) - 1 / (x * -0.0), (torch.ones(3, device=device),))

@@ -17,7 +17,7 @@ from torch._functorch import config, partitioners
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import aliasing, effects, log_softmax, streams
+from surefuse._torch import aliasing, duplicates, effects, log_softmax, streams
 from surefuse._torch.rules import DECOMPOSED, RULES, Kind
 
 aten = torch.ops.aten
@@ -46,6 +46,7 @@ def partition(
     with (
         # Equal expressions on either side of a wait, or on two streams, are not one value.
         config.patch(cse=config.cse and not waits and not streams.are_used(joint.graph)),
+        mock.patch.object(partitioners, "fx_graph_cse", duplicates.merged),
         _extending("get_default_op_list", _with_our_operators),
         _extending("choose_saved_values_set", functools.partial(_with_unrepeatable_values, names)),
         _extending("reordering_to_mimic_autograd_engine", _unless_a_wait_is_lost),

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._functorch.compile_utils import fx_graph_cse
 from torch.utils._python_dispatch import _disable_current_modes
 
 from surefuse import _native, _report
@@ -18,6 +17,7 @@ from surefuse._torch import (
     codegen,
     compiled_region,
     donation,
+    duplicates,
     effects,
     nodes,
     norm_parts,
@@ -117,9 +117,7 @@ def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
     )
     if is_backward or has_waits or streams.are_used(graph):
         return graph
-    graph = fx_graph_cse(graph)
-    graph.owning_module = module
-    return graph
+    return duplicates.merged(graph)
 
 
 def _spell_out_constants(graph: fx.Graph, module: fx.GraphModule) -> None:
