@@ -219,3 +219,24 @@ def test_a_triton_kernel_works_in_place():
     torch.cuda.reset_peak_memory_stats()
     compiled(cache, row)
     assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < 1 << 20
+
+
+def bump_slice(x, amount):
+    bump(x[1:3], amount)
+
+
+def bump_strided(x, amount):
+    bump(x[1::2], amount)
+
+
+def bump_after_an_update(x, amount):
+    x[1] = amount
+    bump(x[::2], amount)
+    x.mul_(2)
+
+
+@pytest.mark.parametrize("layers", [(0, 1), (2, 0)])
+@pytest.mark.parametrize("function", [bump_slice, bump_strided, bump_after_an_update])
+def test_a_custom_operator_gets_its_view_wherever_the_input_starts(function, layers, device):
+    cache, amount = torch.randn(3, 4, 3, device=device), torch.randn(3, device=device)
+    assert_as_eager(function, *((cache[layer], amount) for layer in layers), strict=False)

@@ -12,7 +12,16 @@ from torch._inductor import list_mode_options
 
 from surefuse import _report
 from surefuse._devices import Numerics
-from surefuse._torch import autograd, caching, composites, cuda_graphs, selection, streams, translation
+from surefuse._torch import (
+    autograd,
+    caching,
+    composites,
+    cuda_graphs,
+    mutators,
+    selection,
+    streams,
+    translation,
+)
 from surefuse._torch.compiled_graph import CompiledGraph
 from surefuse._torch.translation import Options, Translation
 
@@ -51,17 +60,18 @@ def compile_graph(
 
     streams.keep_waits(module)
     composites.replace(module, numerics.portable)
-    compiled: Callable[..., Any] = caching.compile_or_load(
-        module,
-        example_inputs,
-        (numerics, strict, wants_graphs),
-        fw_compiler=compile_forward,
-        bw_compiler=compile_backward,
-        inference_compiler=functools.partial(compile_forward, is_inference=True),
-        decompositions=autograd.decompositions(),
-        partition_fn=autograd.split_forward_from_backward,
-        keep_inference_input_mutations=True,
-    )
+    with mutators.slicing_from_the_base():
+        compiled: Callable[..., Any] = caching.compile_or_load(
+            module,
+            example_inputs,
+            (numerics, strict, wants_graphs),
+            fw_compiler=compile_forward,
+            bw_compiler=compile_backward,
+            inference_compiler=functools.partial(compile_forward, is_inference=True),
+            decompositions=autograd.decompositions(),
+            partition_fn=autograd.split_forward_from_backward,
+            keep_inference_input_mutations=True,
+        )
     return compiled
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch._higher_order_ops import auto_functionalize
 
-from surefuse._torch import aliasing, sizes, streams
+from surefuse._torch import aliasing, mutators, sizes, streams
 from surefuse._torch.boundaries import Region
 from surefuse._torch.compiled_region import CompiledRegion
 from surefuse._torch.rules import Kind
@@ -95,11 +95,22 @@ class _FunctionWriter:
         """Copies first the views, constants and arithmetic that it needs."""
         if node not in self._copies:
             arguments, keywords = fx.map_arg((node.args, node.kwargs), self.copy)
+            for name, base in mutators.storage_offsets(node).items():
+                keywords = {**keywords, name: self._moved_with(base, keywords[name])}
             kind, target = node.op, _FUNCTIONS.get(node.target, node.target)
             if target in _METHODS:
                 kind, target = "call_method", _METHODS[target]
             self._copies[node] = self.graph.create_node(kind, target, arguments, keywords, node.name)
         return self._copies[node]
+
+    def _moved_with(self, base: fx.Node, offset: Any) -> Any:
+        """No guard keeps a tensor at the place in its storage that it had in the trace."""
+        traced = sizes.expression_of(base.meta["val"].storage_offset())
+        if not traced.is_Integer:
+            return offset
+        start = self.graph.call_method("storage_offset", (self.copy(base),))
+        shift = self.graph.call_function(operator.sub, (start, int(traced)))
+        return self.graph.call_function(operator.add, (offset, shift))
 
     def copy_with_parts(self, node: fx.Node) -> None:
         """Takes a tuple apart at once, so that one result does not keep the others."""

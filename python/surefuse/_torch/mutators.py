@@ -1,6 +1,8 @@
 """The wrappers that make a custom operator or a Triton kernel look pure, by cloning what it overwrites."""
 
+import contextlib
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import fx
@@ -47,6 +49,33 @@ def operands(node: fx.Node) -> list[fx.Node]:
 
 def uses_once(node: fx.Node, base: fx.Node) -> bool:
     return sum(aliasing.base_of(each) is base for each in operands(node)) == 1
+
+
+def slicing_from_the_base() -> contextlib.AbstractContextManager[Any]:
+    """PyTorch counts an overwritten slice from the start of its storage, and then takes it from its base."""
+    original = auto_functionalize.try_use_slice
+
+    def slice_of(base: torch.Tensor, view: torch.Tensor) -> Any:
+        found = original(base, view)
+        if found is None:
+            return None
+        axis = found[0]
+        offset, step = view.storage_offset() - base.storage_offset(), view.stride(axis)
+        return None if offset % step else (axis, offset // step, offset // step + view.shape[axis])
+
+    return mock.patch.object(auto_functionalize, "try_use_slice", slice_of)
+
+
+def storage_offsets(node: fx.Node) -> dict[str, fx.Node]:
+    """The keywords that say where a view starts in the storage of a base, each with that base."""
+    if node.target is not _BY_BASE:
+        return {}
+    views = (name.removesuffix("_base_index") for name in node.kwargs if name.endswith("_base_index"))
+    return {
+        f"{view}_storage_offset": node.kwargs["_all_bases"][node.kwargs[f"{view}_base_index"]]
+        for view in views
+        if f"{view}_storage_offset" in node.kwargs
+    }
 
 
 def _clones(wrapper: fx.Node) -> dict[Any, tuple[Any, Any]]:
