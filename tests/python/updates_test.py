@@ -235,8 +235,23 @@ def bump_after_an_update(x, amount):
     x.mul_(2)
 
 
-@pytest.mark.parametrize("layers", [(0, 1), (2, 0)])
-@pytest.mark.parametrize("function", [bump_slice, bump_strided, bump_after_an_update])
-def test_a_custom_operator_gets_its_view_wherever_the_input_starts(function, layers, device):
+def bump_after_indexing(x, amount):
+    x.index_fill_(0, torch.arange(1, device=x.device), 7.0)
+    bump(x[1::2], amount)
+    bump(x[2:], amount)
+
+
+BUMPS = [bump_slice, bump_strided, bump_after_an_update, bump_after_indexing]
+
+
+@pytest.mark.parametrize("function", BUMPS)
+def test_a_custom_operator_gets_its_view_of_an_input_with_gaps(function, device):
+    cache, amount = torch.randn(8, 3, device=device), torch.randn(3, device=device)
+    assert_as_eager(function, (cache[::2], amount), strict=False)
+
+
+@pytest.mark.parametrize(("layers", "dynamic"), [((0, 1), False), ((2, 0), False), ((2, 1), True)])
+@pytest.mark.parametrize("function", BUMPS)
+def test_a_custom_operator_gets_its_view_wherever_the_input_starts(function, layers, dynamic, device):
     cache, amount = torch.randn(3, 4, 3, device=device), torch.randn(3, device=device)
-    assert_as_eager(function, *((cache[layer], amount) for layer in layers), strict=False)
+    assert_as_eager(function, *((cache[layer], amount) for layer in layers), strict=False, dynamic=dynamic)

@@ -95,22 +95,24 @@ class _FunctionWriter:
         """Copies first the views, constants and arithmetic that it needs."""
         if node not in self._copies:
             arguments, keywords = fx.map_arg((node.args, node.kwargs), self.copy)
-            for name, base in mutators.storage_offsets(node).items():
-                keywords = {**keywords, name: self._moved_with(base, keywords[name])}
+            keywords = {**keywords, **self._moved_offsets(node)}
             kind, target = node.op, _FUNCTIONS.get(node.target, node.target)
             if target in _METHODS:
                 kind, target = "call_method", _METHODS[target]
             self._copies[node] = self.graph.create_node(kind, target, arguments, keywords, node.name)
         return self._copies[node]
 
-    def _moved_with(self, base: fx.Node, offset: Any) -> Any:
-        """No guard keeps a tensor at the place in its storage that it had in the trace."""
-        traced = sizes.expression_of(base.meta["val"].storage_offset())
-        if not traced.is_Integer:
-            return offset
-        start = self.graph.call_method("storage_offset", (self.copy(base),))
-        shift = self.graph.call_function(operator.sub, (start, int(traced)))
-        return self.graph.call_function(operator.add, (offset, shift))
+    def _moved_offsets(self, node: fx.Node) -> dict[str, fx.Node]:
+        """A tensor need not have the place in its storage that it had in the trace."""
+        moved = {}
+        for name, base in mutators.storage_offsets(node).items():
+            if (noted := node.meta["traced_offsets"].get(name)) is None:
+                continue
+            base, traced, offset = fx.map_arg((base, noted, node.kwargs[name]), self.copy)
+            start = self.graph.call_method("storage_offset", (base,))
+            shift = self.graph.call_function(operator.sub, (start, traced))
+            moved[name] = self.graph.call_function(operator.add, (offset, shift))
+        return moved
 
     def copy_with_parts(self, node: fx.Node) -> None:
         """Takes a tuple apart at once, so that one result does not keep the others."""

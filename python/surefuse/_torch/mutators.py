@@ -10,7 +10,7 @@ from torch._higher_order_ops import auto_functionalize
 from torch._higher_order_ops.triton_kernel_wrap import triton_kernel_wrapper_functional
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import aliasing
+from surefuse._torch import aliasing, sizes
 
 _BY_NAME = auto_functionalize.auto_functionalized
 _BY_BASE = auto_functionalize.auto_functionalized_v2
@@ -55,7 +55,9 @@ def slicing_from_the_base() -> contextlib.AbstractContextManager[Any]:
     """PyTorch counts an overwritten slice from the start of its storage, and then takes it from its base."""
     original = auto_functionalize.try_use_slice
 
-    def slice_of(base: torch.Tensor, view: torch.Tensor) -> Any:
+    def slice_of(base: Any, view: Any) -> Any:
+        # After an update, only the values inside the wrappers have their offsets in one storage.
+        base, view = (each.from_functional() for each in (base, view))
         found = original(base, view)
         if found is None:
             return None
@@ -76,6 +78,23 @@ def storage_offsets(node: fx.Node) -> dict[str, fx.Node]:
         for view in views
         if f"{view}_storage_offset" in node.kwargs
     }
+
+
+def note_traced_offsets(graph: fx.Graph) -> None:
+    """Where each of those bases started in the trace: a number, or the node that gives it."""
+    numbers = {
+        sizes.expression_of(node.meta["val"]): node
+        for node in reversed(graph.nodes)
+        if isinstance(node.meta.get("val"), torch.SymInt)
+    }
+    for wrapper in graph.find_nodes(op="call_function", target=_BY_BASE):
+        noted = wrapper.meta["traced_offsets"] = {}
+        for name, base in storage_offsets(wrapper).items():
+            offset = sizes.expression_of(base.meta["val"].storage_offset())
+            if offset.is_Integer:
+                noted[name] = int(offset)
+            elif offset in numbers and numbers[offset] < wrapper:
+                noted[name] = numbers[offset]
 
 
 def _clones(wrapper: fx.Node) -> dict[Any, tuple[Any, Any]]:

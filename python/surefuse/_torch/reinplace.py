@@ -98,6 +98,8 @@ class _Chain:
     def is_safe(self, returned: set[fx.Node]) -> bool:
         """Whether all that reads a version comes before the update that ends it."""
         for member in self._members:
+            if self._needs_traced_strides(member):
+                return False
             version = len(self._places[member].updates)
             following = self._updates[version] if version < len(self._updates) else None
             for alias, reader in self._outside_readers(member):
@@ -145,6 +147,17 @@ class _Chain:
         return _add_update(
             version, _Update(update.node, update.path, update.mutator, fx.map_arg(update.arguments, apart))
         )
+
+    def _needs_traced_strides(self, member: fx.Node) -> bool:
+        """Whether the input has others, and a custom operator takes a view by its place in the storage."""
+        wrappers = (
+            user
+            for alias in aliasing.aliases_of(member)
+            for user in alias.users
+            if alias in mutators.storage_offsets(user).values()
+        )
+        path = self._places[member].path
+        return any(wrappers) and self._geometry_at(path)[1] != _geometry(member.meta["val"])[1]
 
     def _outside_readers(self, member: fx.Node) -> list[tuple[fx.Node, fx.Node]]:
         """The nodes that need its elements, each with the view that it takes."""

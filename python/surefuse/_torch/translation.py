@@ -19,6 +19,7 @@ from surefuse._torch import (
     donation,
     duplicates,
     effects,
+    mutators,
     nodes,
     norm_parts,
     ordering,
@@ -75,6 +76,7 @@ def translate(
     graph = _own_copy(module, is_backward)
     norm_parts.split_norms(graph)  # in inference too, which must give the bits of training
     donated = donation.take_donated_inputs(graph) if is_backward and not is_body else set()
+    mutators.note_traced_offsets(graph)
     reinplace.update_inputs_in_place(graph, may_return_aliases=not is_backward and not is_body)
 
     own_time = time.perf_counter() - start
