@@ -379,3 +379,19 @@ def test_artifacts_and_saved_functions_reach_a_process_with_empty_caches(tmp_pat
     save(model, tmp_path / "saved", randn(5, grad=True))
     empty = {name: str(tmp_path / name) for name in ("TORCHINDUCTOR_CACHE_DIR", "SUREFUSE_CACHE_DIR")}
     subprocess.run([sys.executable, "-c", NEW_PROCESS], cwd=tmp_path, env={**os.environ, **empty}, check=True)
+
+
+@torch.compiler.nested_compile_region
+def add_to_row(cache, row):
+    cache[1].add_(row)
+    return cache.sum(0)
+
+
+def test_a_nested_region_that_mutates_runs_after_a_restart():
+    def function(cache, row):
+        with torch.no_grad():
+            return add_to_row(cache, add_to_row(cache, row)) + 1
+
+    for _ in range(2):
+        torch.compiler.reset()
+        assert_as_eager(function, (randn(4, 3), randn(3)), strict=False)

@@ -71,6 +71,8 @@ class _Pickler(pickle.Pickler):
                 return _find_rule, (self._rule_names[value],)
             case types.FunctionType() if "computes" in vars(value):
                 return sizes.as_function, vars(value)["computes"]
+            case torch.FunctionSchema() if type(value) is not torch.FunctionSchema:
+                raise pickle.PicklingError("the schema of a body that mutates would lose its structure")
             case FakeTensor() | torch.SymInt() | torch.SymFloat() | torch.SymBool() | fx.Graph():
                 raise pickle.PicklingError(f"a {type(value).__name__} does not outlive its trace")
         return NotImplemented
