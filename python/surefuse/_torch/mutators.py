@@ -1,6 +1,8 @@
 """The wrappers that make a custom operator or a Triton kernel look pure, by cloning what it overwrites."""
 
+import contextlib
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import fx
@@ -8,7 +10,7 @@ from torch._higher_order_ops import auto_functionalize
 from torch._higher_order_ops.triton_kernel_wrap import triton_kernel_wrapper_functional
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import aliasing
+from surefuse._torch import aliasing, sizes
 
 _BY_NAME = auto_functionalize.auto_functionalized
 _BY_BASE = auto_functionalize.auto_functionalized_v2
@@ -47,6 +49,52 @@ def operands(node: fx.Node) -> list[fx.Node]:
 
 def uses_once(node: fx.Node, base: fx.Node) -> bool:
     return sum(aliasing.base_of(each) is base for each in operands(node)) == 1
+
+
+def slicing_from_the_base() -> contextlib.AbstractContextManager[Any]:
+    """PyTorch counts an overwritten slice from the start of its storage, and then takes it from its base."""
+    original = auto_functionalize.try_use_slice
+
+    def slice_of(base: Any, view: Any) -> Any:
+        # After an update, only the values inside the wrappers have their offsets in one storage.
+        base, view = (each.from_functional() for each in (base, view))
+        found = original(base, view)
+        if found is None:
+            return None
+        axis = found[0]
+        offset, step = view.storage_offset() - base.storage_offset(), view.stride(axis)
+        return None if offset % step else (axis, offset // step, offset // step + view.shape[axis])
+
+    return mock.patch.object(auto_functionalize, "try_use_slice", slice_of)
+
+
+def storage_offsets(node: fx.Node) -> dict[str, fx.Node]:
+    """The keywords that say where a view starts in the storage of a base, each with that base."""
+    if node.target is not _BY_BASE:
+        return {}
+    views = (name.removesuffix("_base_index") for name in node.kwargs if name.endswith("_base_index"))
+    return {
+        f"{view}_storage_offset": node.kwargs["_all_bases"][node.kwargs[f"{view}_base_index"]]
+        for view in views
+        if f"{view}_storage_offset" in node.kwargs
+    }
+
+
+def note_traced_offsets(graph: fx.Graph) -> None:
+    """Where each of those bases started in the trace: a number, or the node that gives it."""
+    numbers = {
+        sizes.expression_of(node.meta["val"]): node
+        for node in reversed(graph.nodes)
+        if isinstance(node.meta.get("val"), torch.SymInt)
+    }
+    for wrapper in graph.find_nodes(op="call_function", target=_BY_BASE):
+        noted = wrapper.meta["traced_offsets"] = {}
+        for name, base in storage_offsets(wrapper).items():
+            offset = sizes.expression_of(base.meta["val"].storage_offset())
+            if offset.is_Integer:
+                noted[name] = int(offset)
+            elif offset in numbers and numbers[offset] < wrapper:
+                noted[name] = numbers[offset]
 
 
 def _clones(wrapper: fx.Node) -> dict[Any, tuple[Any, Any]]:

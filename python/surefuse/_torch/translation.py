@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._functorch.compile_utils import fx_graph_cse
 from torch.utils._python_dispatch import _disable_current_modes
 
 from surefuse import _native, _report
@@ -18,7 +17,9 @@ from surefuse._torch import (
     codegen,
     compiled_region,
     donation,
+    duplicates,
     effects,
+    mutators,
     nodes,
     norm_parts,
     ordering,
@@ -75,6 +76,7 @@ def translate(
     graph = _own_copy(module, is_backward)
     norm_parts.split_norms(graph)  # in inference too, which must give the bits of training
     donated = donation.take_donated_inputs(graph) if is_backward and not is_body else set()
+    mutators.note_traced_offsets(graph)
     reinplace.update_inputs_in_place(graph, may_return_aliases=not is_backward and not is_body)
 
     own_time = time.perf_counter() - start
@@ -117,9 +119,7 @@ def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
     )
     if is_backward or has_waits or streams.are_used(graph):
         return graph
-    graph = fx_graph_cse(graph)
-    graph.owning_module = module
-    return graph
+    return duplicates.merged(graph)
 
 
 def _spell_out_constants(graph: fx.Graph, module: fx.GraphModule) -> None:
