@@ -112,7 +112,7 @@ nb::object GraphRun::advance(const nb::args& results) {
     }
   }
   if (delivered.size() > 1) return nb::tuple(delivered);
-  return delivered.size() == 0 ? nb::none() : nb::object(delivered[0]);
+  return delivered.empty() ? nb::none() : nb::object(delivered[0]);
 }
 
 void GraphRun::launch(std::size_t number, void* stream) const {

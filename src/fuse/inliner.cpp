@@ -179,11 +179,14 @@ Inliner::Place Inliner::locate(ValueId value, const Index& index, const Guards& 
     const NodeId position = pull_broadcast(operand, index, guards);
     // A coordinate stays one when it is gathered along another axis.
     NodeId plain = position;
-    while (group_[plain].kind == Kind::After) plain = group_[plain].operands[0];
+    std::vector<NodeId> earlier_checks;
+    for (; group_[plain].kind == Kind::After; plain = group_[plain].operands[0])
+      earlier_checks.insert(earlier_checks.end(), group_[plain].operands.begin() + 1,
+                            group_[plain].operands.end());
     const Expr coordinate = group_[plain].index;
     if (group_[plain].kind == Kind::Index && undecided({coordinate, extent - 1 - coordinate}) == Guards{}) {
       place.index.push_back(coordinate);
-      if (plain != position) place.checks.push_back(position);
+      place.checks.insert(place.checks.end(), earlier_checks.begin(), earlier_checks.end());
       continue;
     }
     place.checks.push_back(add({.kind = Kind::CheckIndex,

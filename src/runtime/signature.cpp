@@ -36,7 +36,7 @@ Signature::Signature(List<Argument> inputs, List<Buffer> outputs, List<SymbolVal
     words_.push_back(symbol.name.size());
     for (const char letter : symbol.name) words_.push_back(letter);
   }
-  if (outputs.size() > 0) add_intersections(inputs, outputs);
+  if (!outputs.empty()) add_intersections(inputs, outputs);
 }
 
 void Signature::add(const Buffer& buffer) {

@@ -59,6 +59,18 @@ def test_slices_of_stacked_weights_share_a_kernel(device):
     assert kernels_for(function, x, x, x[:12] + 1) == kernels_for(function, x, x, x[:2] + 1)
 
 
+def test_the_layers_of_a_stacked_cache_share_their_kernels(device):
+    def function(x, cache, row):
+        for layer in range(len(cache)):
+            cache[layer].index_copy_(0, row, x.tanh())
+            x = x @ cache[layer].T @ cache[layer]
+        return x
+
+    x, row = torch.randn(1, 32, device=device), torch.tensor([3], device=device)
+    few, many = (kernels_for(function, x, torch.randn(n, 64, 32, device=device), row) for n in (2, 12))
+    assert few == many
+
+
 def test_running_statistics_need_no_kernel_of_their_own(device):
     def function(x, mean, variance, weight):
         return functional.batch_norm(x @ weight, mean, variance, training=True) @ weight

@@ -67,7 +67,7 @@ std::string why_unused(const std::string& path, const KernelsSeen& kernels) {
   const std::string stem = stem_of(path);
   if (kernels.contains(stem)) return "its kernel ran, but not from this file";
 
-  const std::string reason = "no kernel of that name ran";
+  std::string reason = "no kernel of that name ran";
   const std::string sizes = sizes_of_file(path);
   const std::vector<std::string> likely = successors(stem, sizes, kernels);
   if (likely.empty()) {
