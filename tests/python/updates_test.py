@@ -255,3 +255,17 @@ def test_a_custom_operator_gets_its_view_of_an_input_with_gaps(function, device)
 def test_a_custom_operator_gets_its_view_wherever_the_input_starts(function, layers, dynamic, device):
     cache, amount = torch.randn(3, 4, 3, device=device), torch.randn(3, device=device)
     assert_as_eager(function, *((cache[layer], amount) for layer in layers), strict=False, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_returned_view_of_an_overwritten_input_starts_where_the_input_does(step, dynamic, device):
+    def double_and_halve(x):
+        half = x.narrow(1, 1, x.shape[1] // 2).t()
+        x.mul_(2)
+        return half, x.sum(1)
+
+    x, y = (torch.arange(61.0, device=device)[1 : 1 + 30 * step : step].view(5, 6) for _ in range(2))
+    got, expected = fuse(double_and_halve, dynamic=dynamic)(x), double_and_halve(y)
+    torch.testing.assert_close((*got, x), (*expected, y), rtol=0, atol=0)
+    assert got[0].data_ptr() == x[0, 1].data_ptr()

@@ -58,6 +58,8 @@ def update_inputs_in_place(graph: fx.Graph, may_return_aliases: bool) -> None:
             chain = _Chain(final)
             if chain.is_safe(returned):
                 chain.rewrite()
+            else:
+                chain.return_views_of_input(returned)
 
 
 def overwrite_intermediates(graph: fx.Graph, ours: Container[fx.Node]) -> None:
@@ -129,6 +131,20 @@ class _Chain:
         for node in sorted(self._members, reverse=True):
             if not node.users and node is not self._input:
                 node.graph.erase_node(node)
+
+    def return_views_of_input(self, returned: set[fx.Node]) -> None:
+        """PyTorch 2.11 places such a result in the input at the offset of the view that it is handed."""
+        value, output = self._final.args[1], self._final.graph.output_node()
+        copies = [user for user in value.users if user.target is aten.copy_.default]
+        if copies != [self._final] or aliasing.base_of(value).op == "placeholder":
+            return  # it could be a view of another input
+        for result in sorted(returned.intersection(aliasing.aliases_of(value)) - {value}):
+            path: Path = ()
+            node = result
+            while node is not value and _is_plain_view(node):
+                path, node = ((node.target, node.args[1:]), *path), node.args[0]
+            if node is value and self._geometry_at(path):
+                output.replace_input_with(result, _add_views(self._input, path, output))
 
     def _apply(self, update: _Update, version: fx.Node) -> fx.Node:
         if update.mutator is None:

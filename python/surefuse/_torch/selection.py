@@ -167,6 +167,6 @@ def _check_layout(node: fx.Node, operation: Operation) -> None:
 
 def _check_mutation(node: fx.Node) -> None:
     target = node.args[0]
-    is_last = all(reader <= node or reader.op == "output" for reader in readers_of(target))
+    is_last = all(reader <= node or reader.op == "output" or is_view(reader) for reader in readers_of(target))
     if target.op != "placeholder" or not is_last or any(user.op != "output" for user in node.users):
         raise Unsupported("the tensor that it overwrites is read afterwards")
