@@ -90,7 +90,9 @@ def differences_from_eager(got, program, device, rows):
     with Jitter():
         trials = [run(program.function(), program, device, rows) for _ in range(TRIALS)]
     for name, wanted in expected.items():
-        assert (got[name].dtype, got[name].shape) == (wanted.dtype, wanted.shape), name
+        if (got[name].dtype, got[name].shape) != (wanted.dtype, wanted.shape):
+            yield f"{name} has {got[name].dtype} and {got[name].shape}, not {wanted.dtype} and {wanted.shape}"
+            continue
         errors = torch.stack([trial[name].double() - wanted.double() for trial in trials]).abs()
         # A few trials can miss how far one element moves, so all may move as far as a typical one.
         allowed = 8 * errors.amax(0).clamp(min=errors.square().mean().sqrt())
@@ -135,8 +137,6 @@ def test_a_generated_program(seed, device):
     with new_report() as report:
         try:
             faults = list(faults_of(program, seed, device, "surefuse"))
-        except AssertionError:
-            raise
         except Exception:
             torch.compiler.reset()
             try:
