@@ -210,6 +210,9 @@ Value Indexer::mask(const Guards& conditions) {
     for (const Term& term : condition.terms()) {
       if (term.coefficient < 0 && !term.factors.empty()) subtracted = subtracted - Expr(std::vector{term});
     }
+    // With coordinates on both sides, as in a remainder, each side may overflow where the difference fits.
+    const bool may_overflow = dtype_ == DType::I32 && range_of(subtracted).high >= 1 << 30;
+    if (may_overflow && !fuse::is_size(condition + subtracted)) subtracted = 0;
     // Unrolled tests then differ only in a constant.
     if (const Expr fixed = unrolled_part(condition); fixed != 0) subtracted = fixed - condition;
     tests.push_back(builder_.apply(Op::Less, {value(subtracted), value(condition + subtracted + 1)}));

@@ -139,3 +139,16 @@ def test_a_bad_index_is_no_reason_to_run_again():
 
 def refuse(*arguments, **keywords):
     raise surefuse.Error("no compiler")
+
+
+def test_many_short_rows_whose_padded_length_overflows_32_bits(device):
+    def update(x, w):
+        x.add_(w + 1)
+        return x.sin().flatten(1) * 2
+
+    rows = 14568
+    x = torch.randn(3, 8, rows, 12, device=device)[..., ::2].permute(2, 1, 3, 0)
+    w = torch.randn(6, 3, 8, device=device).permute(2, 0, 1)
+    before = x.clone()
+    torch.testing.assert_close(fuse(update, dynamic=True)(x, w), update(before, w))
+    assert torch.equal(x, before)

@@ -550,6 +550,7 @@ SF_INFIX(*)
 SF_TERNARY(fma)
 SF_UNARY(coarse_normal_exp2)
 SF_INFIX(/)
+SF_INFIX(-)
 SF_COMPARISON(<)
 
 __attribute__((flatten)) static int run_block(
@@ -565,20 +566,20 @@ __attribute__((flatten)) static int run_block(
   const i32 t2 = quotient(block, t1);
   const i32 t3 = 4096 * t1 * t2;
   const i32 t4 = t3 + N;
-  const i32 t5 = t4 - 15;
+  const i32 t5 = t4 - 15 - t;
   const i32 t6 = t + N * t2 - t3;
   const i32 t7 = t - t3;
   const bool p = 0 < M * N - 8388607;
-  const i32 t8 = quotient(15 + N, 16) + 256 * t1 * t2 - 256 * block;
-  const i32 t9 = minimum(256, t8);
+  const i32 t8 = t4 - t;
+  const i32 t9 = quotient(15 + N, 16) + 256 * t1 * t2 - 256 * block;
+  const i32 t10 = minimum(256, t9);
   #pragma GCC unroll 1
-  for (i32 i = 0; i < t9; ++i) {
-    const i32 t10 = 16 * i;
-    const i32 t11 = t + t10;
-    if (t11 < t5) {
-      const i32 t12 = t6 + t10;
+  for (i32 i = 0; i < t10; ++i) {
+    const i32 t11 = 16 * i;
+    if (0 < t5 - t11) {
+      const i32 t12 = t6 + t11;
       const Vec<bf16, 16> x1 = load<16, 8>(x + t12);
-      const Vec<bf16, 16> bias_1 = load<16, 8>(bias + (t7 + t10));
+      const Vec<bf16, 16> bias_1 = load<16, 8>(bias + (t7 + t11));
       const Vec<f32, 16> t13 = round_plain_bf16(from_bf16(x1) + from_bf16(bias_1));
       const Vec<f32, 16> t14 = coarse_normal_exp2(t13 * fma(t13 * t13, -0.10294324f, -2.3022082f));
       const Vec<bf16, 16> y1 = to_bf16(t13 / (1.0f + t14));
@@ -588,15 +589,16 @@ __attribute__((flatten)) static int run_block(
         store<16, 8>(y + t12, y1);
       }
     } else {
-      if (t11 < t4) {
-        const Vec<bool, 16> p1 = t11 + lane_index<i32, 16>() < t4;
-        const i32 t15 = t6 + t10;
-        const Vec<bf16, 16> x2 = load_masked<16, 8>(p1, x + t15);
-        const Vec<bf16, 16> bias_2 = load_masked<16, 8>(p1, bias + (t7 + t10));
-        const Vec<f32, 16> t16 = round_plain_bf16(from_bf16(x2) + from_bf16(bias_2));
-        const Vec<f32, 16> t17 = coarse_normal_exp2(t16 * fma(t16 * t16, -0.10294324f, -2.3022082f));
-        const Vec<bf16, 16> y2 = to_bf16(t16 / (1.0f + t17));
-        store_masked<16, 8>(p1, y + t15, y2);
+      const i32 t15 = t8 - t11;
+      if (0 < t15) {
+        const Vec<bool, 16> p1 = 0 < t15 - lane_index<i32, 16>();
+        const i32 t16 = t6 + t11;
+        const Vec<bf16, 16> x2 = load_masked<16, 8>(p1, x + t16);
+        const Vec<bf16, 16> bias_2 = load_masked<16, 8>(p1, bias + (t7 + t11));
+        const Vec<f32, 16> t17 = round_plain_bf16(from_bf16(x2) + from_bf16(bias_2));
+        const Vec<f32, 16> t18 = coarse_normal_exp2(t17 * fma(t17 * t17, -0.10294324f, -2.3022082f));
+        const Vec<bf16, 16> y2 = to_bf16(t17 / (1.0f + t18));
+        store_masked<16, 8>(p1, y + t16, y2);
       }
     }
   }

@@ -310,22 +310,21 @@ extern "C" __global__ void __launch_bounds__(512) add_y_4c48935f40(
   const i32 t2 = quotient(thread, 8);
   const i32 t3 = 64 * block;
   const i32 t4 = 8 * thread;
-  const i32 t5 = t3 + t4;
-  const i32 t6 = 64 * quotient(63 + N, 64);
-  const i32 t7 = t6 * t;
-  const i32 t8 = 64 * t2;
-  const i32 t9 = t7 + N;
-  const bool p = t1 + t2 < M && t5 < t9 + t8;
-  const i32 t10 = t5 + 64 * N * t + N * t2 - t7 - t8;
-  const Vec<bf16, 8> a2 = load_if<8>(p, a + t10);
+  const i32 t5 = 64 * quotient(63 + N, 64);
+  const i32 t6 = t5 * t;
+  const i32 t7 = 64 * t2;
+  const i32 t8 = t6 + N;
+  const bool p = t1 + t2 < M && 0 < t8 + t7 - t3 - t4;
+  const i32 t9 = t3 + t4 + 64 * N * t + N * t2 - t6 - t7;
+  const Vec<bf16, 8> a2 = load_if<8>(p, a + t9);
   a1 = a2;
-  const Vec<bf16, 8> b2 = load_if<8>(t3 + t2 < t9 && t4 + t1 < M + t8, b + (t3 * M + t4 + M * t2 + t1 - t6 * M * t - t8));
+  const Vec<bf16, 8> b2 = load_if<8>(0 < t8 - t3 - t2 && 0 < M + t7 - t4 - t1, b + (t3 * M + t4 + M * t2 + t1 - t5 * M * t - t7));
   store<8, 2>(b1 + (t4 + 2 * t2), b2);
-  const Vec<i32, 8> t11 = 528 * thread - 4223 * t2 + 66 * lane_index<i32, 8>();
+  const Vec<i32, 8> t10 = 528 * thread - 4223 * t2 + 66 * lane_index<i32, 8>();
   sync_block();
-  const Vec<bf16, 8> b1_1 = gather(b1, maximum(0, minimum(4223, t11)));
+  const Vec<bf16, 8> b1_1 = gather(b1, maximum(0, minimum(4223, t10)));
   const Vec<bf16, 8> y1 = add_bf16(a1, b1_1);
-  if (p) store<8>(y + t10, y1);
+  if (p) store<8>(y + t9, y1);
 }
 
 }  // namespace surefuse
