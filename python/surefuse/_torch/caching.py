@@ -81,7 +81,10 @@ def compile_or_load(
         cacheable = {**inductor_config.unsafe_marked_cacheable_functions, **ours}
         stack.enter_context(inductor_config.patch(unsafe_marked_cacheable_functions=cacheable))
         # The key would take seconds to import Inductor's code generators, only to ask for their options.
+        # Without those, it is also the same whether or not this process has run Inductor.
         stack.enter_context(mock.patch.object(codecache, "init_backend_registration", create=True))
+        for options_by_device in ("custom_backend_passes", "custom_backend_codegen_configs"):
+            stack.enter_context(mock.patch.object(codecache, options_by_device, {}, create=True))
         compiled = backend(module, inputs)
     has_returned = True
     return BundledAOTAutogradSerializableCallable(compiled) if is_ahead_of_time else compiled
