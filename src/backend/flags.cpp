@@ -28,7 +28,6 @@ constexpr Flag kFlags[] = {
 
     {Toolchain::Hiprtc, "-std=c++17"},
     {Toolchain::Hiprtc, "-O3"},
-    {Toolchain::Hiprtc, "-fwrapv"},
     {Toolchain::Hiprtc, "-ffp-contract=off"},
     {Toolchain::Hiprtc, "-fno-gpu-flush-denormals-to-zero"},
     {Toolchain::Hiprtc, "-fhip-fp32-correctly-rounded-divide-sqrt"},
@@ -46,7 +45,6 @@ constexpr Flag kFlags[] = {
     // The source has its own vectors, and GCC 12 builds a wrong mask for a loop with an invariant condition.
     {Toolchain::Host, "-fno-tree-vectorize"},
     {Toolchain::Host, "-ftree-slp-vectorize"},
-    {Toolchain::Host, "-fwrapv"},  // an index fits its type, but its terms may overflow before they cancel
     {Toolchain::Host, "-fno-exceptions"},
     {Toolchain::Host, "-Wno-psabi"},  // vectors wider than the processor's never cross the library's edge
     {Toolchain::Host, "-pipe"},

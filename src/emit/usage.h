@@ -8,9 +8,11 @@
 namespace surefuse::emit {
 
 struct Usage {
-  bool live = false;          // it has an effect on memory, or leads to one
-  bool foldable = false;      // it has one user, and may as well be evaluated where that is
-  bool may_overflow = false;  // integer arithmetic on data, which must wrap; that on indices always fits
+  bool live = false;      // it has an effect on memory, or leads to one
+  bool foldable = false;  // it has one user, and may as well be evaluated where that is
+  /// Integer arithmetic on data, which must wrap. The size class bounds every term of an index in range, and
+  /// one out of range is masked.
+  bool may_overflow = false;
 };
 
 /// One for each of `kernel.instructions`.

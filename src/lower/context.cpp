@@ -89,8 +89,9 @@ void Context::run_serially(const Loop& loop, Coordinates& at, const Body& body) 
   at.bind(loop.axis, coordinate, false);
   Expr end = schedule.tree[loop.axis].extent;
   for (Guard& guard : at.guards()) {
-    const std::optional<Expr> slope = fuse::linear_coefficient(guard.condition, *coordinate.variable());
-    if (!slope || slope->constant().value_or(0) >= 0 || differs_in_cluster(guard.condition)) continue;
+    const Expr condition = indexer.expanded(guard.condition);
+    const std::optional<Expr> slope = fuse::linear_coefficient(condition, *coordinate.variable());
+    if (!slope || slope->constant().value_or(0) >= 0 || differs_in_cluster(condition)) continue;
     end = graph::minimum(end, graph::floor_div(guard.condition - *slope * coordinate, -*slope) + 1);
     guard.assumed_at = builder.depth();
   }

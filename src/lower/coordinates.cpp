@@ -9,7 +9,7 @@ namespace surefuse::lower {
 using schedule::Axis;
 using schedule::AxisId;
 
-Coordinates::Coordinates(const schedule::AxisTree& tree, const Indexer& indexer)
+Coordinates::Coordinates(const schedule::AxisTree& tree, Indexer& indexer)
     : tree_(tree), indexer_(indexer), known_(tree.size()) {}
 
 void Coordinates::bind(AxisId id, const Expr& coordinate, bool may_overshoot) {
@@ -23,10 +23,9 @@ void Coordinates::bind(AxisId id, const Expr& coordinate, bool may_overshoot) {
     guards_.push_back({condition, id});
 
   if (axis.kind == Axis::Kind::Merged) {
-    const Expr& length = tree_[axis.partner].extent;
-    const Expr outer = indexer_.simplified(graph::floor_div(coordinate, length));
+    const auto [outer, inner] = indexer_.divide(coordinate, tree_[axis.partner].extent);
     bind(axis.source, outer, false);
-    bind(axis.partner, indexer_.simplified(coordinate - outer * length), false);
+    bind(axis.partner, inner, false);
     // Merged with an axis, such a piece repeats that axis's elements, so its guard counts as theirs.
     for (const AxisId part : {axis.source, axis.partner}) {
       if (tree_[part].roots == 0 && tree_[part].limit > 1 && !is_of_unit)

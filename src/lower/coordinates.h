@@ -18,7 +18,7 @@ struct Guard {
 
 class Coordinates {
  public:
-  Coordinates(const schedule::AxisTree& tree, const Indexer& indexer);
+  Coordinates(const schedule::AxisTree& tree, Indexer& indexer);
 
   /// Enters a loop, and works out every axis that this completes.
   void bind(schedule::AxisId axis, const Expr& coordinate, bool may_overshoot);
@@ -39,7 +39,7 @@ class Coordinates {
 
  private:
   const schedule::AxisTree& tree_;
-  const Indexer& indexer_;
+  Indexer& indexer_;
   std::vector<std::optional<Expr>> known_;
   std::vector<Guard> guards_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <set>
 
 namespace surefuse::lower {
@@ -10,15 +11,32 @@ using graph::Compound;
 using graph::Term;
 using graph::Variable;
 
+namespace {
+
+Expr replaced(const Expr& expr, Variable variable, const Expr& replacement) {
+  return graph::substitute(expr, [&](Variable each) { return each == variable ? replacement : Expr(each); });
+}
+
+/// The division of coordinates that the expression adds to a polynomial, if it has one.
+const graph::Atom* added_division(const Expr& expr) {
+  for (const Term& term : expr.terms()) {
+    if (term.coefficient != 1 || term.factors.size() != 1) continue;
+    const graph::Atom& atom = term.factors.front();
+    if (atom.compound && atom.compound->kind == Compound::Kind::FloorDiv && !fuse::is_size(Expr(atom)))
+      return &atom;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
 Indexer::Indexer(Builder& builder, const schedule::SizeClass& sizes, bool division_is_slow)
     : builder_(builder),
       sizes_(sizes),
       dtype_(sizes.wide_index ? DType::I64 : DType::I32),
       inverts_(division_is_slow && !sizes.wide_index) {
   ranges_ = [this](Variable variable) {
-    const std::int64_t count =
-        variable.kind == Variable::Kind::Symbol ? fuse::kUnbounded : counts_.at(variable.id);
-    return fuse::Interval{0, count == fuse::kUnbounded ? count : count - 1};
+    return variable.kind == Variable::Kind::Symbol ? fuse::Interval() : intervals_.at(variable.id);
   };
   for (const auto& [product, multiple] : sizes.multiples) {
     if (const auto symbol = product.variable()) symbol_multiples_[symbol->id] = multiple;
@@ -33,7 +51,8 @@ Indexer::Indexer(Builder& builder, const schedule::SizeClass& sizes, bool divisi
 Expr Indexer::variable(Value value, std::int64_t count) {
   if (count == 1) return 0;
   // One value may be two coordinates, of which only one is known to be small.
-  counts_[value] = std::max(counts_[value], count);
+  fuse::Interval& range = intervals_.try_emplace(value, fuse::Interval{0, 0}).first->second;
+  range.high = std::max(range.high, count == fuse::kUnbounded ? count : count - 1);
   return Expr::axis(value);
 }
 
@@ -56,7 +75,62 @@ Expr Indexer::simplified(const Expr& expr) const {
     if (variable.kind != Variable::Kind::Symbol || multiple == symbol_multiples_.end()) return Expr(variable);
     return multiple->second * graph::floor_div(Expr(variable), multiple->second);
   };
-  return fuse::simplify(symbol_multiples_.empty() ? expr : graph::substitute(expr, in_vectors), ranges_);
+  return fuse::simplify(rejoined(symbol_multiples_.empty() ? expr : graph::substitute(expr, in_vectors)),
+                        ranges_);
+}
+
+std::pair<Expr, Expr> Indexer::divide(const Expr& dividend, const Expr& divisor) {
+  const Expr whole = simplified(dividend);
+  const Expr length = simplified(divisor);
+  Expr quotient = simplified(graph::floor_div(whole, length));
+  Expr remainder = whole - quotient * length;
+  // Simplifying may have left out the low part of both, such as the lane.
+  if (const graph::Atom* atom = added_division(quotient)) {
+    const Expr written(*atom);
+    const Compound& rest = *written.terms().front().factors.front().compound;
+    if (const std::optional<Expr> granule = graph::exact_div(length, rest.right)) {
+      const Division division = add_division(rest.left, rest.right);
+      remainder = remainder + *granule * (Expr(division.remainder) - (rest.left - rest.right * written));
+      quotient = quotient - written + Expr(division.quotient);
+    } else {
+      const Division division = add_division(whole, length);
+      return {Expr(division.quotient), Expr(division.remainder)};
+    }
+  }
+  return {quotient, simplified(remainder)};
+}
+
+Indexer::Division Indexer::add_division(const Expr& dividend, const Expr& divisor) {
+  const auto define = [&](Value value, const Expr& meaning) {
+    intervals_.try_emplace(value, range_of(meaning));
+    if (is_unrolled(meaning)) unrolled_.insert(value);
+    return Variable{Variable::Kind::Axis, value};
+  };
+  const Value whole = floor_quotient(dividend, divisor);
+  const Variable quotient = define(whole, graph::floor_div(dividend, divisor));
+  const Value rest = builder_.apply(Op::Sub, {value(dividend), value(divisor * Expr(quotient))});
+  const Variable remainder = define(rest, graph::floor_mod(dividend, divisor));
+  intervals_[rest] = {0, range_of(divisor - 1).high};
+  return divisions_.emplace_back(Division{dividend, divisor, quotient, remainder});
+}
+
+Expr Indexer::rejoined(Expr expr) const {
+  for (const Division& division : std::views::reverse(divisions_)) {
+    if (!graph::mentions(expr, division.remainder)) continue;
+    const Expr rest = division.dividend - division.divisor * Expr(division.quotient);
+    if (Expr joined = replaced(expr, division.remainder, rest); !graph::mentions(joined, division.quotient))
+      expr = std::move(joined);
+  }
+  return expr;
+}
+
+Expr Indexer::expanded(Expr expr) const {
+  for (const auto& [dividend, divisor, quotient, remainder] : std::views::reverse(divisions_)) {
+    if (graph::mentions(expr, remainder))
+      expr = replaced(expr, remainder, graph::floor_mod(dividend, divisor));
+    if (graph::mentions(expr, quotient)) expr = replaced(expr, quotient, graph::floor_div(dividend, divisor));
+  }
+  return expr;
 }
 
 void Indexer::sort_outermost_first(std::vector<Value>& values) const {
@@ -183,14 +257,15 @@ std::optional<Expr> Indexer::start_of_run(const Expr& expr, std::int64_t multipl
   return line->rest;
 }
 
+bool Indexer::is_unrolled(const Expr& expr) const {
+  return std::ranges::all_of(graph::variables_of(expr), [&](Variable variable) {
+    return variable.kind == Variable::Kind::Axis && unrolled_.contains(variable.id);
+  });
+}
+
 Expr Indexer::unrolled_part(const Expr& expr) const {
   std::vector<Term> terms = expr.terms();
-  std::erase_if(terms, [&](const Term& term) {
-    const auto variables = graph::variables_of(Expr(std::vector{term}));
-    return !std::all_of(variables.begin(), variables.end(), [&](Variable variable) {
-      return variable.kind == Variable::Kind::Axis && unrolled_.contains(variable.id);
-    });
-  });
+  std::erase_if(terms, [&](const Term& term) { return !is_unrolled(Expr(std::vector{term})); });
   const Expr part(std::move(terms));
   return part.constant() ? 0 : part;
 }
@@ -210,9 +285,6 @@ Value Indexer::mask(const Guards& conditions) {
     for (const Term& term : condition.terms()) {
       if (term.coefficient < 0 && !term.factors.empty()) subtracted = subtracted - Expr(std::vector{term});
     }
-    // With coordinates on both sides, as in a remainder, each side may overflow where the difference fits.
-    const bool may_overflow = dtype_ == DType::I32 && range_of(subtracted).high >= 1 << 30;
-    if (may_overflow && !fuse::is_size(condition + subtracted)) subtracted = 0;
     // Unrolled tests then differ only in a constant.
     if (const Expr fixed = unrolled_part(condition); fixed != 0) subtracted = fixed - condition;
     tests.push_back(builder_.apply(Op::Less, {value(subtracted), value(condition + subtracted + 1)}));

@@ -48,6 +48,12 @@ class Indexer {
   fuse::Interval range_of(const Expr& expr) const { return fuse::range_of(expr, ranges_); }
   Expr simplified(const Expr& expr) const;
 
+  /// The quotient and the remainder, over variables of their own. Written out as `a - b * (a / b)` and
+  /// multiplied by a stride, a remainder would have terms that overflow before they cancel.
+  std::pair<Expr, Expr> divide(const Expr& dividend, const Expr& divisor);
+  /// With those variables written out, which shows what the expression depends on.
+  Expr expanded(Expr expr) const;
+
   Value value(const Expr& expr);
 
   /// Whether all conditions are met, as a scalar if the lanes must agree; `kNone` if they always are.
@@ -76,6 +82,17 @@ class Indexer {
   };
   std::optional<AlongLanes> along_lanes(const Expr& expr) const;
 
+  struct Division {
+    Expr dividend;
+    Expr divisor;
+    graph::Variable quotient;
+    graph::Variable remainder;
+  };
+  Division add_division(const Expr& dividend, const Expr& divisor);
+  /// Puts the dividend back wherever the quotient and the remainder only add up to it.
+  Expr rejoined(Expr expr) const;
+  bool is_unrolled(const Expr& expr) const;
+
   /// The terms that are constants once loops are unrolled. None, if they would be without that.
   Expr unrolled_part(const Expr& expr) const;
   Value offset_value(const Expr& offset);
@@ -92,8 +109,9 @@ class Indexer {
   std::vector<Value> symbols_;
   std::vector<Expr> divisors_;
   std::vector<std::pair<Value, Value>> inverses_;
-  std::map<Value, std::int64_t> counts_;
-  std::set<Value> unrolled_;  // counters
+  std::map<Value, fuse::Interval> intervals_;
+  std::vector<Division> divisions_;  // each after those whose variables it mentions
+  std::set<Value> unrolled_;         // counters, and what follows from them alone
   std::map<int, std::int64_t> symbol_multiples_;
   fuse::Ranges ranges_;
 };

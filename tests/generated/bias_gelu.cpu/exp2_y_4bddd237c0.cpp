@@ -550,7 +550,6 @@ SF_INFIX(*)
 SF_TERNARY(fma)
 SF_UNARY(coarse_normal_exp2)
 SF_INFIX(/)
-SF_INFIX(-)
 SF_COMPARISON(<)
 
 __attribute__((flatten)) static int run_block(
@@ -561,44 +560,40 @@ __attribute__((flatten)) static int run_block(
     i32 N,
     i64 block_index) {
   const i32 block = i32(block_index);
-  const i32 t = 4096 * block;
-  const i32 t1 = quotient(4095 + N, 4096);
-  const i32 t2 = quotient(block, t1);
-  const i32 t3 = 4096 * t1 * t2;
-  const i32 t4 = t3 + N;
-  const i32 t5 = t4 - 15 - t;
-  const i32 t6 = t + N * t2 - t3;
-  const i32 t7 = t - t3;
+  const i32 t = quotient(4095 + N, 4096);
+  const i32 t1 = quotient(block, t);
+  const i32 t2 = block - t1 * t;
+  const i32 t3 = 4096 * t2;
+  const i32 t4 = N - 15;
+  const i32 t5 = t1 * N + t3;
   const bool p = 0 < M * N - 8388607;
-  const i32 t8 = t4 - t;
-  const i32 t9 = quotient(15 + N, 16) + 256 * t1 * t2 - 256 * block;
-  const i32 t10 = minimum(256, t9);
+  const i32 t6 = minimum(256, quotient(15 + N, 16) - 256 * t2);
   #pragma GCC unroll 1
-  for (i32 i = 0; i < t10; ++i) {
-    const i32 t11 = 16 * i;
-    if (0 < t5 - t11) {
-      const i32 t12 = t6 + t11;
-      const Vec<bf16, 16> x1 = load<16, 8>(x + t12);
-      const Vec<bf16, 16> bias_1 = load<16, 8>(bias + (t7 + t11));
-      const Vec<f32, 16> t13 = round_plain_bf16(from_bf16(x1) + from_bf16(bias_1));
-      const Vec<f32, 16> t14 = coarse_normal_exp2(t13 * fma(t13 * t13, -0.10294324f, -2.3022082f));
-      const Vec<bf16, 16> y1 = to_bf16(t13 / (1.0f + t14));
+  for (i32 i = 0; i < t6; ++i) {
+    const i32 t7 = 16 * i;
+    const i32 t8 = t3 + t7;
+    if (t8 < t4) {
+      const i32 t9 = t5 + t7;
+      const Vec<bf16, 16> x1 = load<16, 8>(x + t9);
+      const Vec<bf16, 16> bias_1 = load<16, 8>(bias + t8);
+      const Vec<f32, 16> t10 = round_plain_bf16(from_bf16(x1) + from_bf16(bias_1));
+      const Vec<f32, 16> t11 = coarse_normal_exp2(t10 * fma(t10 * t10, -0.10294324f, -2.3022082f));
+      const Vec<bf16, 16> y1 = to_bf16(t10 / (1.0f + t11));
       if (p) {
-        stream<16, 8>(y + t12, y1);
+        stream<16, 8>(y + t9, y1);
       } else {
-        store<16, 8>(y + t12, y1);
+        store<16, 8>(y + t9, y1);
       }
     } else {
-      const i32 t15 = t8 - t11;
-      if (0 < t15) {
-        const Vec<bool, 16> p1 = 0 < t15 - lane_index<i32, 16>();
-        const i32 t16 = t6 + t11;
-        const Vec<bf16, 16> x2 = load_masked<16, 8>(p1, x + t16);
-        const Vec<bf16, 16> bias_2 = load_masked<16, 8>(p1, bias + (t7 + t11));
-        const Vec<f32, 16> t17 = round_plain_bf16(from_bf16(x2) + from_bf16(bias_2));
-        const Vec<f32, 16> t18 = coarse_normal_exp2(t17 * fma(t17 * t17, -0.10294324f, -2.3022082f));
-        const Vec<bf16, 16> y2 = to_bf16(t17 / (1.0f + t18));
-        store_masked<16, 8>(p1, y + t16, y2);
+      if (t8 < N) {
+        const Vec<bool, 16> p1 = t8 + lane_index<i32, 16>() < N;
+        const i32 t12 = t5 + t7;
+        const Vec<bf16, 16> x2 = load_masked<16, 8>(p1, x + t12);
+        const Vec<bf16, 16> bias_2 = load_masked<16, 8>(p1, bias + t8);
+        const Vec<f32, 16> t13 = round_plain_bf16(from_bf16(x2) + from_bf16(bias_2));
+        const Vec<f32, 16> t14 = coarse_normal_exp2(t13 * fma(t13 * t13, -0.10294324f, -2.3022082f));
+        const Vec<bf16, 16> y2 = to_bf16(t13 / (1.0f + t14));
+        store_masked<16, 8>(p1, y + t12, y2);
       }
     }
   }

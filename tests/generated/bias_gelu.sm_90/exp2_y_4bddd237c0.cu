@@ -327,25 +327,26 @@ extern "C" __global__ void __launch_bounds__(128, 4) exp2_y_4bddd237c0(
   Vec<bf16, 8> bias_1[2];
   const i32 thread = i32(threadIdx.x);
   const i32 t = 256 * block + thread;
-  const i32 t1 = t - M * quotient(N, 8);
-  const i32 t2 = 2048 * block + 8 * thread;
+  const i32 t1 = quotient(N, 8);
+  const i32 t2 = t - M * t1;
+  const i32 t3 = 2048 * block + 8 * thread;
   #pragma unroll 2
   for (i32 i = 0; i < 2; ++i) {
-    const i32 t3 = 128 * i;
-    const bool p = t1 < -t3;
-    const i32 t4 = 1024 * i;
-    const i32 t5 = quotient_by_inverse(t + t3, divisor0_inverse, divisor0_shift);
-    const Vec<bf16, 8> x2 = load_if<8>(p, x + t2 + t4);
-    const Vec<bf16, 8> bias_2 = load_if<8>(p, bias + (t2 - N * t5) + t4);
+    const i32 t4 = 128 * i;
+    const i32 t5 = t + t4;
+    const i32 t6 = quotient_by_inverse(t5, divisor0_inverse, divisor0_shift);
+    const bool p = t2 < -t4;
+    const Vec<bf16, 8> x2 = load_if<8>(p, x + t3 + 1024 * i);
+    const Vec<bf16, 8> bias_2 = load_if<8>(p, bias + 8 * (t5 - t1 * t6));
     x1[i] = x2;
     bias_1[i] = bias_2;
   }
   #pragma unroll 2
   for (i32 i1 = 0; i1 < 2; ++i1) {
-    const Vec<f32, 8> t6 = from_bf16(add_bf16(x1[i1], bias_1[i1]));
-    const Vec<f32, 8> t7 = normal_exp2(t6 * fma(t6 * t6, -0.10294324f, -2.3022082f));
-    const Vec<bf16, 8> y1 = to_bf16(coarse_normal_div(t6, 1.0f + t7));
-    if (t1 < -(128 * i1)) store<8>(y + t2 + 1024 * i1, y1);
+    const Vec<f32, 8> t7 = from_bf16(add_bf16(x1[i1], bias_1[i1]));
+    const Vec<f32, 8> t8 = normal_exp2(t7 * fma(t7 * t7, -0.10294324f, -2.3022082f));
+    const Vec<bf16, 8> y1 = to_bf16(coarse_normal_div(t7, 1.0f + t8));
+    if (t2 < -(128 * i1)) store<8>(y + t3 + 1024 * i1, y1);
   }
 }
 

@@ -71,77 +71,24 @@ template <class V> SF_INLINE V times(V a, V b) {
 }
 
 #define SF_INFIX(op) SF_LANEWISE(operator op, , P, P, op)
-template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
-
-template <class To, class From> SF_INLINE To reinterpret(From x) {
-  union {
-    From from;
-    To to;
-  } both = {x};
-  return both.to;
-}
-
-template <class T, class V> using Like = T;
-
-template <bool first, class A, class B> struct Choice { using Type = A; };
-template <class A, class B> struct Choice<false, A, B> { using Type = B; };
-template <bool first, class A, class B> using Choose = typename Choice<first, A, B>::Type;
-
-template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
-using i64 = long long;
-using i32 = int;
-template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
-template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
-
-// `b` if they are equal or either is NaN.
-template <class V> SF_INLINE V lesser(V a, V b) { return a < b ? a : b; }
-
-template <class V> SF_INLINE V generic_minimum(V a, V b) {
-  // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN, and a minus sign.
-  if constexpr (kIsFloat<V>) return reinterpret<V>(bits_of(lesser(a, b)) | bits_of(lesser(b, a)));
-  else return a < b ? a : b;
-}
-
-template <class V> SF_INLINE V minimum(V a, V b) { return generic_minimum(a, b); }
-#if __CUDA_ARCH__ >= 800
-SF_INLINE f32 minimum(f32 a, f32 b) {
-  asm("min.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
-  return a;
-}
-#endif
-
-// `b` if they are equal or either is NaN.
-template <class V> SF_INLINE V greater(V a, V b) { return a > b ? a : b; }
-
-using u64 = unsigned long long;
-template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
-template <class V> constexpr Element<Signed<V>> kMagnitudeBits = Element<Unsigned<V>>(-1) >> 1;
-
-template <class V> SF_INLINE V generic_maximum(V a, V b) {
-  if constexpr (kIsFloat<V>) {
-    // The two differ only for zeros and NaNs, and then are `b` and `a`. Or-ing keeps a NaN.
-    const auto x = bits_of(greater(a, b)), y = bits_of(greater(b, a));
-    return reinterpret<V>((x | y) & ((x & y) | kMagnitudeBits<V>));
-  } else {
-    return a > b ? a : b;
-  }
-}
-
-template <class V> SF_INLINE V maximum(V a, V b) { return generic_maximum(a, b); }
-#if __CUDA_ARCH__ >= 800
-SF_INLINE f32 maximum(f32 a, f32 b) {
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
-  return a;
-}
-#endif
-
 using bf16 = unsigned short;  // its bits
+using i32 = int;
 using u8 = unsigned char;
 
 template <class T> SF_INLINE T* shared_array(int byte_offset) {
   extern __shared__ __align__(16) u8 shared_memory[];
   return reinterpret_cast<T*>(shared_memory + byte_offset);
 }
+
+using u64 = unsigned long long;
+
+SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
+  return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
+}
+
+template <bool first, class A, class B> struct Choice { using Type = A; };
+template <class A, class B> struct Choice<false, A, B> { using Type = B; };
+template <bool first, class A, class B> using Choose = typename Choice<first, A, B>::Type;
 
 template <class T, int N> struct Layout {
   static constexpr int kInWord = N * sizeof(T) < 4 ? N : 4 / sizeof(T);
@@ -151,13 +98,21 @@ template <class T, int N> struct Layout {
 template <class T, int N> using Register = typename Layout<T, N>::Register;
 template <class T, int N> using Vec = typename Layout<T, N>::Type;
 
-SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
-  return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
-}
+template <class T, class V> using Like = T;
+template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
+template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
 
 // For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
 template <class V> SF_INLINE V quotient(V a, V b) {
   return V(Unsigned<V>(a) / Unsigned<V>(b == 0 ? b + 1 : b));
+}
+
+template <class To, class From> SF_INLINE To reinterpret(From x) {
+  union {
+    From from;
+    To to;
+  } both = {x};
+  return both.to;
 }
 
 // A predicated load. Given a branch, the compiler moves the load's first use into it, and waits there.
@@ -264,16 +219,16 @@ template <int N, int alignment = N, class T> SF_INLINE void store(T* to, Vec<T, 
   }
 }
 
-template <class T, int N> SF_INLINE Vec<T, N> lane_index() {
-  return generate<T, N>([](int i) { return i; });
-}
-
 SF_INLINE void sync_block() { __syncthreads(); }
 
 template <class T, class Offsets, class M = bool>
 SF_INLINE auto gather(const T* from, Offsets offsets, M mask = true) {
   return generate<T, kLanes<Offsets>>(
       [&](int i) { return lane_of(mask, i) ? from[lane_of(offsets, i)] : T(); });
+}
+
+template <class T, int N> SF_INLINE Vec<T, N> lane_index() {
+  return generate<T, N>([](int i) { return i; });
 }
 
 // The operands are %1 and %2, and `k` is a spare register.
@@ -290,8 +245,6 @@ SF_PAIRS(add_bf16, "mov.b32 k, 0x3f803f80; fma.rn.bf16x2 %0, %2, k, %1")
 
 SF_BINARY(operator*, times)
 SF_INFIX(+)
-SF_BINARY(minimum, minimum)
-SF_BINARY(maximum, maximum)
 
 extern "C" __global__ void __launch_bounds__(512) add_y_4c48935f40(
     const bf16* __restrict__ a,
@@ -303,28 +256,24 @@ extern "C" __global__ void __launch_bounds__(512) add_y_4c48935f40(
     i32 divisor0_shift) {
   bf16* const b1 = shared_array<bf16>(0);  // 4224 elements
   const i32 block = i32(blockIdx.x);
+  const i32 t = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
   Vec<bf16, 8> a1;
   const i32 thread = i32(threadIdx.x);
-  const i32 t = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
-  const i32 t1 = 64 * t;
-  const i32 t2 = quotient(thread, 8);
-  const i32 t3 = 64 * block;
-  const i32 t4 = 8 * thread;
-  const i32 t5 = 64 * quotient(63 + N, 64);
-  const i32 t6 = t5 * t;
-  const i32 t7 = 64 * t2;
-  const i32 t8 = t6 + N;
-  const bool p = t1 + t2 < M && 0 < t8 + t7 - t3 - t4;
-  const i32 t9 = t3 + t4 + 64 * N * t + N * t2 - t6 - t7;
-  const Vec<bf16, 8> a2 = load_if<8>(p, a + t9);
+  const i32 t1 = quotient(thread, 8);
+  const i32 t2 = thread - 8 * t1;
+  const i32 t3 = 64 * t;
+  const i32 t4 = 64 * (block - t * quotient(63 + N, 64));
+  const i32 t5 = 8 * t2;
+  const bool p = t3 + t1 < M && t4 + t5 < N;
+  const i32 t6 = t3 * N + t4 + t1 * N + t5;
+  const Vec<bf16, 8> a2 = load_if<8>(p, a + t6);
   a1 = a2;
-  const Vec<bf16, 8> b2 = load_if<8>(0 < t8 - t3 - t2 && 0 < M + t7 - t4 - t1, b + (t3 * M + t4 + M * t2 + t1 - t5 * M * t - t7));
-  store<8, 2>(b1 + (t4 + 2 * t2), b2);
-  const Vec<i32, 8> t10 = 528 * thread - 4223 * t2 + 66 * lane_index<i32, 8>();
+  const Vec<bf16, 8> b2 = load_if<8>(t4 + t1 < N && t3 + t5 < M, b + (t3 + t4 * M + t1 * M + t5));
+  store<8, 2>(b1 + (66 * t1 + t5), b2);
   sync_block();
-  const Vec<bf16, 8> b1_1 = gather(b1, maximum(0, minimum(4223, t10)));
+  const Vec<bf16, 8> b1_1 = gather(b1, t1 + 528 * t2 + 66 * lane_index<i32, 8>());
   const Vec<bf16, 8> y1 = add_bf16(a1, b1_1);
-  if (p) store<8>(y + t9, y1);
+  if (p) store<8>(y + t6, y1);
 }
 
 }  // namespace surefuse

@@ -79,6 +79,12 @@ template <class T> SF_INLINE T* shared_array(int byte_offset) {
   return reinterpret_cast<T*>(shared_memory + byte_offset);
 }
 
+using u64 = unsigned long long;
+
+SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
+  return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
+}
+
 template <bool first, class A, class B> struct Choice { using Type = A; };
 template <class A, class B> struct Choice<false, A, B> { using Type = B; };
 template <bool first, class A, class B> using Choose = typename Choice<first, A, B>::Type;
@@ -93,7 +99,6 @@ template <class T, int N> using Vec = typename Layout<T, N>::Type;
 
 template <class T, class V> using Like = T;
 template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
-using u64 = unsigned long long;
 template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
 
 // For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
@@ -103,10 +108,6 @@ template <class V> SF_INLINE V quotient(V a, V b) {
 
 template <class V> SF_INLINE V wrapping_sub(V a, V b) { return V(Unsigned<V>(a) - Unsigned<V>(b)); }
 template <class V> SF_INLINE V wrapping_mul(V a, V b) { return V(Unsigned<V>(a) * Unsigned<V>(b)); }
-
-SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
-  return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
-}
 
 template <class To, class From> SF_INLINE To reinterpret(From x) {
   union {
@@ -304,28 +305,30 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_c8b2fe4f93(
   f64* const partial_1 = shared_array<f64>(128);  // 16 elements
   f64* const partial_2 = shared_array<f64>(256);  // 16 elements
   const i32 block = i32(blockIdx.x);
+  const i32 t = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
   Vec<f64, 2> x1[16];
   const i32 thread = i32(threadIdx.x);
-  const i32 t = quotient(thread, 32);
-  const i32 t1 = thread & 31;
-  const i32 t2 = 512 * t + t1;
-  const i32 t3 = wrapping_sub(t2, wrapping_mul(wrapping_mul(4, B), quotient(D, 8)));
-  const i32 t4 = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
-  const i32 t5 = C * D;
-  const i32 t6 = B * C * D * t4 + block * D + 1024 * t + 2 * t1 - t5 * t4;
+  const i32 t1 = quotient(thread, 32);
+  const i32 t2 = thread & 31;
+  const i32 t3 = 512 * t1 + t2;
+  const i32 t4 = quotient(D, 8);
+  const i32 t5 = 4 * t4;
+  const i32 t6 = wrapping_sub(t3, wrapping_mul(wrapping_mul(4, B), t4));
+  const i32 t7 = C * D;
+  const i32 t8 = B * C * t * D + (block - C * t) * D;
   #pragma unroll 4
   for (i32 i = 0; i < 4; ++i) {
-    const i32 t7 = 128 * i;
-    const i32 t8 = -t7;
-    const i32 t9 = t2 + t7;
-    const i32 t10 = 256 * i;
-    const i32 t11 = 4 * i;
+    const i32 t9 = 128 * i;
+    const i32 t10 = t3 + t9;
+    const i32 t11 = -t9;
+    const i32 t12 = 4 * i;
     #pragma unroll 4
     for (i32 i1 = 0; i1 < 4; ++i1) {
-      const i32 t12 = 32 * i1;
-      const i32 t13 = quotient_by_inverse(t9 + t12, divisor1_inverse, divisor1_shift);
-      const Vec<f64, 2> x2 = load_if<2>(t3 < t8 - t12, x + (t6 + t5 * t13 - D * t13) + (t10 + 64 * i1));
-      x1[t11 + i1] = x2;
+      const i32 t13 = 32 * i1;
+      const i32 t14 = t10 + t13;
+      const i32 t15 = quotient_by_inverse(t14, divisor1_inverse, divisor1_shift);
+      const Vec<f64, 2> x2 = load_if<2>(t6 < t11 - t13, x + (t8 + t7 * t15 + 2 * (t14 - t5 * t15)));
+      x1[t12 + i1] = x2;
     }
   }
   f64 sum;
@@ -338,13 +341,13 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_c8b2fe4f93(
   }
   #pragma unroll 4
   for (i32 i3 = 0; i3 < 4; ++i3) {
-    const i32 t14 = 4 * i3;
-    const i32 t15 = wrapping_neg(128 * i3);
+    const i32 t16 = 4 * i3;
+    const i32 t17 = wrapping_neg(128 * i3);
     #pragma unroll 4
     for (i32 i4 = 0; i4 < 4; ++i4) {
       const Vec<f64, 2> sum_2_1 = sum_2[i4];
-      const Vec<f64, 2> t16 = where(t3 < wrapping_sub(t15, 32 * i4), sum_2_1 + x1[t14 + i4], sum_2_1);
-      sum_2[i4] = t16;
+      const Vec<f64, 2> t18 = where(t6 < wrapping_sub(t17, 32 * i4), sum_2_1 + x1[t16 + i4], sum_2_1);
+      sum_2[i4] = t18;
     }
   }
   #pragma unroll 2
@@ -354,33 +357,33 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_c8b2fe4f93(
   sum_2[0] = sum_2[0] + sum_2[1];
   const Vec<f64, 2> sum_2_2 = sum_2[0];
   const bool p = (quotient(thread, 16) & 1) < 1;
-  const f64 t17 = lane_of(sum_2_2, 0);
-  const f64 t18 = lane_of(sum_2_2, 1);
-  const f64 t19 = shuffle(where(p, t18, t17), 16);
-  const f64 t20 = where(p, t17, t18) + t19;
-  const f64 t21 = shuffle(t20, 8);
-  const f64 t22 = t20 + t21;
-  const f64 t23 = shuffle(t22, 4);
+  const f64 t19 = lane_of(sum_2_2, 0);
+  const f64 t20 = lane_of(sum_2_2, 1);
+  const f64 t21 = shuffle(where(p, t20, t19), 16);
+  const f64 t22 = where(p, t19, t20) + t21;
+  const f64 t23 = shuffle(t22, 8);
   const f64 t24 = t22 + t23;
-  const f64 t25 = shuffle(t24, 2);
+  const f64 t25 = shuffle(t24, 4);
   const f64 t26 = t24 + t25;
-  const f64 t27 = shuffle(t26, 1);
+  const f64 t27 = shuffle(t26, 2);
   const f64 t28 = t26 + t27;
-  const f64 t29 = shuffle(t28, 16);
-  sum_1 = t28 + t29;
-  const bool p1 = t1 < 1;
-  if (p1) partial[t] = sum_1;
-  const i32 t30 = thread & 15;
+  const f64 t29 = shuffle(t28, 1);
+  const f64 t30 = t28 + t29;
+  const f64 t31 = shuffle(t30, 16);
+  sum_1 = t30 + t31;
+  const bool p1 = t2 < 1;
+  if (p1) partial[t1] = sum_1;
+  const i32 t32 = thread & 15;
   sync_block();
-  const f64 partial_3 = partial[t30];
-  const f64 t31 = shuffle(partial_3, 8);
-  const f64 t32 = partial_3 + t31;
-  const f64 t33 = shuffle(t32, 4);
-  const f64 t34 = t32 + t33;
-  const f64 t35 = shuffle(t34, 2);
+  const f64 partial_3 = partial[t32];
+  const f64 t33 = shuffle(partial_3, 8);
+  const f64 t34 = partial_3 + t33;
+  const f64 t35 = shuffle(t34, 4);
   const f64 t36 = t34 + t35;
-  const f64 t37 = shuffle(t36, 1);
-  sum = t36 + t37;
+  const f64 t37 = shuffle(t36, 2);
+  const f64 t38 = t36 + t37;
+  const f64 t39 = shuffle(t38, 1);
+  sum = t38 + t39;
   f64 sum_3;
   f64 sum_4;
   sum_4 = 0.0;
@@ -397,21 +400,21 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_c8b2fe4f93(
   for (i32 i7 = 0; i7 < 4; ++i7) {
     sum_8[i7] = splat<2>(0.0);
   }
-  const i32 t38 = wrapping_mul(B, D);
-  const f64 t39 = f64(i64(t38));
-  const f64 t40 = sum / t39;
+  const i32 t40 = wrapping_mul(B, D);
+  const f64 t41 = f64(i64(t40));
+  const f64 t42 = sum / t41;
   #pragma unroll 4
   for (i32 i9 = 0; i9 < 4; ++i9) {
-    const i32 t41 = 4 * i9;
-    const i32 t42 = wrapping_neg(128 * i9);
+    const i32 t43 = 4 * i9;
+    const i32 t44 = wrapping_neg(128 * i9);
     #pragma unroll 4
     for (i32 i10 = 0; i10 < 4; ++i10) {
-      const Vec<f64, 2> t43 = x1[t41 + i10] - t40;
-      const bool p2 = t3 < wrapping_sub(t42, 32 * i10);
+      const Vec<f64, 2> t45 = x1[t43 + i10] - t42;
+      const bool p2 = t6 < wrapping_sub(t44, 32 * i10);
       const Vec<f64, 2> sum_7_1 = sum_7[i10];
-      sum_7[i10] = where(p2, sum_7_1 + t43 * t43, sum_7_1);
+      sum_7[i10] = where(p2, sum_7_1 + t45 * t45, sum_7_1);
       const Vec<f64, 2> sum_8_1 = sum_8[i10];
-      sum_8[i10] = where(p2, sum_8_1 + t43, sum_8_1);
+      sum_8[i10] = where(p2, sum_8_1 + t45, sum_8_1);
     }
   }
   #pragma unroll 2
@@ -426,60 +429,60 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_c8b2fe4f93(
   sum_8[0] = sum_8[0] + sum_8[1];
   const Vec<f64, 2> sum_7_2 = sum_7[0];
   const Vec<f64, 2> sum_8_2 = sum_8[0];
-  const f64 t44 = lane_of(sum_7_2, 0);
-  const f64 t45 = lane_of(sum_8_2, 0);
-  const f64 t46 = lane_of(sum_7_2, 1);
-  const f64 t47 = lane_of(sum_8_2, 1);
-  const f64 t48 = shuffle(where(p, t46, t44), 16);
-  const f64 t49 = shuffle(where(p, t47, t45), 16);
-  const f64 t50 = where(p, t44, t46) + t48;
-  const f64 t51 = where(p, t45, t47) + t49;
-  const f64 t52 = shuffle(t50, 8);
-  const f64 t53 = shuffle(t51, 8);
-  const f64 t54 = t50 + t52;
-  const f64 t55 = t51 + t53;
-  const f64 t56 = shuffle(t54, 4);
-  const f64 t57 = shuffle(t55, 4);
-  const f64 t58 = t54 + t56;
-  const f64 t59 = t55 + t57;
-  const f64 t60 = shuffle(t58, 2);
-  const f64 t61 = shuffle(t59, 2);
-  const f64 t62 = t58 + t60;
-  const f64 t63 = t59 + t61;
-  const f64 t64 = shuffle(t62, 1);
-  const f64 t65 = shuffle(t63, 1);
-  const f64 t66 = t62 + t64;
-  const f64 t67 = t63 + t65;
-  const f64 t68 = shuffle(t66, 16);
-  const f64 t69 = shuffle(t67, 16);
-  sum_4 = t66 + t68;
-  sum_6 = t67 + t69;
-  if (p1) partial_1[t] = sum_4;
-  if (p1) partial_2[t] = sum_6;
+  const f64 t46 = lane_of(sum_7_2, 0);
+  const f64 t47 = lane_of(sum_8_2, 0);
+  const f64 t48 = lane_of(sum_7_2, 1);
+  const f64 t49 = lane_of(sum_8_2, 1);
+  const f64 t50 = shuffle(where(p, t48, t46), 16);
+  const f64 t51 = shuffle(where(p, t49, t47), 16);
+  const f64 t52 = where(p, t46, t48) + t50;
+  const f64 t53 = where(p, t47, t49) + t51;
+  const f64 t54 = shuffle(t52, 8);
+  const f64 t55 = shuffle(t53, 8);
+  const f64 t56 = t52 + t54;
+  const f64 t57 = t53 + t55;
+  const f64 t58 = shuffle(t56, 4);
+  const f64 t59 = shuffle(t57, 4);
+  const f64 t60 = t56 + t58;
+  const f64 t61 = t57 + t59;
+  const f64 t62 = shuffle(t60, 2);
+  const f64 t63 = shuffle(t61, 2);
+  const f64 t64 = t60 + t62;
+  const f64 t65 = t61 + t63;
+  const f64 t66 = shuffle(t64, 1);
+  const f64 t67 = shuffle(t65, 1);
+  const f64 t68 = t64 + t66;
+  const f64 t69 = t65 + t67;
+  const f64 t70 = shuffle(t68, 16);
+  const f64 t71 = shuffle(t69, 16);
+  sum_4 = t68 + t70;
+  sum_6 = t69 + t71;
+  if (p1) partial_1[t1] = sum_4;
+  if (p1) partial_2[t1] = sum_6;
   sync_block();
-  const f64 partial_1_1 = partial_1[t30];
-  const f64 partial_2_1 = partial_2[t30];
-  const f64 t70 = shuffle(partial_1_1, 8);
-  const f64 t71 = shuffle(partial_2_1, 8);
-  const f64 t72 = partial_1_1 + t70;
-  const f64 t73 = partial_2_1 + t71;
-  const f64 t74 = shuffle(t72, 4);
-  const f64 t75 = shuffle(t73, 4);
-  const f64 t76 = t72 + t74;
-  const f64 t77 = t73 + t75;
-  const f64 t78 = shuffle(t76, 2);
-  const f64 t79 = shuffle(t77, 2);
-  const f64 t80 = t76 + t78;
-  const f64 t81 = t77 + t79;
-  const f64 t82 = shuffle(t80, 1);
-  const f64 t83 = shuffle(t81, 1);
-  sum_3 = t80 + t82;
-  sum_5 = t81 + t83;
+  const f64 partial_1_1 = partial_1[t32];
+  const f64 partial_2_1 = partial_2[t32];
+  const f64 t72 = shuffle(partial_1_1, 8);
+  const f64 t73 = shuffle(partial_2_1, 8);
+  const f64 t74 = partial_1_1 + t72;
+  const f64 t75 = partial_2_1 + t73;
+  const f64 t76 = shuffle(t74, 4);
+  const f64 t77 = shuffle(t75, 4);
+  const f64 t78 = t74 + t76;
+  const f64 t79 = t75 + t77;
+  const f64 t80 = shuffle(t78, 2);
+  const f64 t81 = shuffle(t79, 2);
+  const f64 t82 = t78 + t80;
+  const f64 t83 = t79 + t81;
+  const f64 t84 = shuffle(t82, 1);
+  const f64 t85 = shuffle(t83, 1);
+  sum_3 = t82 + t84;
+  sum_5 = t83 + t85;
   const f64 sum_3_1 = sum_3;
-  const f64 t84 = where(abs(sum_3_1) < infinity<f64>(), sum_5, 0.0);
-  const f64 t85 = t84 / t39;
-  const f64 mean_1 = t40 + t85;
-  const f64 variance_1 = maximum(sum_3_1 - times(t85, t84), 0.0) / f64(i64(maximum(0, wrapping_sub(t38, 1))));
+  const f64 t86 = where(abs(sum_3_1) < infinity<f64>(), sum_5, 0.0);
+  const f64 t87 = t86 / t41;
+  const f64 mean_1 = t42 + t87;
+  const f64 variance_1 = maximum(sum_3_1 - times(t87, t86), 0.0) / f64(i64(maximum(0, wrapping_sub(t40, 1))));
   const bool p3 = thread < 1;
   if (p3) mean[block] = mean_1;
   if (p3) variance[block] = variance_1;
