@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import pytest
 import torch
+import torch.nn.functional as F
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -56,6 +58,16 @@ class Jitter(TorchDispatchMode):
         return (x * (1 + noise)).to(x.dtype)
 
 
+class ExactNorms(TorchFunctionMode):
+    """Computes each norm in f64 and rounds it once. In eager its terms may cancel after they are rounded."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function not in (F.layer_norm, F.rms_norm, F.group_norm, F.instance_norm):
+            return function(*args, **(kwargs or {}))
+        wide_args, wide_kwargs = tree_map_only(torch.Tensor, torch.Tensor.double, (args, kwargs or {}))
+        return function(*wide_args, **wide_kwargs).to(args[0].dtype)
+
+
 def scattered(x, chance):
     """The same values in another order of axes, perhaps with gaps, at an odd address."""
     order = chance.sample(range(x.ndim), x.ndim)
@@ -89,6 +101,8 @@ def differences_from_eager(got, program, device, rows):
         expected = {name: x for name, x in expected.items() if name in got}
     with Jitter():
         trials = [run(program.function(), program, device, rows) for _ in range(TRIALS)]
+    with ExactNorms():
+        exact = run(program.function(), program, device, rows)
     for name, wanted in expected.items():
         if (got[name].dtype, got[name].shape) != (wanted.dtype, wanted.shape):
             yield f"{name} has {got[name].dtype} and {got[name].shape}, not {wanted.dtype} and {wanted.shape}"
@@ -96,8 +110,11 @@ def differences_from_eager(got, program, device, rows):
         errors = torch.stack([trial[name].double() - wanted.double() for trial in trials]).abs()
         # A few trials can miss how far one element moves, so all may move as far as a typical one.
         allowed = 8 * errors.amax(0).clamp(min=errors.square().mean().sqrt())
-        wrong = ~((got[name].double() - wanted.double()).abs() <= allowed)
-        if fault := describe(wrong, got=got[name], eager=wanted, allowed=allowed):
+        near_eager, near_exact = (
+            (got[name].double() - x.double()).abs() <= allowed for x in (wanted, exact[name])
+        )
+        wrong = ~(near_eager | near_exact)
+        if fault := describe(wrong, got=got[name], eager=wanted, exact=exact[name], allowed=allowed):
             yield f"{name}: {fault}"
 
 
