@@ -269,3 +269,22 @@ def test_a_returned_view_of_an_overwritten_input_starts_where_the_input_does(ste
     got, expected = fuse(double_and_halve, dynamic=dynamic)(x), double_and_halve(y)
     torch.testing.assert_close((*got, x), (*expected, y), rtol=0, atol=0)
     assert got[0].data_ptr() == x[0, 1].data_ptr()
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_returned_view_lies_in_an_input_that_is_overwritten_outside_the_graph(step, device):
+    def double_and_halve(x):
+        half = x.narrow(1, 1, x.shape[1] // 2).t()
+        x.mul_(2)
+        return half, x.unfold(1, x.shape[1] // 2, 1), x.sum(1)
+
+    def run(function):
+        leaf = torch.arange(61.0, device=device, requires_grad=True)
+        x = leaf.clone()[1 : 1 + 30 * step : step].view(5, 6)
+        results = function(x)
+        assert results[0].data_ptr() == x[0, 1].data_ptr()
+        return results, x, torch.autograd.grad(sum(each.square().sum() for each in results), leaf)
+
+    torch.testing.assert_close(
+        run(fuse(double_and_halve, dynamic=True)), run(double_and_halve), rtol=0, atol=0
+    )

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._functorch._aot_autograd.schemas import OutputType
 from torch._guards import TracingContext
 from torch.utils._pytree import tree_leaves
@@ -59,7 +60,9 @@ def update_inputs_in_place(graph: fx.Graph, may_return_aliases: bool) -> None:
             if chain.is_safe(returned):
                 chain.rewrite()
             else:
-                chain.return_views_of_input(returned)
+                _return_views_of_input(final.args[0], final.args[1], returned)
+    for original, value in _updated_outside(graph):
+        _return_views_of_input(original, value, returned)
 
 
 def overwrite_intermediates(graph: fx.Graph, ours: Container[fx.Node]) -> None:
@@ -132,20 +135,6 @@ class _Chain:
             if not node.users and node is not self._input:
                 node.graph.erase_node(node)
 
-    def return_views_of_input(self, returned: set[fx.Node]) -> None:
-        """PyTorch 2.11 places such a result in the input at the offset of the view that it is handed."""
-        value, output = self._final.args[1], self._final.graph.output_node()
-        copies = [user for user in value.users if user.target is aten.copy_.default]
-        if copies != [self._final] or aliasing.base_of(value).op == "placeholder":
-            return  # it could be a view of another input
-        for result in sorted(returned.intersection(aliasing.aliases_of(value)) - {value}):
-            path: Path = ()
-            node = result
-            while node is not value and _is_plain_view(node):
-                path, node = ((node.target, node.args[1:]), *path), node.args[0]
-            if node is value and self._geometry_at(path):
-                output.replace_input_with(result, _add_views(self._input, path, output))
-
     def _apply(self, update: _Update, version: fx.Node) -> fx.Node:
         if update.mutator is None:
             mutators.drop_clone(update.node, mutators.cloned_operand(update.node))
@@ -173,7 +162,7 @@ class _Chain:
             if alias in mutators.storage_offsets(user).values()
         )
         path = self._places[member].path
-        return any(wrappers) and self._geometry_at(path)[1] != _geometry(member.meta["val"])[1]
+        return any(wrappers) and _geometry_at(self._input, path)[1] != _geometry(member.meta["val"])[1]
 
     def _outside_readers(self, member: fx.Node) -> list[tuple[fx.Node, fx.Node]]:
         """The nodes that need its elements, each with the view that it takes."""
@@ -210,7 +199,7 @@ class _Chain:
         updates, path = self._places[base].updates, self._places[base].path
         if _is_plain_view(node):
             path += ((node.target, node.args[1:]),)
-            geometry = self._geometry_at(path)
+            geometry = _geometry_at(self._input, path)
             return geometry and _Place(updates, () if geometry == self._whole else path)
         if node.target in _VIEW_SCATTERS:
             window = (*path, (_VIEW_SCATTERS[node.target], node.args[2:]))
@@ -223,21 +212,14 @@ class _Chain:
 
     def _only_changes(self, source: _Place, earlier: tuple[_Update, ...], window: Path) -> bool:
         """Whether the source is the window, after updates that stay inside it."""
-        geometry = self._geometry_at(window)
+        geometry = _geometry_at(self._input, window)
 
         def is_inside(path: Path) -> bool:
-            return any(self._geometry_at(path[:end]) == geometry for end in range(len(path) + 1))
+            return any(_geometry_at(self._input, path[:end]) == geometry for end in range(len(path) + 1))
 
         later = source.updates[len(earlier) :]
         is_next = source.updates[: len(earlier)] == earlier and all(is_inside(each.path) for each in later)
-        return geometry is not None and is_next and self._geometry_at(source.path) == geometry
-
-    def _geometry_at(self, path: Path) -> Any:
-        """None if the input's strides do not allow these views."""
-        try:
-            return _geometry(_follow(self._input.meta["val"], path))
-        except (RuntimeError, ValueError):
-            return None
+        return geometry is not None and is_next and _geometry_at(self._input, source.path) == geometry
 
     def _find_members(self) -> set[fx.Node]:
         """The nodes that lead to the final copy as its destination, and not as data."""
@@ -252,6 +234,34 @@ class _Chain:
                 if node.target in _VIEW_SCATTERS and not (updates and updates[-1].node is node):
                     pending.append(node.args[1])
         return members
+
+
+def _updated_outside(graph: fx.Graph) -> list[tuple[fx.Node, fx.Node]]:
+    """The inputs that AOTAutograd overwrites once the graph has run, each with its new value."""
+    inputs = {node.meta.get("desc"): node for node in graph.find_nodes(op="placeholder")}
+    output = graph.output_node()
+    return [
+        (inputs[role.mutated_input], output.args[0][position])
+        for position, role in enumerate(output.meta.get("desc", ()))
+        if isinstance(role, InputMutationAOTOutput) and role.mutated_input in inputs
+    ]
+
+
+def _return_views_of_input(original: fx.Node, value: fx.Node, returned: set[fx.Node]) -> None:
+    """AOTAutograd may place a result in the input by the offset and strides of the view that it is handed."""
+    graph = value.graph
+    copies = sum(user.target is aten.copy_.default for user in value.users)
+    overwritten = copies + sum(new is value for _, new in _updated_outside(graph))
+    if overwritten != 1 or aliasing.base_of(value).op == "placeholder":
+        return  # it could be a view of another input
+    output = graph.output_node()
+    for result in sorted(returned.intersection(aliasing.aliases_of(value)) - {value}):
+        path: Path = ()
+        node = result
+        while node is not value and node.target is not aten.as_strided.default and not node.kwargs:
+            path, node = ((node.target, node.args[1:]), *path), node.args[0]
+        if node is value and _geometry_at(original, path):
+            output.replace_input_with(result, _add_views(original, path, output))
 
 
 def _is_plain_view(node: fx.Node) -> bool:
@@ -287,6 +297,14 @@ def _follow(tensor: torch.Tensor, path: Path) -> torch.Tensor:
         for view, arguments in path:
             tensor = view(tensor, *nodes.values_of(arguments))
     return tensor
+
+
+def _geometry_at(base: fx.Node, path: Path) -> Any:
+    """None if the base's strides do not allow these views."""
+    try:
+        return _geometry(_follow(base.meta["val"], path))
+    except (RuntimeError, ValueError):
+        return None
 
 
 def _geometry(tensor: torch.Tensor) -> Any:

@@ -110,7 +110,7 @@ def translate(
 def _own_copy(module: fx.GraphModule, is_backward: bool) -> fx.Graph:
     """AOTAutograd keeps its graph, and may compile it again."""
     graph = fx.Graph(module)
-    graph.output(graph.graph_copy(module.graph, {}))
+    graph.output(graph.graph_copy(module.graph, {})).meta.update(module.graph.output_node().meta)
     effects.inline_control_dependencies(graph)
     _spell_out_constants(graph, module)
     # Each layer may make the same mask. A backward pass computes some values twice on purpose.
