@@ -1,7 +1,9 @@
-"""The suite: each workload's inputs, and the shapes at which it is measured."""
+"""What the suite measures: each workload's inputs and shapes, and the form of its other programs."""
 
+import math
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from torch import Tensor
 import functions
 
 MEGABYTE = 2**20
+_CPU_SHARE = 16
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ WORKLOADS = {
 
 
 @dataclass(frozen=True)
-class Case:
+class WorkloadCase:
     workload: str
     shape: tuple[int, ...]
     dtype: torch.dtype = torch.bfloat16  # of the inputs that name no other
@@ -68,17 +71,47 @@ class Case:
     def make_inputs(self, device: str) -> list[Tensor]:
         workload = WORKLOADS[self.workload]
         extents = {"1": 1, **dict(zip(workload.axes, self.shape, strict=True))}
-        makers: dict[str, Callable[[list[int]], Tensor]] = {
-            "": lambda shape: torch.randn(shape, dtype=self.dtype),
-            "f32": lambda shape: torch.randn(shape, dtype=torch.float32),
-            "f64": lambda shape: torch.randn(shape, dtype=torch.float64),
-            "positive": lambda shape: torch.rand(shape, dtype=torch.float32).add_(0.5),
-            "class": lambda shape: torch.randint(self.shape[-1], shape),
-            "channels_last": lambda shape: makers[""](shape).contiguous(memory_format=torch.channels_last),
-        }
         described = (text.partition(":") for text in workload.inputs.split())
         with torch.device(device):
-            return [makers[kind]([extents[axis] for axis in axes]) for axes, _, kind in described]
+            return [
+                torch.randint(self.shape[-1], [extents[axis] for axis in axes])
+                if kind == "class"
+                else _random([extents[axis] for axis in axes], kind, self.dtype)
+                for axes, _, kind in described
+            ]
+
+
+@dataclass(frozen=True)
+class Program:
+    """A function at one size. Each input is a shape, and may add a kind after a colon as in `Workload`."""
+
+    function: Callable[..., Any]
+    inputs: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.function.__name__}/{self.inputs.split()[0].replace(':', '/')}"
+
+    def make_inputs(self, device: str) -> list[Tensor]:
+        described = (text.partition(":") for text in self.inputs.split())
+        with torch.device(device):
+            return [_random(list(_parse(shape)), kind, torch.bfloat16) for shape, _, kind in described]
+
+    def for_cpu(self) -> "Program":
+        """With a smaller batch, which is the leading extent of the first input."""
+        batch = _parse(self.inputs.split()[0].partition(":")[0])[0]
+        smaller = str(math.ceil(batch / _CPU_SHARE))
+        return replace(self, inputs=re.sub(rf"(?<!\S){batch}(?=x)|^{batch}\b", smaller, self.inputs))
+
+
+Case = WorkloadCase | Program
+
+
+def _random(shape: list[int], kind: str, dtype: torch.dtype) -> Tensor:
+    if kind == "positive":
+        return torch.rand(shape, dtype=torch.float32).add_(0.5)
+    tensor = torch.randn(shape, dtype={"f32": torch.float32, "f64": torch.float64}.get(kind, dtype))
+    return tensor.contiguous(memory_format=torch.channels_last) if kind == "channels_last" else tensor
 
 
 def as_list(results: Any) -> list[Tensor]:
@@ -95,7 +128,9 @@ def _parse(shape: str) -> tuple[int, ...]:
 
 def gpu_cases() -> list[Case]:
     return [
-        Case(name, _parse(shape)) for name, each in WORKLOADS.items() for shape in each.gpu_shapes.split()
+        WorkloadCase(name, _parse(shape))
+        for name, each in WORKLOADS.items()
+        for shape in each.gpu_shapes.split()
     ]
 
 
@@ -108,13 +143,17 @@ def cpu_cases() -> list[Case]:
     """In f32 and bf16, at sizes that the last-level cache holds, and at sizes that it does not."""
     cache = last_level_cache_bytes()
     sizes = {"in": min(cache // 8, 4 * MEGABYTE), "out": min(max(2 * cache, 64 * MEGABYTE), 1024 * MEGABYTE)}
-    cases = []
+    cases: list[Case] = []
     for name, workload in WORKLOADS.items():
         rest = _parse(workload.cpu_shape)
         has_own_dtype = all(text.endswith((":f32", ":f64", ":positive")) for text in workload.inputs.split())
         dtypes = {"": torch.float32} if has_own_dtype else {"/f32": torch.float32, "/bf16": torch.bfloat16}
         for label, dtype in dtypes.items():
-            one, two = (bytes_of(Case(name, (rows, *rest), dtype).make_inputs("meta")) for rows in (1, 2))
+            one, two = (
+                bytes_of(WorkloadCase(name, (rows, *rest), dtype).make_inputs("meta")) for rows in (1, 2)
+            )
             for place, size in sizes.items():
-                cases.append(Case(name, (max(size // (two - one), 2), *rest), dtype, f"{label}/{place}"))
+                cases.append(
+                    WorkloadCase(name, (max(size // (two - one), 2), *rest), dtype, f"{label}/{place}")
+                )
     return cases

@@ -43,17 +43,24 @@ def _training(model: Any, loss: Step, device: str, autocast: bool = True) -> Ste
     return step
 
 
-def _language(model: Any, compile: Compile, batch: int, length: int, autocast: bool = True) -> Step:
+def language(model: Any, compile: Compile, batch: int, length: int, autocast: bool = True) -> Step:
     tokens = torch.randint(model.config.vocab_size, (batch, length), device=model.device)
     loss = compile(lambda: model(input_ids=tokens, labels=tokens, use_cache=False).loss)
     return _training(model.train(), loss, model.device.type, autocast)
 
 
-def _vision(name: str, batch: int, compile: Compile, device: str) -> Step:
+def vision(
+    name: str,
+    batch: int,
+    compile: Compile,
+    device: str,
+    memory_format: torch.memory_format = torch.channels_last,
+    **options: Any,
+) -> Step:
     import timm
 
-    model = timm.create_model(name).to(device, memory_format=torch.channels_last)
-    images = torch.randn(batch, 3, 224, 224, device=device).contiguous(memory_format=torch.channels_last)
+    model = timm.create_model(name, **options).to(device, memory_format=memory_format)
+    images = torch.randn(batch, 3, 224, 224, device=device).contiguous(memory_format=memory_format)
     labels = torch.randint(1000, (batch,), device=device)
     return _training(model, compile(lambda: functional.cross_entropy(model(images), labels)), device)
 
@@ -93,21 +100,21 @@ def _t5(device: str) -> Any:
 
 
 JOBS: dict[str, Callable[[Compile, str], Step]] = {
-    "llama_train": lambda compile, device: _language(_llama(device, 8), compile, 2, 2048, autocast=False),
-    "gpt2_train": lambda compile, device: _language(_gpt2(device), compile, 8, 1024),
-    "t5_train": lambda compile, device: _language(_t5(device), compile, 16, 512),
-    "vit_train": functools.partial(_vision, "vit_base_patch16_224", 64),
-    "swin_train": functools.partial(_vision, "swin_tiny_patch4_window7_224", 64),
-    "resnet_train": functools.partial(_vision, "resnet50", 128),
-    "efficientnet_train": functools.partial(_vision, "efficientnet_b0", 128),
-    "convnext_train": functools.partial(_vision, "convnext_tiny", 64),
+    "llama_train": lambda compile, device: language(_llama(device, 8), compile, 2, 2048, autocast=False),
+    "gpt2_train": lambda compile, device: language(_gpt2(device), compile, 8, 1024),
+    "t5_train": lambda compile, device: language(_t5(device), compile, 16, 512),
+    "vit_train": functools.partial(vision, "vit_base_patch16_224", 64),
+    "swin_train": functools.partial(vision, "swin_tiny_patch4_window7_224", 64),
+    "resnet_train": functools.partial(vision, "resnet50", 128),
+    "efficientnet_train": functools.partial(vision, "efficientnet_b0", 128),
+    "convnext_train": functools.partial(vision, "convnext_tiny", 64),
     "bert_infer": _bert,
     "llama_decode_1": lambda compile, device: _decoding(_llama(device, 16), compile, 1),
     "llama_decode_32": lambda compile, device: _decoding(_llama(device, 16), compile, 32),
 }
 # Small enough to try the benchmark on a CPU.
 TOY_JOBS: dict[str, Callable[[Compile, str], Step]] = {
-    "toy_train": lambda compile, device: _language(
+    "toy_train": lambda compile, device: language(
         _llama(device, 1, 256, 500), compile, 2, 16, autocast=False
     ),
     "toy_decode": lambda compile, device: _decoding(_llama(device, 1, 256, 500), compile, 2, 8),

@@ -5,7 +5,7 @@ import fcntl
 import functools
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -81,23 +81,10 @@ class Measurer:
 
         count = timing.sets_for(self._device, result.bytes_moved)
         sets = [inputs, *([tensor.clone() for tensor in inputs] for _ in range(count - 1))]
-        calls: dict[str, Callable[[int], object]] = {"copy": self._copier(result.bytes_moved, count)}
+        calls = {"copy": timing.copier(self._device, result.bytes_moved, count)}
         calls |= {name: functools.partial(_call_on, function, sets) for name, function in compiled.items()}
         is_gpu = self._device == "cuda"
         result.microseconds = timing.time_on_gpu(calls, count) if is_gpu else timing.time_on_cpu(calls)
-
-    def _copier(self, bytes_moved: int, sets: int) -> Callable[[int], object]:
-        """Reads half of the bytes, and writes the other half into memory that exists."""
-        words = bytes_moved // 8
-        pairs = [[torch.rand(words, device=self._device) for _ in range(2)] for _ in range(sets)]
-
-        def copy(position: int) -> object:
-            source, target = pairs[position]
-            # On a GPU, `copy_` would be a job for the copy engine, and not a kernel.
-            return target.copy_(source) if self._device == "cpu" else torch.neg(source, out=target)
-
-        copy(0)
-        return copy
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:

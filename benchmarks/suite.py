@@ -21,11 +21,15 @@ from pathlib import Path
 from typing import Any
 
 import cases
+import cliffs
 import hardware
+import untuned
 from cases import Case
 from measure import Measurer
 from results import OURS, PEERS, Result, Run
 
+_PROGRAMS = {"cliffs": cliffs.PROGRAMS, "untuned": untuned.PROGRAMS}
+_SETS = ("workloads", *_PROGRAMS)
 _SECONDS_TO_EXIT = 3
 _CORES_FOR_A_COMPILE = 5  # a case has up to three kernels, which compile at once
 
@@ -33,6 +37,7 @@ _CORES_FOR_A_COMPILE = 5  # a case has up to three kernels, which compile at onc
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default=hardware.default_device())
+    parser.add_argument("--sets", nargs="+", choices=_SETS, default=["workloads"])
     parser.add_argument("--cases", default="", metavar="REGEX", help="only those whose name matches")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="none, if it is given no names")
     parser.add_argument("--portable", action="store_true", help="also with portable math")
@@ -43,6 +48,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--timeout", type=float, default=300, help="seconds for one case")
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"), metavar="DIR")
     return parser.parse_args()
+
+
+def cases_of(name: str, on_gpu: bool) -> list[Case]:
+    if name in _PROGRAMS:
+        return [program if on_gpu else program.for_cpu() for program in _PROGRAMS[name]]
+    return cases.gpu_cases() if on_gpu else cases.cpu_cases()
 
 
 def serve(connection: Connection, make_measurer: Callable[[], Measurer], job: str) -> None:
@@ -119,7 +130,7 @@ def check_that_inductor_vectorizes() -> None:
 def main() -> int:
     options = parse_arguments()
     on_gpu = options.device == "cuda"
-    everything = cases.gpu_cases() if on_gpu else cases.cpu_cases()
+    everything = [case for name in options.sets for case in cases_of(name, on_gpu)]
     todo = [case for case in everything if re.search(options.cases, case.name)]
     if not todo:
         sys.exit(f"no case matches '{options.cases}'")

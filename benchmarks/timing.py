@@ -22,6 +22,20 @@ def sets_for(device: str, bytes_moved: int) -> int:
     return 1 if device == "cpu" else min(max(math.ceil(_BYTES_IN_ROTATION / bytes_moved), 2), _MOST_SETS)
 
 
+def copier(device: str, bytes_moved: int, sets: int) -> Callable[[int], object]:
+    """Reads half of the bytes, and writes the other half into memory that exists."""
+    words = bytes_moved // 8
+    pairs = [[torch.rand(words, device=device) for _ in range(2)] for _ in range(sets)]
+
+    def copy(position: int) -> object:
+        source, target = pairs[position]
+        # On a GPU, `copy_` would be a job for the copy engine, and not a kernel.
+        return target.copy_(source) if device == "cpu" else torch.neg(source, out=target)
+
+    copy(0)
+    return copy
+
+
 def time_on_gpu(calls: Calls, sets: int) -> dict[str, float]:
     """Median microseconds a call, in a CUDA graph that is replayed after L2 has been emptied."""
     count = sets * math.ceil(_LEAST_CALLS_IN_GRAPH / sets)

@@ -30,7 +30,8 @@ struct GraphPlan {
   };
   struct Launch {
     std::string name;
-    bool is_long = false;  // it keeps the calling thread long enough to let go of the GIL
+    std::int64_t bytes = 0;  // of its arguments
+    bool is_long = false;    // it keeps the calling thread long enough to let go of the GIL
     std::vector<std::pair<graph::Fault, std::string>> sites;
   };
 

@@ -39,6 +39,7 @@ std::vector<GraphPlan::Launch> describe_launches(const lower::LoweredProgram& lo
       sites.emplace(check.fault, nb::cast<std::string>(site_of(check.origin)));
     for (const auto& [fault, site] : sites) kernels.kernel(launches.size()).add_fault_site(site);
     launches.push_back({launch.kernel->name,
+                        launch.bytes_moved,
                         on_host && launch.bytes_moved >= kLeastBytesToUnlock,
                         {sites.begin(), sites.end()}});
   }
@@ -198,9 +199,10 @@ class GraphTable {
 void bind_graphs(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<GraphPlan>(module, "GraphPlan").def_prop_ro("launches", [](const GraphPlan& plan) {
-    nb::list names;
-    for (const GraphPlan::Launch& launch : plan.launches) names.append(launch.name);
-    return names;
+    nb::list launches;
+    for (const GraphPlan::Launch& launch : plan.launches)
+      launches.append(nb::make_tuple(launch.name, launch.bytes));
+    return launches;
   });
   module.def("plan_graph", make_plan, "executable"_a, "inputs"_a, "positions"_a, "outputs"_a, "symbols"_a,
              "donated"_a, "staged"_a, "byte_allocator"_a, "conform"_a, "site_of"_a, "gpu"_a.none(),

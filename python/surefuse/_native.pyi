@@ -102,7 +102,7 @@ class CallTable:
     ) -> Any: ...
 
 class GraphPlan:
-    launches: list[str]
+    launches: list[tuple[str, int]]
 
 def plan_graph(
     executable: Executable,

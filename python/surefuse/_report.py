@@ -17,6 +17,7 @@ class Region:
     compile_seconds: float = 0.0
     kernels: tuple[str, ...] = ()
     launches: int = 0  # in one call
+    traffic: tuple[tuple[str, int], ...] = ()  # for each of those, its kernel and the bytes that it moves
 
 
 @dataclass(frozen=True)

@@ -214,8 +214,10 @@ class CompiledRegion:
         def add_plan() -> None:
             plan = compile_plan()
             self._table.add(arguments, plan)
-            self.record.launches = len(plan.launches)
-            self.record.kernels = tuple(dict.fromkeys([*self.record.kernels, *plan.launches]))
+            record = self.record
+            record.traffic = tuple(plan.launches)
+            record.launches = len(record.traffic)
+            record.kernels = tuple(dict.fromkeys([*record.kernels, *dict(record.traffic)]))
 
         return add_plan
 
