@@ -1,5 +1,6 @@
 """Activations, dropout, and their gradients."""
 
+import functools
 import math
 from typing import Any
 
@@ -17,6 +18,15 @@ from surefuse._torch.rules.registry import (
 )
 from surefuse._torch.rules.scalars import is_probability, required
 from surefuse._tracing import Tensor
+
+_PEAK_DENSITY = 1 / math.sqrt(2 * math.pi)
+# A minimax fit of Phi(-a) exp(a^2 / 2), highest power first, which leaves GELU's slope within 2^-17. Past the
+# limit it is a small correction, and eager takes it for zero.
+_TAIL_LIMIT = 5.5
+_TAIL_SERIES = (
+    *(3.29570023e-07, -9.97157508e-06, 0.000133227793, -0.00104479149, 0.00542402013, -0.0201242274),
+    *(0.056921815, -0.130059014, 0.249194582, -0.398858532, 0.5),
+)
 
 elementwise(
     {
@@ -70,11 +80,22 @@ def _celu(x: Tensor, alpha: Any = 1) -> Any:
     return required(sf.where(x > 0, x, sf.expm1(x / alpha) * alpha), alpha != 0, "value")
 
 
-@promoted("gelu_backward")
-def _gelu_backward(grad: Tensor, x: Tensor, approximate: str = "none") -> Any:
+def _coarse_gelu_slope(x: Any) -> Any:
+    """For 16-bit results. The normal distribution and its density share one exponential, with no `erfc`."""
+    distance = abs(x)
+    clamped = sf.minimum(distance, _TAIL_LIMIT)
+    tail = functools.reduce(lambda total, term: total * clamped + term, _TAIL_SERIES)
+    left = (tail - distance * _PEAK_DENSITY) * sf.exp2(x * x * (-0.5 / math.log(2)))
+    return sf.where(x < 0, left, 1 - left)
+
+
+@rule("gelu_backward", Kind.ELEMENTWISE)
+def _gelu_backward(out: Type, grad: Any, x: Any, approximate: str = "none") -> Any:
+    grad, x = operand(grad, out.dtype), operand(x, out.dtype)
+    if approximate == "none" and out.dtype in ("f16", "bf16"):
+        return grad * _coarse_gelu_slope(x)
     if approximate == "none":
-        density = sf.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
-        return grad * (sf.erfc(x * -math.sqrt(0.5)) * 0.5 + x * density)
+        return grad * (sf.erfc(x * -math.sqrt(0.5)) * 0.5 + x * (sf.exp(x * x * -0.5) * _PEAK_DENSITY))
     # The forward function is x * sigmoid(u), where u = x * (linear + cubic * x^2).
     linear = math.sqrt(8 / math.pi)
     cubic = 0.044715 * linear
