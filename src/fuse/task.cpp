@@ -178,8 +178,7 @@ class TaskFinder {
       if (!realized_[value] && context_[value].op != Op::Input) return std::optional<NodeId>();
       const graph::Shape& shape = context_[value].shape;
       const Expr flat = flatten(at, shape);
-      task.reads.push_back({value, guards.empty() ? as_dimensions(context_, task, flat, graph::product(shape))
-                                                  : std::nullopt});
+      task.reads.push_back({value, as_dimensions(context_, task, flat, graph::product(shape))});
       if (realized_[value] && !task.reads.back().dimensions) irregular_positions_.push_back(flat);
       const Residence residence = likely_residence(value);
       const NodeId load = inliner.load(residence, at, guards);

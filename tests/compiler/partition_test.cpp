@@ -39,6 +39,12 @@ TEST(Partition, ViewsAndConcatenationsLeaveNoKernelOfTheirOwn) {
   EXPECT_EQ(lowered(example("rope"), {{"B", 2}, {"S", 5}, {"H", 3}}).launches.size(), 1);
 }
 
+TEST(Partition, ARotationJoinsTheNormBeforeIt) {
+  const char* text =
+      "input x: bf16[99, 128]\nn = rms_norm(x)\ny = n + cat([-n[:, 64:], n[:, :64]], 1)\noutput y";
+  EXPECT_EQ(lowered(text).launches.size(), 1);
+}
+
 TEST(Partition, IndependentWorkOnTheSameDataSharesAKernel) {
   EXPECT_EQ(lowered("input x: f32[99, 64]\na = exp(x)\nb = max(x, axes=1)\nc = x + 1\noutput a, b, c")
                 .launches.size(),
