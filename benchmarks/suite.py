@@ -23,12 +23,18 @@ from typing import Any
 import cases
 import cliffs
 import hardware
+import products
 import untuned
 from cases import Case
 from measure import Measurer
 from results import OURS, PEERS, Result, Run
 
-_PROGRAMS = {"cliffs": cliffs.PROGRAMS, "untuned": untuned.PROGRAMS}
+_PROGRAMS = {
+    "cliffs": cliffs.PROGRAMS,
+    "untuned": untuned.PROGRAMS,
+    "products": products.PROGRAMS,
+    "f32_products": products.F32_PROGRAMS,
+}
 _SETS = ("workloads", *_PROGRAMS)
 _SECONDS_TO_EXIT = 3
 _CORES_FOR_A_COMPILE = 5  # a case has up to three kernels, which compile at once

@@ -27,6 +27,7 @@ class Fallback:
     operator: str
     reason: str
     source: str = ""  # the user's file and line
+    may_vary: bool = True  # it is in a forward graph, and PyTorch may round a row by the batch that it is in
 
     def __str__(self) -> str:
         return f"{self.operator}: {self.reason}" + (f" ({self.source})" if self.source else "")
@@ -43,6 +44,14 @@ class Report:
     def kernels(self) -> int:
         return len({(region.device, name) for region in self.regions for name in region.kernels})
 
+    @property
+    def batch_invariant(self) -> bool:
+        """Whether every forward graph gives a row the same bits in any batch."""
+        return not self._varying()
+
+    def _varying(self) -> list[str]:
+        return [each.operator for each in (*self.libraries, *self.fallbacks) if each.may_vary]
+
     def __str__(self) -> str:
         fused = sum(len(region.operators) for region in self.regions)
         lines = [
@@ -53,6 +62,7 @@ class Report:
             "Regions": map(_describe, self.regions),
             "Left to PyTorch": map(str, self.fallbacks),
             "Left to libraries": (each.operator for each in self.libraries),
+            "Bits may depend on the batch": self._varying(),
         }
         for heading, items in sections.items():
             if counts := Counter(items):

@@ -83,7 +83,8 @@ Json manifest(const Problem& problem, const plan::Target& target, const lower::L
 /// A kernel that is launched twice comes once.
 std::vector<Emitted> emit_kernels(const lower::LoweredProgram& lowered, const plan::Target& target,
                                   Format format, const Console& console) {
-  const auto compiler = format == Format::Source ? nullptr : backend::open_compiler(target);
+  const auto compiler =
+      format == Format::Source ? nullptr : backend::open_compiler(plan::with_all_instructions(target));
   Progress progress(console);
   std::set<std::string_view> names;
   std::vector<Emitted> kernels;
@@ -101,14 +102,19 @@ std::vector<Emitted> emit_kernels(const lower::LoweredProgram& lowered, const pl
 }  // namespace
 
 Status emit_code(const Options& options, const Console& console) {
-  const auto format = static_cast<Format>(choice("--format", options.format, {"source", "ptx", "binary"}));
+  constexpr std::size_t kIr = 3;
+  const std::size_t chosen = choice("--format", options.format, {"source", "ptx", "binary", "ir"});
+  const Format format = chosen == kIr ? Format::Source : static_cast<Format>(chosen);
   const plan::MathOptions math = math_options(options);
   const Problem problem = load_problem(options, Unbound::Assume, console);
   const plan::Target target = chosen_target(options);
-  const std::string_view extension = backend::file_extension(target, format);
+  const std::string_view extension = chosen == kIr ? "ir" : backend::file_extension(target, format);
   const lower::LoweredProgram lowered = lower::lower_program(
       problem.program, runtime::default_call(problem.program, problem.symbols), target, math);
-  const std::vector<Emitted> kernels = emit_kernels(lowered, target, format, console);
+  std::vector<Emitted> kernels = emit_kernels(lowered, target, format, console);
+  for (Emitted& kernel : kernels) {
+    if (chosen == kIr) kernel.compiled.code = ir::to_string(*kernel.launch->kernel);
+  }
 
   if (!options.out.empty()) {
     create_folders(options.out);

@@ -19,7 +19,7 @@ struct Toolchain {
 
 Toolchain find_toolchain(const plan::Target& target, const Console& console) {
   try {
-    const auto compiler = backend::open_compiler(target);
+    const auto compiler = backend::open_compiler(plan::with_all_instructions(target));
     return {compiler->version(), compiler->flags(backend::Format::Binary)};
   } catch (const Error& error) {
     console.note(formatted("the compiler's flags are left out: {}", error.what()));

@@ -161,7 +161,7 @@ class CommandLine {
 
   void add_emit() {
     CLI::App& command = add_compiling("emit", emit_code, "Print the generated code");
-    add(command, "--format", "FORMAT", options_.format, "source (default), ptx or binary");
+    add(command, "--format", "FORMAT", options_.format, "source (default), ptx, binary or ir");
     add(command, "--out", "DIR", options_.out, "Write KERNEL.EXT and KERNEL.json for each kernel");
   }
 

@@ -6,8 +6,10 @@
 #include "emit/expression.h"
 #include "emit/names.h"
 #include "emit/operations.h"
+#include "emit/tensor_cores.h"
 #include "emit/usage.h"
 #include "graph/fault.h"
+#include "lower/statement_names.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -20,10 +22,6 @@ using ir::Value;
 
 /// A longer expression gets a variable, which keeps lines readable and nesting shallow.
 constexpr std::size_t kLongestFolded = 48;
-
-/// In the order of `ir::Signal`.
-constexpr std::string_view kSignalHelpers[] = {"await_copies", "announce_inboxes", "await_inboxes",
-                                               "admit_next_kernel", "await_earlier_kernels"};
 
 /// Memory holds a bool as a byte.
 DType stored_dtype(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
@@ -41,9 +39,14 @@ class BodyPrinter {
 
   Body print() {
     for (const ir::Parameter& parameter : kernel_.parameters) declare_parameter(parameter);
+    for (const TensorMapRecipe& map : kernel_.maps) {
+      const std::string name = names_.fresh(body_.parameters[map.pointer].name + "_map", "map");
+      body_.parameters.push_back({"const __grid_constant__ TensorMap", name});
+    }
     declare_shared_buffers();
     print_block(kernel_.body);
-    body_.extensions = operations_.extensions();
+    body_.extensions.insert(body_.extensions.begin(), operations_.extensions().begin(),
+                            operations_.extensions().end());
     return std::move(body_);
   }
 
@@ -87,8 +90,9 @@ class BodyPrinter {
       const ir::Buffer& buffer = kernel_.buffers[index];
       if (buffer.space != ir::Space::Shared || !buffers_[index].empty()) continue;
       buffers_[index] = names_.fresh(buffer.name, "shared");
-      line(formatted("{0}* const {1} = shared_array<{0}>({2});  // {3} elements",
-                     name_of(stored_dtype(buffer.dtype)), buffers_[index], buffer.byte_offset, buffer.count));
+      line(formatted("{0}* const {1} = {4}<{0}>({2});  // {3} elements", name_of(stored_dtype(buffer.dtype)),
+                     buffers_[index], buffer.byte_offset, buffer.count,
+                     kernel_.multiplier ? "shared_tiles" : "shared_array"));
     }
   }
 
@@ -114,6 +118,11 @@ class BodyPrinter {
         values_[value] = {infix(operand(instruction, 0).expression, "+", operand(instruction, 1).expression),
                           instruction.type};
         return;
+      case Opcode::Address: values_[value] = {place(instruction)}; return;
+      case Opcode::Map:
+        values_[value] = {{body_.parameters[kernel_.parameters.size() + instruction.number].name}};
+        return;
+      case Opcode::Tile: return print_tile_statement(value);
       case Opcode::Store: return print_store(instruction);
       case Opcode::Declare: return print_declare(instruction.buffer);
       case Opcode::Transpose: return line(formatted("transpose({});", buffers_[instruction.buffer]));
@@ -127,7 +136,8 @@ class BodyPrinter {
       case Opcode::Send: return print_send(instruction);
       case Opcode::Receive: return line(formatted("receive({});", buffers_[instruction.buffer]));
       case Opcode::Prefetch: return print_prefetch(instruction);
-      case Opcode::Signal: return line(formatted("{}();", kSignalHelpers[instruction.number]));
+      case Opcode::Signal:
+        return line(formatted("{}();", name_of(static_cast<ir::Signal>(instruction.number))));
       case Opcode::Fault: return print_fault(operand(instruction, 0), instruction.number);
       case Opcode::For: return print_for(value);
       case Opcode::If: return print_if(instruction);
@@ -366,6 +376,43 @@ class BodyPrinter {
                                             address(pointer(send), send, 1),
                                             operand(send, 2).expression,
                                             {buffers_[send.number]}}));
+  }
+
+  Expression place(const Instruction& instruction) const {
+    const ir::Buffer& buffer = kernel_.buffers[instruction.buffer];
+    if (buffer.space == ir::Space::Registers) return {buffers_[instruction.buffer]};
+    Expression at = address(pointer(instruction), instruction, 0);
+    if (!buffer.tiles) return at;
+    const plan::TileLayout& tile = *buffer.tiles;
+    return call(formatted("tile<{}, {}, {}, {}>", tile.rows, tile.depth, tile.chunk, tile.depth_is_inner),
+                {at});
+  }
+
+  void print_tile_statement(Value value) {
+    const Instruction& instruction = kernel_[value];
+    const auto op = static_cast<ir::TileOp>(instruction.number);
+    std::vector<std::string> constants;
+    std::vector<Expression> arguments;
+    for (const Operand& each : operands(instruction)) {
+      if (std::ssize(constants) < count_constants(op)) {
+        constants.push_back(each.expression.text);
+      } else {
+        arguments.push_back(each.expression);
+      }
+    }
+    std::string helper(name_of(op));
+    if (op == ir::TileOp::Multiply) {
+      Multiplication multiplication = spell_multiplication(kernel_, instruction);
+      helper = multiplication.helper;
+      if (!multiplication.core.empty()) {
+        constants.emplace(constants.begin(), kTensorCore);
+        body_.extensions.push_back(std::move(multiplication.core));
+      }
+    }
+    Expression statement =
+        call(constants.empty() ? helper : formatted("{}<{}>", helper, join(constants, ", ")), arguments);
+    if (has_result(op)) return define(value, std::move(statement));
+    line(statement.text + ";");
   }
 
   void print_barrier(ir::Scope scope) {

@@ -13,7 +13,8 @@ using ir::Value;
 bool has_effect(Opcode opcode) {
   return opcode == Opcode::Store || opcode == Opcode::Copy || opcode == Opcode::Prefetch ||
          opcode == Opcode::OpenInbox || opcode == Opcode::Send || opcode == Opcode::Receive ||
-         opcode == Opcode::Barrier || opcode == Opcode::Signal || opcode == Opcode::Fault;
+         opcode == Opcode::Barrier || opcode == Opcode::Signal || opcode == Opcode::Fault ||
+         opcode == Opcode::Tile;
 }
 
 class Analysis {
@@ -40,14 +41,17 @@ class Analysis {
       const ir::Instruction& instruction = kernel_[value];
       order_.push_back(value);
       places_[value] = {parent, &block, epoch_};
-      if (instruction.opcode == Opcode::Write || instruction.opcode == Opcode::Transpose) ++epoch_;
+      if (instruction.opcode == Opcode::Write || instruction.opcode == Opcode::Transpose ||
+          instruction.opcode == Opcode::Tile)
+        ++epoch_;
       locate(instruction.body, value);
       locate(instruction.otherwise, value);
     }
   }
 
   bool reads_registers(const ir::Instruction& instruction) const {
-    return (instruction.opcode == Opcode::Read || instruction.opcode == Opcode::Load) &&
+    return (instruction.opcode == Opcode::Read || instruction.opcode == Opcode::Load ||
+            instruction.opcode == Opcode::Address) &&
            kernel_.buffers[instruction.buffer].space == ir::Space::Registers;
   }
 
@@ -100,7 +104,7 @@ class Analysis {
     for (const Value value : order_) {
       const ir::Instruction& instruction = kernel_[value];
       // Accesses to memory and to other threads stay where the schedule put them.
-      const bool is_pinned = instruction.opcode == Opcode::Shuffle ||
+      const bool is_pinned = instruction.opcode == Opcode::Shuffle || instruction.opcode == Opcode::Tile ||
                              instruction.opcode == Opcode::LoadRemote ||
                              (instruction.opcode == Opcode::Load && !reads_registers(instruction));
       if (uses[value] != 1 || is_pinned) continue;

@@ -16,7 +16,7 @@ namespace surefuse::files {
 namespace {
 
 constexpr std::string_view kFormat = "surefuse dump";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;  // 1 had no tensor maps
 constexpr std::size_t kMostAxes = 64;
 constexpr std::size_t kLongestShapeText = 80;  // a file's name has 255 bytes at most
 
@@ -117,6 +117,35 @@ const Json& along_x(const Json& axes) {
   return axes.items()[0];
 }
 
+Json map_json(const TensorMapRecipe& map) {
+  return Json::object({{"pointer", map.pointer},
+                       {"sizes", map.sizes},
+                       {"box", Json::list(map.box)},
+                       {"tf32", map.rounds_to_tf32},
+                       {"clips_rows", map.clips_rows}});
+}
+
+TensorMapRecipe read_map(const Json& json, const std::vector<DumpedArgument>& arguments) {
+  constexpr int kMostMapAxes = 5;
+  const int last = static_cast<int>(arguments.size()) - 1;
+  TensorMapRecipe map{static_cast<int>(read_count(json["pointer"], last)),
+                      static_cast<int>(read_count(json["sizes"], last)),
+                      {},
+                      json["tf32"].boolean(),
+                      json["clips_rows"].boolean()};
+  for (const Json& extent : json["box"].items()) map.box.push_back(static_cast<int>(read_count(extent)));
+  const int rank = static_cast<int>(map.box.size());
+  const auto is_size = [](const DumpedArgument& each) {
+    return !each.is_buffer() && each.dtype == DType::I64;
+  };
+  if (rank < 2 || rank > kMostMapAxes || map.sizes + 2 * rank - 2 > last ||
+      !arguments[map.pointer].is_buffer() ||
+      !std::all_of(&arguments[map.sizes], &arguments[map.sizes] + 2 * rank - 1, is_size)) {
+    fail("a tensor map does not fit the arguments");
+  }
+  return map;
+}
+
 DumpedLaunch read_launch(const Json& json) {
   DumpedLaunch launch{read_count(json["launch"], std::numeric_limits<std::int64_t>::max()),
                       read_identifier(json["kernel"]),
@@ -134,13 +163,17 @@ DumpedLaunch read_launch(const Json& json) {
       fail("the file of '{}' does not fit its description", argument.name);
     }
   }
+  if (const Json* maps = json.find("tensor_maps")) {
+    for (const Json& map : maps->items()) launch.maps.push_back(read_map(map, launch.arguments));
+  }
   return launch;
 }
 
 void check_heading(const Json& json) {
   if (json["format"].string() != kFormat) fail("it is not the manifest of a dump");
-  if (json["version"].integer() != kVersion) {
-    fail("it has version {} of the format, and this release knows {}", json["version"].integer(), kVersion);
+  if (json["version"].integer() < 1 || json["version"].integer() > kVersion) {
+    fail("it has version {} of the format, and this release knows 1 to {}", json["version"].integer(),
+         kVersion);
   }
 }
 
@@ -189,15 +222,15 @@ std::string manifest_heading() {
 std::string manifest_line(const DumpedLaunch& launch) {
   const Json arguments = Json::list(
       launch.arguments, [&](const DumpedArgument& argument) { return argument_json(launch, argument); });
-  return Json::object({{"launch", launch.number},
-                       {"kernel", launch.kernel},
-                       {"target", launch.target},
-                       {"grid", Json::list(std::array<std::int64_t, 3>{launch.blocks, 1, 1})},
-                       {"block", Json::list(std::array{launch.threads, 1, 1})},
-                       {"shared_bytes", launch.shared_bytes},
-                       {"arguments", arguments}})
-             .compact() +
-         "\n";
+  Json json = Json::object({{"launch", launch.number},
+                            {"kernel", launch.kernel},
+                            {"target", launch.target},
+                            {"grid", Json::list(std::array<std::int64_t, 3>{launch.blocks, 1, 1})},
+                            {"block", Json::list(std::array{launch.threads, 1, 1})},
+                            {"shared_bytes", launch.shared_bytes},
+                            {"arguments", arguments}});
+  if (!launch.maps.empty()) json.add("tensor_maps", Json::list(launch.maps, map_json));
+  return json.compact() + "\n";
 }
 
 std::vector<DumpedLaunch> parse_manifest(std::string_view text) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/dtype.h"
+#include "support/tensor_map_recipe.h"
 
 namespace surefuse::files {
 
@@ -66,6 +67,7 @@ struct DumpedLaunch {
   int threads = 1;
   std::int64_t shared_bytes = 0;
   std::vector<DumpedArgument> arguments;
+  std::vector<TensorMapRecipe> maps;
 
   DumpName name_of(const DumpedArgument& buffer) const;
   /// The file with what the launch read, which is another only if the buffer was updated in place.

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "fuse/inliner.h"
+#include "fuse/product.h"
 
 namespace surefuse::fuse {
 namespace {
@@ -24,21 +26,20 @@ class GroupBuilder {
         }) {}
 
   Group run(const Homes& stored_to) {
-    const Member& leader = leading_member();
-    for (const int leaf : bundle_.space.leaves(leader.embedding, loop_order(leader))) {
-      axis_numbers_[leaf] = group_.rank();
-      group_.extents.push_back(bundle_.space.extent(leaf));
-    }
+    const bool has_product = tasks_.list[bundle_.members.front().task].is_product;
+    has_product ? number_product_axes() : number_axes();
     for (const Member& member : bundle_.members) {
       const Task& task = tasks_.list[member.task];
       const Index index = coordinates(member);
-      const AxisSet axes = axis_set(numbered(member, task.result_dimensions()));
+      const AxisSet axes = has_product ? kResultAxes : axis_set(numbered(member, task.result_dimensions()));
       if (task.is_scatter) {
         inliner_.scatter(task.value, task.unsplit(index), stored_to(task.value), axes);
         continue;
       }
       if (task.is_reduction) {
         add_reduction(member, index, axes);
+      } else if (task.is_product) {
+        add_product(task.value, index);
       } else {
         computed_[task.value] = inliner_.compute(task.value, task.unsplit(index));
       }
@@ -54,6 +55,55 @@ class GroupBuilder {
   }
 
  private:
+  void number_axes() {
+    const Member& leader = leading_member();
+    for (const int leaf : bundle_.space.leaves(leader.embedding, loop_order(leader))) {
+      axis_numbers_[leaf] = group_.rank();
+      coordinates_[leaf] = Expr::axis(group_.rank());
+      group_.extents.push_back(bundle_.space.extent(leaf));
+    }
+  }
+
+  /// However the epilogue divides the batch, the rows and the columns, each is one axis, and its parts are
+  /// digits.
+  void number_product_axes() {
+    const Member& leader = bundle_.members.front();
+    const graph::Node& product = context_[tasks_.list[leader.task].value];
+    const int rank = static_cast<int>(product.shape.size());
+    std::vector<int> batch(rank - 2);
+    std::iota(batch.begin(), batch.end(), 0);
+    for (const std::vector<int>& dimensions : {batch, {rank - 2}, {rank - 1}}) {
+      const Axes leaves = bundle_.space.leaves(leader.embedding, dimensions);
+      Expr rest = Expr::axis(group_.rank());
+      for (auto leaf = leaves.rbegin(); leaf != leaves.rend(); ++leaf) {
+        const Expr outer =
+            leaf + 1 == leaves.rend() ? 0 : graph::floor_div(rest, bundle_.space.extent(*leaf));
+        coordinates_[*leaf] = rest - outer * bundle_.space.extent(*leaf);
+        rest = outer;
+      }
+      Expr extent = 1;
+      for (const int dimension : dimensions) extent = extent * product.shape[dimension];
+      group_.extents.push_back(leaves.empty() ? 1 : extent);
+    }
+    group_.extents.push_back(context_[product.operands[0]].shape.back());
+  }
+
+  void add_product(ValueId value, const Index& index) {
+    Node node{.kind = Kind::Product,
+              .op = Op::Matmul,
+              .number = graph::allows_tf32(context_[value]) ? 1 : 0,
+              .axes = kResultAxes,
+              .reduced = {kDepthAxis},
+              .origin = context_.plan().origins[value]};
+    for (const int side : {0, 1}) {
+      node.operands.push_back(
+          inliner_.pull(context_[value].operands[side],
+                        operand_index(context_, value, side, index, Expr::axis(kDepthAxis))));
+    }
+    computed_[value] = inliner_.add(std::move(node));
+    inliner_.name(value, computed_[value], index);
+  }
+
   std::optional<NodeId> resolve(ValueId value, const Index& index, const Guards& guards) {
     // The partition has made sure that the index is the one that the value was computed at.
     if (const auto here = computed_.find(value); here != computed_.end()) return here->second;
@@ -96,7 +146,9 @@ class GroupBuilder {
   Index coordinates(const Member& member) const {
     Index index;
     for (int dimension = 0; dimension < std::ssize(member.embedding); ++dimension) {
-      index.push_back(flat_coordinate(numbered(member, {dimension})));
+      Expr& flat = index.emplace_back();
+      for (const int leaf : bundle_.space.leaves(member.embedding, {dimension}))
+        flat = flat * bundle_.space.extent(leaf) + coordinates_.at(leaf);
     }
     return index;
   }
@@ -165,7 +217,9 @@ class GroupBuilder {
   const Homes& read_from_;
   Group group_;
   Inliner inliner_;
+  // By leaf of the bundle's space.
   std::map<int, int> axis_numbers_;
+  std::map<int, Expr> coordinates_;
   std::map<ValueId, NodeId> computed_;
   std::set<std::pair<ValueId, NodeId>> named_;
 };

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "fuse/aliasing.h"
 #include "fuse/build_group.h"
+#include "fuse/product.h"
 #include "fuse/realize.h"
 #include "support/format.h"
 
@@ -61,7 +63,7 @@ class Assembler {
     group = without_unused(group);
     // A slice can show a whole operand of a concatenation to be unused.
     if (group.nodes.empty()) return;
-    if (!context_.hand_scheduled()) group = without_unused(coalesce(std::move(group)));
+    if (!context_.hand_scheduled() && !has_product(group)) group = without_unused(coalesce(std::move(group)));
     group.gap = gap;
     fusion_.groups.push_back(std::move(group));
   }
@@ -114,18 +116,22 @@ class Assembler {
     const graph::Node& node = context_[value];
     std::vector<int> order(node.shape.size());
     std::iota(order.begin(), order.end(), 0);
-    if (tasks_.of[value] >= 0) order = tasks_.list[tasks_.of[value]].result_order(context_);
+    graph::Shape shape = node.shape;
+    if (tasks_.of[value] >= 0) {
+      order = tasks_.list[tasks_.of[value]].result_order(context_);
+      shape = tasks_.list[tasks_.of[value]].stored_shape(context_, value);
+    }
 
     const std::vector<std::string>& names = context_.names(value);
     const Op op = node.op == Op::Result ? context_[node.operands[0]].op : node.op;
     Intermediate tensor{names.empty() ? formatted("{}_result", graph::name_of(op)) : names.front(),
                         node.dtype};
-    for (const int dimension : order) tensor.shape.push_back(context_.value_of(node.shape[dimension]));
+    for (const int dimension : order) tensor.shape.push_back(context_.value_of(shape[dimension]));
     const Storage storage{Storage::Kind::Temporary, static_cast<int>(fusion_.temporaries.size())};
     fusion_.temporaries.push_back(tensor);
     Argument argument{tensor.name, node.dtype, storage, context_.bytes(value)};
     argument.is_anonymous = context_.program().is_machine_made();
-    return {std::move(argument), dense_strides(node.shape, order)};
+    return {std::move(argument), dense_strides(shape, order)};
   }
 
   const Context& context_;
@@ -141,14 +147,17 @@ class Assembler {
 void assign_roles(Fusion& fusion) {
   std::map<Storage, int> written_in;
   std::set<Storage> read_at_once;
+  int gap = -1;
   for (Group& group : fusion.groups) {
+    // A product overlaps with the caller's last kernel too, which may be writing any of its inputs.
+    const bool follows_caller = std::exchange(gap, group.gap) != group.gap && has_product(group);
     for (const NodeId load : group.nodes_of(Node::Kind::Load)) {
       Argument& argument = group.arguments[group[load].number];
       const auto writer = written_in.find(argument.storage);
       if (writer != written_in.end() && writer->second == group.gap) {
         read_at_once.insert(argument.storage);
       } else {
-        argument.acts_as = Storage::Kind::Input;
+        argument.acts_as = follows_caller ? Storage::Kind::Temporary : Storage::Kind::Input;
       }
     }
     for (const NodeId store : group.nodes_of(Node::Kind::Store))

@@ -49,6 +49,10 @@ struct Node {
     Result,      // part `number` of its operand's state
     Store,       // its operand, to element `index` of argument `number`, where the guards are met
     Check,  // its operand, a bool, and the `graph::Fault` `number` where that is false and the guards are met
+    // The sum over the axis `reduced` of the products of its two operands; `number` is 1 if they may be
+    // rounded
+    // to TF32. See fuse/product.h.
+    Product,
   };
 
   Kind kind = Kind::Constant;

@@ -67,6 +67,7 @@ NodeId Inliner::inline_node(ValueId value, const Index& index, const Guards& gua
     case Op::Slice:
       for (std::size_t i = 0; i < index.size(); ++i) inner[i] = node.sizes[i] + node.steps[i] * index[i];
       return pull(node.operands[0], inner, guards);
+    case Op::Operand: return pull(node.operands[0], index, guards);
     case Op::Pad: return pad(node, index, guards);
     case Op::Cat: return cat(node, index, guards);
     case Op::Gather: return gather(value, index, guards);
@@ -273,7 +274,7 @@ NodeId Inliner::add(Node node) {
       if (variable.kind == Variable::Kind::Data) node.operands.push_back(variable.id);
     }
   });
-  if (node.kind != Kind::Reduce) {
+  if (node.reduced.empty()) {
     for (const NodeId operand : node.operands) node.axes |= group_[operand].axes;
   }
   const auto [entry, is_new] = existing_.emplace(node, std::ssize(group_.nodes));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <queue>
 
+#include "fuse/epilogue.h"
 #include "support/error.h"
 
 namespace surefuse::fuse {
@@ -66,6 +67,7 @@ class Partitioner {
     }
     if (reason.empty()) reason = "shares no data with an earlier kernel";
     bundles_.push_back({.gap = timeline_.gap(task.value),
+                        .phase = timeline_.phase(task.value),
                         .cut_reason = formatted("{} {}", context_.mention(task.value), reason)});
     needs_.emplace_back();
     is_needed_.push_back(false);
@@ -88,9 +90,12 @@ class Partitioner {
         bundle.arguments.size() + task.reads.size() + task.scalars.size() >= kMostArguments) {
       return {"would make the kernel too large"};
     }
-    if (bundle.gap < timeline_.gap(task.value) &&
-        !(can_move_ahead(task, bundle.gap) && gains_by_moving(task, number)))
-      return {"comes after an opaque step"};
+    if (std::string obstacle = product_obstacle(context_, tasks_, bundle, task); !obstacle.empty())
+      return {std::move(obstacle)};
+    if (bundle.phase < timeline_.phase(task.value) &&
+        !(can_move_ahead(task, bundle.gap) && (task.is_product || gains_by_moving(task, number))))
+      return {bundle.gap < timeline_.gap(task.value) ? "comes after an opaque step"
+                                                     : "comes after a product"};
     if (const std::optional<ValueId> old = still_needed(task, number))
       return {formatted("overwrites {}, which must be read first", context_.mention(*old))};
     for (const Read& read : task.reads) {
@@ -102,6 +107,8 @@ class Partitioner {
         return {formatted("needs {}, which comes from a later kernel", context_.mention(read.value))};
       }
     }
+
+    if (task.is_product) return {"", bundle.space, bundle.members.front().embedding};
 
     // The largest tensor that both have settles how the task's dimensions lie over the bundle's axes.
     const auto anchor = [&](bool computed_here) {
@@ -150,7 +157,7 @@ class Partitioner {
     const int gap = bundles_[number].gap;
     for (const ValueId old : overwritten_by(task)) {
       const bool is_read_later =
-          last_reader_[old] > std::ssize(bundle_of_) && gap < timeline_.gap(task.value);
+          last_reader_[old] > std::ssize(bundle_of_) && bundles_[number].phase < timeline_.phase(task.value);
       if (is_read_later || timeline_.last_step_reading(old) >= gap) return old;
       for (const int reader : readers_[old]) {
         if (reader == number ? task.is_scatter : bundles_[reader].gap > gap || may_depend(reader, number))

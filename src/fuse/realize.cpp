@@ -4,6 +4,8 @@
 #include <limits>
 #include <set>
 
+#include "fuse/product.h"
+
 namespace surefuse::fuse {
 namespace {
 
@@ -41,7 +43,7 @@ class Realizer {
   explicit Realizer(const Context& context)
       : context_(context),
         count_(std::ssize(context.program().nodes)),
-        realized_(count_),
+        realized_(realized_for_products(context)),
         users_(count_),
         first_users_(count_),
         broadcast_(count_),
@@ -140,17 +142,17 @@ class Realizer {
            (computes && tree.reads.size() > 2 && bytes_read(value) > 3 * context_.bytes(value));
   }
 
-  /// Whether to store a value that is used after a later opaque step, and so is sure to be in another kernel.
+  /// Whether to store a value that is used in a later phase, and so in another kernel.
   bool is_worth_keeping(ValueId value) const {
     const Timeline& timeline = context_.timeline();
-    if (users_[value] == 0) return false;
-    const int first_gap = timeline.gap(first_users_[value]);
-    const int last_gap = timeline.gap(timeline.last_user(value));
+    if (users_[value] == 0 || context_[value].op == Op::Operand) return false;
+    const int first = timeline.phase(first_users_[value]);
+    const int last = timeline.phase(timeline.last_user(value));
     const Tree& tree = trees_[value];
-    if (last_gap == timeline.gap(value) || tree.reads.empty()) return false;
+    if (last == timeline.phase(value) || tree.reads.empty()) return false;
     // Such as a table of cosines, which each layer would compute again for each head.
-    if (first_gap != last_gap && broadcast_[value] && tree.computes) return true;
-    const int most = first_gap != last_gap ? kMostBytesReadTwice : kMostBytesKept;
+    if (first != last && broadcast_[value] && tree.computes) return true;
+    const int most = first != last ? kMostBytesReadTwice : kMostBytesKept;
     return bytes_read(value) >= most * context_.bytes(narrowest(value));
   }
 

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "fuse/inliner.h"
+#include "fuse/product.h"
+#include "plan/tiles.h"
 
 namespace surefuse::fuse {
 namespace {
@@ -89,6 +91,7 @@ class TaskFinder {
   Tasks run() {
     for (ValueId value = 0; value < std::ssize(realized_); ++value) {
       const graph::Node& node = context_[value];
+      if (node.op == Op::Operand && !realized_[value]) realized_[value] = needs_packing(value);
       if (context_.elements(value) == 0 || !(realized_[value] || !context_.outputs_of(value).empty()))
         continue;
       if (node.op != Op::Result) tasks_.list.push_back(describe_task(value));
@@ -105,7 +108,9 @@ class TaskFinder {
     Task task{.value = value,
               .is_reduction = graph::is_reduction(node.op),
               .is_scan = node.op == Op::Cumsum,
-              .is_scatter = node.op == Op::Scatter};
+              .is_scatter = node.op == Op::Scatter,
+              .is_product = node.op == Op::Matmul,
+              .is_packed = node.op == Op::Operand};
     task.space = task.is_reduction ? context_[node.operands[0]].shape : node.shape;
     if (task.is_scatter) task.space = context_[node.operands[graph::kScatterSource]].shape;
     task.owners.resize(task.space.size());
@@ -123,7 +128,49 @@ class TaskFinder {
     }
     task.memory_order = order_in_memory(context_, task.space, leading_offset);
     if (task.is_reduction) classify_reduction(task);
+    if (task.is_packed || task.is_product) order_as_matrices(task);
+    if (task.is_product) {
+      if (const std::optional<MatrixAccess> right = matrix_access(node.operands[1]))
+        task.right_is_column_major = !right->second_is_inner;
+    }
     return task;
+  }
+
+  /// How the last two dimensions of a value lie in memory, if it is a view of a stored one that suits a
+  /// product.
+  std::optional<MatrixAccess> matrix_access(ValueId value) const {
+    Task task{.space = context_[value].shape};
+    Group scratch{context_.symbols(), task.space};
+    Inliner inliner(context_, scratch, [&](ValueId stored, const Index& at, const Guards& guards) {
+      return is_stored(stored) ? std::optional(inliner.load(likely_residence(stored), at, guards))
+                               : std::nullopt;
+    });
+    const Index index = number_dimensions(task);
+    const auto axis = [&](int dimension) { return index[dimension] == 0 ? -1 : dimension; };
+    const NodeId element = inliner.pull(value, index);
+    return as_matrix_access(scratch, element, axis(scratch.rank() - 2), axis(scratch.rank() - 1));
+  }
+
+  bool is_stored(ValueId value) const { return realized_[value] || context_[value].op == Op::Input; }
+
+  plan::OperandForm form_of(ValueId operand) const {
+    return static_cast<plan::OperandForm>(context_[operand].axes[0]);
+  }
+
+  bool needs_packing(ValueId operand) const {
+    if (form_of(operand) == plan::OperandForm::Prologue) return false;
+    const std::optional<MatrixAccess> access = matrix_access(operand);
+    return !access || (form_of(operand) == plan::OperandForm::RowMajor && !access->second_is_inner);
+  }
+
+  /// The batch comes first. Only a packed operand may have its columns contiguous, as its source has.
+  void order_as_matrices(Task& task) const {
+    std::vector<int>& order = task.memory_order;
+    const int rows = static_cast<int>(order.size()) - 2;
+    const bool keeps_columns =
+        task.is_packed && form_of(task.value) == plan::OperandForm::Matrix && order.back() == rows;
+    std::iota(order.begin(), order.end(), 0);
+    if (keeps_columns) std::swap(order[rows], order[rows + 1]);
   }
 
   Index number_dimensions(Task& task) const {
@@ -141,8 +188,8 @@ class TaskFinder {
   /// After a group norm, channel c reads the mean of group c / G. With c split in two that is one for one,
   /// and the task can join the kernel that computes the mean.
   bool split_for_reads(Task& task) const {
-    if (task.is_reduction || context_.hand_scheduled() || std::ssize(task.space) >= kMostSplitRank)
-      return false;
+    if (task.is_reduction || task.is_product || task.is_packed) return false;
+    if (context_.hand_scheduled() || std::ssize(task.space) >= kMostSplitRank) return false;
     for (const Expr& position : irregular_positions_) {
       for (const graph::Term& term : position.terms()) {
         for (const graph::Atom& atom : term.factors) {
@@ -175,10 +222,11 @@ class TaskFinder {
     irregular_positions_.clear();
     Inliner inliner(context_, scratch, [&](ValueId value, const Index& at, const Guards& guards) {
       if (context_[value].op == Op::Scalar && !has(task.scalars, value)) task.scalars.push_back(value);
-      if (!realized_[value] && context_[value].op != Op::Input) return std::optional<NodeId>();
+      if (!is_stored(value)) return std::optional<NodeId>();
       const graph::Shape& shape = context_[value].shape;
       const Expr flat = flatten(at, shape);
       task.reads.push_back({value, as_dimensions(context_, task, flat, graph::product(shape))});
+      if (task.is_product) task.reads.back().dimensions.reset();
       if (realized_[value] && !task.reads.back().dimensions) irregular_positions_.push_back(flat);
       const Residence residence = likely_residence(value);
       const NodeId load = inliner.load(residence, at, guards);
@@ -190,6 +238,12 @@ class TaskFinder {
     });
     if (task.is_reduction) {
       inliner.pull(context_[task.value].operands[0], index);
+    } else if (task.is_product) {
+      const std::vector<ValueId>& operands = context_[task.value].operands;
+      scratch.extents.push_back(context_[operands[0]].shape.back());
+      for (const int side : {0, 1})
+        inliner.pull(operands[side],
+                     operand_index(context_, task.value, side, index, Expr::axis(scratch.rank() - 1)));
     } else if (task.is_scatter) {
       inliner.scatter(task.value, index, {}, 0);
     } else if (realized_[task.value]) {
@@ -207,8 +261,9 @@ class TaskFinder {
   Residence likely_residence(ValueId value) const {
     if (context_[value].op == Op::Input) return context_.input(value);
     if (!context_.outputs_of(value).empty()) return context_.output(context_.outputs_of(value).front());
+    const Task& task = tasks_.list[tasks_.of[value]];
     return {{.dtype = context_[value].dtype, .storage = {Storage::Kind::Temporary, value}},
-            dense_strides(context_[value].shape, tasks_.list[tasks_.of[value]].result_order(context_))};
+            dense_strides(task.stored_shape(context_, value), task.result_order(context_))};
   }
 
   void classify_reduction(Task& task) const {
@@ -231,7 +286,7 @@ class TaskFinder {
   }
 
   const Context& context_;
-  const std::vector<bool>& realized_;
+  std::vector<bool> realized_;
   Tasks tasks_;
   std::vector<Expr> irregular_positions_;  // where the latest task reads computed values, if not one for one
 };
@@ -286,6 +341,16 @@ std::vector<int> Task::result_order(const Context& context) const {
     if (place != in_space.end()) order.push_back(place - in_space.begin());
   }
   return order;
+}
+
+graph::Shape Task::stored_shape(const Context& context, ValueId result) const {
+  graph::Shape shape = context[result].shape;
+  if (!is_packed) return shape;
+  // A whole sector of the cache.
+  const int multiple = plan::kStepBytes / size_of(context[result].dtype);
+  Expr& row = shape[memory_order.back()];
+  if (context.value_of(row) % multiple != 0) row = multiple * graph::ceil_div(row, multiple);
+  return shape;
 }
 
 Tasks find_tasks(const Context& context, const std::vector<bool>& realized) {

@@ -34,8 +34,14 @@ struct Task {
   bool is_reduction = false;
   bool is_scan = false;
   bool is_scatter = false;  // its space is that of the source
+  bool is_product = false;  // its space is that of the result
+  bool is_packed = false;   // it is a product's operand, whose rows are padded to be aligned
   bool is_inner = false;    // the dimension that is fastest in memory is reduced
   bool spread = false;      // too long, or with too few results, to finish within a block or cluster
+
+  /// For a product: whether its right operand is a matrix in memory, and if so whether its columns are
+  /// contiguous.
+  std::optional<bool> right_is_column_major;
 
   /// The dimensions that index a result, in order.
   std::vector<int> result_dimensions() const;
@@ -45,6 +51,8 @@ struct Task {
   Index unsplit(const Index& index) const;
   /// The order in which a result's dimensions are best laid out in memory.
   std::vector<int> result_order(const Context& context) const;
+  /// The shape of a temporary that holds a result, with any padding.
+  graph::Shape stored_shape(const Context& context, ValueId result) const;
 };
 
 struct Tasks {

@@ -19,9 +19,12 @@ Timeline::Timeline(const graph::Program& program, const Call& call)
 
 void Timeline::follow_steps(const graph::Program& program) {
   int gap = 0;
+  int products = 0;
   for (ValueId value = 0; value < std::ssize(values_); ++value) {
     while (gap < std::ssize(program.steps) && program.steps[gap].position <= value) ++gap;
+    if (program[value].op == graph::Op::Matmul) ++products;
     values_[value].gap = gap;
+    values_[value].phase = gap + products;
   }
   for (int number = 0; number < std::ssize(program.steps); ++number) {
     const graph::OpaqueStep& step = program.steps[number];

@@ -117,6 +117,12 @@ enum class Op : std::uint8_t {
   ArgMax,  // value, i64 index in the flattened reduced axes; the first NaN wins, else the first of equals
   ArgMin,
   Result,  // result number `axes[0]` of its operand
+
+  // The f32 product of [..., M, K] and [..., K, N], whose leading axes broadcast. The first may also be [K].
+  // Both are f32, bf16 or f16. It means the sum of the widened products; see `allows_tf32`.
+  Matmul,
+  // Made only by the planner: its operand, on its way into a `Matmul` in the `plan::OperandForm` `axes[0]`.
+  Operand,
 };
 
 /// The positions of a `Scatter`'s operands, after the tensor.

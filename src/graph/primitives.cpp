@@ -82,14 +82,15 @@ Expr unify_extents(Builder& builder, const Expr& left, const Expr& right, int ax
   return is_plain(right) ? right : left;
 }
 
-Shape broadcast_shape(std::span<const Value> values) {
+Shape broadcast_shape(std::span<const Value> values, int ignored) {
+  const auto rank_of = [&](const Value& value) { return std::max(value.rank() - ignored, 0); };
   int rank = 0;
-  for (const Value& value : values) rank = std::max(rank, value.rank());
+  for (const Value& value : values) rank = std::max(rank, rank_of(value));
   const Expr one = 1;
   Shape shape(rank, one);
   for (const Value& value : values) {
-    int axis = rank - value.rank();
-    for (const Expr& extent : value.shape()) {
+    int axis = rank - rank_of(value);
+    for (const Expr& extent : std::span(value.shape()).first(rank_of(value))) {
       if (extent != one) {
         shape[axis] = shape[axis] == one ? extent : unify_extents(*value.builder, shape[axis], extent, axis);
       }
@@ -238,5 +239,13 @@ std::vector<Value> reduce_to_several(Op op, Value x, const std::vector<int>& axe
 }
 
 Value cumsum(Value x, int axis) { return derive(x, {.op = Op::Cumsum, .shape = x.shape(), .axes = {axis}}); }
+
+Value matmul(Value a, Value b, bool allow_tf32) {
+  Shape shape = broadcast_shape(std::vector{a, b}, 2);
+  if (a.rank() > 1) shape.push_back(a.shape().end()[-2]);
+  shape.push_back(b.shape().back());
+  const bool is_tf32 = allow_tf32 && a.dtype() == DType::F32;
+  return add(*a.builder, {Op::Matmul, DType::F32, std::move(shape), {a.id, b.id}, {is_tf32 ? 1 : 0}});
+}
 
 }  // namespace surefuse::graph

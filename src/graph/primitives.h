@@ -60,8 +60,11 @@ Value reduce(Op op, Value x, const std::vector<int>& axes, bool keep_axes);
 std::vector<Value> reduce_to_several(Op op, Value x, const std::vector<int>& axes, bool keep_axes);
 Value cumsum(Value x, int axis);
 
-/// The shape that the values broadcast to.
-Shape broadcast_shape(std::span<const Value> values);
+/// The contracted axes must have been unified.
+Value matmul(Value a, Value b, bool allow_tf32);
+
+/// The shape that the values broadcast to, without their last `ignored` axes.
+Shape broadcast_shape(std::span<const Value> values, int ignored = 0);
 
 /// The extent of an axis on which `left` and `right` must agree. Two that are written as different symbols or
 /// numbers are an error; derived ones, such as `N // 2` and `N - N // 2`, become a requirement.

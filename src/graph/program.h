@@ -38,6 +38,9 @@ struct Node {
   }
 };
 
+/// Whether a `Matmul` may round its f32 operands to 11 significant bits.
+inline bool allows_tf32(const Node& product) { return product.axes[0] != 0; }
+
 struct NamedValue {
   std::string name;
   ValueId value = 0;

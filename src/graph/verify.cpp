@@ -70,6 +70,7 @@ class Verifier {
     if (is_elementwise(node.op)) return check_elementwise(node);
     if (is_view(node.op)) return check_view(node, program_[node.operands[0]]);
     if (node.op == Op::Scatter) return check_scatter(node, program_[node.operands[0]]);
+    if (node.op == Op::Matmul) return check_product(node);
     expect(node.operands.size() == 1 && !node.axes.empty(), "has one operand, and axes");
     if (node.op == Op::Result) return check_result(node, program_[node.operands[0]]);
     check_reduction(node, program_[node.operands[0]]);
@@ -200,6 +201,16 @@ class Verifier {
       dropped.erase(dropped.begin() + *axis);
     }
     expect(node.shape == kept || node.shape == dropped, "drops its axes or keeps them as 1");
+  }
+
+  void check_product(const Node& node) const {
+    expect(node.operands.size() == 2 && node.axes.size() == 1, "has two operands, and a precision");
+    const Node& a = program_[node.operands[0]];
+    const Node& b = program_[node.operands[1]];
+    expect(node.dtype == DType::F32 && a.dtype == b.dtype, "gives f32 from operands of one dtype");
+    expect(!a.shape.empty() && b.shape.size() >= 2 && agree(a.shape.back(), b.shape.end()[-2]),
+           "contracts equal extents");
+    expect(node.shape.back() == b.shape.back(), "has the columns of its right operand");
   }
 
   void check_result(const Node& node, const Node& all) const {

@@ -5,12 +5,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "graph/dtype.h"
 #include "graph/ops.h"
 #include "plan/math.h"
+#include "plan/tiles.h"
+#include "support/tensor_map_recipe.h"
 
 namespace surefuse::ir {
 
@@ -40,7 +43,8 @@ struct Buffer {
   // Registers: an array of `count` vectors of `lanes`. Shared: `count` elements at `byte_offset`.
   std::int64_t count = 0;
   int lanes = 1;
-  std::int64_t byte_offset = 0;  // a multiple of 16
+  std::int64_t byte_offset = 0;           // a multiple of 16
+  std::optional<plan::TileLayout> tiles;  // if it holds a product's operands
 };
 
 /// A pointer to `buffer`, or with none a number passed by value.
@@ -60,6 +64,34 @@ enum class Signal : std::uint8_t {
   AwaitEarlierKernels,
 };
 
+/// The statements that a pipeline of tiles is made of. Nothing orders them but what they say themselves.
+/// Operands before a semicolon are constants. A barrier is the `Address` of an mbarrier.
+enum class TileOp : std::uint8_t {
+  WarpIndex,     // (): gives the warp's number, in a way that the compiler knows to be uniform
+  Elect,         // (): gives true in one thread of the warp
+  SetRegisters,  // (count, grows;): for the warpgroup
+
+  InitBarriers,       // (count, arrivals; first barrier), in one thread
+  PublishBarriers,    // (): to the copy engine and the cluster, if a `Barrier` follows
+  Await,              // (barrier, parity): until its phase of that parity has ended
+  Expect,             // (barrier, bytes): arrives, and makes the phase wait for the copy engine
+  Arrive,             // (barrier)
+  ArriveAfterCopies,  // (barrier): arrives, and makes the phase wait for this thread's `Copy` instructions
+  ArriveAsWarp,       // (blocks; barrier): once for the warp, in each of the cluster's first blocks
+
+  PrefetchMap,   // (map)
+  PrefetchLine,  // (global address): into the first-level cache
+  CopyBox,  // (blocks; shared address, map, barrier, coordinates...): to each of the cluster's first blocks
+  FenceProxy,  // (): lets `wgmma` read what this thread has stored
+
+  // (rows, columns, parts; accumulators, left tile, right tile, first row, first column, step): adds the
+  // product of so many rows of the left tile, and so many of each part of the right one. The accumulators are
+  // pairs, laid out as `mma.sync` has them. Under `Kernel::multiplier`; `wgmma` is only started, and at
+  // step 0 overwrites them.
+  Multiply,
+  AwaitProducts,  // (pending; accumulators): until only so many `Multiply` statements are under way
+};
+
 enum class Opcode : std::uint8_t {
   Constant,     // `literal`, a scalar
   Parameter,    // by-value parameter `number`
@@ -77,7 +109,7 @@ enum class Opcode : std::uint8_t {
   Displace,
   // (key, counter), scalars with a counter that 4 divides: `graph::Op::Philox` of consecutive counters.
   Draw,
-  Call,   // the lanewise device `helper`, of operands with one type; only the emitter makes it
+  Call,   // the lanewise device `helper`, of operands with one type; only a peephole makes it
   Splat,  // (scalar)
   Half,   // (vector): its lower half if `number` is 0, else its upper; half of two lanes is a scalar
 
@@ -109,6 +141,10 @@ enum class Opcode : std::uint8_t {
   Signal,     // `number` is a `Signal`
   Fault,  // (condition): if any lane is true a GPU traps, and a CPU kernel returns `number`, a `graph::Fault`
 
+  Address,  // (offset): a place in `buffer`, or a tile if it holds those; () for all of a register buffer
+  Map,      // tensor map `number`
+  Tile,     // `number` is a `TileOp`
+
   For,  // (begin, end): runs `body` with this instruction's own value at begin, begin + 1, ..., end - 1
   If,   // (scalar condition): `body`, or else `otherwise`
 };
@@ -139,6 +175,7 @@ struct Kernel {
   std::string identity;               // on one target, equal ones mean equal kernels
   std::vector<std::string> comments;  // lines that say what it computes, and for which sizes
   std::vector<Parameter> parameters;  // packed in this order, each at a multiple of its own size
+  std::vector<TensorMapRecipe> maps;
   std::vector<Buffer> buffers;
   std::vector<Instruction> instructions;  // only those reached from `body` count
   Block body;
@@ -147,12 +184,18 @@ struct Kernel {
   int cluster = 1;          // blocks in a cluster
   int resident_blocks = 0;  // how many an SM should have registers for; 0 leaves that to the compiler
   std::int64_t shared_bytes = 0;
-  bool starts_early = false;  // it signals `AwaitEarlierKernels` before it touches what they may
+  bool starts_early = false;   // it signals `AwaitEarlierKernels` before it touches what they may
+  bool awaits_caller = false;  // and before it touches anything, so it may start early after any kernel
+  std::optional<plan::Multiplier> multiplier;  // if it has tiles
+  bool rounds_to_tf32 = false;
   /// Whether an f32 or f64 NaN takes one encoding wherever its bits show: in a global buffer, a `Bitcast`,
   /// and the sign of a `CopySign`. Processors make different ones.
   bool one_nan = false;
 
   const Instruction& operator[](Value value) const { return instructions[value]; }
 };
+
+/// For people and tests to read: one line for each instruction.
+std::string to_string(const Kernel& kernel);
 
 }  // namespace surefuse::ir

@@ -19,8 +19,9 @@ namespace surefuse::lower {
 struct LoweredKernel {
   ir::Kernel kernel;
   graph::Expr grid;
-  std::vector<graph::Expr> divisors;  // whose inverses are its last parameters
-  std::vector<Memory> memories;       // by node
+  std::vector<graph::Expr> divisors;   // whose inverses are its last parameters
+  std::vector<Memory> memories;        // by node
+  std::vector<graph::Expr> map_sizes;  // its parameters between the symbols and those inverses
 };
 
 /// Any number of threads may use one at once.

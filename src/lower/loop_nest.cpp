@@ -22,39 +22,18 @@ constexpr int kLeastStreamedAlignment = 16;
 class NestBuilder {
  public:
   explicit NestBuilder(Context& context)
-      : context_(context), builder_(context.builder), group_(context.group) {
-    sources_.names.resize(group_.nodes.size());
-    for (const fuse::Tensor& tensor : group_.tensors) {
-      if (sources_.names[tensor.node].empty()) sources_.names[tensor.node] = tensor.name;
-    }
+      : context_(context),
+        builder_(context.builder),
+        group_(context.group),
+        sources_(declare_sources(context)) {
     for (const NodeId stage : group_.nodes_of(Kind::Reduce)) reductions_.try_emplace(stage, context, stage);
   }
 
   void run(const LoopTree& root) {
-    declare_parameters();
     build_body(root, 0, Coordinates(context_.schedule.tree, context_.indexer));
   }
 
  private:
-  void declare_parameters() {
-    sources_.arguments.resize(group_.arguments.size());
-    for (const int number : used_arguments(group_)) {
-      const fuse::Argument& argument = group_.arguments[number];
-      if (argument.by_value) {
-        sources_.arguments[number] = builder_.add_parameter(argument.name, argument.dtype);
-        continue;
-      }
-      sources_.arguments[number] =
-          builder_.add_buffer({.name = argument.name, .dtype = argument.dtype, .aliased = argument.aliased});
-      builder_.kernel().parameters.push_back({argument.name, argument.dtype, sources_.arguments[number]});
-    }
-    for (const NodeId store : group_.nodes_of(Kind::Store)) {
-      builder_.kernel().buffers[sources_.arguments[group_[store].number]].written = true;
-    }
-    for (const fuse::Symbol& symbol : group_.symbols)
-      context_.indexer.define_symbol(builder_.add_parameter(symbol.name, context_.indexer.dtype()));
-  }
-
   void declare_buffer(NodeId stage) {
     const fuse::Node& node = group_[stage];
     const Nest loops = context_.schedule.buffered_loops(stage);

@@ -3,9 +3,12 @@
 #include <set>
 
 #include "fuse/fuse.h"
+#include "fuse/product.h"
 #include "lower/indexer.h"
 #include "lower/kernel_memo.h"
 #include "lower/passes.h"
+#include "lower/peephole.h"
+#include "lower/product/pipeline.h"
 #include "lower/report.h"
 #include "lower/workspace.h"
 #include "plan/plan.h"
@@ -33,6 +36,10 @@ class ProgramLowering {
     const std::vector<graph::ScheduleCommand>& commands = plan.program.schedule;
     for (fuse::Group& group : fusion.groups) {
       original_names_ = fuse::localize(group);
+      if (fuse::has_product(group)) {
+        add_product(schedule::schedule_product(std::move(group), target_));
+        continue;
+      }
       std::optional<Schedule> by_hand = schedule::schedule_by_hand(group, commands, source_);
       const std::string options =
           formatted("{} {} {}", math_.portable, math_.fma, by_hand ? schedule::describe(commands) : "");
@@ -40,10 +47,10 @@ class ProgramLowering {
           by_hand ? std::move(*by_hand) : schedule::schedule_automatically(std::move(group), target_, math_);
       const std::string identity = options + identity_of(first);
       std::optional<fuse::Group> rest = schedule::split_off_second_stage(first, fusion.temporaries);
-      add_launch(first, identity);
+      add_loops(first, identity);
       if (!rest) continue;
       const Schedule second = schedule::schedule_automatically(std::move(*rest), target_, math_);
-      add_launch(second, identity + identity_of(second));
+      add_loops(second, identity + identity_of(second));
     }
     for (fuse::Intermediate& tensor : fusion.temporaries) {
       lowered_.temporaries.push_back({std::move(tensor.name), tensor.dtype, std::move(tensor.shape)});
@@ -83,8 +90,16 @@ class ProgramLowering {
     LoopNest nest = build_loop_nest(schedule, *loops, mapping, target_, math_);
     ir::Kernel kernel = insert_barriers(std::move(nest.kernel));
     if (target_.starts_early) kernel = overlap_launches(std::move(kernel), schedule.group);
-    kernel.identity = identity + partition_variant(schedule, target_);
-    kernel.name = kernel_name(schedule.group, kernel.identity);
+    graph::Expr grid = mapping.cluster;
+    for (const AxisId axis : mapping.block_axes) grid = grid * schedule.tree[axis].extent;
+    return finished({std::move(kernel), std::move(grid), std::move(nest.divisors), mapping.memories},
+                    schedule, identity + partition_variant(schedule, target_));
+  }
+
+  LoweredKernel finished(LoweredKernel lowered, const Schedule& schedule, const std::string& identity) const {
+    ir::Kernel& kernel = lowered.kernel = run_peepholes(std::move(lowered.kernel), target_);
+    kernel.identity = identity;
+    kernel.name = kernel_name(schedule.group, identity);
     kernel.comments = {formatted("Scheduled as: {}.", schedule.scheduler),
                        formatted("Sizes: {}.", schedule::describe(schedule.group, schedule.sizes()))};
     verify(kernel);
@@ -92,14 +107,24 @@ class ProgramLowering {
       fail("the schedule needs {} bytes of shared memory, and a block on {} has {}", kernel.shared_bytes,
            target_.name, target_.shared_bytes);
     }
-    graph::Expr grid = mapping.cluster;
-    for (const AxisId axis : mapping.block_axes) grid = grid * schedule.tree[axis].extent;
-    return {std::move(kernel), std::move(grid), std::move(nest.divisors), mapping.memories};
+    return lowered;
   }
 
-  void add_launch(const Schedule& schedule, const std::string& identity) {
-    const std::shared_ptr<const LoweredKernel> lowered =
-        memo_.find_or_add(identity, [&] { return lower_kernel(schedule, identity); });
+  void add_loops(const Schedule& schedule, const std::string& identity) {
+    add_launch(schedule, memo_.find_or_add(identity, [&] { return lower_kernel(schedule, identity); }));
+  }
+
+  void add_product(const schedule::ProductSchedule& product) {
+    const Schedule& schedule = product.schedule;
+    const std::string identity = identity_of(schedule) + schedule::describe(product.parameters);
+    add_launch(schedule, memo_.find_or_add(identity, [&] {
+      return finished(build_pipeline(product, target_, math_), schedule, identity);
+    }));
+    for (const NodeId node : schedule.group.nodes_of(fuse::Node::Kind::Product))
+      lowered_.reduction_depths[schedule.group[node].origin] = rounding_depth(product);
+  }
+
+  void add_launch(const Schedule& schedule, const std::shared_ptr<const LoweredKernel>& lowered) {
     record(schedule, lowered->memories);
 
     const fuse::Group& group = schedule.group;
@@ -119,6 +144,8 @@ class ProgramLowering {
     }
     for (const fuse::Symbol& symbol : group.symbols)
       launch.arguments.push_back({Argument::Kind::Size, symbol.value});
+    for (const graph::Expr& size : lowered->map_sizes)
+      launch.arguments.push_back({Argument::Kind::Size, group.value_of(size)});
     for (const graph::Expr& divisor : lowered->divisors) {
       const Inverse inverse = invert(group.value_of(divisor));
       launch.arguments.push_back({Argument::Kind::Size, inverse.multiplier});

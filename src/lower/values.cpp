@@ -3,11 +3,39 @@
 #include <algorithm>
 #include <limits>
 
+#include "lower/passes.h"
 #include "support/error.h"
 
 namespace surefuse::lower {
 
 using Kind = fuse::Node::Kind;
+
+Sources declare_sources(Context& context) {
+  const fuse::Group& group = context.group;
+  Builder& builder = context.builder;
+  Sources sources;
+  sources.names.resize(group.nodes.size());
+  for (const fuse::Tensor& tensor : group.tensors) {
+    if (sources.names[tensor.node].empty()) sources.names[tensor.node] = tensor.name;
+  }
+  sources.arguments.resize(group.arguments.size());
+  for (const int number : used_arguments(group)) {
+    const fuse::Argument& argument = group.arguments[number];
+    if (argument.by_value) {
+      sources.arguments[number] = builder.add_parameter(argument.name, argument.dtype);
+      continue;
+    }
+    sources.arguments[number] =
+        builder.add_buffer({.name = argument.name, .dtype = argument.dtype, .aliased = argument.aliased});
+    builder.kernel().parameters.push_back({argument.name, argument.dtype, sources.arguments[number]});
+  }
+  for (const NodeId store : group.nodes_of(Kind::Store)) {
+    builder.kernel().buffers[sources.arguments[group[store].number]].written = true;
+  }
+  for (const fuse::Symbol& symbol : group.symbols)
+    context.indexer.define_symbol(builder.add_parameter(symbol.name, context.indexer.dtype()));
+  return sources;
+}
 
 Values::Values(Context& context, const Sources& sources, const Coordinates& at)
     : context_(context), builder_(context.builder), indexer_(context.indexer), sources_(sources), at_(at) {}
@@ -188,6 +216,7 @@ Value Values::evaluate(const fuse::Node& node) {
       return builder_.apply(node.op, node.dtype, std::move(operands), node.accuracy);
     }
     case Kind::Reduce:
+    case Kind::Product:
     case Kind::Store: break;
   }
   internal_error("a reduction or a store is not a stage");

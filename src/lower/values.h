@@ -17,12 +17,17 @@ struct Sources {
   std::vector<std::string> names;  // by node
 };
 
+/// Declares the kernel's first parameters: the group's arguments, and its symbols.
+Sources declare_sources(Context& context);
+
 class Values {
  public:
   Values(Context& context, const Sources& sources, const Coordinates& at);
 
   /// As its consumers see it.
   Value use(NodeId node);
+  /// Gives the node a value that the caller has, such as an accumulator's.
+  void define(NodeId node, Value value) { known_[node] = value; }
   /// Computed here, even if it is a stage.
   Value compute(NodeId id);
   /// The operand of a store.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lower/passes.h"
+#include "lower/statement_names.h"
 #include "support/error.h"
 
 namespace surefuse::lower {
@@ -61,6 +62,13 @@ class Verifier {
     expect(kernel_[instruction.operands.back()].type.lanes == 1, "has a scalar index");
   }
 
+  void check_tile_statement(const Instruction& instruction) const {
+    expect(kernel_.multiplier.has_value(), "is in a kernel of tiles");
+    const int constants = count_constants(static_cast<ir::TileOp>(instruction.number));
+    for (int i = 0; i < constants; ++i)
+      expect(kernel_[instruction.operands.at(i)].opcode == Opcode::Constant, "starts with constants");
+  }
+
   void check_instruction(const Instruction& instruction, bool in_branch) {
     switch (instruction.opcode) {
       case Opcode::Apply:
@@ -76,8 +84,11 @@ class Verifier {
       case Opcode::Read: return check_registers(instruction, instruction.type);
       case Opcode::Write: return check_registers(instruction, operand_type(instruction, 0));
       case Opcode::Copy: return expect(instruction.alignment == instruction.type.lanes, "is aligned");
-      case Opcode::Shuffle:
+      case Opcode::Tile: return check_tile_statement(instruction);
       case Opcode::Signal:
+        if (instruction.number >= static_cast<int>(ir::Signal::AdmitNextKernel)) return;
+        [[fallthrough]];
+      case Opcode::Shuffle:
       case Opcode::Receive:
       case Opcode::Barrier: return expect(!in_branch, "is reached by every thread");
       case Opcode::If:

@@ -87,6 +87,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   // An empty tensor has no loops for a schedule to act on.
   if (!program.schedule.empty() && has_empty_tensor(program, symbols)) current.program.schedule.clear();
 
+  if (has_products(current.program)) current = decompose_products(current, symbols, target, math);
   // These two come before anything that looks at sizes.
   if (math.fma) current = contract_products(current);
   if (!math.portable) current.accuracies = choose_accuracies(current.program);
@@ -94,6 +95,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   if (target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
   current = choose_algorithms(current, symbols, fastest_axes);
   current = remove_fences(current);
+  if (has_products(current.program)) current = arrange_products(current, symbols);
   current = narrow_concatenations(current);
 
   Plan plan{std::move(current.program), std::move(current.origins), std::move(current.accuracies)};

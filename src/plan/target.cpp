@@ -39,6 +39,8 @@ constexpr std::array<Known, 16> kKnown{{{"cpu", Kind::Cpu, 1, 1, 0},
 
 // What every GPU has, without asking.
 constexpr int kLeastSharedKib = 48;
+constexpr int kProcessorsOfA100 = 108;
+constexpr int kProcessorsOfH100 = 132;
 
 Target make_target(const Known& known) {
   const int capability = capability_of(known.name);
@@ -47,6 +49,9 @@ Target make_target(const Known& known) {
           .wave_size = known.wave_size,
           .max_cluster = known.max_cluster,
           .shared_bytes = known.shared_kib * 1024,
+          .processors = capability == 80 ? kProcessorsOfA100 : kProcessorsOfH100,
+          .has_mma = capability >= 80,
+          .has_wgmma = capability == 90,
           .copies_async = capability >= 80,
           .starts_early = capability >= 90,
           .packs_halves = capability >= 80};
@@ -57,6 +62,11 @@ Target make_target(const Known& known) {
 int capability_of(std::string_view name) {
   if (name == "sm_90a") name.remove_suffix(1);
   return name.starts_with("sm_") ? parse_number<int>(name.substr(3)).value_or(0) : 0;
+}
+
+Target with_all_instructions(Target target) {
+  if (target.has_wgmma) target.name = "sm_90a";
+  return target;
 }
 
 bool is_known_target(std::string_view name) {

@@ -15,6 +15,9 @@ struct Target {
   int wave_size = 1;              // threads that can exchange registers
   int max_cluster = 1;            // blocks that can read each other's shared memory
   std::int64_t shared_bytes = 0;  // the most that one block can have
+  int processors = 1;             // SMs or compute units: those of the device, or of the usual one
+  bool has_mma = false;           // tensor cores that a warp drives
+  bool has_wgmma = false;         // those that a warpgroup drives, the copy engine, and `setmaxnreg`
   bool copies_async = false;      // from global to shared memory, past the registers
   bool starts_early = false;      // a kernel can begin before the one ahead of it has ended
   bool packs_halves = false;      // one instruction adds or multiplies two 16-bit floats
@@ -26,6 +29,9 @@ struct Target {
 
 /// The 90 of "sm_90" and of "sm_90a", which adds what only Hopper has; 0 for other names.
 int capability_of(std::string_view name);
+
+/// The target whose compiler accepts all that this one's kernels may use: sm_90a for sm_90.
+Target with_all_instructions(Target target);
 
 bool is_known_target(std::string_view name);
 

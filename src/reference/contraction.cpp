@@ -45,6 +45,7 @@ class Layout {
     for (const std::size_t axis : summed_) from.push_back(strides[axis]);
     Factors factors{Cells(operand.coding().dtype(), shape), broadcast_strides(shape, shape.size())};
     factors.strides.resize(kept_.size());
+    if (factors.cells.size() == 0) return factors;
     Walk walk(shape, from, 0);
     for (std::int64_t i = 0; i < factors.cells.size(); ++i) factors.cells.set(i, operand.at(walk.next()));
     return factors;
@@ -111,7 +112,8 @@ class Evaluation {
   template <class Compute>
   Cells for_each_sum(const Compute& compute) const {
     Cells result(sum_.node.dtype, sum_.shape);
-    in_parallel(result.size(), depth_, [&](std::int64_t begin, std::int64_t end) {
+    if (result.size() == 0) return result;
+    in_parallel(result.size(), depth_ + 1, [&](std::int64_t begin, std::int64_t end) {
       Walk left(layout_.kept_shape(), a_.strides, begin);
       Walk right(layout_.kept_shape(), b_.strides, begin);
       std::vector<Cell> terms;
@@ -145,7 +147,50 @@ class Evaluation {
   std::vector<std::unique_ptr<Rule>> casts_;
 };
 
+/// Also allows each number's neighbours in TF32.
+Cells as_tf32(const Cells& cells) {
+  constexpr Key kDroppedBits = (1 << 13) - 1;
+  const Key infinity = key_of(std::numeric_limits<float>::infinity());
+  Cells result(DType::F32, cells.shape());
+  for (std::int64_t i = 0; i < cells.size(); ++i) {
+    Cell cell = cells.at(i);
+    // `~` negates a float's key, so the negative numbers of TF32 have all of those bits set.
+    const auto down = [&](Key key) {
+      return key >= 0 ? key & ~kDroppedBits : ~((~key + kDroppedBits) & ~kDroppedBits);
+    };
+    if (cell.has_number())
+      cell.span({0, std::max(down(cell.low), ~infinity), std::min(~down(~cell.high), infinity)});
+    result.set(i, cell);
+  }
+  return result;
+}
+
+/// In f32, with a new axis of extent 1 that has `after` axes after it, unless that is -1.
+Cells as_factor(const Step& product, int side, int after) {
+  Cells cells = product.operands[side];
+  if (cells.coding().dtype() != DType::F32)
+    cells = evaluate_elementwise({{Op::Cast, DType::F32}, cells.shape(), {}, {cells}});
+  if (graph::allows_tf32(product.node) && product.latitude.truncates) cells = as_tf32(cells);
+  Extents shape = cells.shape();
+  if (after >= 0) shape.insert(shape.end() - after, 1);
+  return cells.reshaped(std::move(shape));
+}
+
 }  // namespace
+
+Cells evaluate_matmul(const Step& step, Wanted wanted) {
+  const Extents& left = step.operands[0].shape();
+  Extents terms = step.shape;
+  terms.insert(terms.end() - 1, left.back());
+  const graph::Node multiply{Op::Mul, DType::F32};
+  const graph::Node add{.op = Op::Sum, .axes = {static_cast<int>(terms.size()) - 2}};
+  const Step product{multiply,
+                     terms,
+                     {},
+                     {as_factor(step, 0, 0), as_factor(step, 1, left.size() > 1 ? 2 : -1)},
+                     step.latitude};
+  return evaluate_contraction(product, {}, {add, step.shape, {}, {}, step.latitude}, wanted);
+}
 
 std::vector<std::optional<Contraction>> find_contractions(const graph::Program& program,
                                                           std::span<const std::int64_t> symbols,

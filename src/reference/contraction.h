@@ -23,4 +23,7 @@ std::vector<std::optional<Contraction>> find_contractions(const graph::Program& 
 /// Gives what the steps would give one after the other. `product` alone has operands.
 Cells evaluate_contraction(const Step& product, std::span<const Step> casts, const Step& sum, Wanted wanted);
 
+/// An `Op::Matmul`, as the contraction that it means.
+Cells evaluate_matmul(const Step& step, Wanted wanted);
+
 }  // namespace surefuse::reference

@@ -108,6 +108,8 @@ std::vector<Cells> evaluate_cells(const graph::Program& program, std::span<const
       for (const ValueId cast : contraction->casts) casts.push_back(step_of(cast));
       values[id] = {
           evaluate_contraction(step_of(contraction->product, operands), casts, step_of(id), wanted)};
+    } else if (node.op == Op::Matmul) {
+      values[id] = {evaluate_matmul(step_of(id, operands), wanted)};
     } else {
       values[id] = evaluate_step(step_of(id, operands));
     }

@@ -147,6 +147,10 @@ std::vector<Latitude> find_latitude(const Program& program, const plan::MathOpti
       latitude.rounding = approximate && narrowed[id] ? Rounding::Coarse : Rounding::Ulps;
     } else if (node.op == Op::Mul && math.fma && only_added[id]) {
       latitude.rounding = Rounding::Optional;
+    } else if (node.op == Op::Matmul) {
+      const bool is_narrow = program[node.operands[0]].dtype != DType::F32 || graph::allows_tf32(node);
+      latitude.truncates = is_narrow && !math.portable;
+      if (math.fma) latitude.rounding = Rounding::Optional;
     } else if (node.op == Op::Sum) {
       if (const auto term = shifted_exponential(program, node)) latitude.rescaling = result[*term].rounding;
     }

@@ -27,6 +27,9 @@ struct Latitude {
   std::optional<Rounding> rescaling;
   /// For a reduction, if it is known: the most rounded steps between an element and the result.
   std::optional<std::int64_t> depth;
+  /// For a matrix product that tensor cores may compute: even a short sum errs by `depth` steps, and its
+  /// terms may be cut toward zero.
+  bool truncates = false;
 };
 
 /// By `ValueId`.

@@ -128,6 +128,7 @@ struct LooseRow {
 };
 
 std::int64_t depth_of(std::int64_t size, const Latitude& latitude) {
+  if (latitude.truncates && latitude.depth) return *latitude.depth;
   return std::min(latitude.depth.value_or(kAssumedDepth), std::max<std::int64_t>(size - 1, 0));
 }
 
@@ -165,6 +166,7 @@ Cell sum_of(const AnyRow& row, const Latitude& latitude) {
   row.for_each([&](const Cell& cell, std::int64_t) { terms.add(cell); });
   const std::int64_t depth = depth_of(row.size, latitude);
   Wide<Real> error = terms.is_exact() ? 0 : summation_error<Real>(row, depth, terms.magnitude());
+  if (latitude.truncates && !terms.is_exact()) error += depth * kTiniest<Real>;
   if (latitude.rescaling)
     error += rescaling_error<Real>(row.size, depth, *latitude.rescaling) * terms.magnitude();
   return terms.total(error);

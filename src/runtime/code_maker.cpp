@@ -40,7 +40,7 @@ std::string CodeMaker::compile(const std::string& name, const std::string& sourc
 
 const backend::Compiler& CodeMaker::compiler() {
   const std::lock_guard lock(mutex_);
-  if (!compiler_) compiler_ = backend::open_compiler(device_.target());
+  if (!compiler_) compiler_ = backend::open_compiler(plan::with_all_instructions(device_.target()));
   return *compiler_;
 }
 

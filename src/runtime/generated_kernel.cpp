@@ -37,7 +37,8 @@ std::vector<KernelParameter> parameters_of(const ir::Kernel& kernel) {
 GeneratedKernel generate(const ir::Kernel& kernel, const plan::Target& target) {
   return {{kernel.name, kernel.threads, kernel.shared_bytes},
           parameters_of(kernel),
-          emit::source(kernel, target)};
+          emit::source(kernel, target),
+          kernel.maps};
 }
 
 }  // namespace surefuse::runtime

@@ -29,6 +29,7 @@ struct GeneratedKernel {
   backend::Entry entry;
   std::vector<KernelParameter> parameters;
   std::string source;
+  std::vector<TensorMapRecipe> maps;
 };
 
 GeneratedKernel generate(const ir::Kernel& kernel, const plan::Target& target);

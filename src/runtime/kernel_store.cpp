@@ -10,6 +10,7 @@
 #include "runtime/native/native_folder.h"
 #include "runtime/native/replacement.h"
 #include "runtime/observe/observed_kernel.h"
+#include "runtime/tensor_maps.h"
 #include "support/environment.h"
 #include "support/files.h"
 #include "support/fork.h"
@@ -85,7 +86,7 @@ struct KernelStore::State {
     } else {
       made = caching == Caching::Never ? CodeMaker::Made{maker.compile(identity.name, generated.source)}
                                        : maker.find_or_compile(identity.name, generated.source);
-      kernel = device->load(generated.entry, made.code);
+      kernel = load_with_maps(*device, generated.entry, made.code, generated);
     }
     slot.is_replaced = replacement.has_value();
     slot.kernel = observe(std::move(kernel), identity.observers, generated, replacement, *device);

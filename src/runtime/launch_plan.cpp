@@ -65,9 +65,10 @@ LaunchPlan::LaunchPlan(const graph::Program& program, const fuse::Call& call,
   for (std::size_t i = 0; i < loaded.kernels.size(); ++i) {
     const lower::Launch& launch = lowered.launches[i];
     launches_.push_back(pack(launch, loaded.kernels[i]));
-    // Only the kernels of one gap overlap: what comes before it on the stream is the caller's.
+    // What comes before a gap on the stream is the caller's, and may write any input.
     const bool follows_ours = i > 0 && lowered.launches[i - 1].gap == launch.gap;
-    launches_.back().starts_early = follows_ours && loaded.may_overlap && launch.kernel->starts_early;
+    launches_.back().starts_early =
+        loaded.may_overlap && launch.kernel->starts_early && (follows_ours || launch.kernel->awaits_caller);
   }
   if (loaded.need_regions) add_regions(call, lowered);
 }

@@ -172,6 +172,9 @@ class Printer {
                        spellings_[node.operands[graph::kScatterSource]],
                        spellings_[node.operands[graph::kScatterMask]]);
     }
+    if (node.op == Op::Matmul)
+      return formatted("matmul({}, dtype=f32{})", spell_operands(node),
+                       allows_tf32(node) ? ", tf32=true" : "");
     return is_view(node.op) ? spell_view(node) : spell_reduction(node);
   }
 

@@ -186,7 +186,7 @@ TEST(Manifest, ARefusalNamesTheLineAndTheCause) {
     std::string text = manifest_heading() + manifest_line(sample_launch());
     return error_of([&] { parse_manifest(text.replace(text.find(old_text), old_text.size(), new_text)); });
   };
-  EXPECT_THAT(error_with("\"version\":1", "\"version\":2"), HasSubstr("line 1: it has version 2"));
+  EXPECT_THAT(error_with("\"version\":2", "\"version\":3"), HasSubstr("line 1: it has version 3"));
   EXPECT_THAT(error_with("]}\n", ""), HasSubstr("line 2: invalid JSON"));
   EXPECT_THAT(error_with("\"k\"", "\"../k\""), HasSubstr("'../k' is not a name"));
   EXPECT_THAT(error_with("[2,3]", "[2,2]"), HasSubstr("does not fit its description"));

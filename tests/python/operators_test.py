@@ -27,6 +27,8 @@ from surefuse._torch import autograd, backend, rules
 
 DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool]
 QUICK = {
+    "addmm",
+    "addbmm",
     "div.floor_rounding",
     "var_mean",
     "slice_scatter",
@@ -163,7 +165,10 @@ def run_fused(samples):
 def run_in_one_graph(samples):
     compiled = aot_function(
         lambda tensors: [sample(some) for sample, some in zip(samples, tensors, strict=True)],
-        functools.partial(backend._compile_aten_graph, options=backend.Options(Numerics(), strict=False)),
+        functools.partial(
+            backend._compile_aten_graph,
+            options=backend.Options(Numerics(), strict=False, products="surefuse"),
+        ),
         partition_fn=autograd.split_forward_from_backward,
         decompositions=autograd.decompositions(),
         keep_inference_input_mutations=True,

@@ -61,14 +61,36 @@ void expect_same_cells(const char* a, const char* b, const char* expression) {
 }
 
 TEST(Contractions, GiveTheValuesAndBoundsOfTheirStoredProducts) {
-  expect_same_cells("f32[5, 70]", "f32[70, 6]", "a @ b");
+  expect_same_cells("f32[5, 70]", "f32[70, 6]", "sum(a[..., None] * b, axes=1)");
   expect_same_cells("f64[5, 70]", "f64[70, 6]", "a @ b");
-  expect_same_cells("bf16[2, 1, 5, 9]", "bf16[3, 9, 4]", "a @ b");
+  expect_same_cells("bf16[2, 1, 5, 9]", "bf16[3, 9, 4]", "sum(f32(a)[..., None] * f32(b)[:, None], axes=3)");
   expect_same_cells("i8[5, 9]", "i8[9, 4]", "a @ b");
   expect_same_cells("i32[5, 9]", "i32[9, 4]", "a @ b");
-  expect_same_cells("f32[6, 6]", "f32[6, 6]", "exp(a @ a) @ b");
+  expect_same_cells("f64[6, 6]", "f64[6, 6]", "exp(a @ a) @ b");
   expect_same_cells("f16[4, 1, 5]", "f16[1, 3, 5]", "sum(a * b, axes=2, keepdims=true)");
   expect_same_cells("f32[4, 1, 5, 2]", "f32[3, 5, 1]", "sum(a * b, axes=[0, 2])");
+}
+
+TEST(Contractions, AreWhatAMatrixProductMeans) {
+  const graph::Program program = text::parse(R"(
+input a: f32[2, 1, 5, 9]
+input b: f32[3, 9, 4]
+input v: f32[9]
+product = a @ b
+spelled = sum(a[..., None] * b[:, None], axes=3)
+of_vector = v @ b
+spelled_of_vector = sum(v[:, None] * b, axes=1)
+rough = matmul(a, b, tf32=true)
+output product, spelled, of_vector, spelled_of_vector, rough)");
+  const std::vector<Cells> cells =
+      evaluate_cells(program, {}, random_inputs(program, {}), find_latitude(program, {}, {}), Wanted::Bounds);
+  const auto fields = [](const Cell& cell) { return std::tuple(cell.ideal, cell.low, cell.high); };
+  for (const int first : {0, 2}) {
+    ASSERT_EQ(cells[first].shape(), cells[first + 1].shape());
+    for (std::int64_t i = 0; i < cells[first].size(); ++i)
+      ASSERT_EQ(fields(cells[first].at(i)), fields(cells[first + 1].at(i))) << i;
+  }
+  EXPECT_GT(cells[4].at(0).width(), 100 * cells[0].at(0).width());
 }
 
 TEST(Contractions, LeaveAloneProductsThatAreNoMoreThanTheirOperands) {

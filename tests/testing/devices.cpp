@@ -1,5 +1,7 @@
 #include "testing/devices.h"
 
+#include <algorithm>
+
 #include "backend/cuda/driver.h"
 #include "backend/cuda/nvrtc.h"
 #include "support/environment.h"
@@ -53,6 +55,10 @@ void OnEachDevice::SetUp() {
   device_ = backend::open_device(GetParam());
 }
 
-std::string name_of_device(const ::testing::TestParamInfo<std::string>& parameter) { return parameter.param; }
+std::string name_of_device(const ::testing::TestParamInfo<std::string>& parameter) {
+  std::string name = parameter.param;
+  std::ranges::replace(name, ':', '_');
+  return name;
+}
 
 }  // namespace surefuse::test

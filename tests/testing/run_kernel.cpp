@@ -1,7 +1,6 @@
 #include "testing/run_kernel.h"
 
 #include "backend/parameters.h"
-#include "emit/emit.h"
 #include "support/format.h"
 
 namespace surefuse::test {
@@ -11,10 +10,6 @@ LoadedKernel::LoadedKernel(backend::Device& device, const backend::Entry& entry,
   const auto compiler = backend::open_compiler(device.target());
   kernel_ = device.load(entry, compiler->compile(entry.name, source, device.format()).code);
 }
-
-LoadedKernel::LoadedKernel(backend::Device& device, const ir::Kernel& kernel)
-    : LoadedKernel(device, {kernel.name, kernel.threads, kernel.shared_bytes},
-                   emit::source(kernel, device.target())) {}
 
 void LoadedKernel::run(std::int64_t blocks, const std::vector<KernelArgument>& arguments) const {
   std::vector<backend::Memory> memories;

@@ -12,7 +12,7 @@ from torch import fx
 from torch._decomp import get_decompositions
 
 from surefuse._torch import convolution, log_softmax, nll_loss, nodes, norm_parts, saving, strided_scatter
-from surefuse._torch.rules import RULES
+from surefuse._torch.rules import RULES, Kind
 
 aten = torch.ops.aten
 
@@ -46,7 +46,7 @@ def _relu_backward(grad: torch.Tensor, x: torch.Tensor, threshold: Any) -> Any:
 
 def _foreach_operators() -> dict[Any, Any]:
     """For each operator on lists of tensors, which optimizers use, the one that it applies to each."""
-    names = ["norm", *(packet.__name__ for packet in RULES)]
+    names = ["norm", *(packet.__name__ for packet, rule in RULES.items() if rule.kind is not Kind.PRODUCT)]
     return {
         getattr(aten, f"_foreach_{name}"): _FOREACH_ALIASES.get(name, getattr(aten, name))
         for name in names

@@ -18,6 +18,7 @@ from surefuse._torch import (
     composites,
     cuda_graphs,
     mutators,
+    products,
     selection,
     streams,
     translation,
@@ -25,7 +26,7 @@ from surefuse._torch import (
 from surefuse._torch.compiled_graph import CompiledGraph
 from surefuse._torch.translation import Options, Translation
 
-_OPTIONS = ("math", "fma", "strict", "cuda_graphs")
+_OPTIONS = ("math", "fma", "strict", "cuda_graphs", "products")
 _MODES_WITH_CUDA_GRAPHS = ("reduce-overhead", "max-autotune")
 
 
@@ -43,8 +44,11 @@ def compile_graph(
         raise ValueError(f"Surefuse has no option {unknown[0]!r}; its options are {', '.join(_OPTIONS)}")
     strict = _flag(options, "strict", False)
     wants_graphs = _flag(options, "cuda_graphs", mode in _MODES_WITH_CUDA_GRAPHS)
+    choice = options.pop("products", "auto")
+    if choice not in products.CHOICES:
+        raise ValueError(f"products must be one of {', '.join(map(repr, products.CHOICES))}, not {choice!r}")
     numerics = Numerics(**options)
-    compiler = functools.partial(_compile_aten_graph, options=Options(numerics, strict))
+    compiler = functools.partial(_compile_aten_graph, options=Options(numerics, strict, choice))
     forward_capture = None
 
     def compile_forward(
@@ -64,7 +68,7 @@ def compile_graph(
         compiled: Callable[..., Any] = caching.compile_or_load(
             module,
             example_inputs,
-            (numerics, strict, wants_graphs),
+            (numerics, strict, wants_graphs, choice),
             fw_compiler=compile_forward,
             bw_compiler=compile_backward,
             inference_compiler=functools.partial(compile_forward, is_inference=True),
@@ -100,7 +104,7 @@ def _compile_aten_graph(
     except Exception as error:
         if options.strict:
             raise
-        _report.FALLBACKS.extend(selection.fallbacks_for(module.graph.nodes, error))
+        _report.FALLBACKS.extend(selection.fallbacks_for(module.graph.nodes, error, is_backward))
         warnings.warn(f"Surefuse leaves a whole graph to PyTorch: {error!r}", stacklevel=1)
         translated = Translation(_Interpreted(module))
     return CompiledGraph(translated, is_backward, capture)

@@ -96,6 +96,6 @@ def _settings() -> tuple[object, ...]:
         [(torch.is_autocast_enabled(each), torch.get_autocast_dtype(each)) for each in ("cpu", "cuda")],
         (torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled, torch._C._get_sdp_priority_order()),
         (cuda.flash_sdp_enabled(), cuda.mem_efficient_sdp_enabled(), cuda.cudnn_sdp_enabled()),
-        (cuda.math_sdp_enabled(), cuda.fp16_bf16_reduction_math_sdp_allowed()),
+        (cuda.math_sdp_enabled(), cuda.fp16_bf16_reduction_math_sdp_allowed(), cuda.matmul.fp32_precision),
         distributed.is_available() and distributed.is_initialized() and distributed.get_rank(),
     )

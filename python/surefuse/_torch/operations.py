@@ -231,13 +231,16 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
                 "i64", (), (), slots_in(result)[0].device, slots_in(result)[0].traced_device
             )
             keywords = {**keywords, "seed": self.operation.seed}
+        if rule.kind is Kind.PRODUCT:  # Dynamo compiles again when this setting changes
+            is_allowed = torch.backends.cuda.matmul.fp32_precision == "tf32"
+            keywords = {**keywords, "tf32": is_allowed and result.device.type == "cuda"}
         self.operation.steps.append(Step(rule, arguments, dict(keywords), result))
         return result
 
     def __torch_dispatch__(self, target: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         keywords = kwargs or {}
         rule = rule_for(target)
-        if rule and rule.kind not in (Kind.RANDOM, Kind.MUTATION):
+        if rule and rule.kind not in (Kind.RANDOM, Kind.MUTATION, Kind.PRODUCT):
             value = target(*args, **keywords)
             self.record(rule, args, keywords, value)
             return value

@@ -71,7 +71,7 @@ def _extending(name: str, extend: Callable[..., Any]) -> contextlib.AbstractCont
 
 def _with_our_operators(types: Any) -> Any:
     """Around an operator that it does not know to fuse, the partitioner would compute nothing again."""
-    for packet in (*RULES, *DECOMPOSED):
+    for packet in (*(each for each, rule in RULES.items() if rule.kind is not Kind.PRODUCT), *DECOMPOSED):
         types.fusible_ops.add(packet)
     for packet in (*_RECOMPUTED, *(each for each, rule in RULES.items() if rule.kind is Kind.ELEMENTWISE)):
         types.recomputable_ops.add(packet)

@@ -1,7 +1,6 @@
 """Decides which nodes are ours, by lowering each on trial, and says why the others are not."""
 
 import contextlib
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from surefuse import _native, _tracing
 from surefuse._report import Fallback
-from surefuse._torch import aliasing, effects, locations, operations, sizes, subgraphs
+from surefuse._torch import aliasing, effects, locations, operations, products, sizes, subgraphs
 from surefuse._torch.aliasing import is_part, is_view, readers_of
 from surefuse._torch.lowering import Writer
 from surefuse._torch.operations import Operation, Slot, slots_in
@@ -20,16 +19,16 @@ from surefuse._torch.specialization import Specialization
 
 aten = torch.ops.aten
 
-# Vendors' libraries do these best.
-_LIBRARY_OPERATORS = re.compile(
-    r"(add|addb|b|baddb|_int_|_scaled_|_grouped_|_scaled_grouped_)?mm(_v2)?|(add)?mv|v?dot|_addmm_activation"
-    r"|_trilinear|.*conv(olution|_|\dd).*|.*attention.*"
-)
+# Whoever runs these, each element of the result is one of an operand's.
+_ONLY_MOVE = {
+    *("sort", "topk", "kthvalue", "median", "cummax", "cummin"),
+    *("_to_copy", "copy", "copy_", "clone", "lift_fresh_copy", "index", "masked_select"),
+}
 _STORAGE_READERS = (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default)
 
 
 def select_operations(
-    graph: fx.Graph, sources: sizes.Sources, scalar_device: torch.device | None
+    graph: fx.Graph, sources: sizes.Sources, scalar_device: torch.device | None, policy: products.Policy
 ) -> tuple[dict[fx.Node, Operation], list[Fallback], list[Fallback]]:
     """Also gives the fallbacks, and the calls of libraries."""
     selected: dict[fx.Node, Operation] = {}
@@ -42,8 +41,8 @@ def select_operations(
         if is_part(node):
             if node.args[0] in selected:
                 selected[node] = operations.describe_part(node, selected[node.args[0]], scalar_device)
-        elif _is_library_call(node):
-            libraries.append(Fallback(effects.name_of(node), "a library has it", locations.line_of(node)))
+        elif reason := policy.leaves(node):
+            libraries.append(_left_to_pytorch(node, reason, policy.is_backward))
         elif not _overwrites_unseen_views(node, selected):
             try:
                 if mistraced.intersection(node.all_input_nodes):
@@ -52,7 +51,9 @@ def select_operations(
             except EagerRaises:
                 continue
             except Exception as error:  # a decomposition may raise anything, and PyTorch can still run it
-                fallbacks += fallbacks_for([node], error)
+                if products.is_library_operator(node):
+                    libraries.append(_left_to_pytorch(node, reason_for(error), policy.is_backward))
+                fallbacks += fallbacks_for([node], error, policy.is_backward)
     return selected, fallbacks, libraries
 
 
@@ -64,20 +65,26 @@ def leave_uninitialized(selected: dict[fx.Node, Operation]) -> None:
             del selected[node]
 
 
-def fallbacks_for(nodes: Iterable[fx.Node], error: Exception) -> list[Fallback]:
+def fallbacks_for(nodes: Iterable[fx.Node], error: Exception, is_backward: bool) -> list[Fallback]:
     """What to report when these nodes are left to PyTorch."""
     return [
-        Fallback(effects.name_of(node), reason_for(error), locations.line_of(node))
+        _left_to_pytorch(node, reason_for(error), is_backward)
         for node in nodes
         if node.op == "call_function"
         and gives_tensor(node)
         and not (is_view(node) or is_part(node) or node.target is aliasing.updated)
-        and not (_is_library_call(node) or subgraphs.is_compiled(node))
+        and not (products.is_library_operator(node) or subgraphs.is_compiled(node))
     ]
 
 
-def _is_library_call(node: fx.Node) -> bool:
-    return bool(_LIBRARY_OPERATORS.fullmatch(effects.name_of(node).split(".")[1]))
+def _left_to_pytorch(node: fx.Node, reason: str, is_backward: bool) -> Fallback:
+    name = effects.name_of(node)
+    values = tree_leaves(node.meta["val"])
+    rounds = any(
+        isinstance(each, torch.Tensor) and (each.is_floating_point() or each.is_complex()) for each in values
+    )
+    may_vary = rounds and not is_backward and name.split(".")[1] not in _ONLY_MOVE
+    return Fallback(name, reason, locations.line_of(node), may_vary)
 
 
 def _overwrites_unseen_views(node: fx.Node, selected: dict[fx.Node, Operation]) -> bool:

@@ -23,6 +23,7 @@ from surefuse._torch import (
     nodes,
     norm_parts,
     ordering,
+    products,
     regions,
     reinplace,
     seeds,
@@ -44,6 +45,7 @@ BoxedFunction = Callable[[list[Any]], Any]
 class Options:
     numerics: Numerics
     strict: bool
+    products: str
     scalar_device: torch.device | None = None  # where the host's 0-d tensors are kept instead
 
 
@@ -84,7 +86,7 @@ def translate(
     start = time.perf_counter() - own_time
 
     sources = sizes.find_sources(graph)
-    operations, fallbacks, libraries = _select(graph, sources, options)
+    operations, fallbacks, libraries = _select(graph, sources, options, is_backward)
     reinplace.overwrite_intermediates(graph, operations)
     selection.leave_uninitialized(operations)
     if is_backward:
@@ -139,9 +141,12 @@ def _spell_out_constants(graph: fx.Graph, module: fx.GraphModule) -> None:
 
 
 def _select(
-    graph: fx.Graph, sources: sizes.Sources, options: Options
+    graph: fx.Graph, sources: sizes.Sources, options: Options, is_backward: bool
 ) -> tuple[regions.Operations, list[_report.Fallback], list[_report.Fallback]]:
-    operations, fallbacks, libraries = selection.select_operations(graph, sources, options.scalar_device)
+    policy = products.Policy(options.products, options.numerics.portable, is_backward)
+    operations, fallbacks, libraries = selection.select_operations(
+        graph, sources, options.scalar_device, policy
+    )
     _report.FALLBACKS.extend(fallbacks)
     _report.LIBRARIES.extend(libraries)
     if options.strict and fallbacks:

@@ -27,6 +27,7 @@ constexpr Result kSuccess = 0;
 constexpr Result kErrorNoDevice = 100;
 constexpr Result kErrorLaunchFailed = 719;
 
+constexpr int kDeviceProcessors = 16;
 constexpr int kDeviceCacheBytes = 38;
 constexpr int kDeviceCapabilityMajor = 75;
 constexpr int kDeviceCapabilityMinor = 76;

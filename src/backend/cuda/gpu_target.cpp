@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "support/environment.h"
 #include "support/error.h"
 
 namespace surefuse::backend::cuda {
@@ -61,6 +62,8 @@ plan::Target target_of(const Context& context) {
     const std::int64_t bytes = attribute_of(context.driver, context.device, kDeviceMostSharedBytes);
     target.shared_bytes = std::max(target.shared_bytes, bytes);
   }
+  target.processors = std::max(attribute_of(context.driver, context.device, kDeviceProcessors), 1);
+  if (environment_variable("SUREFUSE_DISABLE_WGMMA") == "1") target.has_wgmma = false;
   if (target.max_cluster > 1) {
     const int blocks = largest_cluster(context, target);
     target.partitioned = blocks < target.max_cluster;

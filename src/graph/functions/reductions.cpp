@@ -184,24 +184,35 @@ Argument rms_norm(const Call& call) {
   return r.in.round(affine(call, Op::Mul, r.x * inverse_root(call, r.mean(r.x * r.x, true), 3), 1));
 }
 
-Argument matmul(const Call& call) {
-  const Promoted in(call, 2, Domain::Numbers);
-  Value a = in[0];
-  Value b = in[1];
+Argument multiply_matrices(const Call& call) {
+  Value a = call.tensor(0);
+  Value b = call.tensor(1);
   if (a.rank() == 0 || b.rank() == 0) fail("both need at least one axis");
+  const DType dtype = result_dtype(std::vector{call[0], call[1]});
+  if (dtype == DType::Bool) fail("it is not defined for bool");
+  const auto* word = call[2].as<Argument::Word>();
+  const DType wanted = word != nullptr && word->text == "auto" ? dtype : call.dtype(2);
   const int from_end = b.rank() == 1 ? 1 : 2;  // of the contracted axis, in `b` and in the products
-  const Expr& left = a.shape().back();
-  const Expr& right = b.shape()[b.rank() - from_end];
+  const Expr left = a.shape().back();
+  const Expr right = b.shape()[b.rank() - from_end];
   try {
     unify_extents(call.builder(), left, right, a.rank() - 1);
   } catch (const Error&) {
     fail("the left has {} columns and the right has {} rows", call.builder().spell(left),
          call.builder().spell(right));
   }
+  a = cast(a, dtype);
+  b = cast(b, dtype);
+  if (b.rank() > 1 && (dtype == DType::F32 || dtype == DType::BF16 || dtype == DType::F16))
+    return Argument::Tensor{cast(matmul(a, b, call.flag(3)), wanted)};
+
+  // A product with a vector is a reduction of rows, and no tensor core takes the other dtypes.
+  a = cast(a, compute_dtype(dtype));
+  b = cast(b, compute_dtype(dtype));
   if (a.rank() > 1 && b.rank() > 2) b = unsqueeze(b, b.rank() - 2);
   if (b.rank() > 1) a = unsqueeze(a, a.rank());
   const Value products = widen(a * b);
-  return in.round(reduce(Op::Sum, products, {products.rank() - from_end}, false));
+  return Argument::Tensor{cast(reduce(Op::Sum, products, {products.rank() - from_end}, false), wanted)};
 }
 
 }  // namespace
@@ -233,7 +244,7 @@ std::vector<Function> reduction_functions() {
       {"log_softmax", "x axes=-1", log_softmax},
       {"layer_norm", "x weight=None bias=None axes=-1 eps=1e-5", layer_norm},
       {"rms_norm", "x weight=None axes=-1 eps=1e-6", rms_norm},
-      {"matmul", "a b", matmul},
+      {"matmul", "a b dtype:auto tf32=false", multiply_matrices},
   };
 }
 

@@ -8,6 +8,7 @@
 
 #include "backend/parameters.h"
 #include "runtime/native/launch_file.h"
+#include "runtime/tensor_maps.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -103,7 +104,9 @@ class Replacement final : public backend::Kernel {
     const std::string code = read_code(path, launches_, device, maker);
     for (const LaunchFile::Step& step : launches_.steps) {
       kernels_.push_back(device.load(step.entry, code));
-      check_parameters(step.entry.name, *kernels_.back());
+      const bool takes_maps = !launches_.scratch_bytes && takes_tensor_maps(*kernels_.back(), kernel);
+      check_parameters(step.entry.name, *kernels_.back(), takes_maps ? kernel.maps.size() : 0);
+      if (takes_maps) kernels_.back() = load_with_maps(device, step.entry, code, kernel);
     }
   }
 
@@ -157,7 +160,7 @@ class Replacement final : public backend::Kernel {
     return value;
   }
 
-  void check_parameters(const std::string& name, const backend::Kernel& kernel) const {
+  void check_parameters(const std::string& name, const backend::Kernel& kernel, std::size_t maps) const {
     std::vector<std::size_t> given;
     std::vector<std::string> names;
     for (const KernelParameter& parameter : parameters_) {
@@ -169,6 +172,8 @@ class Replacement final : public backend::Kernel {
       given.push_back(sizeof(void*));
       names.emplace_back("void* scratch");
     }
+    given.insert(given.end(), maps, sizeof(backend::EncodedTensorMap));
+    names.insert(names.end(), maps, "a tensor map");
     const std::vector<std::size_t> taken = kernel.parameter_sizes().value_or(given);
     if (taken == given) return;
     fail("the parameters do not fit: {} takes ({}) bytes, but gets ({}) for ({})", name, join(taken, ", "),

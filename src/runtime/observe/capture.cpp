@@ -116,7 +116,8 @@ CapturedLaunch capture_launch(backend::Device& device, const backend::Kernel& ke
                            .target = device.target().name,
                            .blocks = launch.blocks,
                            .threads = generated.entry.threads,
-                           .shared_bytes = generated.entry.shared_bytes}};
+                           .shared_bytes = generated.entry.shared_bytes,
+                           .maps = generated.maps}};
   std::vector<DumpedArgument>& arguments = captured.description.arguments;
   std::vector<Placed> buffers;
   for (const KernelParameter& parameter : generated.parameters) {

@@ -6,6 +6,7 @@
 #include "backend/parameters.h"
 #include "emit/emit.h"
 #include "runtime/native/replacement.h"
+#include "runtime/tensor_maps.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/layout.h"
@@ -24,6 +25,7 @@ Replay::Replay(std::string folder, files::DumpedLaunch launch, const std::option
     generated_.parameters.push_back(
         {argument.name, argument.dtype, argument.is_buffer(), static_cast<std::size_t>(argument.offset)});
   }
+  generated_.maps = launch_.maps;
   restore_memories();
   pack_arguments();
 
@@ -33,7 +35,7 @@ Replay::Replay(std::string folder, files::DumpedLaunch launch, const std::option
   } else {
     const std::string source = read_file(
         formatted("{}/{}{}", folder_, launch_.source_stem(), emit::file_extension(device.target())));
-    kernel_ = device.load(generated_.entry, maker.compile(launch_.kernel, source));
+    kernel_ = load_with_maps(device, generated_.entry, maker.compile(launch_.kernel, source), generated_);
   }
 }
 

@@ -9,6 +9,7 @@ from surefuse._torch.rules import (  # noqa: F401
     losses,
     norms,
     pooling,
+    products,
     reductions,
     special,
     updates,

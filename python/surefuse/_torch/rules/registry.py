@@ -48,6 +48,7 @@ class Kind(enum.Enum):
     MUTATION = enum.auto()  # overwrites its first argument
     UPDATE = enum.auto()  # its first argument with some elements changed, in the same memory
     PART = enum.auto()  # one of an operator's several results
+    PRODUCT = enum.auto()  # of matrices; also takes the keyword `tf32`
     OTHER = enum.auto()
 
 

@@ -1,4 +1,4 @@
-// Cheaper forms of exact operations. src/emit/cheapening.h says when each is used.
+// Cheaper forms of exact operations. src/lower/peephole.h says when each is used.
 
 //: raised_to
 // The maximum, for a limit that is neither NaN nor -0.

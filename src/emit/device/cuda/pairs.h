@@ -1,4 +1,4 @@
-// Arithmetic on two 16-bit floats at once, for sm_80 and later. src/emit/packing.h says when it is used.
+// Arithmetic on two 16-bit floats at once, for sm_80 and later. src/lower/peephole.h says when it is used.
 
 //: SF_PAIRS
 // The operands are %1 and %2, and `k` is a spare register.

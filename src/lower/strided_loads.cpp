@@ -1,9 +1,9 @@
-#include "emit/strides.h"
+#include "lower/peephole.h"
 
 #include <optional>
 #include <utility>
 
-namespace surefuse::emit {
+namespace surefuse::lower {
 namespace {
 
 using ir::Opcode;
@@ -37,4 +37,4 @@ ir::Kernel find_strided_loads(ir::Kernel kernel) {
   return kernel;
 }
 
-}  // namespace surefuse::emit
+}  // namespace surefuse::lower

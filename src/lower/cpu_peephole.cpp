@@ -1,9 +1,9 @@
-#include "emit/cheapening.h"
+#include "lower/peephole.h"
 
 #include <algorithm>
 #include <cmath>
 
-namespace surefuse::emit {
+namespace surefuse::lower {
 namespace {
 
 using graph::Op;
@@ -18,9 +18,9 @@ enum class Known : std::uint8_t {
   Bf16,      // its low half is zero
 };
 
-class Cheapener {
+class Simplifier {
  public:
-  explicit Cheapener(ir::Kernel& kernel)
+  explicit Simplifier(ir::Kernel& kernel)
       : before_(kernel), kernel_(kernel), known_(kernel.instructions.size()) {}
 
   /// An instruction's operands have lower numbers than it has.
@@ -101,9 +101,9 @@ class Cheapener {
 
 }  // namespace
 
-ir::Kernel cheapen_for_cpu(ir::Kernel kernel) {
-  Cheapener(kernel).run();
+ir::Kernel simplify_for_cpu(ir::Kernel kernel) {
+  Simplifier(kernel).run();
   return kernel;
 }
 
-}  // namespace surefuse::emit
+}  // namespace surefuse::lower

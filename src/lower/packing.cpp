@@ -1,8 +1,8 @@
-#include "emit/packing.h"
+#include "lower/peephole.h"
 
 #include <optional>
 
-namespace surefuse::emit {
+namespace surefuse::lower {
 namespace {
 
 using graph::Literal;
@@ -91,4 +91,4 @@ ir::Kernel pack_narrow_arithmetic(ir::Kernel kernel) {
   return kernel;
 }
 
-}  // namespace surefuse::emit
+}  // namespace surefuse::lower

@@ -1,0 +1,90 @@
+"""Matrix products, alone and with what surrounds them in a model. A shape is M, N and K."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cases import Program
+
+
+def linear(x: Tensor, weight: Tensor) -> Tensor:
+    return functional.linear(x, weight)
+
+
+def input_gradient(grad: Tensor, weight: Tensor) -> Tensor:
+    return grad @ weight
+
+
+def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    return grad.t() @ x
+
+
+def linear_gelu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.gelu(functional.linear(x, weight, bias))
+
+
+def linear_residual(x: Tensor, weight: Tensor, residual: Tensor) -> Tensor:
+    return residual + functional.linear(x, weight)
+
+
+def gated_linear(x: Tensor, gate: Tensor, up: Tensor) -> Tensor:
+    return functional.silu(functional.linear(x, gate)) * functional.linear(x, up)
+
+
+def norm_linear(x: Tensor, scale: Tensor, weight: Tensor) -> Tensor:
+    return functional.linear(functional.rms_norm(x, scale.shape, scale, 1e-6), weight)
+
+
+def int8_linear(x: Tensor, weight: Tensor, scale: Tensor) -> Tensor:
+    return functional.linear(x, weight.to(x.dtype)) * scale
+
+
+@dataclass(frozen=True)
+class Product(Program):
+    """Each input is a letter for each axis, and may add a dtype after a colon."""
+
+    shape: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.function.__name__}/{self.shape}" + ("/f32" if "float32" in self.inputs else "")
+
+    def make_inputs(self, device: str) -> list[Tensor]:
+        extents = dict(zip("mnk", map(int, self.shape.split("x")), strict=True))
+
+        def make(axes: str, _: str, dtype: str) -> Tensor:
+            shape = [extents[axis] for axis in axes]
+            if dtype == "int8":
+                return torch.randint(-127, 128, shape, dtype=torch.int8, device=device)
+            tensor = torch.randn(shape, dtype=getattr(torch, dtype or "bfloat16"), device=device)
+            return tensor.mul_(extents["k"] ** -0.25)  # so that results stay near 1
+
+        return [make(*text.partition(":")) for text in self.inputs.split()]
+
+
+_SHAPES = [
+    (
+        linear,
+        "mk nk",
+        " ".join(f"{m}x{nk}" for nk in ("6144x4096", "4096x14336", "2048x8192") for m in (1, 32, 256, 8192)),
+    ),
+    (linear, "mk nk", "1x128256x2048 1024x768x768 8192x50257x768"),
+    (input_gradient, "mk kn", "8192x4096x14336 8192x768x50257"),
+    (weight_gradient, "km kn", "14336x4096x8192 768x768x32768"),
+    (linear_gelu, "mk nk n", "16384x3072x768 1024x3072x768"),
+    (linear_residual, "mk nk mn", "8192x4096x4096 8x4096x4096"),
+    (gated_linear, "mk nk nk", "8192x14336x4096 1x8192x2048"),
+    (norm_linear, "mk k nk", "1x3072x2048"),
+    (int8_linear, "mk nk:int8 n", "8x14336x4096"),
+]
+
+PROGRAMS: list[Program] = [
+    Product(function, inputs, shape) for function, inputs, shapes in _SHAPES for shape in shapes.split()
+]
+F32_PROGRAMS: list[Program] = [
+    Product(linear, "mk:float32 nk:float32", "4096x4096x4096"),
+    Product(input_gradient, "mk:float32 kn:float32", "4096x4096x4096"),
+    Product(linear, "mk:float32 nk:float32", "1x4096x4096"),
+]

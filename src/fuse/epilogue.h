@@ -1,0 +1,14 @@
+// Which tasks may share a kernel with a matrix product.
+#pragma once
+
+#include <string>
+
+#include "fuse/partition.h"
+
+namespace surefuse::fuse {
+
+/// Why the task cannot join the bundle, if either has a product; empty if that does not stand in the way.
+std::string product_obstacle(const Context& context, const Tasks& tasks, const Bundle& bundle,
+                             const Task& task);
+
+}  // namespace surefuse::fuse

@@ -1,0 +1,281 @@
+// Decides how each matrix product is computed. No choice that changes bits looks at the number of rows.
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "graph/binding.h"
+#include "plan/passes.h"
+#include "plan/tiles.h"
+
+namespace surefuse::plan {
+namespace {
+
+using graph::Expr;
+using graph::Node;
+using graph::Op;
+using graph::Shape;
+using graph::ValueId;
+
+// So few terms cost less as elementwise work, which any kernel can take in, than a tile of padding.
+constexpr std::int64_t kLongestUnrolledDepth = 8;
+// The copy engine's coordinates have 32 bits.
+constexpr std::int64_t kLongestTiledAxis = 1 << 30;
+
+// A long K is cut into segments where a square result of this width would leave most SMs without a tile.
+constexpr std::int64_t kLeastCutDepth = 16384;
+constexpr std::int64_t kShortestSegment = 4096;
+constexpr std::int64_t kResultsToFillGpu = 128 * 128 * 256;
+constexpr std::int64_t kSegmentMultiple = 8;
+
+// With more rows, several tiles would each compute the right operand again.
+constexpr std::int64_t kMostRowsWithPrologue = 64;
+constexpr int kLargestPrologue = 48;
+
+/// Adds the views that both passes need.
+class Views {
+ public:
+  explicit Views(Rewriter& out) : out_(out) {}
+
+  ValueId reshaped(ValueId x, Shape shape) const {
+    return shape == out_[x].shape ? x : out_.add(Op::Reshape, out_[x].dtype, std::move(shape), {x});
+  }
+
+  /// With a new axis of extent 1, which has `after` axes after it.
+  ValueId unsqueezed(ValueId x, int after) const {
+    Shape shape = out_[x].shape;
+    shape.insert(shape.end() - after, 1);
+    return reshaped(x, std::move(shape));
+  }
+
+  /// Swaps two neighbouring axes, which have `after` axes after them.
+  ValueId swapped(ValueId x, int after = 0) const {
+    Node node{Op::Permute, out_[x].dtype, out_[x].shape, {x}, std::vector<int>(out_[x].shape.size())};
+    std::iota(node.axes.begin(), node.axes.end(), 0);
+    std::swap(node.axes.end()[-after - 1], node.axes.end()[-after - 2]);
+    std::swap(node.shape.end()[-after - 1], node.shape.end()[-after - 2]);
+    return out_.add(std::move(node));
+  }
+
+  /// One position of the axis that has `after` axes after it.
+  ValueId picked(ValueId x, int after, std::int64_t position) const {
+    const std::size_t rank = out_[x].shape.size();
+    Node node{
+        Op::Slice, out_[x].dtype, out_[x].shape, {x}, {}, Shape(rank), std::vector<std::int64_t>(rank, 1)};
+    node.shape.end()[-after - 1] = 1;
+    node.sizes.end()[-after - 1] = position;
+    return out_.add(std::move(node));
+  }
+
+  ValueId widened(ValueId x) const {
+    return out_[x].dtype == DType::F32 ? x : out_.add(Op::Cast, DType::F32, out_[x].shape, {x});
+  }
+
+ private:
+  Rewriter& out_;
+};
+
+class Decomposer {
+ public:
+  Decomposer(const Rewritten& source, std::span<const std::int64_t> symbols, bool has_tiles, bool fma)
+      : symbols_(symbols), has_tiles_(has_tiles), fma_(fma), out_(source) {}
+
+  Rewritten run() {
+    return out_.run([&](ValueId, Node node) {
+      if (node.op != Op::Matmul) return out_.add(std::move(node));
+      const std::int64_t depth = graph::evaluate(out_[node.operands[0]].shape.back(), symbols_);
+      const std::int64_t results = graph::evaluate(graph::product(node.shape), symbols_);
+      const auto is_long = [&](const Expr& extent) {
+        return graph::evaluate(extent, symbols_) > kLongestTiledAxis;
+      };
+      const bool is_narrow = out_[node.operands[0]].dtype != DType::F32;
+      if (!has_tiles_ || !(fma_ || is_narrow) || depth == 0 || results == 0 || depth > kLongestTiledAxis ||
+          std::ranges::any_of(node.shape, is_long)) {
+        return as_sum(node);
+      }
+      return depth <= kLongestUnrolledDepth ? as_chain(node, depth) : out_.add(std::move(node));
+    });
+  }
+
+ private:
+  ValueId as_sum(const Node& product) {
+    ValueId a = views_.widened(product.operands[0]);
+    ValueId b = views_.widened(product.operands[1]);
+    Shape terms = product.shape;
+    terms.insert(terms.end() - 1, out_[a].shape.back());
+    if (out_[a].shape.size() > 1 && out_[b].shape.size() > 2) b = views_.unsqueezed(b, 2);
+    a = views_.unsqueezed(a, 0);
+    const int axis = static_cast<int>(terms.size()) - 2;
+    const ValueId products = out_.add(Op::Mul, DType::F32, std::move(terms), {a, b});
+    return out_.add({Op::Sum, DType::F32, product.shape, {products}, {axis}});
+  }
+
+  ValueId as_chain(const Node& product, std::int64_t depth) {
+    const ValueId a = views_.widened(product.operands[0]);
+    const ValueId b = views_.widened(product.operands[1]);
+    Shape shape = product.shape;
+    if (out_[a].shape.size() == 1) shape.insert(shape.end() - 1, 1);
+    ValueId sum = out_.constant(graph::Literal::of_real(DType::F32, 0));
+    for (std::int64_t k = 0; k < depth; ++k)
+      sum = out_.add(Op::Fma, DType::F32, shape, {views_.picked(a, 0, k), views_.picked(b, 1, k), sum});
+    return views_.reshaped(sum, product.shape);
+  }
+
+  std::span<const std::int64_t> symbols_;
+  bool has_tiles_;
+  bool fma_;
+  Rewriter out_;
+  Views views_{out_};
+};
+
+class Arranger {
+ public:
+  Arranger(const Rewritten& source, std::span<const std::int64_t> symbols)
+      : source_(source.program), symbols_(symbols), out_(source) {
+    for (const graph::NamedValue& output : source_.outputs) outputs_.insert(output.value);
+  }
+
+  Rewritten run() {
+    return out_.run([&](ValueId id, Node node) {
+      return node.op == Op::Matmul ? arrange(id, std::move(node)) : out_.add(std::move(node));
+    });
+  }
+
+ private:
+  std::int64_t value_of(const Expr& size) const { return graph::evaluate(size, symbols_); }
+
+  ValueId arrange(ValueId id, Node product) {
+    const Shape result = product.shape;
+    ValueId a = product.operands[0];
+    ValueId b = product.operands[1];
+    const Shape left = out_[a].shape;
+    // A batch that shares the right operand is only more rows.
+    if (left.size() == 1 || (left.size() > 2 && out_[b].shape.size() == 2)) {
+      const Expr rows = graph::product(std::span(left).first(left.size() - 1));
+      a = once(Op::Reshape, a, [&] { return views_.reshaped(a, {rows, left.back()}); });
+      product.shape.resize(out_[b].shape.size() - 2);
+      product.shape.insert(product.shape.end(), {rows, result.back()});
+    }
+
+    if (graph::allows_tf32(product)) {  // its tensor cores cannot transpose
+      a = marked(a, OperandForm::RowMajor);
+      b = views_.swapped(marked(views_.swapped(b), OperandForm::RowMajor));
+    } else {
+      int budget = kLargestPrologue;
+      const bool has_prologue = value_of(product.shape.end()[-2]) <= kMostRowsWithPrologue &&
+                                out_[b].dtype != DType::F32 && is_conversion(source_[id].operands[1]) &&
+                                is_cheap(source_[id].operands[1], budget);
+      a = as_matrix(a);
+      b = has_prologue ? marked(b, OperandForm::Prologue) : as_matrix(b);
+    }
+    product.operands = {a, b};
+    const std::int64_t segments = count_segments(value_of(left.back()), value_of(result.back()));
+    return views_.reshaped(segments == 1 ? out_.add(std::move(product)) : in_segments(product, segments),
+                           result);
+  }
+
+  /// Whether the value is computed, and not only a view.
+  bool is_conversion(ValueId value) const {
+    while (graph::only_moves(source_[value].op) && source_[value].operands.size() == 1)
+      value = source_[value].operands[0];
+    return graph::is_elementwise(source_[value].op);
+  }
+
+  /// Whether it takes only a few operations on inputs, as dequantizing a weight does.
+  bool is_cheap(ValueId value, int& budget) const {
+    const Node& node = source_[value];
+    if (graph::is_source(node.op)) return true;
+    const bool is_plain =
+        graph::is_view(node.op) ||
+        (graph::is_elementwise(node.op) && node.op != Op::Philox && !graph::is_elementary(node.op));
+    return is_plain && --budget >= 0 && !outputs_.contains(value) &&
+           std::ranges::all_of(node.operands, [&](ValueId operand) { return is_cheap(operand, budget); });
+  }
+
+  /// Marks the tensor under a transposition or a repeated batch, which all its products can then share.
+  ValueId as_matrix(ValueId x) {
+    const Node node = out_[x];
+    const int rank = static_cast<int>(node.shape.size());
+    if (node.op == Op::Permute && node.axes[rank - 1] == rank - 2 &&
+        std::is_sorted(node.axes.begin(), node.axes.end() - 1) && node.axes[rank - 2] == rank - 1) {
+      const ValueId matrix = as_matrix(node.operands[0]);
+      return once(Op::Permute, matrix, [&] { return views_.swapped(matrix); });
+    }
+    if (node.op == Op::Expand) {
+      const Shape& repeated = out_[node.operands[0]].shape;
+      if (repeated.size() >= 2 && std::equal(repeated.end() - 2, repeated.end(), node.shape.end() - 2))
+        return as_matrix(node.operands[0]);
+    }
+    return marked(x, OperandForm::Matrix);
+  }
+
+  ValueId marked(ValueId x, OperandForm form) {
+    const auto [entry, is_new] = operands_.try_emplace({x, form});
+    if (is_new)
+      entry->second = out_.add({Op::Operand, out_[x].dtype, out_[x].shape, {x}, {static_cast<int>(form)}});
+    return entry->second;
+  }
+
+  /// Fusion tells that products share an operand by its number.
+  template <class Make>
+  ValueId once(Op op, ValueId x, const Make& make) {
+    const auto known = views_made_.find({op, x});
+    return known != views_made_.end() ? known->second : views_made_[{op, x}] = make();
+  }
+
+  static std::int64_t count_segments(std::int64_t depth, std::int64_t columns) {
+    if (depth < kLeastCutDepth) return 1;
+    const std::int64_t wanted =
+        std::min({depth / kShortestSegment, kResultsToFillGpu / columns / columns, kMostSegments});
+    auto segments =
+        static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(wanted, 1)));
+    while (segments > 1 && depth % (segments * kSegmentMultiple) != 0) segments /= 2;
+    return segments;
+  }
+
+  /// The segments are one more axis of the batch, and are then added from the first to the last.
+  ValueId in_segments(Node product, std::int64_t segments) {
+    const auto cut = [&](ValueId x, int after) {
+      Shape shape = out_[x].shape;
+      const auto depth = shape.insert(shape.end() - after - 1, segments) + 1;
+      *depth = graph::floor_div(*depth, segments);
+      return views_.reshaped(x, std::move(shape));
+    };
+    product.operands = {views_.swapped(cut(product.operands[0], 0), 1), cut(product.operands[1], 1)};
+    product.shape.insert(product.shape.end() - 2, segments);
+    const ValueId parts = out_.add(std::move(product));
+    ValueId sum = views_.picked(parts, 2, 0);
+    for (std::int64_t segment = 1; segment < segments; ++segment) {
+      const ValueId part = views_.picked(parts, 2, segment);
+      sum = out_.add(Op::Add, DType::F32, out_[sum].shape, {sum, part});
+    }
+    return sum;
+  }
+
+  const graph::Program& source_;
+  std::span<const std::int64_t> symbols_;
+  Rewriter out_;
+  Views views_{out_};
+  std::set<ValueId> outputs_;
+  std::map<std::pair<ValueId, OperandForm>, ValueId> operands_;
+  std::map<std::pair<Op, ValueId>, ValueId> views_made_;
+};
+
+}  // namespace
+
+bool has_products(const graph::Program& program) {
+  return std::ranges::any_of(program.nodes, [](const Node& node) { return node.op == Op::Matmul; });
+}
+
+Rewritten decompose_products(const Rewritten& source, std::span<const std::int64_t> symbols,
+                             const Target& target, const MathOptions& math) {
+  const bool has_tiles = target.has_mma && !math.portable && source.program.schedule.empty();
+  return Decomposer(source, symbols, has_tiles, math.fma).run();
+}
+
+Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols) {
+  return Arranger(source, symbols).run();
+}
+
+}  // namespace surefuse::plan
