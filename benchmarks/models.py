@@ -29,10 +29,14 @@ import surefuse
 CONTENDERS: dict[str, dict[str, Any]] = {
     "surefuse": {"backend": "surefuse"},
     "surefuse+graphs": {"backend": "surefuse", "mode": "reduce-overhead"},
+    "library": {"backend": "surefuse", "options": {"products": "library"}},
+    "library+graphs": {"backend": "surefuse", "options": {"products": "library", "cuda_graphs": True}},
+    "all-products": {"backend": "surefuse", "options": {"products": "surefuse"}},
     "inductor": {},
     "inductor+graphs": {"mode": "reduce-overhead"},
     "eager": {"disable": True},
 }
+DEFAULT_CONTENDERS = ["surefuse", "surefuse+graphs", "inductor", "inductor+graphs", "eager"]
 ALL_JOBS = jobs.JOBS | jobs.TOY_JOBS
 WARM_UP_STEPS = 4
 TURNS = 6
@@ -57,7 +61,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=list(jobs.JOBS), help=f"some of {', '.join(ALL_JOBS)}")
     parser.add_argument("--device", choices=["cuda", "cpu"], default=hardware.default_device())
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=DEFAULT_CONTENDERS)
     parser.add_argument("--processes", type=int, default=1, help="how many compile at once")
     parser.add_argument("--caches", type=Path, help="keep the caches here, so that a second run finds them")
     parser.add_argument("--kernels", action="store_true", help="list each contender's longest kernels")

@@ -1,5 +1,6 @@
 """Matrix products, alone and with what surrounds them in a model. A shape is M, N and K."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -64,7 +65,7 @@ class Product(Program):
         return [make(*text.partition(":")) for text in self.inputs.split()]
 
 
-_SHAPES = [
+_SHAPES: list[tuple[Callable[..., Tensor], str, str]] = [
     (
         linear,
         "mk nk",

@@ -346,9 +346,13 @@ std::vector<int> Task::result_order(const Context& context) const {
 graph::Shape Task::stored_shape(const Context& context, ValueId result) const {
   graph::Shape shape = context[result].shape;
   if (!is_packed) return shape;
-  // A whole sector of the cache.
-  const int multiple = plan::kStepBytes / size_of(context[result].dtype);
+  // A long row starts at a line of the cache, and a short one at a sector.
+  constexpr int kLineBytes = 128;
+  const int element_bytes = size_of(context[result].dtype);
   Expr& row = shape[memory_order.back()];
+  const int multiple =
+      (context.value_of(row) * element_bytes >= 8 * kLineBytes ? kLineBytes : plan::kStepBytes) /
+      element_bytes;
   if (context.value_of(row) % multiple != 0) row = multiple * graph::ceil_div(row, multiple);
   return shape;
 }

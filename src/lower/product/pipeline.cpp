@@ -87,18 +87,11 @@ void build_roles(Tiling& tiling, Producer& producer) {
     const Value own = builder.apply(Op::Sub, {warp, tiling.value(first_producer / kWarpThreads)});
     producer.run(tiling.indexer.variable(own, p.producer_threads / kWarpThreads));
   };
-  const auto run = [&] {
-    builder.branch(is_before(consumers), consume, [&] {
-      set_registers(p.other_registers);
-      if (p.epilogue_threads == 0) return produce();
-      builder.branch(is_before(first_producer), finish, produce);
-    });
-  };
-  if (!p.fills_gpu) return run();
-  const Expr block =
-      tiling.indexer.variable(builder.pure({ir::Opcode::BlockIndex, {tiling.indexer.dtype()}}));
-  tiling.when(tiling.tiles() * p.cluster() - 1 - block, run,
-              [&] { tiling.signal(ir::Signal::AwaitEarlierKernels); });
+  builder.branch(is_before(consumers), consume, [&] {
+    set_registers(p.other_registers);
+    if (p.epilogue_threads == 0) return produce();
+    builder.branch(is_before(first_producer), finish, produce);
+  });
 }
 
 }  // namespace

@@ -58,10 +58,7 @@ Expr Tiling::tiles() const {
          count_along(kColumnAxis, std::int64_t{parameters.columns} * parameters.column_cluster);
 }
 
-Expr Tiling::blocks() const {
-  return parameters.fills_gpu ? parameters.blocks
-                              : graph::minimum(tiles() * parameters.cluster(), parameters.blocks);
-}
+Expr Tiling::blocks() const { return graph::minimum(tiles() * parameters.cluster(), parameters.blocks); }
 
 Expr Tiling::filled_rows() const {
   const bool is_short = structure.left.is_mapped() && structure.left.depth_is_inner &&

@@ -39,12 +39,12 @@ constexpr int kLeastSlotBytes = 24 * 1024;
 constexpr int kBandRows = 2048;
 
 // The rest was measured on an H100. In bytes a cycle, for each SM:
-constexpr double kSharedRate = 128;
+constexpr double kSharedRate = 138;
 constexpr double kL2Rate = 44;
 constexpr double kDramRate = 14;
 // In cycles:
 constexpr double kLineInterval = 2.4;  // the copy engine takes a row of a chunk, however narrow
-constexpr double kRefillLatency = 1600;
+constexpr double kRefillLatency = 2100;
 constexpr double kTensorCoreLatency = 32;
 constexpr double kMmaInterval = 7;
 constexpr double kSlotLatency = 64;   // unless another warp has work meanwhile
@@ -151,9 +151,9 @@ class Chooser {
     if (staged_bytes > room) return false;
     if (!p.has_one_turn) room -= staged_bytes;
 
-    const int least = kLeastSlotBytes;
     p.depth = kLineBytes / element_bytes_;
-    while (slot_bytes(p) < least && p.depth < std::min<std::int64_t>(extent(fuse::kDepthAxis), kLongestBox) &&
+    while (slot_bytes(p) < kLeastSlotBytes &&
+           p.depth < std::min<std::int64_t>(extent(fuse::kDepthAxis), kLongestBox) &&
            2 * (kFewestStages + 1) * slot_bytes(p) <= room) {
       p.depth *= 2;
     }
@@ -175,8 +175,7 @@ class Chooser {
     p.producer_threads =
         is_mapped_ ? kWarpThreads : kWarpgroupThreads * (structure_.right.is_computed ? 2 : 1);
     const int accumulators = p.warp_rows * p.warp_columns * parts_ / kWarpThreads;
-    const bool has_next_tile = !p.has_one_turn;
-    if (has_next_tile && p.multiplier == Multiplier::Wgmma && is_mapped_) {
+    if (!p.has_one_turn && p.multiplier == Multiplier::Wgmma && is_mapped_) {
       // The assembler wants an instruction's registers within what every thread has at the start, whatever
       // `setmaxnreg` adds. So the widest `wgmma` leaves room for only one more warpgroup.
       p.epilogue_threads = 2 * kWarpgroupThreads - p.producer_threads;
@@ -203,7 +202,8 @@ class Chooser {
     const plan::TileLayout right = layout_of(structure_.right, structure_.dtype, p);
     // Each block of a cluster fetches half the chunks, or else whole swizzles of eight rows.
     const auto can_halve = [&](const plan::TileLayout& tile, int rows, int axis) {
-      if (!tile.depth_is_inner || tile.depth > tile.chunk) return true;
+      if (!tile.depth_is_inner) return tile.chunk * element_bytes_ == kLineBytes;
+      if (tile.depth > tile.chunk) return true;
       return rows % 16 == 0 && rows <= least_extent(group_, sizes_, axis);
     };
     // `wgmma` reads 64 rows, and those that the left tile lacks must lie in its slot.
@@ -237,8 +237,12 @@ class Chooser {
     const auto rows = static_cast<double>(std::min<std::int64_t>(p.rows, extent(fuse::kRowAxis)));
     const double width = parts_ * p.columns;
     const double steps_in_slot = static_cast<double>(p.depth * element_bytes_) / kStepBytes;
+    // A row that does not start at a line of the cache takes two of them.
     const auto lines = [&](const ProductOperand& operand, double extent) {
-      return extent * kStepBytes / (layout_of(operand, structure_.dtype, p).chunk * element_bytes_);
+      const bool straddles =
+          operand.is_mapped() && sizes_.multiple_of(operand.maps[0].stride) * element_bytes_ < kLineBytes;
+      return (straddles ? 2 : 1) * extent * kStepBytes /
+             (layout_of(operand, structure_.dtype, p).chunk * element_bytes_);
     };
     const auto distinct_rows = static_cast<double>(
         extent(fuse::kBatchAxis) * (extent(fuse::kRowAxis) + parts_ * extent(fuse::kColumnAxis)));
@@ -246,13 +250,15 @@ class Chooser {
         structure_.right.depth_is_inner ? p.depth * element_bytes_ : p.columns * element_bytes_;
 
     const auto [arithmetic, reading] = multiply_cycles(p);
-    const double shared = reading + (rows + width) * kStepBytes / kSharedRate;
+    const double shared =
+        reading + ((structure_.left.is_mapped() ? rows : p.rows) + width) * kStepBytes / kSharedRate;
     const double slot = p.consumer_threads() <= kWarpgroupThreads ? kSlotLatency / steps_in_slot : 0;
     const double engine = kLineInterval * (lines(structure_.left, rows / p.column_cluster) +
                                            lines(structure_.right, width / p.row_cluster));
     const double l2 = (rows / p.column_cluster + width / p.row_cluster) * kStepBytes * busy / kL2Rate;
+    // Fewer SMs do not get all that the idle ones leave.
     const double dram = distinct_rows * kStepBytes * (1 + kRunOverhead / run) /
-                        static_cast<double>(count_tiles(p)) * busy / kDramRate;
+                        static_cast<double>(count_tiles(p)) * std::sqrt(busy) / kDramRate;
     const double refill = kRefillLatency / ((p.stages - 1) * steps_in_slot);
     return std::max({std::max(arithmetic, shared) + slot, engine, l2, dram, refill}) +
            kHiddenShare * (std::max(arithmetic, shared) + l2);

@@ -30,10 +30,10 @@ std::string describe(const ProductParameters& p) {
   return formatted(
       "{}, tiles of {} x {} x {} in {} stages, {} x {} a warp, clusters of {} x {}, up to {} blocks in bands "
       "of {}, "
-      "{} producer and {} epilogue threads{}",
+      "{} producer and {} epilogue threads",
       kMultipliers[static_cast<int>(p.multiplier)], p.rows, p.columns, p.depth, p.stages, p.warp_rows,
       p.warp_columns, p.row_cluster, p.column_cluster, p.blocks, p.band, p.producer_threads,
-      p.epilogue_threads, p.fills_gpu ? " FILL" : "");
+      p.epilogue_threads);
 }
 
 ProductSchedule schedule_product(Group group, const plan::Target& target) {

@@ -33,7 +33,6 @@ struct ProductParameters {
   int band = 1;    // so many rows of clusters are finished before the next, for the sake of L2
   /// No block has a second tile, so the result can be staged in the ring's own memory.
   bool has_one_turn = false;
-  bool fills_gpu = false;
 
   int producer_threads = 0;
   int epilogue_threads = 0;  // with none, the consumers run the epilogue
