@@ -38,7 +38,8 @@ class BodyPrinter {
         buffers_(kernel.buffers.size()) {}
 
   Body print() {
-    for (const ir::Parameter& parameter : kernel_.parameters) declare_parameter(parameter);
+    for (std::size_t i = 0; i < kernel_.parameters.size(); i += kernel_.instances)
+      declare_parameter(kernel_.parameters[i]);
     for (const TensorMapRecipe& map : kernel_.maps) {
       const std::string name = names_.fresh(body_.parameters[map.pointer].name + "_map", "map");
       body_.parameters.push_back({"const __grid_constant__ TensorMap", name});
@@ -176,7 +177,7 @@ class BodyPrinter {
     switch (instruction.opcode) {
       case Opcode::Constant: return constant(instruction.literal);
       case Opcode::Parameter: return {body_.parameters[instruction.number].name};
-      case Opcode::BlockIndex: return call(type_name(type), {{std::string(dialect_.block_index)}});
+      case Opcode::BlockIndex: return call(type_name(type), {block_index()});
       case Opcode::ThreadIndex: return call(type_name(type), {{"threadIdx.x"}});
       case Opcode::LaneIndex: return lane_index(type);
       case Opcode::Apply: return apply(value);
@@ -186,13 +187,21 @@ class BodyPrinter {
         return call(formatted("draw<{}>", type.lanes),
                     {operand(instruction, 0).expression, operand(instruction, 1).expression});
       case Opcode::Half: return half(instruction);
+      case Opcode::Lane: return lane_of(instruction);
+      case Opcode::Join: return join_lanes(instruction);
       case Opcode::Load:
+      case Opcode::LoadPattern:
       case Opcode::LoadRemote: return load(instruction);
       case Opcode::Read: return register_vector(instruction, 0);
       case Opcode::Shuffle:
         return call("shuffle", {operand(instruction, 0).whole(), operand(instruction, 1).expression});
       default: internal_error("opcode {} has no value", static_cast<int>(instruction.opcode));
     }
+  }
+
+  Expression block_index() const {
+    const Expression in_grid{std::string(dialect_.block_index)};
+    return kernel_.instances == 1 ? in_grid : infix(in_grid, "-", {body_.parameters.back().name});
   }
 
   Expression quotient(const Instruction& instruction) {
@@ -226,8 +235,18 @@ class BodyPrinter {
   }
 
   Expression half(const Instruction& instruction) const {
+    if (instruction.type.lanes == 1) return lane_of(instruction);
+    return call(formatted("half_of<{}>", instruction.number), {operand(instruction, 0).whole()});
+  }
+
+  Expression join_lanes(const Instruction& instruction) const {
+    std::vector<Expression> lanes;
+    for (const Operand& lane : operands(instruction)) lanes.push_back(lane.expression);
+    return call(formatted("vector_of<{}>", name_of(instruction.type.dtype)), lanes);
+  }
+
+  Expression lane_of(const Instruction& instruction) const {
     const Expression vector = operand(instruction, 0).whole();
-    if (instruction.type.lanes > 1) return call(formatted("half_of<{}>", instruction.number), {vector});
     const Expression lane = call("lane_of", {vector, {formatted("{}", instruction.number)}});
     return size_of(instruction.type.dtype) < 4 ? call(type_name(instruction.type), {lane}) : lane;
   }
@@ -309,8 +328,14 @@ class BodyPrinter {
     const Expression base = pointer(instruction);
     const Operand& offset = operand(instruction, 0);
     const std::optional<Operand> mask =
-        instruction.opcode == Opcode::Load ? mask_of(instruction, 1) : std::nullopt;
+        instruction.opcode == Opcode::LoadRemote ? std::nullopt : mask_of(instruction, 1);
     const int lanes = instruction.type.lanes;
+    if (instruction.opcode == Opcode::LoadPattern) {
+      const std::vector<Value> pattern(instruction.operands.begin() + 2, instruction.operands.end());
+      const auto spell = [&](Value constant) { return std::to_string(kernel_[constant].literal.integer()); };
+      return call(formatted("load_pattern<{}>", join(pattern, ", ", spell)),
+                  {mask ? mask->expression : Expression{"true"}, address(base, instruction, 0)});
+    }
     if (is_strided(instruction)) {
       return call(formatted("load_strided<{}>", lanes),
                   {address(base, instruction, 0), operand(instruction, 2).expression});

@@ -16,6 +16,7 @@ const Dialect& dialect_of(const plan::Target& target) {
                               .flags = "--fmad=false",
                               .block_index = "blockIdx.x",
                               .unroll = "#pragma unroll",
+                              .in_place = "__grid_constant__ ",
                               .traps = true,
                               .contracts_by_default = true,
                               .helpers = HelperLibrary({"cuda", "gpu", "common"})};

@@ -13,6 +13,7 @@ struct Dialect {
   std::string_view flags;  // what a compiler must be told, to keep every bit
   std::string_view block_index;
   std::string_view unroll;            // the pragma, which a count follows
+  std::string_view in_place;          // keeps a parameter that is indexed from being copied first
   bool traps = false;                 // on a fault; otherwise the kernel returns it
   bool contracts_by_default = false;  // so a product of floats is spelled as a call that prevents it
   HelperLibrary helpers;

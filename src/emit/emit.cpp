@@ -28,14 +28,28 @@ std::string listed(const std::vector<std::string>& items, int indent) {
          ")";
 }
 
-std::string gpu_entry(const ir::Kernel& kernel, const Body& body) {
+std::string gpu_entry(const ir::Kernel& kernel, const Body& body, const Dialect& dialect) {
   const std::string cluster =
       kernel.cluster > 1 ? formatted("__cluster_dims__({}, 1, 1) ", kernel.cluster) : "";
   const std::string bounds = kernel.resident_blocks > 0
                                  ? formatted("{}, {}", kernel.threads, kernel.resident_blocks)
                                  : formatted("{}", kernel.threads);
-  return formatted("extern \"C\" __global__ void __launch_bounds__({}) {}{}{} {{\n{}}}\n", bounds, cluster,
-                   kernel.name, listed(declarations(body), 4), body.statements);
+  const std::string entry =
+      formatted("extern \"C\" __global__ void __launch_bounds__({}) {}{}", bounds, cluster, kernel.name);
+  const std::string function = formatted("{} {{\n{}}}\n", listed(declarations(body), 4), body.statements);
+  if (kernel.instances == 1) return entry + function;
+
+  std::vector<std::string> arrays;
+  std::vector<std::string> own;
+  for (const Body::Parameter& parameter : body.parameters) {
+    arrays.push_back(formatted("const {}Each<{}, {}> {}", dialect.in_place, parameter.type, kernel.instances,
+                               parameter.name));
+    own.push_back(parameter.name + ".of[instance]");
+  }
+  return formatted(
+      "SF_INLINE void run_block{}\n{}{} {{\n  const int instance = instance_of(blockIdx.x, {});\n  "
+      "run_block{};\n}}\n",
+      function, entry, listed(arrays, 4), body.parameters.back().name, listed(own, 6));
 }
 
 /// A block has a function of its own, since compilers heed `__restrict__` only on parameters.
@@ -80,7 +94,7 @@ std::string source(const ir::Kernel& kernel, const plan::Target& target) {
   const Dialect& dialect = dialect_of(target);
   const Body body = print_body(kernel, dialect);
   const std::string code =
-      lines(body.extensions) + (target.is_gpu() ? gpu_entry(kernel, body) : cpu_entry(kernel, body));
+      lines(body.extensions) + (target.is_gpu() ? gpu_entry(kernel, body, dialect) : cpu_entry(kernel, body));
 
   std::vector<std::string> heading;
   heading.reserve(kernel.comments.size() + 1);

@@ -17,7 +17,7 @@ constexpr std::string_view kReserved =
     " static_assert static_cast struct switch template this thread_local throw true try typedef typeid"
     " typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq"
     " errno i386 linux math_errhandling stderr stdin stdout unix"
-    " blockDim blockIdx gridDim threadIdx warpSize block_index run_block surefuse ";
+    " blockDim blockIdx gridDim threadIdx warpSize block_index instance run_block surefuse ";
 
 constexpr std::size_t kLongestName = 48;
 

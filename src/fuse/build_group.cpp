@@ -25,9 +25,9 @@ class GroupBuilder {
           return resolve(value, index, guards);
         }) {}
 
-  Group run(const Homes& stored_to) {
+  Group run(const Homes& stored_to, const std::optional<Piece>& piece) {
     const bool has_product = tasks_.list[bundle_.members.front().task].is_product;
-    has_product ? number_product_axes() : number_axes();
+    has_product ? number_product_axes() : number_axes(piece);
     for (const Member& member : bundle_.members) {
       const Task& task = tasks_.list[member.task];
       const Index index = coordinates(member);
@@ -55,12 +55,16 @@ class GroupBuilder {
   }
 
  private:
-  void number_axes() {
+  void number_axes(const std::optional<Piece>& piece) {
     const Member& leader = leading_member();
+    int position = 0;
     for (const int leaf : bundle_.space.leaves(leader.embedding, loop_order(leader))) {
+      const bool is_cut = piece && piece->axis == position++;
+      coordinates_[leaf] = is_cut ? piece->start : 0;
+      if (is_cut && context_.equal(piece->extent, 1)) continue;
       axis_numbers_[leaf] = group_.rank();
-      coordinates_[leaf] = Expr::axis(group_.rank());
-      group_.extents.push_back(bundle_.space.extent(leaf));
+      coordinates_[leaf] = coordinates_[leaf] + Expr::axis(group_.rank());
+      group_.extents.push_back(is_cut ? piece->extent : bundle_.space.extent(leaf));
     }
   }
 
@@ -133,6 +137,7 @@ class GroupBuilder {
 
   std::vector<int> numbered(const Member& member, const std::vector<int>& dimensions) const {
     std::vector<int> axes = bundle_.space.leaves(member.embedding, dimensions);
+    std::erase_if(axes, [&](int leaf) { return !axis_numbers_.contains(leaf); });
     for (int& axis : axes) axis = axis_numbers_.at(axis);
     return axes;
   }
@@ -227,8 +232,8 @@ class GroupBuilder {
 }  // namespace
 
 Group build_group(const Context& context, const Tasks& tasks, const Bundle& bundle, const Homes& read_from,
-                  const Homes& stored_to) {
-  return GroupBuilder(context, tasks, bundle, read_from).run(stored_to);
+                  const Homes& stored_to, const std::optional<Piece>& piece) {
+  return GroupBuilder(context, tasks, bundle, read_from).run(stored_to, piece);
 }
 
 Group build_copy(const Context& context, const graph::Shape& shape, const Residence& from,

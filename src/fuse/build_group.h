@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "fuse/partition.h"
+#include "fuse/pieces.h"
 
 namespace surefuse::fuse {
 
@@ -11,7 +12,7 @@ namespace surefuse::fuse {
 using Homes = std::function<std::vector<Residence>(ValueId)>;
 
 Group build_group(const Context& context, const Tasks& tasks, const Bundle& bundle, const Homes& read_from,
-                  const Homes& stored_to);
+                  const Homes& stored_to, const std::optional<Piece>& piece = std::nullopt);
 
 /// A group that only copies a tensor of this shape.
 Group build_copy(const Context& context, const graph::Shape& shape, const Residence& from,

@@ -63,7 +63,17 @@ Residence Context::reside(const graph::NamedValue& tensor, Storage storage, cons
     residence.strides[dimension] = stride < 0 ? -magnitude : magnitude;
     dense = magnitude * node.shape[dimension];
   }
+  residence.argument.fills_vectors = !by_value && fills_vectors(node, layout);
   return residence;
+}
+
+bool Context::fills_vectors(const graph::Node& tensor, const Layout& layout) const {
+  std::int64_t span = 1;
+  for (std::size_t i = 0; i < tensor.shape.size(); ++i) {
+    if (layout.strides[i] < 0) return false;
+    span += layout.strides[i] * (value_of(tensor.shape[i]) - 1);
+  }
+  return layout.aligned && span * size_of(tensor.dtype) % kVectorBytes == 0;
 }
 
 std::string Context::mention(ValueId value) const {

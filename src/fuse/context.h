@@ -60,6 +60,7 @@ class Context {
 
  private:
   Residence reside(const graph::NamedValue& tensor, Storage storage, const Layout& layout);
+  bool fills_vectors(const graph::Node& tensor, const Layout& layout) const;
 
   const plan::Plan& plan_;
   Timeline timeline_;

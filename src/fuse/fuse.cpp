@@ -28,12 +28,16 @@ class Assembler {
       return homes_[value] = house(value, read_elsewhere.contains(value));
     };
     for (const Bundle& bundle : bundles) {
-      Group group = build_group(
-          context_, tasks_, bundle, [&](ValueId value) { return homes_of(value); }, stored_to);
+      Group group = build_group(context_, tasks_, bundle, read_from_, stored_to);
       for (const Member& member : bundle.members) {
         if (tasks_.list[member.task].is_scatter) copy_for_scatter(tasks_.list[member.task].value, bundle.gap);
       }
-      add(std::move(group), bundle.gap);
+      std::vector<Group> pieces = pieces_of(bundle, group);
+      if (pieces.empty()) add(std::move(group), bundle.gap);
+      for (Group& piece : pieces) {
+        add(std::move(piece), bundle.gap);
+        fusion_.groups.back().is_further_piece = &piece != &pieces.front();
+      }
     }
     for (const auto& [output, temporary] : detours_) {
       const graph::NamedValue& tensor = context_.program().outputs[output];
@@ -57,6 +61,20 @@ class Assembler {
       }
     }
     return found;
+  }
+
+  std::vector<Group> pieces_of(const Bundle& bundle, const Group& whole) const {
+    // One piece might overwrite what another has yet to read.
+    const auto must_stay_whole = [&](const Member& member) {
+      const Task& task = tasks_.list[member.task];
+      return task.is_reduction || task.is_scatter || task.is_product ||
+             !context_.timeline().overwritten_by(task.value).empty();
+    };
+    if (context_.hand_scheduled() || std::ranges::any_of(bundle.members, must_stay_whole)) return {};
+    const Homes housed = [&](ValueId value) { return homes_.at(value); };
+    return cut_at_seams(context_, whole, [&](const Piece& piece) {
+      return build_group(context_, tasks_, bundle, read_from_, housed, piece);
+    });
   }
 
   void add(Group group, int gap) {
@@ -130,6 +148,7 @@ class Assembler {
     const Storage storage{Storage::Kind::Temporary, static_cast<int>(fusion_.temporaries.size())};
     fusion_.temporaries.push_back(tensor);
     Argument argument{tensor.name, node.dtype, storage, context_.bytes(value)};
+    argument.fills_vectors = argument.bytes % kVectorBytes == 0;
     argument.is_anonymous = context_.program().is_machine_made();
     return {std::move(argument), dense_strides(shape, order)};
   }
@@ -137,6 +156,7 @@ class Assembler {
   const Context& context_;
   const Tasks& tasks_;
   const std::set<int>& detoured_;
+  const Homes read_from_ = [this](ValueId value) { return homes_of(value); };
   Fusion fusion_;
   std::map<ValueId, std::vector<Residence>> homes_;
   std::vector<std::pair<int, Residence>> detours_;

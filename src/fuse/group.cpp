@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <utility>
 
 #include "support/error.h"
@@ -74,13 +75,12 @@ void pass_offset(Group& group, int argument) {
     const bool is_indexed = node.operands.size() > (node.kind == Node::Kind::Store ? 1 : 0);
     elements =
         is_indexed ? kUnbounded : std::min(kUnbounded, elements + group.value_of(group.size_of(node.axes)));
-    const auto constant = std::ranges::find_if(node.index.terms(),
-                                               [](const graph::Term& term) { return term.factors.empty(); });
-    offset = std::min(offset, constant == node.index.terms().end() ? 0 : constant->coefficient);
+    offset = std::min(offset, constant_term(node.index));
   }
   const Argument& tensor = group.arguments[argument];
-  if (accesses.empty() || offset < 0 || (offset == 0 && elements >= tensor.bytes / size_of(tensor.dtype)))
-    return;
+  const bool is_whole =
+      elements >= tensor.bytes / size_of(tensor.dtype) && (offset == 0 || elements < kUnbounded);
+  if (accesses.empty() || offset < 0 || is_whole) return;
   const bool has_vectors = std::ranges::any_of(accesses, [](const Node* node) { return node->axes != 0; });
   const std::int64_t multiple = has_vectors ? power_of_two_factor(offset, kUsefulMultiple) : 1;
   const Expr symbol = Expr::symbol(std::ssize(group.symbols));
@@ -88,14 +88,34 @@ void pass_offset(Group& group, int argument) {
   for (Node* node : accesses) node->index = node->index - offset + multiple * symbol;
 }
 
-/// With no reduction, the outermost extent only says where to stop. So the casts of all a model's weights can
-/// be one kernel.
+/// With no reduction, or no other axis, the outermost extent only says where to stop. So the casts of all a
+/// model's weights can be one kernel, and so can their norms.
 void pass_outer_extent(Group& group) {
-  if (group.rank() == 0 || !group.nodes_of(Node::Kind::Reduce).empty()) return;
+  if (group.rank() == 0 || (group.rank() > 1 && !group.nodes_of(Node::Kind::Reduce).empty())) return;
   const std::int64_t extent = group.extents.front().constant().value_or(0);
   if (extent < kLeastPassedExtent) return;
   group.extents.front() = Expr::symbol(std::ssize(group.symbols));
   group.symbols.push_back({"n", extent});
+}
+
+/// Whether neighbours along the fastest axis lie close together in memory, but not as one aligned vector.
+bool is_window(const Group& group, const Node& load) {
+  constexpr std::int64_t kLongestStride = 4;
+  const Variable fastest{Variable::Kind::Axis, group.rank() - 1};
+  if (group.rank() == 0 || !graph::mentions(load.index, fastest)) return false;
+  const std::optional<Expr> stride = linear_coefficient(load.index, fastest);
+  if (!stride) return true;
+  if (*stride != 1) return std::abs(stride->constant().value_or(kUnbounded)) <= kLongestStride;
+  return constant_term(load.index) * size_of(load.dtype) % kVectorBytes != 0;
+}
+
+/// Each fact about an argument makes more kernels, and only a window gains by this one.
+void forget_spans(Group& group) {
+  std::vector<bool> has_window(group.arguments.size());
+  for (const NodeId load : group.nodes_of(Node::Kind::Load)) {
+    if (is_window(group, group[load])) has_window[group[load].number] = true;
+  }
+  for (std::size_t i = 0; i < has_window.size(); ++i) group.arguments[i].fills_vectors &= has_window[i];
 }
 
 }  // namespace
@@ -184,6 +204,17 @@ int unit_stride_axis(const Node& access) {
   return -1;
 }
 
+std::int64_t bytes_moved(const Group& group) {
+  std::vector<std::int64_t> bytes(group.arguments.size());
+  for (const Node& node : group.nodes) {
+    if (!node.is_access()) continue;
+    const std::int64_t reached =
+        saturating_mul(group.value_of(group.size_of(node.axes)), size_of(node.dtype));
+    bytes[node.number] = std::min(bytes[node.number] + reached, group.arguments[node.number].bytes);
+  }
+  return std::accumulate(bytes.begin(), bytes.end(), std::int64_t{0});
+}
+
 Group without_unused(const Group& group) {
   Group result{.cut_reason = group.cut_reason, .checks = group.checks, .gap = group.gap};
   Renumbering symbol_id(group.symbols, result.symbols);
@@ -230,6 +261,7 @@ std::map<std::string, std::string> localize(Group& group) {
     pass_offset(group, static_cast<int>(i));
   }
   if (!originals.empty()) pass_outer_extent(group);
+  forget_spans(group);
   for (Symbol& symbol : group.symbols) {
     const std::size_t suffix = symbol.name.rfind(kStrideSuffix);
     const auto owner = locals.find(symbol.name.substr(0, suffix));
@@ -249,8 +281,9 @@ std::string describe(const Group& group) {
   std::string text = join(group.extents, ",", [&](const Expr& extent) { return group.spell(extent); }) + "\n";
   text += join(group.symbols, ",", [](const Symbol& symbol) { return symbol.name; }) + "\n";
   for (const Argument& argument : group.arguments) {
-    text += formatted("{}: {} {} {} {}\n", argument.name, name_of(argument.dtype), argument.aligned,
-                      argument.aliased, static_cast<int>(argument.role()));
+    text += formatted("{}: {} {} {} {}{}\n", argument.name, name_of(argument.dtype), argument.aligned,
+                      argument.aliased, static_cast<int>(argument.role()),
+                      argument.fills_vectors ? " filled" : "");
   }
   for (const Node& node : group.nodes) text += describe(group, node);
   for (const Tensor& tensor : group.tensors) {

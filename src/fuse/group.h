@@ -26,6 +26,9 @@ using NodeId = int;
 using AxisSet = std::uint64_t;
 constexpr int kMostAxes = 64;
 
+/// Of a GPU's widest access.
+constexpr int kVectorBytes = 16;
+
 inline AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
 inline bool contains(AxisSet set, AxisSet subset) { return (subset & ~set) == 0; }
 AxisSet axis_set(const std::vector<int>& axes);
@@ -104,6 +107,8 @@ struct Argument {
   bool aligned = true;
   bool aliased = false;  // it is one side of an update in place
   bool is_anonymous = false;
+  /// The aligned 16 bytes around any element lie between its first and its last, and so may be loaded whole.
+  bool fills_vectors = false;
   std::optional<Storage::Kind> acts_as;
 
   /// All that a kernel may know of the storage.
@@ -144,6 +149,10 @@ struct Group {
   std::string cut_reason;
   std::vector<Check> checks;
   int gap = 0;
+  /// It and the group before are cut from one, and write different elements of the same tensors.
+  bool is_further_piece = false;
+  /// Only while it is built: for each part of a concatenation but the first, the condition that it has begun.
+  Guards seams;
 
   const Node& operator[](NodeId node) const { return nodes[node]; }
   int rank() const { return static_cast<int>(extents.size()); }
@@ -168,6 +177,9 @@ void replace_variables(Node& node, const std::function<Expr(graph::Variable)>& r
 
 /// The logical axis along which an access is contiguous, or -1.
 int unit_stride_axis(const Node& access);
+
+/// Of each argument, what its accesses can reach.
+std::int64_t bytes_moved(const Group& group);
 
 /// Drops the nodes, arguments and symbols that no store needs, and numbers the rest by first use, so that the
 /// result does not depend on what else was in the program.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fuse/index_arithmetic.h"
 #include "support/error.h"
 
 namespace surefuse::fuse {
@@ -78,8 +79,12 @@ NodeId Inliner::inline_node(ValueId value, const Index& index, const Guards& gua
   Node applied{Kind::Apply, node.dtype, {}, node.op, context_.plan().accuracies[value]};
   for (const ValueId operand : node.operands)
     applied.operands.push_back(pull_broadcast(operand, index, guards));
-  if (context_.hand_scheduled()) applied.origin = value;
-  return node.op == Op::Copy && !context_.hand_scheduled() ? applied.operands[0] : add(std::move(applied));
+  if (context_.hand_scheduled()) {
+    applied.origin = value;
+    return add(std::move(applied));
+  }
+  if (node.op == Op::Copy) return applied.operands[0];
+  return add(fold_index_arithmetic(group_, applied).value_or(applied));
 }
 
 NodeId Inliner::pull_broadcast(ValueId operand, const Index& index, const Guards& guards) {
@@ -88,7 +93,11 @@ NodeId Inliner::pull_broadcast(ValueId operand, const Index& index, const Guards
   for (std::size_t i = 0; i < shape.size(); ++i) {
     if (shape[i] == 1) inner[i] = 0;
   }
-  return pull(operand, inner, guards);
+  // A channel's weight is in range even in the padding, so all the taps of a window can share one load of it.
+  bool needs_guards = guards.empty() || inner == index || context_.hand_scheduled();
+  for (std::size_t i = 0; i < shape.size() && !needs_guards; ++i)
+    needs_guards = !is_within(inner[i], shape[i], {});
+  return pull(operand, inner, needs_guards ? guards : Guards());
 }
 
 /// Works run by run, from the innermost, so that dimensions which the reshape leaves alone need no division.
@@ -148,7 +157,26 @@ NodeId Inliner::pad(const graph::Node& node, const Index& index, const Guards& g
   const std::optional<Guards> open = context_.elements(tensor) == 0 ? std::nullopt : undecided(conditions);
   if (!open) return pull(node.operands[1], {}, guards);
   const NodeId inside = pull(tensor, inner, joined(guards, *open));
-  return open->empty() ? inside : choose(*open, inside, pull(node.operands[1], {}, guards));
+  if (open->empty()) return inside;
+  const NodeId fill = pull(node.operands[1], {}, guards);
+  const bool is_zero = group_[fill].kind == Kind::Constant && group_[fill].literal == 0;
+  return is_zero && is_zero_unless(inside, *open) ? inside : choose(*open, inside, fill);
+}
+
+bool Inliner::is_zero_unless(NodeId id, const Guards& conditions) const {
+  const Node& node = group_[id];
+  if (context_.hand_scheduled()) return false;
+  if (node.kind == Kind::Apply && node.op == Op::Cast) return is_zero_unless(node.operands[0], conditions);
+  const auto is_guard = [&](const Expr& condition) { return std::ranges::count(node.guards, condition) > 0; };
+  return node.kind == Kind::Load && std::ranges::all_of(conditions, is_guard);
+}
+
+bool Inliner::is_within(const Expr& coordinate, const Expr& extent, const Guards& guards) const {
+  const auto holds = [&](const Expr& condition) {
+    const auto exceeds = [&](const Expr& guard) { return range_of(condition - guard, ranges_).low >= 0; };
+    return exceeds(0) || std::ranges::any_of(guards, exceeds);
+  };
+  return holds(coordinate) && holds(extent - 1 - coordinate);
 }
 
 NodeId Inliner::cat(const graph::Node& node, const Index& index, const Guards& guards) {
@@ -164,6 +192,7 @@ NodeId Inliner::cat(const graph::Node& node, const Index& index, const Guards& g
       conditions.push_back(extent - 1 - inner[axis]);
     if (const auto open = context_.elements(part) == 0 ? std::nullopt : undecided(conditions)) {
       const NodeId value = pull(part, inner, joined(guards, *open));
+      if (result) group_.seams.push_back(inner[axis]);
       result = result ? choose(past_earlier_parts, value, *result) : value;
     }
     inner[axis] = inner[axis] - extent;
@@ -185,7 +214,7 @@ Inliner::Place Inliner::locate(ValueId value, const Index& index, const Guards& 
       earlier_checks.insert(earlier_checks.end(), group_[plain].operands.begin() + 1,
                             group_[plain].operands.end());
     const Expr coordinate = group_[plain].index;
-    if (group_[plain].kind == Kind::Index && undecided({coordinate, extent - 1 - coordinate}) == Guards{}) {
+    if (group_[plain].kind == Kind::Index && is_within(coordinate, extent, guards)) {
       place.index.push_back(coordinate);
       place.checks.insert(place.checks.end(), earlier_checks.begin(), earlier_checks.end());
       continue;

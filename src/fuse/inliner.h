@@ -56,6 +56,10 @@ class Inliner {
 
   /// The conditions that can fail, or nothing if one always does.
   std::optional<Guards> undecided(const Guards& conditions) const;
+  /// Whether the node is a masked load, and so needs no zero to be chosen in its place.
+  bool is_zero_unless(NodeId id, const Guards& conditions) const;
+  /// Whether that is so wherever the guards are met.
+  bool is_within(const Expr& coordinate, const Expr& extent, const Guards& guards) const;
   NodeId choose(const Guards& conditions, NodeId inside, NodeId outside);
   int argument(const Argument& argument);
 

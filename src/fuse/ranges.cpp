@@ -37,7 +37,11 @@ Interval range_of(const Atom& atom, const Ranges& ranges) {
   const Interval right = fuse::range_of(atom.compound->right, ranges);
   switch (atom.compound->kind) {
     case Compound::Kind::Min: return {std::min(left.low, right.low), std::min(left.high, right.high)};
-    case Compound::Kind::Max: return {std::max(left.low, right.low), std::max(left.high, right.high)};
+    case Compound::Kind::Max: {
+      const bool is_magnitude = atom.compound->left == -atom.compound->right;
+      return {std::max({left.low, right.low, is_magnitude ? 0 : -kUnbounded}),
+              std::max(left.high, right.high)};
+    }
     case Compound::Kind::FloorDiv: break;
   }
   const Interval divisor{std::max<std::int64_t>(right.low, 1), std::max<std::int64_t>(right.high, 1)};
@@ -96,7 +100,11 @@ Expr simplify(const Atom& atom, const Ranges& ranges) {
   const Compound& inner = *atom.compound;
   const Expr left = fuse::simplify(inner.left, ranges);
   if (inner.kind == Compound::Kind::FloorDiv) return simplify_division(left, inner.right, ranges);
-  return graph::combine(inner.kind, left, fuse::simplify(inner.right, ranges));
+  const Expr right = fuse::simplify(inner.right, ranges);
+  const Interval excess = fuse::range_of(left - right, ranges);
+  if (excess.low >= 0) return inner.kind == Compound::Kind::Max ? left : right;
+  if (excess.high <= 0) return inner.kind == Compound::Kind::Max ? right : left;
+  return graph::combine(inner.kind, left, right);
 }
 
 }  // namespace
@@ -161,6 +169,11 @@ std::optional<Expr> linear_coefficient(const Expr& expr, graph::Variable variabl
     if (occurrences == 1) terms.push_back(std::move(term));
   }
   return Expr(std::move(terms));
+}
+
+std::int64_t constant_term(const Expr& expr) {
+  const bool has_one = !expr.terms().empty() && expr.terms().front().factors.empty();
+  return has_one ? expr.terms().front().coefficient : 0;
 }
 
 bool is_size(const Expr& expr) {

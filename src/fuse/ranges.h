@@ -33,6 +33,8 @@ graph::Expr simplify(const graph::Expr& expr, const Ranges& ranges);
 /// `c` where `expr` is `c * variable + rest`, and neither `c` nor `rest` mentions the variable.
 std::optional<graph::Expr> linear_coefficient(const graph::Expr& expr, graph::Variable variable);
 
+std::int64_t constant_term(const graph::Expr& expr);
+
 /// Whether the expression mentions only symbols, and so has one value for a whole call.
 bool is_size(const graph::Expr& expr);
 

@@ -4,7 +4,10 @@
 #include <limits>
 #include <set>
 
+#include "fuse/pieces.h"
 #include "fuse/product.h"
+#include "fuse/repetition.h"
+#include "plan/cost.h"
 
 namespace surefuse::fuse {
 namespace {
@@ -14,8 +17,8 @@ using graph::Op;
 // A memory-bound kernel has about this many instructions an element to spare.
 constexpr int kCheapToRecompute = 24;
 constexpr int kElementaryCost = 4;
-// Each element of a broadcast repeats the work, but a kernel of its own costs a launch.
-constexpr int kCheapToBroadcast = 64;
+// Views, and arithmetic on coordinates, only change an offset or a mask.
+constexpr double kIndexingCost = 1.0 / 16;
 constexpr int kLargestTree = 256;
 constexpr std::size_t kMostReads = 48;
 // Each reshape of a permuted or sliced tensor can multiply the size of an index expression by its rank.
@@ -28,10 +31,12 @@ constexpr int kMostBytesKept = 3;
 
 /// What inlining a value brings with it.
 struct Tree {
-  int cost = 0;
+  double cost = 0;
+  double instructions = 0;  // for each of its elements
   std::set<ValueId> reads;
   int nested_divisions = 0;
-  bool rearranged = false;  // by a view other than a reshape, since the last reshape
+  bool rearranged = false;   // by a view other than a reshape, since the last reshape
+  bool is_constant = false;  // the next compiler folds it
   bool follows_reduction = false;
   bool computes = false;  // it does more than move and convert
   ValueId expiry =
@@ -47,6 +52,7 @@ class Realizer {
         users_(count_),
         first_users_(count_),
         broadcast_(count_),
+        repetitions_(count_repetitions(context)),
         trees_(count_) {
     for (ValueId user = 0; user < count_; ++user) {
       for (const ValueId operand : operands_read(user)) {
@@ -66,6 +72,7 @@ class Realizer {
     for (ValueId value = 0; value < count_; ++value) {
       const Op op = context_[value].op;
       realized_[value] = realized_[value] || graph::is_reduction(op) || op == Op::Result ||
+                         has_many_parts(context_[value]) ||
                          (!graph::is_source(op) && !context_.outputs_of(value).empty());
       summarize(value);
       if (realized_[value]) continue;
@@ -96,11 +103,17 @@ class Realizer {
       trees_[value] = std::move(tree);
       return;
     }
-    if (!graph::is_source(op)) tree.cost = graph::is_elementary(op) ? kElementaryCost : 1;
     tree.computes = graph::is_elementwise(op) && op != Op::Cast && op != Op::Copy;
+    tree.is_constant = op != Op::Iota && (op != Op::Extent || context_[value].sizes[0].constant());
     for (const ValueId operand : operands_read(value)) {
       const Tree& below = trees_[operand];
-      tree.cost += below.cost;
+      tree.is_constant = tree.is_constant && below.is_constant;
+      // A table that follows from coordinates, such as an interpolation's weights, is judged on its own.
+      if (!below.reads.empty() || context_.elements(operand) >= context_.elements(value)) {
+        const int sharers = repetitions_[operand].is_local ? users_[operand] : 1;
+        tree.cost += below.cost / sharers;
+        tree.instructions += below.instructions / sharers;
+      }
       tree.reads.insert(below.reads.begin(), below.reads.end());
       tree.nested_divisions = std::max(tree.nested_divisions, below.nested_divisions);
       tree.rearranged = tree.rearranged || below.rearranged;
@@ -108,6 +121,7 @@ class Realizer {
       tree.computes = tree.computes || below.computes;
       tree.expiry = std::min(tree.expiry, below.expiry);
     }
+    add_own_cost(value, tree);
     if (op == Op::Reshape && regroups(value)) {
       const std::size_t rank =
           std::max(context_[value].shape.size(), context_[context_[value].operands[0]].shape.size());
@@ -117,6 +131,19 @@ class Realizer {
       tree.rearranged = true;
     }
     trees_[value] = std::move(tree);
+  }
+
+  void add_own_cost(ValueId value, Tree& tree) const {
+    const graph::Node& node = context_[value];
+    const bool is_index = tree.reads.empty() && tree.instructions == 0 && !graph::is_float(node.dtype);
+    if (node.op == Op::Cat || node.op == Op::Gather) {
+      tree.cost += node.op == Op::Cat ? static_cast<double>(node.operands.size()) : 1;
+    } else if (graph::is_elementwise(node.op) && !is_index) {
+      tree.cost += graph::is_elementary(node.op) ? kElementaryCost : 1;
+      tree.instructions += plan::instructions_of(node.op, node.dtype, context_.plan().accuracies[value]);
+    } else if (!graph::is_source(node.op)) {
+      tree.cost += kIndexingCost;
+    }
   }
 
   /// Whether a reshape does more than add or drop dimensions of 1.
@@ -134,9 +161,11 @@ class Realizer {
     if (tree.cost > kLargestTree) return true;
     const bool computes = graph::is_elementwise(context_[value].op);
     // What follows a reduction joins its kernel for nothing, and is then computed once a row.
-    if (broadcast_[value] && computes && (tree.follows_reduction || tree.cost > kCheapToBroadcast))
+    if (broadcast_[value] && computes && tree.follows_reduction) return true;
+    if (computes && tree.computes && !tree.is_constant &&
+        is_repeated_too_often(context_, value, repetitions_[value], tree.instructions))
       return true;
-    if (users_[value] < 2) return false;
+    if (users_[value] < 2 || repetitions_[value].is_local || tree.reads.empty()) return false;
     // For two users in other kernels: reading the operands once more, against a store and two loads.
     return tree.cost > kCheapToRecompute ||
            (computes && tree.reads.size() > 2 && bytes_read(value) > 3 * context_.bytes(value));
@@ -182,7 +211,8 @@ class Realizer {
   /// Should it have to be stored, a value is smallest before it is widened or expanded.
   bool only_grows(ValueId value) const {
     const graph::Node& node = context_[value];
-    return (node.op == Op::Cast || node.op == Op::Expand) &&
+    if (node.op == Op::Reshape) return only_grows(node.operands[0]);
+    return (node.op == Op::Cast || node.op == Op::Expand || node.op == Op::Pad) &&
            context_.bytes(node.operands[0]) < context_.bytes(value) && trees_[node.operands[0]].cost > 0;
   }
 
@@ -202,6 +232,7 @@ class Realizer {
   std::vector<int> users_;
   std::vector<ValueId> first_users_;
   std::vector<bool> broadcast_;
+  std::vector<Repetition> repetitions_;
   std::vector<Tree> trees_;
 };
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "fuse/inliner.h"
+#include "fuse/pieces.h"
 #include "fuse/product.h"
 #include "plan/tiles.h"
 
@@ -226,7 +227,8 @@ class TaskFinder {
       const graph::Shape& shape = context_[value].shape;
       const Expr flat = flatten(at, shape);
       task.reads.push_back({value, as_dimensions(context_, task, flat, graph::product(shape))});
-      if (task.is_product) task.reads.back().dimensions.reset();
+      if (task.is_product || (task.is_reduction && has_many_parts(context_[value])))
+        task.reads.back().dimensions.reset();
       if (realized_[value] && !task.reads.back().dimensions) irregular_positions_.push_back(flat);
       const Residence residence = likely_residence(value);
       const NodeId load = inliner.load(residence, at, guards);

@@ -91,7 +91,13 @@ Value Builder::quotient(Value numerator, Value divisor) {
 }
 
 Value Builder::cast(Value value, DType dtype) {
-  return type_of(value).dtype == dtype ? value : apply(Op::Cast, dtype, {value}, plan::Accuracy::Portable);
+  const ir::Instruction& source = kernel_[value];
+  if (source.type.dtype == dtype) return value;
+  // An index need not pass through 64 bits, for which a CPU may lack the vector instructions.
+  const bool is_widened = source.opcode == Opcode::Apply && source.op == Op::Cast &&
+                          source.type.dtype == DType::I64 && type_of(source.operands[0]).dtype == DType::I32;
+  return is_widened ? cast(source.operands[0], dtype)
+                    : apply(Op::Cast, dtype, {value}, plan::Accuracy::Portable);
 }
 
 Value Builder::splat(Value value, int lanes) {
@@ -103,6 +109,19 @@ Value Builder::half(Value value, int which) {
   if (type.lanes == 1) return value;
   return pure(
       {.opcode = Opcode::Half, .type = {type.dtype, type.lanes / 2}, .operands = {value}, .number = which});
+}
+
+Value Builder::lane(Value vector, int which) {
+  if (lanes_of(vector) == 1) return vector;
+  return pure(
+      {.opcode = Opcode::Lane, .type = {type_of(vector).dtype}, .operands = {vector}, .number = which});
+}
+
+Value Builder::join(std::vector<Value> scalars) {
+  const int lanes = static_cast<int>(scalars.size());
+  if (std::ranges::count(scalars, scalars.front()) == lanes) return splat(scalars.front(), lanes);
+  const ir::Type type{type_of(scalars.front()).dtype, lanes};
+  return pure({Opcode::Join, type, std::move(scalars)});
 }
 
 Value Builder::both(Value mask, Value other) {

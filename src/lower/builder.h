@@ -49,6 +49,8 @@ class Builder {
   Value splat(Value value, int lanes);
   /// Either half of a scalar is itself.
   Value half(Value value, int which);
+  Value lane(Value vector, int which);
+  Value join(std::vector<Value> scalars);
 
   // For these two, a mask of `kNone` is always true.
   Value both(Value mask, Value other);

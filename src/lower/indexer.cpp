@@ -5,6 +5,8 @@
 #include <ranges>
 #include <set>
 
+#include "support/integers.h"
+
 namespace surefuse::lower {
 
 using graph::Compound;
@@ -174,6 +176,10 @@ Value Indexer::floor_quotient(const Expr& numerator, const Expr& divisor) {
     return builder_.pure({ir::Opcode::Quotient, {dtype_}, {dividend, inverse, shift}});
   };
   if (range_of(numerator).low >= 0) return divided(top);
+  if (const std::int64_t constant = divisor.constant().value_or(0); is_power_of_two(constant)) {
+    const int bits = std::countr_zero(static_cast<std::uint64_t>(constant));
+    return builder_.apply(Op::ShiftRight, {top, builder_.integer(dtype_, bits)});
+  }
   // Below zero, floor(a / b) is ~(~a / b).
   const Value sign = builder_.apply(Op::ShiftRight, {top, builder_.integer(dtype_, 8 * size_of(dtype_) - 1)});
   return builder_.apply(Op::Xor, {divided(builder_.apply(Op::Xor, {top, sign})), sign});
@@ -237,6 +243,17 @@ std::optional<Indexer::AlongLanes> Indexer::along_lanes(const Expr& expr) const 
   return line;
 }
 
+std::optional<std::vector<Expr>> Indexer::in_each_lane(const Expr& expr, int lanes) const {
+  const Expr simple = simplified(expr);
+  std::vector<Expr> each(lanes, simple);
+  for (const Variable variable : graph::variables_of(simple)) {
+    if (variable.kind != Variable::Kind::Axis || builder_.lanes_of(variable.id) == 1) continue;
+    if (builder_.kernel()[variable.id].opcode != ir::Opcode::LaneIndex) return std::nullopt;
+    for (int i = 0; i < lanes; ++i) each[i] = fuse::simplify(replaced(simple, variable, i), ranges_);
+  }
+  return each;
+}
+
 Expr Indexer::uniform(const Expr& condition) const {
   const std::optional<AlongLanes> line = along_lanes(condition);
   if (!line || std::abs(line->step) != 1) return condition;
@@ -271,7 +288,7 @@ Expr Indexer::unrolled_part(const Expr& expr) const {
 }
 
 Value Indexer::offset_value(const Expr& offset) {
-  const Expr displacement = unrolled_part(offset);
+  const Expr displacement = unrolled_part(offset - fuse::constant_term(offset)) + fuse::constant_term(offset);
   if (displacement == 0 || displacement == offset) return value(offset);
   return builder_.pure({ir::Opcode::Displace, {dtype_}, {value(offset - displacement), value(displacement)}});
 }

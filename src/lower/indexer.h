@@ -55,6 +55,8 @@ class Indexer {
   Expr expanded(Expr expr) const;
 
   Value value(const Expr& expr);
+  /// The same for a scalar offset, whose constant part goes into the access itself.
+  Value offset_value(const Expr& offset);
 
   /// Whether all conditions are met, as a scalar if the lanes must agree; `kNone` if they always are.
   Value mask(const Guards& conditions);
@@ -63,6 +65,9 @@ class Indexer {
   /// The conditions that every lane, and that any lane, meets this one. Nothing if it is not linear in the
   /// lane.
   std::optional<std::pair<Expr, Expr>> for_all_and_any_lanes(const Expr& condition) const;
+
+  /// The expression in each of these lanes, unless it has a vector other than the lane's number.
+  std::optional<std::vector<Expr>> in_each_lane(const Expr& expr, int lanes) const;
 
   /// Its first lane, if the expression has consecutive ones and `multiple` divides that.
   std::optional<Expr> start_of_run(const Expr& expr, std::int64_t multiple) const;
@@ -95,7 +100,6 @@ class Indexer {
 
   /// The terms that are constants once loops are unrolled. None, if they would be without that.
   Expr unrolled_part(const Expr& expr) const;
-  Value offset_value(const Expr& offset);
   Value value(const graph::Atom& atom);
   Value product(graph::Term term);
   std::pair<Value, Value> inverse_of(const Expr& divisor);

@@ -112,6 +112,8 @@ enum class Opcode : std::uint8_t {
   Call,   // the lanewise device `helper`, of operands with one type; only a peephole makes it
   Splat,  // (scalar)
   Half,   // (vector): its lower half if `number` is 0, else its upper; half of two lanes is a scalar
+  Lane,   // (vector): its lane `number`
+  Join,   // (a scalar for each lane)
 
   // Global and shared memory, in elements. A scalar offset means consecutive elements, the first of them at
   // an address that is a multiple of `alignment` elements (1 to lanes); a vector offset gives one for each
@@ -119,6 +121,8 @@ enum class Opcode : std::uint8_t {
   // reads zero.
   Load,   // (offset, mask) from `buffer`; from registers too, element by element, with no mask
   Store,  // (value, offset, mask) to `buffer`
+  // (scalar offset, mask, a constant for each lane): a `Load` from the offset plus each constant; CPU only
+  LoadPattern,
   // (shared offset, offset, mask): starts an aligned `Load` of 4, 8 or 16 bytes of `type` from the global
   // buffer `number` into the shared `buffer`. All three are scalars.
   Copy,
@@ -180,6 +184,10 @@ struct Kernel {
   std::vector<Instruction> instructions;  // only those reached from `body` count
   Block body;
 
+  /// How many launches one stands for; GPU only. Each parameter is listed so many times in a row, and a block
+  /// takes those of its own instance. The last is that instance's first block, which `BlockIndex` counts
+  /// from.
+  int instances = 1;
   int threads = 1;          // in a block
   int cluster = 1;          // blocks in a cluster
   int resident_blocks = 0;  // how many an SM should have registers for; 0 leaves that to the compiler

@@ -6,6 +6,7 @@
 #include "fuse/product.h"
 #include "lower/indexer.h"
 #include "lower/kernel_memo.h"
+#include "lower/multi_launch.h"
 #include "lower/passes.h"
 #include "lower/peephole.h"
 #include "lower/product/pipeline.h"
@@ -55,8 +56,9 @@ class ProgramLowering {
     for (fuse::Intermediate& tensor : fusion.temporaries) {
       lowered_.temporaries.push_back({std::move(tensor.name), tensor.dtype, std::move(tensor.shape)});
     }
-    place_temporaries(lowered_);
     lowered_.donations = std::move(fusion.donations);
+    if (target_.is_gpu()) merge_launches(lowered_, call, memo_);
+    place_temporaries(lowered_);
     lowered_.updated = std::move(fusion.updated);
     lowered_.hides_operand = fusion.hides_operand;
     return std::move(lowered_);
@@ -131,8 +133,10 @@ class ProgramLowering {
     Launch launch{.kernel = {lowered, &lowered->kernel},
                   .blocks = group.value_of(lowered->grid),
                   .grid = lowered->grid,
+                  .bytes_moved = fuse::bytes_moved(group),
                   .gap = group.gap,
                   .checks = group.checks,
+                  .is_further_piece = group.is_further_piece,
                   .scheduler = schedule.scheduler,
                   .declined = schedule.declined,
                   .cut_reason = group.cut_reason};
@@ -140,7 +144,6 @@ class ProgramLowering {
       const fuse::Argument& argument = group.arguments[number];
       launch.arguments.push_back(
           {static_cast<Argument::Kind>(argument.storage.kind), argument.storage.index});
-      launch.bytes_moved += argument.bytes;
     }
     for (const fuse::Symbol& symbol : group.symbols)
       launch.arguments.push_back({Argument::Kind::Size, symbol.value});

@@ -49,6 +49,7 @@ struct Launch {
 
   int gap = 0;  // how many opaque steps come before it
   std::vector<fuse::Check> checks;
+  bool is_further_piece = false;  // as in `fuse::Group`
 
   std::string scheduler;
   std::vector<std::string> declined;  // why each earlier scheduler did not take it

@@ -40,7 +40,8 @@ class Printer {
   std::string operand(Value value) const {
     if (value == kNone) return "_";
     const Instruction& source = kernel_[value];
-    if (source.opcode == Opcode::Parameter) return kernel_.parameters[source.number].name;
+    if (source.opcode == Opcode::Parameter)
+      return kernel_.parameters[static_cast<std::size_t>(source.number) * kernel_.instances].name;
     if (source.opcode != Opcode::Constant) return formatted("%{}", value);
     return graph::is_float(source.type.dtype) ? formatted("{:#}", source.literal.real())
                                               : formatted("{}", source.literal.integer());
@@ -62,6 +63,9 @@ class Printer {
       case Opcode::Call: return {formatted("call {}", it.helper), true};
       case Opcode::Splat: return {"splat", true};
       case Opcode::Half: return {formatted("half {}", it.number), true};
+      case Opcode::Lane: return {formatted("lane {}", it.number), true};
+      case Opcode::Join: return {"join", true};
+      case Opcode::LoadPattern: return {on_buffer("load_pattern"), true};
       case Opcode::Load: return {formatted("{} align={}", on_buffer("load"), it.alignment), true};
       case Opcode::Store:
         return {formatted("{} align={}", on_buffer(it.streams ? "stream" : "store"), it.alignment), false};

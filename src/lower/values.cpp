@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "lower/passes.h"
+#include "lower/windows.h"
 #include "support/error.h"
 
 namespace surefuse::lower {
@@ -122,6 +123,19 @@ Address Values::address(const fuse::Node& access, Guards conditions, int lanes) 
   return indexer_.address(here(access.index), mask, alignment, lanes);
 }
 
+Value Values::load(const fuse::Node& node) {
+  const fuse::Argument& argument = context_.group.arguments[node.number];
+  const int buffer = sources_.arguments[node.number];
+  const int least_depth = at_.least_depth(node.axes);
+  // Only the thread that will overwrite an element may read it.
+  if (argument.aliased)
+    return context_.load(buffer, address(node, storing_ < 0 ? at_.unit_guards() : owner_of(storing_)),
+                         least_depth);
+  const Value window = load_window(
+      context_, {buffer, here(node.index), guards_of(node, true), argument.fills_vectors, least_depth});
+  return window != kNone ? window : context_.load(buffer, address(node, {}), least_depth);
+}
+
 Value Values::check(const fuse::Node& node, Value valid, graph::Fault fault) {
   const Value matters = indexer_.mask(guards_of(node, true));
   builder_.pure({.opcode = ir::Opcode::Fault,
@@ -132,12 +146,16 @@ Value Values::check(const fuse::Node& node, Value valid, graph::Fault fault) {
 }
 
 Value Values::check_index(const fuse::Node& node) {
-  const Value index = use(node.operands[0]);
-  const Value zero = builder_.integer(DType::I64, 0);
-  const Value extent = builder_.cast(indexer_.value(node.index), DType::I64);
+  const fuse::Node& given = context_.group[node.operands[0]];
+  const bool is_narrow = given.kind == Kind::Index || (given.kind == Kind::Apply && given.op == Op::Cast &&
+                                                       context_.group[given.operands[0]].dtype == DType::I32);
+  const DType dtype = is_narrow ? indexer_.dtype() : DType::I64;
+  const Value index = builder_.cast(use(node.operands[0]), dtype);
+  const Value zero = builder_.integer(dtype, 0);
+  const Value extent = builder_.cast(indexer_.value(node.index), dtype);
   const Value not_negative = builder_.apply(Op::LessEqual, {zero, index});
   const Value valid = builder_.both(not_negative, builder_.apply(Op::Less, {index, extent}));
-  return builder_.where(check(node, valid, graph::Fault::Index), index, zero);
+  return builder_.cast(builder_.where(check(node, valid, graph::Fault::Index), index, zero), DType::I64);
 }
 
 std::optional<Expr> Values::index_of(NodeId operand) {
@@ -195,16 +213,10 @@ Value Values::evaluate(const fuse::Node& node) {
       if (const auto constant = node.index.constant()) return builder_.integer(node.dtype, *constant);
       return builder_.cast(indexer_.value(indexer_.simplified(here(node.index))), node.dtype);
     case Kind::Inside: {
-      const Value inside = indexer_.mask(guards_of(node, false));
+      const Value inside = window_mask(context_, guards_of(node, false));
       return inside == kNone ? builder_.integer(DType::Bool, 1) : inside;
     }
-    case Kind::Load: {
-      // Only the thread that will overwrite an element may read it.
-      Guards owns;
-      if (context_.group.arguments[node.number].aliased)
-        owns = storing_ < 0 ? at_.unit_guards() : owner_of(storing_);
-      return context_.load(sources_.arguments[node.number], address(node, owns), at_.least_depth(node.axes));
-    }
+    case Kind::Load: return load(node);
     case Kind::CheckIndex: return check_index(node);
     case Kind::Check: return check(node, use(node.operands[0]), static_cast<graph::Fault>(node.number));
     case Kind::Result: return read(node.operands[0], node.number);
@@ -213,6 +225,7 @@ Value Values::evaluate(const fuse::Node& node) {
       std::vector<Value> operands;
       for (const NodeId operand : node.operands) operands.push_back(use(operand));
       if (node.kind == Kind::After || node.op == Op::Copy) return operands.front();
+      if (node.op == Op::Cast) return builder_.cast(operands.front(), node.dtype);
       return builder_.apply(node.op, node.dtype, std::move(operands), node.accuracy);
     }
     case Kind::Reduce:

@@ -45,6 +45,7 @@ class Values {
   Value evaluate(const fuse::Node& node);
 
   Value read(NodeId stage, int part);
+  Value load(const fuse::Node& node);
   /// Returns `valid`.
   Value check(const fuse::Node& node, Value valid, graph::Fault fault);
   Value check_index(const fuse::Node& node);

@@ -14,9 +14,9 @@ using graph::Node;
 using graph::Op;
 using graph::ValueId;
 
-/// A kernel tests each element against every operand of a concatenation, so a wide one becomes a tree.
+/// A kernel that is not cut into pieces takes a pointer to every operand, so a very wide one becomes a tree.
 Node narrowed(Rewriter& out, Node cat) {
-  constexpr std::size_t kWidest = 16;
+  constexpr std::size_t kWidest = 128;
   while (cat.operands.size() > kWidest) {
     const std::vector<ValueId> operands = std::exchange(cat.operands, {});
     const int axis = cat.axes[0];
@@ -99,6 +99,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   current = narrow_concatenations(current);
 
   Plan plan{std::move(current.program), std::move(current.origins), std::move(current.accuracies)};
+  plan.is_for_cpu = !target.is_gpu() && !math.portable;
   plan.directions = find_directions(plan.program, symbols, fastest_axes);
   for (ValueId id = 0; id < std::ssize(plan.directions); ++id)
     plan.orders.push_back(choose_order(plan, id, symbols, target, math));

@@ -22,6 +22,9 @@ struct Plan {
   std::vector<Accuracy> accuracies;
   std::vector<Direction> directions;
   std::vector<Order> orders;
+
+  /// Fusion may count on cheap launches. Under portable math every target gets the same kernels.
+  bool is_for_cpu = false;
 };
 
 /// `fastest_axes` has, for each input, its axis with the least stride, or -1.

@@ -93,6 +93,21 @@ LaunchFile launches_beside(const std::string& path, const GeneratedKernel& kerne
   }
 }
 
+/// An array may stand for a run of parameters, as in a kernel that does the work of several launches.
+bool fits(const std::vector<std::size_t>& taken, const std::vector<std::size_t>& given) {
+  auto next = given.begin();
+  for (const std::size_t size : taken) {
+    if (next == given.end()) return false;
+    const std::size_t element = *next;
+    const auto count = static_cast<std::ptrdiff_t>(size > sizeof(void*) ? size / element : 1);
+    if (count > given.end() - next || count * element != size ||
+        std::count(next, next + count, element) != count)
+      return false;
+    next += count;
+  }
+  return next == given.end();
+}
+
 class Replacement final : public backend::Kernel {
  public:
   Replacement(const std::string& path, const GeneratedKernel& kernel, backend::Device& device,
@@ -175,7 +190,7 @@ class Replacement final : public backend::Kernel {
     given.insert(given.end(), maps, sizeof(backend::EncodedTensorMap));
     names.insert(names.end(), maps, "a tensor map");
     const std::vector<std::size_t> taken = kernel.parameter_sizes().value_or(given);
-    if (taken == given) return;
+    if (fits(taken, given)) return;
     fail("the parameters do not fit: {} takes ({}) bytes, but gets ({}) for ({})", name, join(taken, ", "),
          join(given, ", "), join(names, ", "));
   }

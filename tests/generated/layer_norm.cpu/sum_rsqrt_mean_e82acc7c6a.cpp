@@ -491,31 +491,29 @@ __attribute__((flatten)) static int run_block(
   const Vec<f32, 2> t11 = half_of<0>(t10) + half_of<1>(t10);
   sum_3 = lane_of(t11, 0) + lane_of(t11, 1);
   const bool p = block < M - 1;
-  const i32 t12 = 4096 + t;
   const f32 variance = sum_3 / t5;
-  const f32 t13 = rsqrt(variance + 1e-05f);
+  const f32 t12 = rsqrt(variance + 1e-05f);
   const bool p1 = 0 < 4096 * M - 8388607;
   #pragma GCC unroll 1
   for (i32 i9 = 0; i9 < 64; ++i9) {
-    const i32 t14 = 64 * i9;
-    const i32 t15 = t12 + t14;
-    const i32 t16 = t + t14;
+    const i32 t13 = 64 * i9;
+    const i32 t14 = t + t13;
     #pragma GCC unroll 1
     for (i32 i10 = 0; i10 < 4; ++i10) {
-      const i32 t17 = 16 * i10;
-      if (p) prefetch(x + (t15 + t17));
-      const i32 t18 = t16 + t17;
-      const Vec<bf16, 16> x3 = load<16, 8>(x + t18);
+      const i32 t15 = 16 * i10;
+      const i32 t16 = t14 + t15;
+      if (p) prefetch(x + t16 + 4096);
+      const Vec<bf16, 16> x3 = load<16, 8>(x + t16);
       const Vec<f32, 16> h2 = from_bf16(x3);
-      const i32 t19 = t14 + t17;
-      const Vec<bf16, 16> weight_1 = load<16, 8>(weight + t19);
-      const Vec<bf16, 16> bias_1 = load<16, 8>(bias + t19);
-      const Vec<f32, 16> t20 = fma((h2 - mean_1 - t6) * t13, from_bf16(weight_1), from_bf16(bias_1));
-      const Vec<bf16, 16> y1 = to_bf16(t20);
+      const i32 t17 = t13 + t15;
+      const Vec<bf16, 16> weight_1 = load<16, 8>(weight + t17);
+      const Vec<bf16, 16> bias_1 = load<16, 8>(bias + t17);
+      const Vec<f32, 16> t18 = fma((h2 - mean_1 - t6) * t12, from_bf16(weight_1), from_bf16(bias_1));
+      const Vec<bf16, 16> y1 = to_bf16(t18);
       if (p1) {
-        stream<16, 8>(y + t18, y1);
+        stream<16, 8>(y + t16, y1);
       } else {
-        store<16, 8>(y + t18, y1);
+        store<16, 8>(y + t16, y1);
       }
     }
   }

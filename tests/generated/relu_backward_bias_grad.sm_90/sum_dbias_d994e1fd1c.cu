@@ -283,9 +283,9 @@ extern "C" __global__ void __launch_bounds__(256, 4) sum_dbias_d994e1fd1c(
   store<4>(partial + (256 * t + t3), dbias_2);
   sync_block();
   const Vec<f32, 4> partial_1 = load<4>(partial + t3);
-  const Vec<f32, 4> partial_2 = load<4>(partial + (256 + t3));
-  const Vec<f32, 4> partial_3 = load<4>(partial + (512 + t3));
-  const Vec<f32, 4> partial_4 = load<4>(partial + (768 + t3));
+  const Vec<f32, 4> partial_2 = load<4>(partial + t3 + 256);
+  const Vec<f32, 4> partial_3 = load<4>(partial + t3 + 512);
+  const Vec<f32, 4> partial_4 = load<4>(partial + t3 + 768);
   dbias_1 = partial_1 + partial_3 + (partial_2 + partial_4);
   if (t < 1 && p) store<4>(dbias + t4, dbias_1);
 }

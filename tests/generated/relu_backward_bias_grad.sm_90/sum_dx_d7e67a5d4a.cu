@@ -329,17 +329,17 @@ extern "C" __global__ void __launch_bounds__(256, 4) sum_dx_d7e67a5d4a(
   const i32 t19 = 8 * thread;
   store<8, 4>(partial + t19, dbias_1_2);
   sync_block();
-  const Vec<f32, 8> partial_1 = load<8, 4>(partial + (1024 + t19 - 2048 * quotient(thread, 128)));
+  const Vec<f32, 8> partial_1 = load<8, 4>(partial + (t19 - 2048 * quotient(thread, 128)) + 1024);
   const Vec<f32, 8> t20 = dbias_1_2 + partial_1;
   sync_block();
   store<8, 4>(partial + t19, t20);
   sync_block();
-  const Vec<f32, 8> partial_2 = load<8, 4>(partial + (512 + t19 - 1024 * (quotient(thread, 64) & 1)));
+  const Vec<f32, 8> partial_2 = load<8, 4>(partial + (t19 - 1024 * (quotient(thread, 64) & 1)) + 512);
   const Vec<f32, 8> t21 = t20 + partial_2;
   sync_block();
   store<8, 4>(partial + t19, t21);
   sync_block();
-  const Vec<f32, 8> partial_3 = load<8, 4>(partial + (256 + t19 - 512 * (t1 & 1)));
+  const Vec<f32, 8> partial_3 = load<8, 4>(partial + (t19 - 512 * (t1 & 1)) + 256);
   dbias = t21 + partial_3;
   if (t1 < 1 && p) store<8, 4>(partial_sum + (t * N + t7 + t8), dbias);
 }

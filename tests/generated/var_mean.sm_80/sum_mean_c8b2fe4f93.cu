@@ -243,7 +243,6 @@ template <class P, int... I> SF_INLINE Parts<P, I...> shuffle(Parts<P, I...> v, 
 }
 
 SF_INLINE void sync_block() { __syncthreads(); }
-using i64 = long long;
 template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
 
 // Defines a function from the one that the vendor's library names as C does.
@@ -259,6 +258,7 @@ template <class V> SF_INLINE V abs(V x) {
 }
 
 template <class T> SF_INLINE T infinity() { return T(reinterpret<f32>(0x7f800000)); }
+using i64 = long long;
 template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
 template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
 
@@ -401,7 +401,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_c8b2fe4f93(
     sum_8[i7] = splat<2>(0.0);
   }
   const i32 t40 = wrapping_mul(B, D);
-  const f64 t41 = f64(i64(t40));
+  const f64 t41 = f64(t40);
   const f64 t42 = sum / t41;
   #pragma unroll 4
   for (i32 i9 = 0; i9 < 4; ++i9) {
@@ -482,7 +482,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_c8b2fe4f93(
   const f64 t86 = where(abs(sum_3_1) < infinity<f64>(), sum_5, 0.0);
   const f64 t87 = t86 / t41;
   const f64 mean_1 = t42 + t87;
-  const f64 variance_1 = maximum(sum_3_1 - times(t87, t86), 0.0) / f64(i64(maximum(0, wrapping_sub(t40, 1))));
+  const f64 variance_1 = maximum(sum_3_1 - times(t87, t86), 0.0) / f64(maximum(0, wrapping_sub(t40, 1)));
   const bool p3 = thread < 1;
   if (p3) mean[block] = mean_1;
   if (p3) variance[block] = variance_1;

@@ -98,10 +98,17 @@ template <class V> SF_INLINE V quotient(V a, V b) {
 }
 
 //: fmod
-template <class V> SF_INLINE V fmod(V a, V b) {
+template <class V> SF_OUTLINE V library_fmod(V a, V b) {
   if constexpr (kSame<V, f32>) return __builtin_fmodf(a, b);
   else if constexpr (kSame<V, f64>) return __builtin_fmod(a, b);
-  else return build<V>([&](int j) { return fmod(a[j], b[j]); });
+  else return build<V>([&](int j) { return library_fmod(a[j], b[j]); });
+}
+// While a quotient has a fraction, rounding makes its whole part at most 1 too large, and the rest is exact.
+template <class V> SF_INLINE V fmod(V a, V b) {
+  constexpr Element<V> kWhole = kIsWide<V> ? 0x1p52 : 0x1p23;
+  const V x = magnitude(a), y = magnitude(b), quotient = trunc(x / y), rest = fma(-quotient, y, x);
+  if (!all((quotient < kWhole) & (rest == rest))) return library_fmod(a, b);
+  return copysign(rest < 0 ? rest + y : rest, a);
 }
 
 //: scaled_by_biased

@@ -196,10 +196,65 @@ template <class T, class Offsets> SF_INLINE auto gather(const T* from, Offsets o
   if (are_consecutive(offsets)) return load<N>(from + lane_of(offsets, 0));
   return generate<T, N>([&](int i) { return from[lane_of(offsets, i)]; });
 }
+template <class T, class Offsets> SF_INLINE auto gather(const T* from, Offsets offsets, bool mask) {
+  return mask ? gather(from, offsets) : splat<kLanes<Offsets>>(T());
+}
+// A lane that is masked off repeats one that is not, which spares a branch for each.
 template <class T, class Offsets, class M> SF_INLINE auto gather(const T* from, Offsets offsets, M mask) {
-  T some[kLanes<Offsets>];
-  for (int i = 0; i < kLanes<Offsets>; ++i) some[i] = lane_of(mask, i) ? from[lane_of(offsets, i)] : T();
-  return load<kLanes<Offsets>>(some);
+  constexpr int N = kLanes<Offsets>;
+  const u64 bits = lane_bits(mask);
+  if (bits == 0) return splat<N>(T());
+  const auto spare = lane_of(offsets, __builtin_ctzll(bits));
+  const Offsets safe = where(mask, offsets, spare);
+  return where(mask, generate<T, N>([&](int i) { return from[lane_of(safe, i)]; }), Lane<T>());
+}
+
+//: Pattern
+// Where the lanes of register `p` lie, of `K` lanes each. Two loads of `kPiece` elements, one from each end,
+// cover them and nothing beyond them.
+template <int K, int p, int... offsets> struct Pattern {
+  static constexpr int kAll[] = {offsets...};
+  static constexpr int at(int j) { return kAll[p * K + j]; }
+  static constexpr int end(int sign) {
+    int furthest = at(0);
+    for (int j = 1; j < K; ++j) furthest = sign * at(j) > sign * furthest ? at(j) : furthest;
+    return furthest;
+  }
+  static constexpr int kFirst = end(-1), kSpan = end(1) + 1 - kFirst;
+  static constexpr int kPiece = kSpan >= K ? K : K / 2, kSecond = kFirst + kSpan - kPiece;
+  static constexpr bool kIsCovered = kPiece >= 4 && kSpan >= kPiece && kSpan <= 2 * kPiece;
+  static constexpr int place(int j) { return at(j) - (at(j) < kFirst + kPiece ? kFirst : kSecond - kPiece); }
+};
+
+//: load_pattern
+template <class P, class T> SF_OUTLINE P load_some(const T* from, const int* offsets, u64 bits) {
+  return build<P>([&](int j) { return Lane<T>(bits >> j & 1 ? from[offsets[j]] : T()); });
+}
+template <class P, class Where, class T, int... J>
+SF_INLINE P load_part(const T* from, const int* offsets, u64 bits, Parts<int, J...>*) {
+  constexpr u64 kEvery = (1 << sizeof...(J)) - 1;
+  if (__builtin_expect((bits & kEvery) != kEvery, 0))
+    return (bits & kEvery) == 0 ? P() : load_some<P>(from, offsets, bits);
+  if constexpr (Where::kIsCovered) {
+    using Piece = Native<Lane<T>, Where::kPiece>;
+    return shuffle<Where::place(J)...>(load_register<Piece>(from + Where::kFirst),
+                                       load_register<Piece>(from + Where::kSecond));
+  } else {
+    return build<P>([&](int j) { return Lane<T>(from[Where::at(j)]); });
+  }
+}
+template <int... offsets, class T, class P, int... I>
+SF_INLINE Parts<P, I...> load_parts(u64 bits, const T* from, Parts<P, I...>*) {
+  constexpr int K = kLanes<P>;
+  return {{load_part<P, Pattern<K, I, offsets...>>(from, Pattern<K, 0, offsets...>::kAll + I * K,
+                                                   bits >> I * K, (Repeat<int, K>*)nullptr)...}};
+}
+// Lane i is `from[offsets[i]]`. The mask is a bool, or a vector of them.
+template <int... offsets, class M, class T> SF_INLINE auto load_pattern(M mask, const T* from) {
+  u64 bits;
+  if constexpr (kSame<M, bool>) bits = -u64(mask);
+  else bits = lane_bits(mask);
+  return load_parts<offsets...>(bits, from, (Vec<T, sizeof...(offsets)>*)nullptr);
 }
 
 //: scatter

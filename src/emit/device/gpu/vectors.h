@@ -69,6 +69,12 @@ template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
     });
 }
 
+//: vector_of
+template <class T, class... Lanes> SF_INLINE Vec<T, sizeof...(Lanes)> vector_of(Lanes... each) {
+  const T lanes[] = {T(each)...};
+  return generate<T, sizeof...(Lanes)>([&](int i) { return lanes[i]; });
+}
+
 //: splat
 template <int N, class T> SF_INLINE Vec<T, N> splat(T x) {
   if constexpr (kSame<Register<T, N>, T>) return Vec<T, N>::filled(x);

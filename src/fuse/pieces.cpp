@@ -1,0 +1,106 @@
+#include "fuse/pieces.h"
+
+#include <algorithm>
+#include <map>
+
+#include "fuse/repetition.h"
+#include "plan/cost.h"
+
+namespace surefuse::fuse {
+namespace {
+
+using Kind = Node::Kind;
+
+// Past this many, the pieces are mostly one kernel, which a GPU launches once.
+constexpr std::size_t kMostInlinedParts = 8;
+// Past this many the code is too long, and the pointers too many, whatever the pieces cost.
+constexpr std::size_t kMostInterleavedParts = 48;
+// A test, an address and a load, for each vector.
+constexpr double kInstructionsOfAccess = 1;
+
+/// The coordinates, in order, at which the parts of concatenations begin along the axis.
+std::vector<Expr> seams_along(const Group& group, int axis) {
+  std::map<std::int64_t, Expr> seams;
+  for (const Expr& has_begun : group.seams) {
+    const Expr seam = Expr::axis(axis) - has_begun;
+    if (!is_size(seam)) continue;
+    const std::int64_t place = group.value_of(seam);
+    if (place > 0 && place < group.value_of(group.extents[axis])) seams.emplace(place, seam);
+  }
+  std::vector<Expr> ordered;
+  for (const auto& [place, seam] : seams) ordered.push_back(seam);
+  return ordered;
+}
+
+struct Work {
+  double instructions = 0;
+  double bytes = 0;
+};
+
+double elements_of(const Group& group) {
+  return static_cast<double>(group.value_of(group.size_of(group.all_axes())));
+}
+
+Work work_of(const Group& given) {
+  const Group group = without_unused(given);
+  double instructions = 0;
+  for (const Node& node : group.nodes) {
+    if (node.kind == Kind::Apply) instructions += plan::instructions_of(node.op, node.dtype, node.accuracy);
+    if (node.is_access()) instructions += kInstructionsOfAccess;
+  }
+  return {instructions * elements_of(group), static_cast<double>(bytes_moved(group))};
+}
+
+/// Whether a piece would write so little of each sector that the others would write it again.
+bool is_interleaved(const Group& whole, int axis, std::size_t count) {
+  const std::int64_t run =
+      whole.value_of(whole.size_of(whole.all_axes() >> axis << axis)) / static_cast<std::int64_t>(count);
+  const DType dtype = whole[whole.nodes_of(Kind::Store).front()].dtype;
+  return axis > 0 && run * size_of(dtype) < plan::kSectorBytes;
+}
+
+bool pays(const Context& context, const Work& whole, const std::vector<Group>& pieces, double elements) {
+  const Prices& prices = prices_for(context);
+  double saved = whole.instructions + prices.byte * whole.bytes - prices.spare * elements + prices.launch;
+  for (const Group& piece : pieces) {
+    const Work work = work_of(piece);
+    saved -= work.instructions + prices.byte * work.bytes + prices.launch;
+  }
+  return saved > 0;
+}
+
+}  // namespace
+
+bool has_many_parts(const graph::Node& node) {
+  return node.op == graph::Op::Cat && node.operands.size() > kMostInlinedParts;
+}
+
+std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
+                                const std::function<Group(const Piece&)>& build) {
+  int axis = 0;
+  std::vector<Expr> ends;
+  for (int each = 0; each < whole.rank(); ++each) {
+    if (std::vector<Expr> seams = seams_along(whole, each); seams.size() > ends.size())
+      std::tie(axis, ends) = std::pair(each, std::move(seams));
+  }
+  if (ends.empty()) return {};
+  ends.push_back(whole.extents[axis]);
+  const bool are_many = ends.size() > kMostInlinedParts;
+  const Work work = work_of(whole);
+  if (ends.size() <= kMostInterleavedParts && is_interleaved(whole, axis, ends.size())) return {};
+  if (!are_many && work.instructions < prices_for(context).launch) return {};
+
+  std::vector<Group> pieces;
+  Expr start;
+  for (const Expr& end : ends) {
+    Group& piece = pieces.emplace_back(build({axis, start, end - start}));
+    start = end;
+    if (!are_many) continue;
+    // Names would make each a kernel of its own.
+    piece.tensors.clear();
+    for (Argument& argument : piece.arguments) argument.is_anonymous = true;
+  }
+  return are_many || pays(context, work, pieces, elements_of(whole)) ? pieces : std::vector<Group>();
+}
+
+}  // namespace surefuse::fuse

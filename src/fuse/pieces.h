@@ -1,0 +1,26 @@
+// Index-set splitting. Inlined, a concatenation computes every part for every element and keeps one. Where
+// that wastes much, the kernel is cut at the seams, and each piece computes only its own part.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "fuse/context.h"
+
+namespace surefuse::fuse {
+
+/// A range of one axis of a group.
+struct Piece {
+  int axis = 0;
+  Expr start;
+  Expr extent;
+};
+
+/// Such a concatenation is stored and cut, so no reduction may share its kernel.
+bool has_many_parts(const graph::Node& node);
+
+/// The groups to run in place of `whole`, or none if it is best left whole.
+std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
+                                const std::function<Group(const Piece&)>& build);
+
+}  // namespace surefuse::fuse

@@ -1,0 +1,77 @@
+// Concatenations that are cut into pieces, and launches that are merged.
+#include <gmock/gmock.h>
+
+#include "compiler/lowering.h"
+#include "support/format.h"
+#include "testing/devices.h"
+#include "testing/run_program.h"
+
+namespace surefuse::test {
+namespace {
+
+using ManyTensors = OnEachDevice;
+SUREFUSE_ON_EACH_DEVICE(ManyTensors);
+
+/// The pattern for each number, which it takes as {0}.
+std::string each(int count, std::string_view pattern, std::string_view separator = "\n") {
+  std::vector<std::string> items(count, std::string(pattern));
+  for (int i = 0; i < count; ++i) {
+    for (auto at = items[i].find("{0}"); at != std::string::npos; at = items[i].find("{0}"))
+      items[i].replace(at, 3, std::to_string(i));
+  }
+  return join(items, separator);
+}
+
+std::string concatenation(int count, std::string_view shape, std::string_view result) {
+  return formatted("{}\nparts = [{}]\n{}\noutput y", each(count, formatted("input x{{0}}: f32[{}]", shape)),
+                   each(count, "x{0}", ", "), result);
+}
+
+/// Scales each tensor by the norm of all, and writes the results over the tensors' momenta.
+std::string clipping(int count) {
+  return formatted("{}\n_999 = rsqrt(sum(stack([{}])))\n{}\noutput {}",
+                   each(count, "input _1{0}0: f32[700 + 8 * {0}]\ninput _1{0}1: f32[700 + 8 * {0}]"),
+                   each(count, "sum(square(_1{0}0))", ", "), each(count, "_1{0}2 = _1{0}1 + _1{0}0 * _999"),
+                   each(count, "_1{0}2", ", "));
+}
+
+TEST_P(ManyTensors, ConcatenationsVerify) {
+  const RunSetup sizes{.dims = {{"M", 3}}};
+  for (const char* result : {"y = cat(parts, 1)", "y = stack(parts) * 2", "y = stack(parts, -1)",
+                             "y = softmax(cat(parts, 1))", "y = cat(parts, 0)[4:-5:2]"})
+    EXPECT_TRUE(verifies(shared_device(), concatenation(11, "M, 24", result), sizes)) << result;
+  EXPECT_TRUE(verifies(shared_device(), concatenation(10, "M, 9 + {0}", "y = cat(parts, 1)"), sizes));
+  EXPECT_TRUE(verifies(shared_device(), concatenation(300, "", "y = stack(parts)")));
+}
+
+TEST_P(ManyTensors, ClippingVerifiesInPlace) {
+  RunSetup setup;
+  for (int i = 0; i < 11; ++i) setup.in_place[formatted("_1{}2", i)] = formatted("_1{}1", i);
+  EXPECT_TRUE(verifies(shared_device(), clipping(11), setup));
+}
+
+TEST_P(ManyTensors, LaunchesThatDependOnEachOtherStayInOrder) {
+  std::string text = "input _0: f32[64, 64]\n";
+  for (int i = 0; i < 5; ++i) text += formatted("_{} = transpose(_{} + 1)[::-1]\n", i + 1, i);
+  EXPECT_TRUE(verifies(shared_device(), text + "output _1, _2, _3, _4, _5"));
+}
+
+TEST(MergedLaunches, TheirNumberDoesNotGrowWithTheTensors) {
+  EXPECT_EQ(lowered(concatenation(64, "M, 256", "y = cat(parts, 1)"), {{"M", 4096}}).launches.size(), 1);
+  EXPECT_LE(lowered(clipping(40)).launches.size(), 6);
+}
+
+TEST(Pieces, ACostlyPartIsComputedOnlyForItsOwnElements) {
+  const auto launches = [](std::string_view result, std::int64_t rows) {
+    return lowered(formatted("input a: f32[M, 1024]\ninput b: f32[M, 1024]\ny = {}\noutput y", result),
+                   {{"M", rows}})
+        .launches.size();
+  };
+  EXPECT_EQ(launches("cat([sin(cos(a)), b], 1)", 8192), 2);
+  EXPECT_EQ(launches("cat([sin(cos(a)), b], 1)", 8), 1);
+  EXPECT_EQ(launches("cat([a, b], 1)", 8192), 1);
+  EXPECT_EQ(launches("stack([sin(cos(a)), b], -1)", 8192), 1);
+}
+
+}  // namespace
+}  // namespace surefuse::test
