@@ -40,9 +40,8 @@ LEFT_OUT = ("empty", "new_empty", "resize", "nn.functional.max_unpool", "as_stri
 # What a sample may leave to PyTorch, and so compare with itself: for each reason, a pattern of operators.
 EXPECTED_FALLBACKS = {
     "Surefuse does not have this operator": (
-        "col2im|cumprod|masked_scatter_backward|put|_unsafe_masked_index_put_accumulate"
+        "cumprod|masked_scatter_backward|put|_unsafe_masked_index_put_accumulate"
     ),
-    "its window has more than 27 elements": "(avg|max)_pool.*",
     "it scatters more than 8 elements along an axis": "scatter.*|index_(add|copy|fill|put)|_unsafe_index_put",
     "it scatters along several axes": "(_unsafe_)?index_put",
     "it scatters into a table of more than 32 rows": "embedding_dense_backward",

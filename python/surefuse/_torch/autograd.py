@@ -11,7 +11,16 @@ import torch
 from torch import fx
 from torch._decomp import get_decompositions
 
-from surefuse._torch import convolution, log_softmax, nll_loss, nodes, norm_parts, saving, strided_scatter
+from surefuse._torch import (
+    convolution,
+    log_softmax,
+    nll_loss,
+    nodes,
+    norm_parts,
+    saving,
+    strided_scatter,
+    window_gradients,
+)
 from surefuse._torch.rules import RULES, Kind
 
 aten = torch.ops.aten
@@ -90,4 +99,5 @@ def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: A
     nll_loss.remove_sums_over_classes(joint.graph)
     _apply_masks_apart(joint.graph)
     norm_parts.split_norms(joint.graph)
+    window_gradients.save_less(joint.graph)
     return saving.partition(joint, inputs, **options)

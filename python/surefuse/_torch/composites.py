@@ -8,6 +8,7 @@ from torch import Tensor, fx
 from torch.nn import functional
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from surefuse._torch.interpolation import interpolate
 from surefuse._torch.rules.scalars import eager_does
 
 _rounds_softshrink_on_cpu = eager_does(
@@ -55,7 +56,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return torch.where(input.abs() <= lambd, shrunk.detach(), shrunk)
 
 
-REPLACEMENTS: tuple[Callable[..., Tensor], ...] = (one_hot, multilabel_margin_loss, softshrink)
+REPLACEMENTS: tuple[Callable[..., Tensor], ...] = (interpolate, one_hot, multilabel_margin_loss, softshrink)
 
 
 def replace(module: fx.GraphModule, portable: bool) -> None:

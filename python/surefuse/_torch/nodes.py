@@ -2,9 +2,18 @@
 
 from typing import Any
 
+import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch.utils._pytree import tree_leaves
+
+
+def define(name: str, function: Any, schema: str) -> Any:
+    """An operator for passes to write. The function runs it if it is left to PyTorch, and traces it."""
+    torch.library.custom_op(f"surefuse::{name}", function, mutates_args=(), schema=schema).register_fake(
+        function
+    )
+    return getattr(torch.ops.surefuse, name)
 
 
 def values_of(arguments: Any) -> Any:

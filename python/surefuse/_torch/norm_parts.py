@@ -46,17 +46,10 @@ def _normalize(
     return torch.empty_like(x).copy_(result.reshape(x.shape))
 
 
-def _define(name: str, function: Any, schema: str) -> Any:
-    torch.library.custom_op(f"surefuse::{name}", function, mutates_args=(), schema=schema).register_fake(
-        function
-    )
-    return getattr(torch.ops.surefuse, name)
-
-
-STATISTICS = _define(
+STATISTICS = nodes.define(
     "norm_statistics", _statistics, "(Tensor x, int groups, float eps) -> (Tensor, Tensor, Tensor)"
 )
-NORMALIZE = _define(
+NORMALIZE = nodes.define(
     "normalize",
     _normalize,
     "(Tensor x, int groups, Tensor mean, Tensor excess, Tensor rstd, Tensor? weight, Tensor? bias) -> Tensor",

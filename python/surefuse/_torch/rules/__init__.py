@@ -2,6 +2,7 @@
 
 from surefuse._torch.rules import (  # noqa: F401
     activations,
+    adaptive_pooling,
     arithmetic,
     bounds,
     creation,
@@ -14,6 +15,7 @@ from surefuse._torch.rules import (  # noqa: F401
     special,
     updates,
     views,
+    windows,
 )
 from surefuse._torch.rules.registry import (
     DECOMPOSED,

@@ -167,7 +167,9 @@ def _unless_by_zero(out: Type, result: Any, divisor: Any) -> Any:
 def _div(out: Type, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     dividend, divisor = _term(out, a), unrounded(b, out.dtype)
     if rounding_mode is None:
-        return dividend / divisor
+        # On a GPU eager multiplies by a scalar's reciprocal. The fence has that rounded correctly.
+        inverts = is_scalar(b) and not is_scalar(a) and not out.on_cpu and not out.portable
+        return dividend * sf.fence(1 / divisor) if inverts else dividend / divisor
     if rounding_mode == "floor":
         return _unless_by_zero(out, dividend // divisor, b)
     if is_float(out.dtype) and not is_scalar(b):  # eager rounds such a quotient to its dtype first

@@ -44,6 +44,14 @@ def padded(x: Tensor, axis: int, before: Any, extent: Any, value: Any = 0) -> Te
     return sf.pad(x, widths, value)
 
 
+def spread(part: Tensor, axis: int, start: Any, step: int, extent: Any) -> Tensor:
+    """Zeros, with the part at every `step`th position from `start`."""
+    axis %= part.ndim
+    if not is_constant(step, 1):
+        part = padded(part.unsqueeze(axis + 1), axis + 1, 0, step).flatten(axis, axis + 1)
+    return padded(part, axis, start, extent)
+
+
 def _with_an_axis(x: Tensor) -> Tensor:
     return x if x.ndim else x[None]
 

@@ -1,78 +1,128 @@
-"""Pooling over small windows, which are unrolled, and its gradients."""
+"""Max and average pooling, and their gradients.
+
+The place of a maximum is an offset into its window, row by row, which takes a byte where an index takes 8.
+"""
 
 import functools
-import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 from surefuse import _functions as sf
-from surefuse._torch.rules.indexing import along, coordinate, padded
-from surefuse._torch.rules.registry import Type, Unsupported, is_float, rule, wide
+from surefuse._torch.rules.registry import Type, is_float, rule, wide
+from surefuse._torch.rules.scalars import limits
+from surefuse._torch.rules.windows import Axis, Pass, Sizes, Tap, axes_of, passes, total
 from surefuse._tracing import Tensor
 
-_LARGEST_WINDOW = 27
+BYTE_OFFSETS = 256
 
-Sizes = Sequence[int]
-
-
-@dataclass(frozen=True)
-class _Axis:
-    """Window i holds the positions `i * stride + k * dilation - padding`, for each k below `size`."""
-
-    axis: int  # from the end
-    size: int
-    stride: int
-    padding: int
-    dilation: int
-
-    def taps(self, x: Tensor, k: int, windows: Any, fill: Any) -> Tensor:
-        """Element k of each window."""
-        moved = padded(x, self.axis, self.padding - k * self.dilation, (windows - 1) * self.stride + 1, fill)
-        return along(moved, self.axis, 0, windows, self.stride)
-
-    def covering(self, y: Tensor, j: int, extent: Any, fill: Any) -> Tensor:
-        """For each position, the value of the jth window before the last one that starts by it."""
-        shape = list(y.unsqueeze(self.axis).shape)
-        shape[self.axis] = self.stride
-        repeated = y.unsqueeze(self.axis).expand(shape).flatten(self.axis - 1, self.axis)
-        return padded(repeated, self.axis, j * self.stride - self.padding, extent, fill)
-
-    @property
-    def overlap(self) -> int:
-        return (self.size - 1) * self.dilation // self.stride + 1
+Taps = Sequence[tuple[Axis, Tap]]
 
 
-def _axes(count: int, size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes = (1,)) -> list[_Axis]:
-    columns = [list(each) * (count // len(each)) for each in (size, stride or size, padding, dilation)]
-    axes = [_Axis(*row) for row in zip(range(-count, 0), *columns, strict=True)]
-    if math.prod(max(each.size, each.overlap) for each in axes) > _LARGEST_WINDOW:
-        raise Unsupported(f"its window has more than {_LARGEST_WINDOW} elements")
-    return axes
+def _by_size(axes: Sequence[Axis]) -> list[Pass]:
+    return passes(axes, lambda each: each.size)[::-1]
 
 
-def _taps(x: Tensor, axes: list[_Axis], out: Type, fill: Any) -> Iterator[Any]:
-    for offsets in itertools.product(*(range(each.size) for each in axes)):
-        value = x
-        for each, k in zip(axes, offsets, strict=True):
-            value = each.taps(value, k, out.shape[each.axis], fill)
-        yield value
+def _by_overlap(axes: Sequence[Axis]) -> list[Pass]:
+    return passes(axes, lambda each: each.overlap)
 
 
-def _coverings(y: Tensor, axes: list[_Axis], out: Type, fill: Any) -> Iterator[tuple[Any, Any]]:
-    """With each, whether that window is long enough to hold the position."""
-    for offsets in itertools.product(*(range(each.overlap) for each in axes)):
-        value, holds = y, True
-        for each, j in zip(axes, offsets, strict=True):
-            value = each.covering(value, j, out.shape[each.axis], fill)
-            distance = sf.fmod(coordinate(value, each.axis) + each.padding, each.stride) + j * each.stride
-            holds = (distance <= (each.size - 1) * each.dilation) & holds
-        yield value, holds
+def _tap(x: Tensor, taps: Taps, out: Type, fill: Any) -> Any:
+    for each, k in taps:
+        x = each.tap(x, k, out.shape[each.axis], fill)
+    return x
 
 
-def _positions(x: Tensor, count: int) -> Tensor:
-    return sf.iota(math.prod(x.shape[-count:])).reshape(x.shape[-count:])
+def _covering(y: Tensor, taps: Taps, out: Type) -> Any:
+    for each, j in taps:
+        y = each.covering(y, j, out.shape[each.axis])
+    return y
+
+
+def _is_reached(taps: Taps, out: Type) -> Any:
+    """Whether that window is long enough to reach over the position."""
+    tests = (each.distance(j, out.shape[each.axis]) < each.reach for each, j in taps)
+    return functools.reduce(sf.logical_and, tests)
+
+
+def _units(axes: Sequence[Axis]) -> dict[Axis, int]:
+    """What a step along each axis adds to an offset."""
+    return {each: math.prod(later.reach for later in axes[i + 1 :]) for i, each in enumerate(axes)}
+
+
+def lowest(dtype: str) -> Any:
+    return -math.inf if is_float(dtype) else limits(dtype)[0]
+
+
+def place_of_maximum(values: Any, axes: Any, places: Any, count: Any, default: Any) -> Any:
+    """The last NaN's place, or else the first maximum's, or the default if all are lowest."""
+    is_best = (values == values.max(axes, True)) & (values > lowest(values.dtype))
+    score = sf.where(sf.isnan(values), count + places, sf.where(is_best, count - 1 - places, -1)).max(axes)
+    return sf.where(score < 0, default, sf.where(score >= count, score - count, count - 1 - score))
+
+
+def _comparable(out: Type, x: Tensor) -> Any:
+    """A GPU takes the maxima of two 16-bit floats at once."""
+    return wide(x) if out.on_cpu else x
+
+
+def maxima(out: Type, x: Tensor, axes: Sequence[Axis]) -> Any:
+    x = _comparable(out, x)
+    for step in _by_size(axes):
+        x = step.max([_tap(x, taps, out, lowest(x.dtype)) for taps in step])
+    return x
+
+
+def _narrow(offsets: Any, count: int) -> Any:
+    """One pass stores them for the next."""
+    return offsets.astype("u8") if count <= BYTE_OFFSETS else offsets
+
+
+def offsets_of_maxima(out: Type, x: Tensor, axes: Sequence[Axis]) -> Any:
+    """The first of equal elements wins, and the last NaN."""
+    units, least = _units(axes), lowest(x.dtype)
+    x = _comparable(out, x)
+    offset: Any = None
+    first_inside: Any = 0
+    for step in _by_size(axes):
+        values = [_tap(x, taps, out, least) for taps in step]
+        places = [
+            total([sf.cast(k, "i32") * (each.dilation * units[each]) for each, k in taps]) for taps in step
+        ]
+        if offset is not None:
+            earlier = (_tap(offset.expand(x.shape), taps, out, 0).astype("i32") for taps in step)
+            places = [place + rest for place, rest in zip(places, earlier, strict=True)]
+        x = step.max(values)
+        for each in step.axes:
+            skipped = sf.trunc_divide(sf.maximum(-each.starts(x), 0) + each.dilation - 1, each.dilation)
+            first_inside = first_inside + skipped.astype("i32") * (each.dilation * units[each])
+        count = step.axes[0].reach * units[step.axes[0]]
+        if step.is_wide:
+            offset = place_of_maximum(wide(values[0]), -1, places[0], count, first_inside)
+        else:
+            best, offset = wide(sf.cast(least, x.dtype)), first_inside
+            for value, place in zip(map(wide, values), places, strict=True):
+                wins = (value > best) | sf.isnan(value)
+                best, offset = sf.where(wins, value, best), sf.where(wins, place, offset)
+        offset = _narrow(offset, count)
+    return offset
+
+
+def to_maxima(out: Type, grad: Any, offsets: Any, axes: Sequence[Axis]) -> Any:
+    """The gradient. It is separable too: windows that chose one row, over one run of columns, chose alike."""
+    units, grad = _units(axes), wide(grad)
+    for step in _by_overlap(axes):
+        unit, terms, rests = units[step.axes[-1]], [], []
+        for taps in step:
+            chosen = _covering(offsets, taps, out).astype("i32")
+            own = total([each.distance(j, out.shape[each.axis]) * (units[each] // unit) for each, j in taps])
+            # One test for each position, in place of one for each element.
+            own = sf.where(_is_reached(taps, out), own, -1)
+            matches = (chosen if unit == 1 else sf.trunc_divide(chosen, unit)) == own
+            terms.append((matches, _covering(grad, taps, out)))
+            rests.append(sf.where(matches, sf.fmod(chosen, unit), 0))
+        grad, offsets = step.sum_where(terms), _narrow(step.max(rests), unit)
+    return grad
 
 
 def _max_pool(
@@ -85,28 +135,29 @@ def _max_pool(
     dilation: Sizes = (1,),
     ceil_mode: bool = False,
 ) -> tuple[Any, Any]:
-    """The first of equal elements wins, and the last NaN."""
-    axes = _axes(count, size, stride, padding, dilation)
-    values = _taps(wide(x), axes, out, -math.inf if is_float(x.dtype) else 0)
-    indices = _taps(_positions(x, count), axes, out, -1)
-    best, best_index = next(values), next(indices)
-    for value, index in zip(values, indices, strict=True):
-        wins = (index >= 0) & ((best_index < 0) | (value > best) | sf.isnan(value))
-        best, best_index = sf.where(wins, value, best), sf.where(wins, index, best_index)
-    return best, best_index.expand(out.shape)
+    axes = axes_of(count, size, stride, padding, dilation)
+    values, offsets = maxima(out, x, axes), offsets_of_maxima(out, x, axes).astype("i32")
+    index: Any = 0
+    for each, unit in _units(axes).items():
+        distance = sf.fmod(sf.trunc_divide(offsets, unit), each.reach).astype("i64")
+        index = index * x.shape[each.axis] + each.starts(values) + distance
+    return values, index
 
 
 def _max_pool_backward(count: int, out: Type, grad: Tensor, x: Tensor, *rest: Any) -> Any:
-    *window, _, indices = rest
-    axes = _axes(count, *window)
-    pairs = zip(_coverings(wide(grad), axes, out, 0), _coverings(indices, axes, out, -1), strict=True)
-    return sum(sf.where(index == _positions(x, count), value, 0) for (value, _), (index, _) in pairs)
+    *window, _, index = rest
+    axes = axes_of(count, *window)
+    offsets: Any = 0
+    for each, unit in reversed(_units(axes).items()):
+        extent = out.shape[each.axis]
+        offsets = offsets + (sf.fmod(index, extent) - each.starts(grad)).astype("i32") * unit
+        index = sf.trunc_divide(index, extent)
+    return to_maxima(out, grad, offsets, axes)
 
 
-def _divisors(x: Tensor, y: Tensor, axes: list[_Axis], counts_padding: bool, override: int | None) -> Any:
-    def elements(each: _Axis) -> Any:
-        start = coordinate(y, each.axis) * each.stride - each.padding
-        margin = each.padding if counts_padding else 0
+def _divisors(x: Tensor, y: Tensor, axes: list[Axis], counts_padding: bool, override: int | None) -> Any:
+    def elements(each: Axis) -> Any:
+        start, margin = each.starts(y), each.padding if counts_padding else 0
         return sf.minimum(start + each.size, x.shape[each.axis] + margin) - sf.maximum(start, -margin)
 
     return override or math.prod(map(elements, axes))
@@ -123,17 +174,23 @@ def _avg_pool(
     counts_padding: bool = True,
     override: int | None = None,
 ) -> Any:
-    axes = _axes(count, size, stride, padding)
-    total: Any = sum(_taps(wide(x), axes, out, 0))
-    divisors = _divisors(x, total, axes, counts_padding, override)
-    return total / divisors if is_float(x.dtype) else sf.trunc_divide(total, divisors)
+    axes = axes_of(count, size, stride, padding)
+    sums = wide(x)
+    for step in _by_size(axes):
+        sums = step.sum([_tap(sums, taps, out, 0) for taps in step])
+    divisors = _divisors(x, sums, axes, counts_padding, override)
+    return sums / divisors if is_float(x.dtype) else sf.trunc_divide(sums, divisors)
 
 
 def _avg_pool_backward(count: int, out: Type, grad: Tensor, x: Tensor, *rest: Any) -> Any:
     *window, _, counts_padding, override = rest
-    axes = _axes(count, *window)
-    shares = wide(grad) / _divisors(x, grad, axes, counts_padding, override)
-    return sum(sf.where(holds, value, 0) for value, holds in _coverings(shares, axes, out, 0))
+    axes = axes_of(count, *window)
+    shares = wide(grad)
+    # Each share is computed again for every position in its window, where a division would be costly.
+    shares = shares * sf.fence(1 / sf.cast(_divisors(x, grad, axes, counts_padding, override), shares.dtype))
+    for step in _by_overlap(axes):
+        shares = step.sum_where([(_is_reached(taps, out), _covering(shares, taps, out)) for taps in step])
+    return shares
 
 
 for _count in (2, 3):

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from surefuse import _functions as sf
-from surefuse._torch.rules.indexing import along, coordinate, padded
+from surefuse._torch.rules.indexing import along, coordinate, padded, spread
 from surefuse._torch.rules.registry import Function, Kind, Type, decompose, is_constant, rule, wide
 from surefuse._torch.rules.scalars import checked
 from surefuse._tracing import Tensor
 
 decompose(
-    """channel_shuffle diag_embed im2col pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
+    """channel_shuffle diag_embed pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
     reflection_pad3d replication_pad1d replication_pad2d replication_pad3d rot90"""
 )
 
@@ -92,15 +92,6 @@ def _diagonal(out: Type, x: Tensor, offset: int = 0, first: int = 0, second: int
     ]
 
 
-@rule("unfold unfold_copy")
-def _unfold(out: Type, x: Tensor, axis: int, length: int, step: int) -> Tensor:
-    if x.ndim == 0:
-        return x
-    axis %= x.ndim
-    windows = sf.index_select(x, axis, sf.iota(out.shape[axis])[:, None] * step + sf.iota(length))
-    return windows.permute([*(a for a in range(x.ndim + 1) if a != axis + 1), axis + 1])
-
-
 @rule("cat")
 def _cat(out: Type, parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     return sf.cat([part.astype(out.dtype) for part in parts], axis)
@@ -130,9 +121,13 @@ def _roll(out: Type, x: Tensor, shifts: Sequence[Any], axes: Sequence[int] = ())
     x = x if axes else x.flatten()
     for shift, axis in zip(shifts, axes or [0], strict=True):
         extent = x.shape[axis]
-        if not is_constant(extent, 0):
-            kept = extent - shift % extent
+        if is_constant(extent, 0):
+            continue
+        kept = extent - shift % extent
+        if axis % x.ndim == x.ndim - 1:  # two runs keep their vectors, where a remainder would scatter them
             x = sf.cat([along(x, axis, kept, extent - kept), along(x, axis, 0, kept)], axis)
+        else:
+            x = sf.index_select(x, axis, sf.fmod(sf.iota(extent) + kept, extent))
     return x
 
 
@@ -185,19 +180,11 @@ def _triu(out: Type, x: Tensor, diagonal: Any = 0) -> Tensor:
     return sf.triu(x, diagonal)
 
 
-def _spread(part: Tensor, axis: int, start: Any, step: int, extent: Any) -> Tensor:
-    """Zeros, with the part at every `step`th position from `start`."""
-    axis %= part.ndim
-    if not is_constant(step, 1):
-        part = padded(part.unsqueeze(axis + 1), axis + 1, 0, step).flatten(axis, axis + 1)
-    return padded(part, axis, start, extent)
-
-
 @rule("slice_backward")
 def _slice_backward(
     out: Type, grad: Tensor, shape: Any, axis: int, start: Any, stop: Any, step: int
 ) -> Tensor:
-    return _spread(grad, axis, _first(start, out.shape[axis]), step, out.shape[axis])
+    return spread(grad, axis, _first(start, out.shape[axis]), step, out.shape[axis])
 
 
 @rule("slice_scatter")
@@ -209,7 +196,7 @@ def _slice_scatter(
     inside = (offset >= 0) & (offset < part.shape[axis] * step)
     if not is_constant(step, 1):
         inside &= offset % step == 0
-    return sf.where(inside, _spread(part.astype(x.dtype), axis, first, step, x.shape[axis]), x)
+    return sf.where(inside, spread(part.astype(x.dtype), axis, first, step, x.shape[axis]), x)
 
 
 @rule("select_scatter")
@@ -237,11 +224,3 @@ def _diagonal_scatter(
 @rule("diagonal_backward")
 def _diagonal_backward(out: Type, grad: Tensor, shape: Any, *place: int) -> Tensor:
     return _diagonal_scatter(out, sf.zeros(out.shape, out.dtype), grad, *place)
-
-
-@rule("unfold_backward")
-def _unfold_backward(out: Type, grad: Tensor, shape: Any, axis: int, length: int, step: int) -> Any:
-    if not out.shape:
-        return grad.sum()
-    axis %= len(out.shape)
-    return sum(_spread(wide(grad)[..., i], axis, i, step, out.shape[axis]) for i in range(length))

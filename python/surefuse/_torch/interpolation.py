@@ -1,0 +1,140 @@
+"""Interpolation as one operator, with a gradient of its own.
+
+PyTorch takes it apart before autograd sees it, into gathers whose gradients are scatters with atomics.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._prims_common import suggest_memory_format
+from torch.nn import functional
+
+from surefuse._torch.rules import resampling
+from surefuse._torch.rules.registry import Type, rule, wide
+from surefuse._torch.rules.resampling import Resampling
+
+aten = torch.ops.aten
+
+_MODES = {
+    **{name: name for name in ("nearest", "nearest-exact")},
+    **dict.fromkeys(("linear", "bilinear", "trilinear"), "linear"),
+    "bicubic": "cubic",
+}
+_METHOD = "str mode, bool aligns_corners, float[] scales"
+
+
+def interpolate(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Any:
+    """PyTorch's function checks the arguments, and gives the shape and the dtype. Its nodes are then dead."""
+    model = functional.interpolate(
+        input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    )
+    factors = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * (input.ndim - 2)
+    scales = [] if scale_factor is None or recompute_scale_factor else factors
+    is_transformed = (
+        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+    )
+    if mode not in _MODES or antialias or is_transformed or not input.is_floating_point():
+        return model
+    if not all(isinstance(each, (int, float)) for each in scales):
+        return model
+    if any(extent > resampling.LONGEST_AXIS for extent in (*input.shape[2:], *model.shape[2:])):
+        return model
+    return _FORWARD(input.to(model.dtype), model.shape[2:], mode, bool(align_corners), [*map(float, scales)])
+
+
+def _eagerly(suffix: str, x: Tensor, sizes: Any, mode: str, aligns_corners: bool, scales: Any) -> Any:
+    name = "_upsample_nearest_exact" if mode == "nearest-exact" else f"upsample_{mode}"
+    corners = [] if mode.startswith("nearest") else [aligns_corners]
+    result = getattr(aten, f"{name}{x.ndim - 2}d{suffix}").default(x, *sizes, *corners, *scales)
+    return result.contiguous(memory_format=suggest_memory_format(x))
+
+
+def _blank(x: Tensor, size: Any, *method: Any) -> Tensor:
+    shape = (*x.shape[:2], *size)
+    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=suggest_memory_format(x))
+
+
+def _forward(x: Tensor, size: Any, *method: Any) -> Any:
+    return _eagerly("", x, [size], *method)
+
+
+def _backward(grad: Tensor, size: Any, users: Any, *method: Any) -> Any:
+    return _eagerly("_backward", grad, [grad.shape[2:], [*grad.shape[:2], *size]], *method)
+
+
+def _most_users(source: Any, target: Any, mode: str, aligns_corners: bool, scale: float | None) -> Any:
+    """A small count is unrolled, so with dynamic sizes the graph is guarded on it."""
+    taps = resampling.TAPS[_MODES[mode]]
+    if aligns_corners:
+        source, target = torch.sym_max(source - 1, 1), target - 1
+    elif scale:
+        return math.ceil(taps * max(scale, 1)) + 1
+    count = (taps * target + source - 1) // source + 1
+    return int(count) if count <= resampling.MOST_UNROLLED else count
+
+
+def _keep_method(ctx: Any, inputs: Any, output: Any) -> None:
+    ctx.size, ctx.method = inputs[0].shape[2:], inputs[-3:]
+
+
+def _gradient(ctx: Any, grad: Tensor) -> Any:
+    mode, aligns_corners, scales = ctx.method
+    columns = zip(ctx.size, grad.shape[2:], scales or [None] * len(ctx.size), strict=True)
+    users = [_most_users(source, target, mode, aligns_corners, scale) for source, target, scale in columns]
+    return _BACKWARD(grad, ctx.size, users, *ctx.method), *[None] * 4
+
+
+def _second_gradient(ctx: Any, grad: Tensor) -> Any:
+    return _FORWARD(grad, ctx.size, *ctx.method), *[None] * 5
+
+
+def _define(name: str, function: Any, sizes: str, gradient: Any) -> Any:
+    schema = f"(Tensor x, {sizes}, {_METHOD}) -> Tensor"
+    operator = torch.library.custom_op(f"surefuse::{name}", function, mutates_args=(), schema=schema)
+    operator.register_fake(_blank)
+    operator.register_autograd(gradient, setup_context=_keep_method)
+    return getattr(torch.ops.surefuse, name)
+
+
+_FORWARD = _define("interpolate", _forward, "SymInt[] size", _gradient)
+_BACKWARD = _define("interpolate_backward", _backward, "SymInt[] size, SymInt[] users", _second_gradient)
+
+
+def _axes(
+    source: Any, target: Any, dtype: str, mode: str, aligns_corners: bool, scales: Any
+) -> list[Resampling]:
+    count = len(source) - 2
+    precision = "f64" if dtype == "f64" and not mode.startswith("nearest") else "f32"
+    return [
+        Resampling(axis, _MODES[mode], aligns_corners, source[axis], target[axis], scale, precision)
+        for axis, scale in zip(range(-count, 0), scales or [None] * count, strict=True)
+    ]
+
+
+def _resampled(x: Any, axes: Sequence[Resampling]) -> Any:
+    return axes[-1].forward(x, lambda tap: _resampled(tap, axes[:-1])) if axes else x
+
+
+@rule("surefuse.interpolate")
+def _forward_rule(out: Type, x: Any, size: Any, mode: str, *method: Any) -> Any:
+    values = x if mode.startswith("nearest") else wide(x)
+    return _resampled(values, _axes(x.shape, out.shape, out.dtype, mode, *method))
+
+
+@rule("surefuse.interpolate_backward")
+def _backward_rule(out: Type, grad: Any, size: Any, users: Any, *method: Any) -> Any:
+    result = wide(grad)
+    for each, count in zip(_axes(out.shape, grad.shape, out.dtype, *method), users, strict=True):
+        result = each.backward(result, count)
+    return result

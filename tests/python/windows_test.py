@@ -1,0 +1,84 @@
+"""Pooling, interpolation, padding and `unfold`, with their gradients, at small and wide windows."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from comparing import assert_as_eager, fuse, observe
+
+POOLS = {
+    "max": lambda x: F.max_pool2d(x.relu(), 3, 2, 1),
+    "max with indices": lambda x: F.max_pool2d(x, (2, 3), (3, 1), 1, 2, True, return_indices=True),
+    "separable max": lambda x: F.max_pool2d(x, 9, 1, 4, return_indices=True),
+    "wide max": lambda x: F.max_pool2d(x, (29, 31), (1, 2), (9, 14), return_indices=True),
+    "average": lambda x: F.avg_pool2d(x, 3, 2, 1, True, count_include_pad=False),
+    "separable average": lambda x: F.avg_pool2d(x, 7, 1),
+    "wide average": lambda x: F.avg_pool2d(x, (2, 30), 1),
+    "adaptive average": lambda x: F.adaptive_avg_pool2d(x, (5, 70)),
+    "adaptive max": lambda x: F.adaptive_max_pool2d(x, (5, 7), return_indices=True),
+}
+INTERPOLATIONS = {
+    "nearest by 2": lambda x: F.interpolate(x, scale_factor=2),
+    "nearest": lambda x: F.interpolate(x, size=(31, 9)),
+    "nearest-exact": lambda x: F.interpolate(x, scale_factor=(1.7, 0.6), mode="nearest-exact"),
+    "bilinear by 2 and 4": lambda x: F.interpolate(x, scale_factor=(2.0, 4.0), mode="bilinear"),
+    "bilinear to twice the size": lambda x: F.interpolate(x, size=(24, 64), mode="bilinear"),
+    "bilinear with corners": lambda x: F.interpolate(x, size=(12, 50), mode="bilinear", align_corners=True),
+    "bilinear from far fewer": lambda x: F.interpolate(x[..., :2, :1], size=(40, 21), mode="bilinear"),
+    "bicubic by 2": lambda x: F.interpolate(x, scale_factor=2.0, mode="bicubic"),
+    "bicubic": lambda x: F.interpolate(x, size=(7, 45), mode="bicubic"),
+}
+MOVES = {
+    "reflection": lambda x: F.pad(x, (3, 1, 2, 2), "reflect"),
+    "roll": lambda x: x.roll((3, -5), (2, 3)),
+    "unfold": lambda x: x.unfold(3, 10, 4) * 2,
+    "wide unfold": lambda x: x.unfold(3, 29, 1) * 2,
+    "patches": lambda x: F.unfold(x, (3, 2), (1, 2), 1, 2),
+}
+PROGRAMS = POOLS | INTERPOLATIONS | MOVES
+
+
+def image(device, layout=torch.contiguous_format, batch=2, dtype=torch.float32):
+    x = torch.randn(batch, 8, 12, 32, device=device, dtype=dtype)
+    return x.contiguous(memory_format=layout).requires_grad_()
+
+
+def values(function, x):
+    seen = observe(function, [x])["values"]
+    return [each.detach() for each in (*seen["results"], *seen["gradients"])]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_gives_eager_values_and_the_same_bits_in_any_layout_and_at_dynamic_sizes(name, device):
+    x = image(device)
+    got = values(fuse(PROGRAMS[name]), x)
+    # On the CPU, since a GPU's eager gradient of average pooling is wrong in some releases.
+    expected = values(PROGRAMS[name], x.detach().cpu().requires_grad_())
+    torch.testing.assert_close(got, expected, check_device=False, rtol=1e-5, atol=2e-5)
+    for dynamic in (False, True):
+        torch.compiler.reset()
+        other = x.detach().contiguous(memory_format=torch.channels_last).requires_grad_()
+        torch.testing.assert_close(values(fuse(PROGRAMS[name], dynamic), other), got, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", [name for name in POOLS if "max" in name and name != "max"])
+def test_ties_and_nans_choose_the_element_that_eager_chooses(name, device):
+    choices = torch.tensor([-math.inf] * 500 + [0.0, 1.0] * 20 + [math.nan], device=device)
+    x = choices[torch.randint(len(choices), (2, 8, 12, 32), device=device)]
+    x[0, 0] = -math.inf
+    assert_as_eager(POOLS[name], (x.requires_grad_(),), tolerance=1e-5)
+
+
+def test_max_pooling_saves_a_byte_for_each_result(device):
+    x, saved = image(device), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each) or each, lambda each: each):
+        y = fuse(lambda x: F.max_pool2d(x.sin().detach() + x, 3, 2, 1))(x)
+    assert [(each.dtype, each.shape) for each in saved] == [(torch.uint8, y.shape)]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_interpolating_to_the_same_size_keeps_infinities_apart(dynamic, device):
+    x = image(device).detach().masked_fill(torch.rand(12, 32, device=device) < 0.3, -math.inf)
+    assert torch.equal(fuse(lambda x: F.interpolate(x, (12, 32), mode="bilinear"), dynamic)(x), x)
