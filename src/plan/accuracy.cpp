@@ -28,6 +28,7 @@ std::vector<bool> find_never_negative(const Program& program) {
       case Op::Mul:
       case Op::Div:
       case Op::Fma:
+      case Op::Log1p:
       case Op::Sum: never_negative[id] = operands_are; break;
       default: never_negative[id] = only_moves(node.op) && operands_are;
     }
@@ -73,8 +74,10 @@ bool is_discontinuous(const Node& node) {
 
 /// Whether a small relative error in an operand gives no larger one in the result.
 bool keeps_relative_error(const Node& node, bool never_negative) {
-  if (node.op == Op::Add || node.op == Op::Sum || node.op == Op::Fma) return never_negative;
-  return node.op == Op::Mul || node.op == Op::Div || node.op == Op::Neg || only_moves(node.op);
+  if (node.op == Op::Add || node.op == Op::Sum || node.op == Op::Fma || node.op == Op::Log1p)
+    return never_negative;
+  return node.op == Op::Mul || node.op == Op::Div || node.op == Op::Neg || node.op == Op::Where ||
+         only_moves(node.op);
 }
 
 bool only_moves_or_casts(const Node& node) { return only_moves(node.op) || node.op == Op::Cast; }

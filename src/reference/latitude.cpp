@@ -39,6 +39,7 @@ std::vector<bool> find_non_negative(const Program& program) {
       case Op::Result: result[id] = program[in[0]].op == Op::Welford && node.axes[0] != 0; break;
       case Op::Add:
       case Op::Div:
+      case Op::Log1p:
       case Op::Minimum:
       case Op::Where:
       case Op::Sum:
@@ -63,6 +64,7 @@ bool keeps_relative_error(const Node& node, bool non_negative) {
     case Op::Where: return true;
     case Op::Add:
     case Op::Fma:
+    case Op::Log1p:
     case Op::Sum:
     case Op::Cumsum: return non_negative;
     default: return only_moves(node.op);

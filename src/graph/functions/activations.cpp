@@ -49,7 +49,12 @@ Value log_sigmoid(Value x, const Call&) {
   return binary(Op::Minimum, x, 0.0) - excess;
 }
 
-Value mish(Value x, const Call&) { return x * unary(Op::Tanh, unary(Op::Log1p, unary(Op::Exp, x))); }
+Value mish(Value x, const Call&) {
+  // tanh(log(1 + e)) is n / (n + 2), where n = e (e + 2). From 22 on it rounds to 1.
+  const Value grown = unary(Op::Exp, binary(Op::Minimum, x, 22.0));
+  const Value n = grown * (grown + 2.0);
+  return x * (n / (n + 2.0));
+}
 
 Value leaky_relu(Value x, const Call& call) {
   const Value leak = x * call.tensor(1, x.dtype());

@@ -19,6 +19,7 @@ from surefuse._torch.rules.registry import (
 from surefuse._torch.rules.scalars import is_probability, required
 from surefuse._tracing import Tensor
 
+_MISH_LIMIT = 22
 _PEAK_DENSITY = 1 / math.sqrt(2 * math.pi)
 # A minimax fit of Phi(-a) exp(a^2 / 2), highest power first, which leaves GELU's slope within 2^-17. Past the
 # limit it is a small correction, and eager takes it for zero.
@@ -105,8 +106,11 @@ def _gelu_backward(out: Type, grad: Any, x: Any, approximate: str = "none") -> A
 
 @promoted("mish_backward")
 def _mish_backward(grad: Tensor, x: Tensor) -> Any:
-    gate: Any = sf.tanh(sf.softplus(x))
-    return grad * (gate + x * sf.sigmoid(x) * (1 - gate * gate))
+    # tanh(softplus(x)) is n / (n + 2), where n = e^x (e^x + 2). Past the limit it rounds to 1.
+    grown: Any = sf.exp(sf.minimum(x, _MISH_LIMIT))
+    inverse = 1 / (grown * (grown + 2) + 2)
+    slope = sf.where(x > _MISH_LIMIT, 0, grown * inverse * ((grown + 1) * inverse) * 4)
+    return grad * (grown * (grown + 2) * inverse + x * slope)
 
 
 @rule("log_sigmoid_forward")
