@@ -72,6 +72,7 @@ std::string text_report(const Problem& problem, const plan::Target& target,
     text += formatted("\nkernel {}\n", launch.kernel->name);
     if (!launch.cut_reason.empty()) text += formatted("  cut:        {}\n", launch.cut_reason);
     text += formatted("  scheduler:  {}\n", launch.scheduler);
+    if (!launch.parameters.empty()) text += formatted("  parameters: {}\n", launch.parameters);
     for (const std::string& reason : launch.declined) text += formatted("  declined:   {}\n", reason);
     text += formatted("  launch:     {}\n", geometry(launch, target));
     text += tensor_table(lowered, static_cast<int>(i));
@@ -90,6 +91,7 @@ Json json_report(const Problem& problem, const plan::Target& target, const lower
                Json kernel = Json::object();
                add_geometry(kernel, launch, launch.blocks);
                kernel.add("scheduler", launch.scheduler);
+               kernel.add("parameters", launch.parameters);
                kernel.add("declined", Json::list(launch.declined));
                kernel.add("cut_reason", launch.cut_reason.empty() ? Json() : launch.cut_reason);
                return kernel;

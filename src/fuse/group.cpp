@@ -50,6 +50,7 @@ std::vector<bool> needed_nodes(const Group& group) {
 /// Without what depends on the target, or follows from the class of the length.
 std::string describe(const plan::Order& order) {
   if (order.kind == plan::Order::Kind::Columns) return formatted("{}/{}", order.lanes, order.chunk);
+  if (order.segment != 0) return formatted("{} in {}", order.is_fixed(), order.segment);
   return formatted("{}{}", order.is_fixed(), static_cast<int>(order.kind));
 }
 

@@ -4,7 +4,9 @@
 #include <queue>
 
 #include "fuse/epilogue.h"
+#include "plan/cost.h"
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace surefuse::fuse {
 namespace {
@@ -13,8 +15,14 @@ namespace {
 constexpr int kMostNodes = 2000;
 // With their sizes and strides, this many pointers fit the 4 KB that every GPU allows for parameters.
 constexpr std::size_t kMostArguments = 128;
-// Column sums stay in registers while a block walks over rows, which limits the length of a row.
-constexpr std::int64_t kLongestRowWithColumns = 16384;
+// Column sums stay in registers while a block takes row after row, and the row itself needs about this many.
+constexpr int kRegistersOfElement = 2;
+constexpr int kLeastColumnSums = 2;
+constexpr std::int64_t kMostElementsOfWarp = 2048;
+// The rows of a nested reduction stay in the shared memory of one cluster, two blocks to an SM.
+constexpr std::int64_t kMostNestedRows = 64;
+constexpr std::int64_t kBlocksInCluster = 8;
+constexpr std::int64_t kMostElementsOfBlock = 49152;
 constexpr int kMostDependenciesSearched = 256;
 constexpr int kMostReadersTried = 3;
 // A tensor with this many times fewer elements than a task's space adds little to its traffic or its memory.
@@ -26,6 +34,7 @@ struct Fit {
   Space space;
   Embedding embedding;
   std::vector<Sweep> sweeps;
+  Axes nested;
   bool late = false;
 };
 
@@ -54,7 +63,17 @@ class Partitioner {
       const std::vector<int>& readers = readers_[read.value];
       std::for_each_n(readers.rbegin(), std::min<int>(std::ssize(readers), kMostReadersTried), consider);
     }
+    if (!bundles_.empty() && spares_a_launch(task, bundles_.back())) consider(std::ssize(bundles_) - 1);
     return found;
+  }
+
+  /// A reduction that takes less time than a launch joins one of the same shape, whatever that reads.
+  bool spares_a_launch(const Task& task, const Bundle& bundle) const {
+    const Task& first = tasks_.list[bundle.members.front().task];
+    return task.is_reduction && task.reduced == first.reduced && task.space == first.space &&
+           bundle.phase == timeline_.phase(task.value) && !first.is_product && !task.is_product &&
+           !context_.hand_scheduled() &&
+           context_.bytes(context_[task.value].operands[0]) <= plan::kBytesInLaunchTime;
   }
 
   void place(int number) {
@@ -118,7 +137,7 @@ class Partitioner {
       });
       return read == task.reads.end() ? nullptr : &*read;
     };
-    if (anchor(true) == nullptr && !shares_much(task, bundle))
+    if (anchor(true) == nullptr && !shares_much(task, bundle) && !spares_a_launch(task, bundle))
       return {"shares little data with an earlier kernel"};
     Fit fit = try_anchor(task, number, anchor(false));
     const bool has_other_anchor = anchor(true) != nullptr && anchor(true) != anchor(false);
@@ -176,7 +195,7 @@ class Partitioner {
 
   Fit try_anchor(const Task& task, int number, const Read* anchor) const {
     const Bundle& bundle = bundles_[number];
-    Fit fit{"", bundle.space, Embedding(task.space.size()), bundle.sweeps};
+    Fit fit{"", bundle.space, Embedding(task.space.size()), bundle.sweeps, bundle.nested};
     const char* const other_shape = "has a shape that does not match the earlier kernel's loops";
     std::vector<int> rest = task.dimensions;
     Axes taken;
@@ -204,16 +223,79 @@ class Partitioner {
 
     const Axes left_out = fit.space.other_leaves(fit.space.leaves(fit.embedding, task.dimensions));
     if (!left_out.empty()) {
-      const bool follows_a_sweep = std::any_of(fit.sweeps.begin(), fit.sweeps.end(), [&](const Sweep& sweep) {
-        return !sweep.is_scan && sweep.spread == fit.late && fit.space.same_set(sweep.axes, left_out);
-      });
-      if (task.is_reduction) return {"reduces over other axes than the earlier kernel does"};
-      return follows_a_sweep ? fit : Fit{other_shape};
+      if (!task.is_reduction) return follows_a_sweep(fit, left_out) ? fit : Fit{other_shape};
+      return try_nesting(task, left_out, fit) ? fit
+                                              : Fit{"reduces over other axes than the earlier kernel does"};
     }
     if (late_read)
       return {formatted("needs {}, which is reduced across blocks", context_.mention(*late_read))};
     if (task.is_reduction) add_sweep(task, fit);
+    if (fit.obstacle.empty() && is_slower_than_apart(task, bundle, fit))
+      return {"is stored across the rows of a reduction, which a kernel of its own does faster"};
     return fit;
+  }
+
+  /// Whether a task without these axes has one element for each result of some reduction.
+  static bool follows_a_sweep(const Fit& fit, const Axes& left_out) {
+    return std::ranges::any_of(fit.sweeps, [&](const Sweep& sweep) {
+      Axes with_nested = sweep.axes;
+      with_nested.insert(with_nested.end(), fit.nested.begin(), fit.nested.end());
+      return !sweep.is_scan && sweep.spread == fit.late &&
+             (fit.space.same_set(sweep.axes, left_out) || fit.space.same_set(with_nested, left_out));
+    });
+  }
+
+  std::int64_t length_of(const Space& space, const Axes& axes) const {
+    Expr length = 1;
+    for (const int axis : axes) length = length * space.extent(axis);
+    return context_.value_of(length);
+  }
+
+  /// For a reduction over the results of a few rows, which then have to stay on chip together.
+  bool try_nesting(const Task& task, const Axes& left_out, Fit& fit) const {
+    if (fit.sweeps.size() != 1 || task.is_scan || context_.hand_scheduled() ||
+        context_.plan().directions[task.value] != plan::Direction::AlongRows)
+      return false;
+    const Sweep& rows = fit.sweeps.front();
+    if (!rows.is_inner || rows.spread || !rows.order.is_fixed() ||
+        rows.order.kind != plan::Order::Kind::Rows || !fit.space.same_set(rows.axes, left_out))
+      return false;
+    const Axes axes = fit.space.leaves(fit.embedding, task.reduced);
+    if (!fit.nested.empty()) return fit.space.leaves(fit.nested) == axes;
+    const std::int64_t count = length_of(fit.space, axes);
+    if (count > kMostNestedRows ||
+        context_.elements(task.value) * kBlocksInCluster < plan::kMultiprocessors ||
+        ceil_quotient(count, kBlocksInCluster) * length_of(fit.space, rows.axes) > kMostElementsOfBlock)
+      return false;
+    fit.nested = axes;
+    return true;
+  }
+
+  /// A warp holds only a few whole rows, so a result that is contiguous across them is stored in short runs.
+  /// Apart, it would be stored in tiles, at the cost of reading its operands again.
+  bool is_slower_than_apart(const Task& task, const Bundle& bundle, const Fit& fit) const {
+    const auto rows = std::ranges::find_if(
+        fit.sweeps, [](const Sweep& each) { return each.is_inner && each.order.is_fixed(); });
+    if (rows == fit.sweeps.end() || context_.hand_scheduled()) return false;
+    const Axes row_axes = fit.space.leaves(rows->axes);
+    const double rows_of_warp = std::max(1.0 * kMostElementsOfWarp / length_of(fit.space, row_axes), 1.0);
+    const auto wasted_bytes = [&](const Task& stored, const Embedding& embedding) {
+      const bool is_full_size =
+          fit.space.other_leaves(fit.space.leaves(embedding, stored.dimensions)).empty();
+      if (stored.is_reduction || !is_full_size || context_.outputs_of(stored.value).empty()) return 0.0;
+      const Axes in_memory = fit.space.leaves(embedding, stored.memory_order);
+      if (in_memory.empty() || std::ranges::count(row_axes, in_memory.back()) > 0) return 0.0;
+      return (plan::sector_waste(rows_of_warp * size_of(context_[stored.value].dtype)) - 1) *
+             context_.bytes(stored.value);
+    };
+    double wasted = wasted_bytes(task, fit.embedding);
+    if (bundle.sweeps.empty()) {
+      for (const Member& member : bundle.members)
+        wasted += wasted_bytes(tasks_.list[member.task], member.embedding);
+    }
+    double read_again = 0;
+    for (const Read& read : task.reads) read_again += static_cast<double>(context_.bytes(read.value));
+    return wasted > read_again;
   }
 
   void add_sweep(const Task& task, Fit& fit) const {
@@ -238,13 +320,16 @@ class Partitioner {
         }
         std::tie(sweep.axes, sweep.order) = std::pair(added.axes, added.order);
       }
+      ++sweep.count;
+      if (fit.sweeps.size() > 1 && !can_cross(fit.space, fit.sweeps.front(), fit.sweeps.back()))
+        fit.obstacle = "would need more registers for column sums than a block has";
       fit.late = sweep.spread;
       return;
     }
-    if (fit.sweeps.size() == 1 && !context_.hand_scheduled()) {
+    if (fit.sweeps.size() == 1 && fit.nested.empty() && !context_.hand_scheduled()) {
       if (!added.is_inner) added.spread = true;
       const Sweep& first = fit.sweeps.front();
-      if (can_cross(fit.space, first, added) || can_cross(fit.space, added, first)) {
+      if (can_cross(fit.space, first, added)) {
         fit.late = added.spread;
         return fit.sweeps.push_back(std::move(added));
       }
@@ -253,10 +338,12 @@ class Partitioner {
   }
 
   /// Whether one walk over the rows can serve both: a norm's backward pass.
-  bool can_cross(const Space& space, const Sweep& rows, const Sweep& columns) const {
-    Expr length = 1;
-    for (const int axis : rows.axes) length = length * space.extent(axis);
-    return rows.is_inner && !rows.spread && context_.value_of(length) <= kLongestRowWithColumns &&
+  bool can_cross(const Space& space, const Sweep& first, const Sweep& second) const {
+    const Sweep& rows = first.is_inner ? first : second;
+    const Sweep& columns = first.is_inner ? second : first;
+    const std::int64_t registers =
+        length_of(space, rows.axes) * (kRegistersOfElement + std::max(columns.count, kLeastColumnSums));
+    return rows.is_inner && !rows.spread && registers <= plan::kRegistersOfMultiprocessor &&
            !columns.is_inner && columns.spread && !columns.order.is_fixed() &&
            space.same_set(columns.axes, space.other_leaves(rows.axes));
   }
@@ -281,6 +368,7 @@ class Partitioner {
     Bundle& bundle = bundles_[number];
     bundle.space = std::move(fit.space);
     bundle.sweeps = std::move(fit.sweeps);
+    bundle.nested = std::move(fit.nested);
     bundle.node_count += task.node_count;
     bundle.arguments.insert(task.scalars.begin(), task.scalars.end());
     for (const Read& read : task.reads) {

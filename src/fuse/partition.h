@@ -19,6 +19,7 @@ struct Sweep {
   bool is_inner = false;
   bool is_scan = false;
   bool spread = false;
+  int count = 1;
 };
 
 struct Member {
@@ -32,6 +33,7 @@ struct Bundle {
   Space space;
   std::vector<Member> members;
   std::vector<Sweep> sweeps;        // at most two: along the rows, and down the columns
+  Axes nested;                      // along which the results of a few rows are reduced again
   std::map<ValueId, Axes> layouts;  // of the values that are computed here, or read one for one
   std::set<ValueId> arguments;
   std::set<ValueId> late;  // values that exist only once every block has finished

@@ -159,7 +159,7 @@ class Folder {
   /// Memory of its own spares a fold two barriers, but there is not enough for many large ones.
   int add_buffer(DType dtype, std::int64_t count, bool may_borrow = true) {
     ir::Buffer buffer{.name = "partial", .space = ir::Space::Shared, .dtype = dtype, .count = count};
-    if (!may_borrow || context_.fold_bytes + count * size_of(dtype) <= kMostFoldBytes) {
+    if (!may_borrow || context_.fold_bytes + count * size_of(dtype) <= schedule::kMostFoldBytes) {
       context_.fold_bytes += count * size_of(dtype);
       return builder_.add_buffer(std::move(buffer));
     }

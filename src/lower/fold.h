@@ -28,10 +28,6 @@ struct Fold {
   bool operator==(const Fold&) const = default;
 };
 
-/// How much shared memory all of a kernel's folds keep to themselves, and several that fold together may
-/// need.
-constexpr std::int64_t kMostFoldBytes = std::int64_t{15} * 1024;
-
 State fold_states(Context& context, const Reducer& reducer, const Fold& fold, State state);
 
 }  // namespace surefuse::lower

@@ -138,6 +138,7 @@ class ProgramLowering {
                   .checks = group.checks,
                   .is_further_piece = group.is_further_piece,
                   .scheduler = schedule.scheduler,
+                  .parameters = schedule.parameters,
                   .declined = schedule.declined,
                   .cut_reason = group.cut_reason};
     for (const int number : used_arguments(group)) {
@@ -163,8 +164,14 @@ class ProgramLowering {
       if (reported_.insert(tensor.name).second) lowered_.tensors.push_back(std::move(tensor));
     }
     for (const NodeId node : schedule.group.nodes_of(fuse::Node::Kind::Reduce)) {
-      std::int64_t& depth = lowered_.reduction_depths[schedule.group[node].origin];
-      depth = std::max(depth, reduction_depth(schedule, node) + (schedule.group[node].merges ? depth : 0));
+      // A reduction in several levels has fewer elements at each, and is as deep as they are together.
+      const fuse::Group& group = schedule.group;
+      const graph::ValueId origin = group[node].origin;
+      std::int64_t& level =
+          level_depths_[{origin, group[node].merges, group.value_of(group.size_of(group[node].loop_axes()))}];
+      const std::int64_t deeper = std::max<std::int64_t>(reduction_depth(schedule, node) - level, 0);
+      level += deeper;
+      lowered_.reduction_depths[origin] += deeper;
     }
   }
 
@@ -175,6 +182,7 @@ class ProgramLowering {
   LoweredProgram lowered_;
   std::map<std::string, std::string> original_names_;  // of the present group's arguments
   std::set<std::string> reported_;
+  std::map<std::tuple<graph::ValueId, bool, std::int64_t>, std::int64_t> level_depths_;
 };
 
 }  // namespace

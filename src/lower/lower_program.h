@@ -52,6 +52,7 @@ struct Launch {
   bool is_further_piece = false;  // as in `fuse::Group`
 
   std::string scheduler;
+  std::string parameters;             // that it chose
   std::vector<std::string> declined;  // why each earlier scheduler did not take it
   std::string cut_reason;             // why it is not part of an earlier kernel; empty for the first
 };

@@ -144,10 +144,11 @@ Schedule adapt_to_target(Schedule schedule, const plan::Target& target) {
 }
 
 std::string partition_variant(const Schedule& schedule, const plan::Target& target) {
-  // The automatic schedulers give a cluster only the chunks of a row.
+  // The automatic schedulers give a cluster only the chunks of a row, or the rows of a nested reduction.
+  const bool is_nested = schedule::nested_reduction(schedule.group) != nullptr;
   const auto may_differ = [&](const Loop& loop) {
     if (schedule.is_by_hand) return loop.stands_for == Parallel::Cluster;
-    return loop.role == schedule::Role::Chunk && loop.parallel != Parallel::Block;
+    return is_nested || (loop.role == schedule::Role::Chunk && loop.parallel != Parallel::Block);
   };
   for (const schedule::Placement& placement : schedule.placements) {
     if (target.partitioned && std::any_of(placement.loops.begin(), placement.loops.end(), may_differ))

@@ -223,7 +223,7 @@ void Reduction::close(std::vector<Reduction*> reductions, int depth, const Coord
     std::int64_t bytes = 0;
     others = std::find_if(reductions.begin() + 1, others, [&](Reduction* each) {
       bytes += each->most_fold_bytes(depth);
-      return bytes > kMostFoldBytes;
+      return bytes > schedule::kMostFoldBytes;
     });
     close_together({reductions.begin(), others}, depth, at, deliver);
     reductions.erase(reductions.begin(), others);

@@ -1,5 +1,6 @@
 #include <limits>
 #include <map>
+#include <optional>
 
 #include "plan/extreme.h"
 #include "plan/order.h"
@@ -15,6 +16,16 @@ using graph::Node;
 using graph::Op;
 using graph::ValueId;
 using Results = std::vector<ValueId>;
+
+// Two short axes are more likely one image's height and width, which lie together in every layout.
+constexpr std::int64_t kLeastPlane = 32;
+constexpr std::int64_t kLeastPlaneOfOneAxis = 1024;
+
+/// A reduction in two levels. The second still has the operand of the whole.
+struct Planes {
+  Node within;
+  Node across;
+};
 
 class AlgorithmChooser {
  public:
@@ -43,16 +54,69 @@ class AlgorithmChooser {
 
   /// The values that stand for a reduction's results, or none to keep it.
   Results replace(ValueId id, const Node& node) {
-    const graph::Expr length = reduced_length(source_, source_[id]);
-    const std::int64_t elements = graph::evaluate(length, symbols_);
+    const std::int64_t elements = graph::evaluate(length_of(node), symbols_);
     if (elements == 0) return over_nothing(node);
     if (!source_.schedule.empty()) return {};
     if (elements == 1) return over_one_element(node);
-    const bool on_chip = elements <= kLongestRow && directions_[id] != Direction::DownColumns;
-    if (node.op != Op::Welford || !on_chip) return {};
-    const ValueId count = out_.add({.op = Op::Extent, .dtype = DType::I64, .sizes = {length}});
-    const auto [mean, m2] = moments_in_two_passes(out_, node, elements, count);
+    const bool is_row = directions_[id] == Direction::AlongRows;
+    const std::optional<Planes> planes = is_row ? in_planes(node) : std::nullopt;
+    if (planes && node.op == Op::Sum)
+      return {out_.add(with_operand(planes->across, out_.add(planes->within)))};
+    if (node.op != Op::Welford) return {};
+    if (!planes && (elements > kLongestRow || directions_[id] == Direction::DownColumns)) return {};
+    const ValueId count = count_of(node);
+    const auto [mean, m2] =
+        planes ? moments_by_planes(*planes) : moments_in_two_passes(out_, node, elements, count);
     return {mean.high, m2, out_.add(Op::Expand, DType::I64, node.shape, {count}), mean.low};
+  }
+
+  graph::Expr length_of(const Node& reduction) const {
+    graph::Expr length = 1;
+    for (const int axis : reduction.axes) length = length * out_[reduction.operands[0]].shape[axis];
+    return length;
+  }
+  ValueId count_of(const Node& reduction) {
+    return out_.add({.op = Op::Extent, .dtype = DType::I64, .sizes = {length_of(reduction)}});
+  }
+  static Node with_operand(Node node, ValueId operand) {
+    node.operands = {operand};
+    return node;
+  }
+
+  /// A reduction over channels and pixels takes each channel's plane, and then the channels. No one order of
+  /// the flattened axes would suit both of the layouts that images have.
+  std::optional<Planes> in_planes(const Node& node) const {
+    if (!graph::is_float(node.dtype) || node.axes.front() == 0) return std::nullopt;
+    const graph::Shape& shape = out_[node.operands[0]].shape;
+    std::vector<int> long_axes = node.axes;
+    std::erase_if(long_axes, [&](int axis) { return graph::evaluate(shape[axis], symbols_) == 1; });
+    if (long_axes.size() < 2) return std::nullopt;
+
+    Planes planes{node, node};
+    planes.within.shape = shape;
+    std::erase_if(planes.within.axes, [&](int axis) { return axis <= long_axes.front(); });
+    for (const int axis : planes.within.axes) planes.within.shape[axis] = 1;
+    const std::int64_t least = long_axes.size() == 2 ? kLeastPlaneOfOneAxis : kLeastPlane;
+    return graph::evaluate(length_of(planes.within), symbols_) >= least ? std::optional(planes)
+                                                                        : std::nullopt;
+  }
+
+  Moments moments_by_planes(const Planes& planes) {
+    const Node& within = planes.within;
+    const std::int64_t elements = graph::evaluate(length_of(within), symbols_);
+    Moments parts;
+    if (elements <= kLongestRow) {
+      parts = moments_in_two_passes(out_, within, elements, count_of(within));
+    } else {
+      const ValueId all = out_.add(within);
+      const auto part = [&](int number) {
+        return out_.add({Op::Result, within.dtype, within.shape, {all}, {number}});
+      };
+      parts = {{part(0), part(graph::kLowPartOfMean)}, part(1)};
+    }
+    const Node across = with_operand(planes.across, parts.mean.high);
+    const ValueId part_count = count_of(within);
+    return merge_moments(out_, across, parts, part_count, count_of(across));
   }
 
   ValueId result(ValueId id, Node node) {

@@ -16,36 +16,40 @@ constexpr std::int64_t kMostResidentThreads = 2048;
 constexpr std::int64_t kMostResidentBlocks = 32;
 constexpr std::int64_t kSchedulers = 4;
 constexpr std::int64_t kWarp = 32;
+constexpr std::int64_t kMostRegistersOfThread = 255;
 constexpr std::int64_t kRegisterGranule = 8;
 constexpr std::int64_t kReservedSharedBytes = 1024;
 
-constexpr int kCycles = 1750;  // in a microsecond
+// The rest is fitted to 2,000 timings of reductions on an H100 and an H200.
 
 // In a microsecond.
-constexpr double kDramBytes = 4.4e6;
-constexpr double kBlocksStarted = 2400;
-constexpr double kClusteredBlocksStarted = 280;
+constexpr double kCycles = 1750;
+constexpr double kDramBytes = 4.3e6;
+constexpr double kPartialSectors = 3e5;
+constexpr double kBlocksStarted = 2300;
+constexpr double kClusteredBlocksStarted = 290;
 
 // In a cycle of one multiprocessor.
 constexpr double kIssueSlots = 140;
-constexpr double kMostBytesIn = 60;
-constexpr double kL1Requests = 0.71;
+constexpr double kMostBytesIn = 37;
+constexpr double kL1Requests = 0.68;
 
-constexpr double kBytesToStartRun = 12;
-constexpr double kShareInLockstep = 0.5;
-constexpr double kPartialSectors = 180000;
-constexpr double kShareOfDrain = 0.088;
-constexpr double kCyclesBetweenInstructions = 3.4;
+// What DRAM could have moved instead.
+constexpr double kBytesToStartRun = 13;
+constexpr double kBytesBesideLoneSector = 11;
 
 // In microseconds.
-constexpr double kDramLatency = 0.37;
-constexpr double kL2Latency = 0.27;
-constexpr double kBarrier = 0.033;
-constexpr double kClusterBarrier = 0.12;
-constexpr double kBlockStart = 0.098;
-constexpr double kClusterStart = 0.1;
+constexpr double kLatency = 0.55;
+constexpr double kInstruction = 2.2 / kCycles;
+constexpr double kBarrier = 0.03;
+constexpr double kClusterBarrier = 0.2;
+constexpr double kBlockStart = 0.05;
+constexpr double kClusterStart = 0.08;
 constexpr double kLaunch = 0.45;
-constexpr double kDependentLaunch = 0.9;
+constexpr double kDependentLaunch = 1.4;
+
+// The blocks of the first wave all load, and then all compute, so this much of it does not overlap.
+constexpr double kShareInLockstep = 0.4;
 
 double elementary_instructions(Op op, Accuracy accuracy) {
   const bool is_coarse = accuracy == Accuracy::Coarse || accuracy == Accuracy::CoarseBesideOne;
@@ -80,6 +84,10 @@ double instructions_of(Op op, DType dtype, Accuracy accuracy) {
 
 double sector_waste(double run_bytes) { return std::max(kSectorBytes / run_bytes, 1.0); }
 
+std::int64_t most_registers(std::int64_t threads) {
+  return std::min(kRegistersOfMultiprocessor / threads, kMostRegistersOfThread);
+}
+
 std::int64_t resident_blocks(const Footprint& block, std::int64_t shared_bytes) {
   // Each of the four schedulers has its own registers, for whole warps.
   const std::int64_t warps =
@@ -96,23 +104,23 @@ double microseconds(const KernelCost& cost) {
   const double waves = std::ceil(full_waves);
   const double block_l2_bytes = cost.l2_bytes / cost.blocks;
 
-  const double dram = (cost.dram_bytes + kBytesToStartRun * cost.dram_runs) / kDramBytes;
+  const double dram =
+      (cost.dram_bytes + kBytesToStartRun * cost.dram_runs + kBytesBesideLoneSector * cost.lone_sectors) /
+      kDramBytes;
   const double l2 =
       in_turn * block_l2_bytes / (kMostBytesIn * kCycles) + cost.partial_sectors / kPartialSectors;
   const double l1 = in_turn * cost.l1_requests / cost.blocks / (kL1Requests * kCycles);
   const double issue = in_turn * cost.threads * cost.instructions / (kIssueSlots * kCycles);
   const double starts = cost.blocks / (cost.cluster > 1 ? kClusteredBlocksStarted : kBlocksStarted);
-  const double block_alone =
-      kBlockStart + (cost.cluster > 1 ? kClusterStart : 0) + kDramLatency * cost.dram_waits +
-      kL2Latency * cost.l2_waits + kBarrier * cost.barriers + kClusterBarrier * cost.cluster_barriers +
-      (kCyclesBetweenInstructions * cost.instructions + block_l2_bytes / kMostBytesIn) / kCycles;
+  const double block_alone = kBlockStart + (cost.cluster > 1 ? kClusterStart : 0) + kLatency * cost.waits +
+                             kBarrier * cost.barriers + kClusterBarrier * cost.cluster_barriers +
+                             kInstruction * cost.instructions + block_l2_bytes / (kMostBytesIn * kCycles);
 
   // Resources that are nearly as busy as the busiest still delay it.
   double sum = 0;
   for (const double time : {dram, l2, l1, issue, starts, waves * block_alone}) sum += fourth_power(time);
-  return kLaunch + std::sqrt(std::sqrt(sum)) + kShareOfDrain * block_alone +
-         kShareInLockstep * std::min(dram, issue) / waves + cost.exposed_bytes / kDramBytes +
-         kDependentLaunch * cost.further_launches;
+  return kLaunch + std::sqrt(std::sqrt(sum)) + kShareInLockstep * std::min(dram, issue) / waves +
+         cost.exposed_bytes / kDramBytes + kDependentLaunch * cost.further_launches;
 }
 
 }  // namespace surefuse::plan

@@ -12,7 +12,6 @@ namespace surefuse::plan {
 
 constexpr std::int64_t kMultiprocessors = 132;
 constexpr std::int64_t kRegistersOfMultiprocessor = 65536;
-constexpr std::int64_t kMostRegistersOfThread = 255;
 /// The least that moves between the caches, and the most that one request does.
 constexpr std::int64_t kSectorBytes = 32;
 constexpr std::int64_t kLineBytes = 128;
@@ -35,6 +34,9 @@ struct Footprint {
   std::int64_t shared_bytes = 0;
 };
 
+/// The registers that each may have, of this many threads on one multiprocessor.
+std::int64_t most_registers(std::int64_t threads);
+
 /// How many such blocks a multiprocessor runs at once, if it has this much shared memory.
 std::int64_t resident_blocks(const Footprint& block, std::int64_t shared_bytes);
 
@@ -48,6 +50,7 @@ struct KernelCost {
   // Of all blocks together.
   double dram_bytes = 0;
   double dram_runs = 0;      // contiguous pieces, each of which starts a new burst
+  double lone_sectors = 0;   // of those, the ones that use half of a burst
   double exposed_bytes = 0;  // that move while nothing else does
   double l2_bytes = 0;
   double partial_sectors = 0;  // that a store fills only in part
@@ -55,8 +58,7 @@ struct KernelCost {
 
   // Of one thread, each after the other.
   double instructions = 0;
-  double dram_waits = 0;
-  double l2_waits = 0;
+  double waits = 0;  // for memory
   double barriers = 0;
   double cluster_barriers = 0;
   double further_launches = 0;

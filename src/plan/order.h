@@ -21,6 +21,9 @@ struct Order {
   enum class Kind : std::uint8_t { Rows, RaggedRows, Columns, Scan };
   Kind kind = Kind::Rows;
 
+  /// If not 0, a scan starts afresh after this many elements.
+  std::int64_t segment = 0;
+
   bool is_fixed() const { return lanes != 0; }
   auto operator<=>(const Order&) const = default;
 };

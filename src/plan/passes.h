@@ -11,14 +11,20 @@
 
 namespace surefuse::plan {
 
-/// Takes a variance in two passes where the row stays on chip, subtracts its mean in two parts, and drops
-/// reductions over fewer than two elements and scatters of none.
+/// Takes a variance in two passes where the row stays on chip, subtracts its mean in two parts, reduces
+/// images plane by plane, and drops reductions over fewer than two elements and scatters of none.
 Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols,
                             std::span<const int> fastest_axes);
 
-/// Takes `max(x)` and `sum(exp(x - max(x)))` in one pass, where the row is long and the terms have no other
-/// use.
+/// Takes `max(x)` and `sum(exp(x - max(x)))` in one pass, where the row is long.
 Rewritten keep_running_maxima(const Rewritten& source, std::span<const std::int64_t> symbols);
+
+/// Whether a scan takes the order `kTiledScan`, and not that of its elements.
+bool is_scanned_in_tiles(const graph::Node& scan, const Target& target, const MathOptions& math);
+
+/// Cuts long scans into segments, which can be scanned side by side once their totals are known.
+Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
+                        const MathOptions& math);
 
 /// For each node, whether it is a reduction over a long leading axis that is, or may be, an input's.
 std::vector<bool> find_batch_reductions(const graph::Program& program, std::span<const std::int64_t> symbols);

@@ -55,9 +55,11 @@ bool order_changes_bits(const Node& node) {
 Order choose_order(const Plan& plan, ValueId id, std::span<const std::int64_t> symbols, const Target& target,
                    const MathOptions& math) {
   const Node& node = plan.program[id];
-  // The layout must not matter, so the last axis stands for the fastest.
-  const bool is_row_scan = node.op == Op::Cumsum && node.axes[0] + 1 == std::ssize(node.shape);
-  if (is_row_scan && target.is_gpu() && !math.portable && graph::is_float(node.dtype)) return kTiledScan;
+  if (node.op == Op::Cumsum) {
+    Order order = is_scanned_in_tiles(node, target, math) ? kTiledScan : Order{};
+    if (!node.steps.empty()) order.segment = node.steps.front();
+    return order;
+  }
   if (!order_changes_bits(node) || (!math.portable && plan.directions[id] != Direction::AlongRows)) return {};
   const std::int64_t length = graph::evaluate(reduced_length(plan.program, node), symbols);
   if (plan.directions[id] == Direction::DownColumns)
@@ -94,6 +96,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   // A CPU's cache makes a second pass over a row cheaper than the running maximum's extra arithmetic.
   if (target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
   current = choose_algorithms(current, symbols, fastest_axes);
+  current = segment_scans(current, symbols, target, math);
   current = remove_fences(current);
   if (has_products(current.program)) current = arrange_products(current, symbols);
   current = narrow_concatenations(current);

@@ -22,14 +22,16 @@ std::map<ValueId, ValueId> find_pairs(const graph::Program& program, std::span<c
     const Node& sum = program[id];
     if (sum.op != Op::Sum || sum.dtype != DType::F32 || uses[id] == 0) continue;
     const Node& terms = program[sum.operands[0]];
-    if (terms.op != Op::Exp || uses[sum.operands[0]] > 1 || program[terms.operands[0]].op != Op::Sub)
-      continue;
+    if (terms.op != Op::Exp || program[terms.operands[0]].op != Op::Sub) continue;
     const std::vector<ValueId>& difference = program[terms.operands[0]].operands;
     const Node& peak = program[difference[1]];
     const bool is_own_peak =
         peak.op == Op::Max && peak.operands[0] == difference[0] && peak.axes == sum.axes &&
         (peak.shape.size() == terms.shape.size() || peak.axes.back() + 1 == std::ssize(peak.axes));
-    if (is_own_peak && graph::evaluate(reduced_length(program, sum), symbols) > kLongestRowInTwoPasses)
+    // Terms that are used again would be computed twice, which only spares a pass over DRAM.
+    const std::int64_t longest_in_two_passes =
+        uses[sum.operands[0]] > 1 ? kLongestRow : kLongestRowInTwoPasses;
+    if (is_own_peak && graph::evaluate(reduced_length(program, sum), symbols) > longest_in_two_passes)
       pairs.emplace(difference[1], id);
   }
   return pairs;

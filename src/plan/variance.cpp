@@ -1,6 +1,7 @@
 #include "plan/variance.h"
 
 #include <limits>
+#include <optional>
 
 namespace surefuse::plan {
 namespace {
@@ -30,6 +31,12 @@ class TwoPasses {
     const int spare_bits = significant_bits(accumulator) - significant_bits(elements) - 1;
     const bool adds_exactly = spare_bits > 0 && length <= std::int64_t{1} << spare_bits;
     return adds_exactly ? from_exact_sum(accumulator) : from_rounded_sum();
+  }
+
+  Moments merge(const Moments& parts, ValueId part_count) {
+    const Moments of_means = from_rounded_sum(parts.mean.low);
+    const ValueId between = apply(Op::Mul, of_means.m2, cast(part_count, node_.dtype));
+    return {of_means.mean, apply(Op::Add, sum(parts.m2), between)};
   }
 
  private:
@@ -70,9 +77,10 @@ class TwoPasses {
   }
 
   /// The corrected two-pass algorithm: the deviations from a rounded mean add up to its error.
-  Moments from_rounded_sum() {
+  Moments from_rounded_sum(std::optional<ValueId> low_parts = {}) {
     const ValueId rough = per_element(sum(x_));
-    const ValueId centered = apply(Op::Sub, x_, beside_elements(rough));
+    ValueId centered = apply(Op::Sub, x_, beside_elements(rough));
+    if (low_parts) centered = apply(Op::Add, centered, *low_parts);
     const ValueId squares = sum(apply(Op::Mul, centered, centered));
     const ValueId excess = unless_overflowed(sum(centered), squares);
     const ValueId error = per_element(excess);
@@ -101,6 +109,11 @@ class TwoPasses {
 
 Moments moments_in_two_passes(Rewriter& out, const Node& welford, std::int64_t length, ValueId count) {
   return TwoPasses(out, welford, count).run(length);
+}
+
+Moments merge_moments(Rewriter& out, const Node& welford, const Moments& parts, ValueId part_count,
+                      ValueId count) {
+  return TwoPasses(out, welford, count).merge(parts, part_count);
 }
 
 ValueId deviation(Rewriter& out, ValueId x, const Mean& mean, const graph::Shape& shape) {

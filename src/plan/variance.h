@@ -23,6 +23,11 @@ struct Moments {
 Moments moments_in_two_passes(Rewriter& out, const graph::Node& welford, std::int64_t length,
                               graph::ValueId count);
 
+/// Stands in for a `Welford` over parts of `part_count` elements each, from their own moments. The node's
+/// operand is their means, and `count` their number.
+Moments merge_moments(Rewriter& out, const graph::Node& welford, const Moments& parts,
+                      graph::ValueId part_count, graph::ValueId count);
+
 /// `x - mean`, in the given shape.
 graph::ValueId deviation(Rewriter& out, graph::ValueId x, const Mean& mean, const graph::Shape& shape);
 

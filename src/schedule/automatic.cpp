@@ -1,34 +1,41 @@
 #include "schedule/automatic.h"
 
-#include <algorithm>
 #include <array>
-#include <bit>
-#include <span>
 
-#include "schedule/loop_tree.h"
+#include "schedule/elementwise.h"
+#include "schedule/plain.h"
+#include "schedule/reductions.h"
+#include "schedule/scan.h"
+#include "schedule/transpose.h"
 #include "support/error.h"
 
 namespace surefuse::schedule {
 namespace {
 
-constexpr std::int64_t kWidestAccessBytes = 16;
-
-// A cache line that is streamed in part costs more than one that is stored.
-constexpr std::int64_t kLeastStreamedRun = 256;
-constexpr std::int64_t kMostBatchBytes = 256;
-constexpr std::int64_t kMostNodesInFewRegisters = 48;
+template <auto kChoose>
+Declined choose_and_apply(Schedule& schedule, const Machine& machine) {
+  const auto choice = kChoose(schedule.group, schedule.sizes(), machine);
+  if (const auto* reason = std::get_if<const char*>(&choice)) return *reason;
+  schedule.parameters = describe(std::get<0>(choice));
+  apply(std::get<0>(choice), schedule, machine.target);
+  return std::nullopt;
+}
 
 struct Scheduler {
   const char* name;
-  Declined (*apply)(Schedule&, const Machine&);
+  Declined (*run)(Schedule&, const Machine&);
 };
 
-constexpr std::array<Scheduler, 6> kSchedulers{{{"transpose", schedule_transpose},
-                                                {"elementwise", schedule_elementwise},
-                                                {"rows", schedule_rows},
-                                                {"columns", schedule_columns},
-                                                {"scan", schedule_scan},
-                                                {"plain", schedule_plain}}};
+constexpr std::array kSchedulers{
+    Scheduler{"transpose", choose_and_apply<choose_transpose>},
+    Scheduler{"elementwise", choose_and_apply<choose_elementwise>},
+    Scheduler{"scan", choose_and_apply<choose_scan>},
+    Scheduler{"persistent_rows", choose_and_apply<choose_persistent_rows>},
+    Scheduler{"nested_rows", choose_and_apply<choose_nested_rows>},
+    Scheduler{"rows", choose_and_apply<choose_rows>},
+    Scheduler{"columns", choose_and_apply<choose_columns>},
+    Scheduler{"plain", choose_and_apply<choose_plain>},
+};
 
 }  // namespace
 
@@ -38,104 +45,11 @@ Schedule schedule_automatically(Group group, const plan::Target& target, const p
   Schedule schedule(std::move(group), std::move(sizes));
   for (const Scheduler& scheduler : kSchedulers) {
     schedule.scheduler = scheduler.name;
-    const Declined reason = scheduler.apply(schedule, {target, math});
+    const Declined reason = scheduler.run(schedule, {target, math});
     if (!reason) return schedule;
     schedule.declined.push_back(formatted("{}: {}", scheduler.name, *reason));
   }
   internal_error("no scheduler took a group: {}", join(schedule.declined, "; "));
-}
-
-std::int64_t full_vector(DType dtype) {
-  return std::min(kWidestAccessBytes / size_of(dtype), plan::kWidestVector);
-}
-
-std::int64_t widest_access(const Schedule& schedule, AxisId axis) {
-  // Only the accesses that span the most axes count: the others are mostly served by the cache.
-  std::pair<int, std::int64_t> best{0, 1};
-  for (const fuse::Node& node : schedule.group.nodes) {
-    if (!node.is_access() || fuse::unit_stride_axis(node) != axis) continue;
-    const std::int64_t alignment = schedule.group.arguments[node.number].aligned
-                                       ? schedule.sizes().multiple_of(node.index - Expr::axis(axis))
-                                       : 1;
-    const std::int64_t lanes = std::min(alignment, full_vector(node.dtype));
-    best = std::max(best, std::pair(std::popcount(node.axes), lanes));
-  }
-  return best.second;
-}
-
-std::int64_t gpu_vector(const Schedule& schedule, AxisId axis) {
-  return std::min(widest_access(schedule, axis), schedule.sizes().multiple_of(schedule.tree[axis].extent));
-}
-
-AxisId vectorize(NestEditor& editor, AxisId axis, std::int64_t lanes) {
-  if (lanes == 1) return axis;
-  const auto [rest, vector] = editor.split(axis, lanes);
-  editor.parallelize(vector, Parallel::Vectorize);
-  return rest;
-}
-
-void load_in_batches(Schedule& schedule, Nest nest, AxisId loop, std::int64_t batch) {
-  NestEditor editor(schedule.tree, nest);
-  const AxisId unrolled = editor.split(loop, batch).second;
-  editor.parallelize(unrolled, Parallel::Unroll);
-  schedule.follow(nest);
-  const Group& group = schedule.group;
-  const int position = static_cast<int>(&editor[unrolled] - nest.data());
-  std::int64_t elements = 1;
-  for (const Loop& inner : std::span(nest).subspan(position)) {
-    if (inner.parallel != Parallel::Thread) elements *= schedule.tree[inner.axis].limit;
-  }
-
-  std::int64_t bytes = 0;
-  for (const NodeId load : group.nodes_of(fuse::Node::Kind::Load)) {
-    Placement& placement = schedule.placements[load];
-    const std::int64_t more = elements * size_of(group[load].dtype);
-    if (placement.is_stage || group.arguments[group[load].number].aliased ||
-        (group[load].axes & schedule.tree[loop].roots) == 0 || bytes + more > kMostBatchBytes)
-      continue;
-    const bool follows_vector =
-        nest.back().parallel != Parallel::Vectorize || fuse::unit_stride_axis(group[load]) >= 0;
-    if (!follows_vector || !group[load].operands.empty()) continue;
-    schedule.cache(load, nest, position, Memory::Registers);
-    // A load that two passes need cannot be inside the loop of one.
-    if (build_loop_tree(schedule)) {
-      bytes += more;
-    } else {
-      placement = {};
-    }
-  }
-  const bool is_simple = std::ssize(group.nodes) <= kMostNodesInFewRegisters && bytes <= kMostBatchBytes / 4;
-  if (schedule.resident_threads != 0 && is_simple) schedule.resident_threads = kStreamingThreads;
-}
-
-void look_ahead(Schedule& schedule, const plan::Target& target, AxisId axis, std::int64_t distance,
-                NodeId stage) {
-  const Group& group = schedule.group;
-  if (target.kind == plan::Target::Kind::Hip || axis >= group.rank()) return;
-  for (const NodeId load : group.nodes_of(fuse::Node::Kind::Load)) {
-    if (fuse::contains(group[load].axes, fuse::axis_bit(axis)) && group[load].operands.empty())
-      schedule.placements[load].lookahead = {axis, distance, stage};
-  }
-}
-
-void stream_outputs(Schedule& schedule) {
-  const Group& group = schedule.group;
-  for (const NodeId store : group.nodes_of(fuse::Node::Kind::Store)) {
-    const fuse::Argument& argument = group.arguments[group[store].number];
-    Placement& placement = schedule.placements[store];
-    // An update in place has read the line already.
-    placement.may_stream =
-        group[store].axes == group.all_axes() && !argument.aliased && !placement.loops.empty() &&
-        schedule.tree[placement.loops.back().axis].limit == kCpuVector &&
-        schedule.tree[group.rank() - 1].limit >= kLeastStreamedRun / size_of(argument.dtype);
-  }
-}
-
-void blocks_first_vector_last(Nest& nest) {
-  std::stable_partition(nest.begin(), nest.end(),
-                        [](const Loop& loop) { return loop.parallel == Parallel::Block; });
-  std::stable_partition(nest.begin(), nest.end(),
-                        [](const Loop& loop) { return loop.parallel != Parallel::Vectorize; });
 }
 
 }  // namespace surefuse::schedule

@@ -35,7 +35,7 @@ std::pair<AxisId, AxisId> AxisTree::split_into(AxisId axis, std::int64_t parts) 
                    divided(axes_[axis].limit, parts));
 }
 
-std::pair<AxisId, AxisId> AxisTree::deal(AxisId axis, std::int64_t parts) {
+std::pair<AxisId, AxisId> AxisTree::split_cyclically(AxisId axis, std::int64_t parts) {
   return add_split(axis, graph::minimum(axes_[axis].extent, parts), divided(axes_[axis].limit, parts), parts);
 }
 

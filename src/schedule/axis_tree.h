@@ -47,7 +47,7 @@ class AxisTree {
   /// The same, with at most `parts` in the outer one.
   std::pair<AxisId, AxisId> split_into(AxisId axis, std::int64_t parts);
   /// The same, with at most `parts` in the inner one.
-  std::pair<AxisId, AxisId> deal(AxisId axis, std::int64_t parts);
+  std::pair<AxisId, AxisId> split_cyclically(AxisId axis, std::int64_t parts);
   AxisId merge(AxisId outer, AxisId inner);
   AxisId unit(int number);
   /// Starts the axis `amount` early, from 0 to `most`, so that vectors over it can be aligned in memory.

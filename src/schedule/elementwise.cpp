@@ -1,7 +1,10 @@
-// Kernels with no reduction: vectors along the fastest axis, and everything else flattened over the machine.
+#include "schedule/elementwise.h"
+
 #include <algorithm>
 
-#include "schedule/automatic.h"
+#include "plan/cost.h"
+#include "schedule/recipes.h"
+#include "support/integers.h"
 
 namespace surefuse::schedule {
 namespace {
@@ -9,9 +12,14 @@ namespace {
 using Kind = fuse::Node::Kind;
 
 constexpr std::int64_t kThreads = 128;
+// These may have 128 registers each.
+constexpr int kLeastResidentThreads = 512;
 // With an SM's 2,048 threads, this is twice the 32 KB in flight that hides the latency of memory.
 constexpr std::int64_t kBytesInFlightPerThread = 32;
+constexpr double kBusyShare = 0.7;
 constexpr std::int64_t kMostUnrolled = 8;
+// A window's many loads are in flight by themselves, and more of them would spill registers.
+constexpr std::int64_t kMostUnrolledLoads = 16;
 // L1 delivers 128 bytes a cycle, and DRAM an SM's share of about five 16-bit elements.
 constexpr std::int64_t kMostRepeatedBytes = 8;
 constexpr std::int64_t kRowsSharingLoads = 4;
@@ -21,122 +29,162 @@ constexpr std::size_t kMostLoadsFirst = 8;
 // out.
 constexpr std::int64_t kCpuVectorsPerBlock = 256;
 
-/// Whether every access that spans all the axes walks them as one, so that vectors may cross the ends of
-/// rows.
-bool large_accesses_are_dense(const Group& group) {
+/// What one element moves and computes.
+struct Traffic {
+  std::int64_t loaded_bytes = 0;
+  std::int64_t narrowest_bytes = 8;  // of the accesses that span all the axes
+  std::int64_t moved_bytes = 0;
+  std::int64_t loads = 0;
+  double instructions = 0;
+  bool is_dense = true;  // those are aligned, and walk the axes as one
+};
+
+Traffic measure_traffic(const Group& group) {
   Expr flat;
   for (int axis = 0; axis < group.rank(); ++axis) flat = flat * group.extents[axis] + Expr::axis(axis);
-  return std::all_of(group.nodes.begin(), group.nodes.end(), [&](const fuse::Node& node) {
-    const bool aligned = node.is_access() && group.arguments[node.number].aligned;
-    return !node.is_access() || node.axes != group.all_axes() || (node.index == flat && aligned);
-  });
+  Traffic traffic;
+  for (const fuse::Node& node : group.nodes) {
+    if (node.kind == Kind::Apply && node.axes == group.all_axes())
+      traffic.instructions += plan::instructions_of(node.op, node.dtype, node.accuracy);
+    if (!node.is_access()) continue;
+    const std::int64_t bytes = size_of(node.dtype);
+    if (node.axes != group.all_axes()) continue;
+    // A guarded load is one side of a concatenation, and shares the elements with the others.
+    if (node.kind == Kind::Load && node.guards.empty()) traffic.loaded_bytes += bytes;
+    traffic.moved_bytes += bytes;
+    if (node.kind == Kind::Load) ++traffic.loads;
+    traffic.narrowest_bytes = std::min(traffic.narrowest_bytes, bytes);
+    traffic.is_dense = traffic.is_dense && node.index == flat && group.arguments[node.number].aligned;
+  }
+  traffic.loaded_bytes = std::max(traffic.loaded_bytes, traffic.narrowest_bytes);
+  return traffic;
 }
 
-std::int64_t narrowest_store_or_load(const Group& group) {
-  std::int64_t bytes = 8;
-  for (const fuse::Node& node : group.nodes) {
-    if (node.is_access() && node.axes == group.all_axes())
-      bytes = std::min<std::int64_t>(bytes, size_of(node.dtype));
+AxisSet last_axes(const Group& group, int count) {
+  return group.all_axes() & ~(fuse::axis_bit(group.rank() - count) - 1);
+}
+
+/// What an element loads from the cache, since the row before had the same.
+std::int64_t repeated_bytes(const Group& group, int row_axes) {
+  if (row_axes >= group.rank()) return 0;
+  const AxisSet row = last_axes(group, row_axes);
+  std::int64_t bytes = 0;
+  for (const NodeId load : group.nodes_of(Kind::Load)) {
+    const AxisSet axes = group[load].axes & last_axes(group, row_axes + 1);
+    if (axes != 0 && fuse::contains(row, axes)) bytes += size_of(group[load].dtype);
   }
   return bytes;
 }
 
-std::int64_t bytes_loaded_per_element(const Group& group) {
-  std::int64_t bytes = 0;
-  for (const NodeId load : group.nodes_of(Kind::Load)) {
-    // A guarded load is one side of a concatenation, and shares the elements with the others.
-    if (group[load].axes == group.all_axes() && group[load].guards.empty())
-      bytes += size_of(group[load].dtype);
-  }
-  return std::max<std::int64_t>(bytes, narrowest_store_or_load(group));
-}
-
-/// Whether the loads that repeat from row to row are so large that the first-level cache would set the pace.
-bool repeats_much(const Group& group) {
-  std::int64_t bytes = 0;
-  for (const NodeId load : group.nodes_of(Kind::Load)) {
-    const AxisSet last_two = group[load].axes >> (group.rank() - 2);
-    if (last_two == 0b10) bytes += size_of(group[load].dtype);
-  }
-  return bytes >= kMostRepeatedBytes;
-}
-
-void arrange_for_gpu(Schedule& schedule, Nest& nest) {
-  const Group& group = schedule.group;
-  NestEditor editor(schedule.tree, nest);
-  std::vector<AxisId> axes = axes_in(group.all_axes());
-  std::int64_t lanes = axes.empty() ? 1 : gpu_vector(schedule, axes.back());
-  const std::int64_t full_width = std::min(16 / narrowest_store_or_load(group), plan::kWidestVector);
-  if (!axes.empty() && lanes < full_width && large_accesses_are_dense(group)) {
-    axes = {editor.merge(axes)};
-    lanes = full_width;
-  }
-  if (!axes.empty()) axes.back() = vectorize(editor, axes.back(), lanes);
-
-  const bool is_small = schedule.sizes().kept_limit <= kSmallKernel;
-  if (axes.size() >= 2 && !is_small && repeats_much(group)) {
-    const auto [outer, rows] = editor.split(axes.end()[-2], kRowsSharingLoads);
-    axes.end()[-2] = outer;
-    const auto [blocks, threads] = editor.split(editor.merge(axes), kThreads);
-    editor.parallelize(blocks, Parallel::Block);
-    editor.parallelize(threads, Parallel::Thread);
-    return editor.parallelize(rows, Parallel::Unroll);
-  }
-
-  // A small kernel finishes soonest with its work spread over as many threads as it has vectors.
-  const std::int64_t in_flight = kBytesInFlightPerThread / (is_small ? 2 : 1);
-  const std::int64_t unrolled =
-      std::clamp<std::int64_t>(in_flight / (lanes * bytes_loaded_per_element(group)), 1, kMostUnrolled);
-  const auto [rest, threads] = editor.split(editor.merge(axes), kThreads);
-  editor.parallelize(threads, Parallel::Thread);
-  if (unrolled == 1) return editor.parallelize(rest, Parallel::Block);
-  const auto [blocks, repeats] = editor.split(rest, unrolled);
-  editor.parallelize(blocks, Parallel::Block);
-  editor.parallelize(repeats, Parallel::Unroll);
-}
-
-void arrange_for_cpu(Schedule& schedule, Nest& nest) {
-  NestEditor editor(schedule.tree, nest);
-  std::vector<AxisId> axes = axes_in(schedule.group.all_axes());
-  if (!axes.empty()) {
-    const AxisId vectors = vectorize(editor, axes.back(), kCpuVector);
-    const std::int64_t rows =
-        kCpuVectorsPerBlock / std::min(schedule.tree[vectors].limit, kCpuVectorsPerBlock);
-    if (rows > 1 && axes.size() > 1) {
-      axes.pop_back();
-      axes.back() = editor.split(axes.back(), rows).first;
-    } else {
-      axes.back() = editor.split(vectors, kCpuVectorsPerBlock).first;
+ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes) {
+  ElementwiseParameters chosen{.threads = kThreads};
+  const Traffic traffic = measure_traffic(group);
+  if (group.rank() > 0) {
+    chosen.vector = gpu_vector(group, sizes, group.rank() - 1);
+    const std::int64_t widest = std::min(16 / traffic.narrowest_bytes, plan::kWidestVector);
+    if (chosen.vector < widest && traffic.is_dense) {
+      chosen.vector = widest;
+      while (chosen.row_axes < group.rank() &&
+             sizes.multiple_of(group.size_of(last_axes(group, chosen.row_axes))) < widest)
+        ++chosen.row_axes;
     }
   }
-  editor.parallelize(editor.merge(axes), Parallel::Block);
+  const std::int64_t most_unrolled =
+      std::clamp<std::int64_t>(kMostUnrolledLoads / ceil_power_of_two(traffic.loads), 1, kMostUnrolled);
+  // A small kernel finishes soonest with its work spread over as many threads as it has vectors.
+  const bool is_small = sizes.kept_limit <= kSmallKernel;
+  if (!is_small && repeated_bytes(group, chosen.row_axes) >= kMostRepeatedBytes) {
+    chosen.rows_per_thread = std::min(kRowsSharingLoads, most_unrolled);
+  } else {
+    // Threads that spend much of their time computing have loads in flight for less of it.
+    const bool is_busy = traffic.instructions > kBusyShare * plan::kInstructionsPerByte * traffic.moved_bytes;
+    const std::int64_t in_flight =
+        is_small ? kBytesInFlightPerThread / 2 : kBytesInFlightPerThread * (is_busy ? 2 : 1);
+    chosen.vectors_per_thread =
+        std::clamp<std::int64_t>(in_flight / (chosen.vector * traffic.loaded_bytes), 1, most_unrolled);
+  }
+  return chosen;
 }
 
-}  // namespace
+ElementwiseParameters choose_for_cpu(const Group& group, const SizeClass& sizes) {
+  if (group.rank() == 0) return {};
+  const std::int64_t in_row = ceil_quotient(sizes.axis_limits.back(), kCpuVector);
+  const std::int64_t rows = group.rank() > 1 ? kCpuVectorsPerBlock / in_row : 1;
+  if (rows > 1) return {.vector = kCpuVector, .rows_per_thread = rows};
+  return {.vector = kCpuVector, .vectors_per_thread = kCpuVectorsPerBlock};
+}
 
-Declined schedule_elementwise(Schedule& schedule, const Machine& machine) {
-  const Group& group = schedule.group;
-  if (main_reduction(group) != nullptr) return "the group has a reduction";
-  Nest nest = loops_over(group.all_axes());
-  if (machine.target.is_gpu()) {
-    arrange_for_gpu(schedule, nest);
-    schedule.resident_threads = kThreadsWithAmpleRegisters;
-  } else {
-    arrange_for_cpu(schedule, nest);
+void apply_to_cpu(const ElementwiseParameters& parameters, Schedule& schedule) {
+  Nest nest = loops_over(schedule.group.all_axes());
+  NestEditor editor(schedule.tree, nest);
+  std::vector<AxisId> axes = axes_in(schedule.group.all_axes());
+  if (!axes.empty()) axes.back() = vectorize(editor, axes.back(), parameters.vector);
+  if (parameters.rows_per_thread > 1) {
+    axes.pop_back();
+    axes.back() = editor.split(axes.back(), parameters.rows_per_thread).first;
+  } else if (!axes.empty()) {
+    axes.back() = editor.split(axes.back(), parameters.vectors_per_thread).first;
   }
+  editor.parallelize(editor.merge(axes), Parallel::Block);
   schedule.follow(nest);
-  if (!machine.target.is_gpu()) stream_outputs(schedule);
+  stream_outputs(schedule);
+}
 
-  // A thread issues all its loads before it waits for the first.
-  const auto unrolled = std::find_if(nest.begin(), nest.end(),
-                                     [](const Loop& loop) { return loop.parallel == Parallel::Unroll; });
+/// A thread issues all its loads before it waits for the first.
+void load_first(Schedule& schedule, const Nest& nest) {
+  const Group& group = schedule.group;
+  const auto unrolled = std::ranges::find(nest, Parallel::Unroll, &Loop::parallel);
   const std::vector<NodeId> loads = group.nodes_of(Kind::Load);
-  if (unrolled == nest.end() || loads.size() > kMostLoadsFirst) return std::nullopt;
+  if (unrolled == nest.end() || loads.size() > kMostLoadsFirst) return;
   for (const NodeId load : loads) {
     if ((group[load].axes & schedule.tree[unrolled->axis].roots) != 0)
       schedule.cache(load, nest, static_cast<int>(unrolled - nest.begin()), Memory::Registers);
   }
-  return std::nullopt;
+}
+
+void apply_to_gpu(const ElementwiseParameters& parameters, Schedule& schedule) {
+  Nest nest = loops_over(schedule.group.all_axes());
+  NestEditor editor(schedule.tree, nest);
+  const auto unroll = [&](AxisId axis, std::int64_t count) {
+    if (count == 1) return axis;
+    const auto [rest, unrolled] = editor.split(axis, count);
+    editor.parallelize(unrolled, Parallel::Unroll);
+    return rest;
+  };
+  std::vector<AxisId> axes = axes_in(schedule.group.all_axes());
+  if (!axes.empty()) {
+    const AxisId row = editor.merge({axes.end() - parameters.row_axes, axes.end()});
+    axes.resize(axes.size() - parameters.row_axes);
+    axes.push_back(vectorize(editor, row, parameters.vector));
+  }
+  if (axes.size() > 1) axes.end()[-2] = unroll(axes.end()[-2], parameters.rows_per_thread);
+  const auto [rest, threads] = editor.split(editor.merge(axes), parameters.threads);
+  editor.parallelize(threads, Parallel::Thread);
+  editor.parallelize(unroll(rest, parameters.vectors_per_thread), Parallel::Block);
+  schedule.follow(nest);
+  schedule.resident_threads = kLeastResidentThreads;
+  load_first(schedule, nest);
+}
+
+}  // namespace
+
+Choice<ElementwiseParameters> choose_elementwise(const Group& group, const SizeClass& sizes,
+                                                 const Machine& machine) {
+  if (main_reduction(group) != nullptr) return "the group has a reduction";
+  return machine.target.is_gpu() ? choose_for_gpu(group, sizes) : choose_for_cpu(group, sizes);
+}
+
+void apply(const ElementwiseParameters& parameters, Schedule& schedule, const plan::Target& target) {
+  (target.is_gpu() ? apply_to_gpu : apply_to_cpu)(parameters, schedule);
+}
+
+std::string describe(const ElementwiseParameters& parameters) {
+  return describe({{"vector", parameters.vector},
+                   {"row_axes", parameters.row_axes},
+
+                   {"threads", parameters.threads},
+                   {"vectors_per_thread", parameters.vectors_per_thread},
+                   {"rows_per_thread", parameters.rows_per_thread}});
 }
 
 }  // namespace surefuse::schedule

@@ -51,8 +51,8 @@ class NestEditor {
     return replace(axis, tree_.split_into(axis, parts));
   }
 
-  std::pair<AxisId, AxisId> deal(AxisId axis, std::int64_t parts) {
-    return replace(axis, tree_.deal(axis, parts));
+  std::pair<AxisId, AxisId> split_cyclically(AxisId axis, std::int64_t parts) {
+    return replace(axis, tree_.split_cyclically(axis, parts));
   }
 
   AxisId shift(AxisId axis, const Expr& amount, std::int64_t most) {

@@ -1,81 +1,145 @@
-// Cumulative sums. Along a row on a GPU, threads take pieces of a tile; otherwise the scanned axis is walked
-// in order, with the columns side by side.
-#include "schedule/automatic.h"
+#include "schedule/scan.h"
+
+#include <algorithm>
+
+#include "schedule/recipes.h"
 #include "support/integers.h"
 
 namespace surefuse::schedule {
 namespace {
 
-constexpr std::int64_t kLeastThreads = 128;
-// Columns are often too few to fill a GPU, so they get small blocks and many loads in flight.
-constexpr std::int64_t kColumnThreads = 64;
+constexpr std::int64_t kLeastTileThreads = 128;
+constexpr std::int64_t kWidestElement = 8;
+// Rows that are walked are often too few to fill a GPU, so they get small blocks and many loads in flight.
+constexpr std::int64_t kWalkingThreads = 64;
+constexpr int kResidentWalkers = 512;
+constexpr std::int64_t kWalkingVector = 2;
+constexpr std::int64_t kRowsToFillGpu = 1 << 16;
 constexpr std::int64_t kLoadsInFlight = 32;
-// Their sums stay in the first-level cache, and rows that long suit the prefetcher.
+// Their sums stay in the first-level cache, and runs that long suit the prefetcher.
 constexpr std::int64_t kCpuVectorsAcross = 16;
 
-void scan_in_tiles(Schedule& schedule, NodeId scan, const plan::Target& target) {
-  const Group& group = schedule.group;
-  const AxisSet kept = group.all_axes() & ~fuse::axis_set(group[scan].reduced);
-  const plan::Order order = plan::kTiledScan;
-  const std::int64_t length = schedule.sizes().reduced_limit;
-  const std::int64_t threads = ceil_power_of_two(std::min(ceil_quotient(length, order.chunk), order.lanes));
+/// Returns the loop over the steps within a segment. A loop over blocks starts the sum afresh.
+AxisId split_segments(const ScanParameters& parameters, Schedule& schedule, NestEditor& editor) {
+  const AxisId axis = editor.merge(main_reduction(schedule.group)->reduced);
+  schedule.tree.bound(axis, schedule.sizes().reduced_limit);
+  if (parameters.segment == 0) return axis;
+  const auto [segments, within] = editor.split(axis, parameters.segment);
+  editor.parallelize(segments, Parallel::Block);
+  return within;
+}
 
-  Nest nest = loops_over(kept);
+/// The nest ends in a thread loop and a vector. The stores take the same elements, one at a time.
+void stage_stores(Schedule& schedule, const Nest& nest, std::int64_t threads) {
+  Nest storing = nest;
+  NestEditor editor(schedule.tree, storing);
+  const auto [repeats, neighbours] =
+      editor.split(editor.merge({nest.end()[-2].axis, nest.back().axis}), threads);
+  editor.parallelize(repeats, Parallel::Unroll);
+  editor.parallelize(neighbours, Parallel::Thread);
+  const Group& group = schedule.group;
+  for (const NodeId store : group.nodes_of(fuse::Node::Kind::Store)) {
+    const NodeId value = group[store].operands.front();
+    if (group[store].axes != group.all_axes() || group[store].operands.size() > 1 ||
+        schedule.placements[value].is_stage)
+      continue;
+    schedule.cache(value, nest, std::ssize(nest) - 2, Memory::Shared);
+    schedule.placements[store].loops = storing;
+  }
+}
+
+void scan_in_tiles(const ScanParameters& parameters, Schedule& schedule, Nest nest,
+                   const plan::Target& target) {
+  const Group& group = schedule.group;
+  const NodeId scan = group.nodes_of(fuse::Node::Kind::Reduce).front();
   NestEditor editor(schedule.tree, nest);
-  const auto [blocks, rows] =
-      editor.split(editor.merge(axes_in(kept)), std::max<std::int64_t>(kLeastThreads / threads, 1));
-  editor.parallelize(blocks, Parallel::Block);
-  editor.parallelize(rows, Parallel::Thread);
-  for (const AxisId part : group[scan].reduced) nest.push_back({part});
-  const AxisId axis = editor.merge(group[scan].reduced);
-  schedule.tree.bound(axis, length);
-  const auto [tiles, pieces] = editor.split(vectorize(editor, axis, order.chunk), threads);
+  const AxisId axis = split_segments(parameters, schedule, editor);
+  const auto [tiles, pieces] =
+      editor.split(vectorize(editor, axis, parameters.piece), parameters.piece_threads);
   editor.parallelize(pieces, Parallel::Thread);
   editor.rfactor(tiles, Role::Total);
   editor.rfactor(pieces, Role::Total);
+  blocks_first_vector_last(nest);
   schedule.follow(nest);
 
   // The operand arrives as a vector, and is then scanned element by element.
   schedule.cache(group[scan].operands.front(), nest, std::ssize(nest) - 1, Memory::Registers);
   schedule.placements[scan].loops.back().parallel = Parallel::Unroll;
-  if (schedule.tree[tiles].limit > 1) look_ahead(schedule, target, axis, threads * order.chunk);
+  if (parameters.stages_stores) stage_stores(schedule, nest, parameters.piece_threads);
+  if (schedule.tree[tiles].limit > 1)
+    prefetch(schedule, target, axis, parameters.piece_threads * parameters.piece);
 }
 
-void scan_columns(Schedule& schedule, const std::vector<AxisId>& scanned, const plan::Target& target) {
-  const bool on_gpu = target.is_gpu();
-  std::vector<AxisId> kept = axes_in(schedule.group.all_axes() & ~fuse::axis_set(scanned));
-  Nest nest = loops_over(schedule.group.all_axes());
+void scan_in_order(const ScanParameters& parameters, Schedule& schedule, Nest nest, AxisId rows,
+                   const plan::Target& target) {
   NestEditor editor(schedule.tree, nest);
-  const AxisId axis = editor.merge(scanned);
-  if (!on_gpu) kept.back() = vectorize(editor, kept.back(), kCpuVector);
-  const auto [strips, across] = editor.split(editor.merge(kept), on_gpu ? kColumnThreads : kCpuVectorsAcross);
-  editor.parallelize(strips, Parallel::Block);
-  if (on_gpu) editor.parallelize(across, Parallel::Thread);
-  editor.reorder(on_gpu ? std::vector{across, axis} : std::vector{axis, across});
+  const AxisId steps = split_segments(parameters, schedule, editor);
+  if (!target.is_gpu()) editor.reorder({steps, rows});
   blocks_first_vector_last(nest);
   schedule.follow(nest);
-  if (!on_gpu) return;
-  load_in_batches(schedule, nest, axis, std::min(kLoadsInFlight, schedule.sizes().reduced_limit));
-  look_ahead(schedule, target, axis, 2 * kLoadsInFlight);
+  if (!target.is_gpu()) return;
+  // A block with less than a warp of rows has few loads in flight, so many must fit.
+  if (parameters.rows >= target.wave_size) schedule.resident_threads = kResidentWalkers;
+  load_in_batches(schedule, nest, steps, parameters.batch);
+  prefetch(schedule, target, steps, 2 * parameters.batch);
 }
 
 }  // namespace
 
-Declined schedule_scan(Schedule& schedule, const Machine& machine) {
-  const Group& group = schedule.group;
+Choice<ScanParameters> choose_scan(const Group& group, const SizeClass& sizes, const Machine& machine) {
   const fuse::Node* scan = main_reduction(group);
   if (scan == nullptr || !scan->is_scan()) return "the group has no scan";
   if (scan->reduced.empty()) return "the scan is over one element";
-  const bool on_gpu = machine.target.is_gpu();
-  const bool is_along_rows = has_fastest_axis(group, fuse::axis_set(scan->reduced));
-  if (scan->order.is_fixed() || (on_gpu && is_along_rows && !graph::is_float(scan->dtype))) {
-    scan_in_tiles(schedule, static_cast<NodeId>(scan - group.nodes.data()), machine.target);
-  } else if (is_along_rows) {
-    return "each row has to be added up in order";
+  ScanParameters chosen{.segment = scan->order.segment};
+  const std::int64_t length = chosen.segment != 0 ? chosen.segment : sizes.reduced_limit;
+  const bool is_row_contiguous = has_fastest_axis(group, fuse::axis_set(scan->reduced));
+  if (!machine.target.is_gpu()) {
+    if (!is_row_contiguous) std::tie(chosen.vector, chosen.rows) = std::pair(kCpuVector, kCpuVectorsAcross);
+  } else if (scan->order.is_fixed() || (is_row_contiguous && !graph::is_float(scan->dtype))) {
+    chosen.piece = plan::kTiledScan.chunk;
+    chosen.piece_threads =
+        ceil_power_of_two(std::min(ceil_quotient(length, chosen.piece), plan::kTiledScan.lanes));
+    chosen.rows = std::max<std::int64_t>(kLeastTileThreads / chosen.piece_threads, 1);
+    const std::int64_t staged_bytes = std::ssize(group.nodes_of(fuse::Node::Kind::Store)) * kWidestElement *
+                                      chosen.piece * chosen.piece_threads * chosen.rows;
+    chosen.stages_stores = is_row_contiguous && gpu_vector(group, sizes, group.rank() - 1) < chosen.piece &&
+                           staged_bytes < machine.target.shared_bytes;
   } else {
-    scan_columns(schedule, scan->reduced, machine.target);
+    // A thread's steps are a chain, so few rows are better off with a thread each.
+    if (!is_row_contiguous && (chosen.segment != 0 || sizes.kept_limit >= kRowsToFillGpu))
+      chosen.vector = std::min(gpu_vector(group, sizes, group.rank() - 1), kWalkingVector);
+    chosen.rows = std::min(ceil_quotient(sizes.kept_limit, chosen.vector), kWalkingThreads);
+    chosen.batch = std::min(kLoadsInFlight, length);
   }
-  return std::nullopt;
+  return chosen;
+}
+
+void apply(const ScanParameters& parameters, Schedule& schedule, const plan::Target& target) {
+  const std::vector<AxisId>& scanned = main_reduction(schedule.group)->reduced;
+  const AxisSet kept_axes = schedule.group.all_axes() & ~fuse::axis_set(scanned);
+  Nest nest = loops_over(kept_axes);
+  NestEditor editor(schedule.tree, nest);
+  std::vector<AxisId> kept = axes_in(kept_axes);
+  if (!kept.empty()) kept.back() = vectorize(editor, kept.back(), parameters.vector);
+  const auto [blocks, rows] = editor.split(editor.merge(kept), parameters.rows);
+  editor.parallelize(blocks, Parallel::Block);
+  if (target.is_gpu()) editor.parallelize(rows, Parallel::Thread);
+  for (const AxisId axis : scanned) nest.push_back({axis});
+  if (parameters.piece != 0) {
+    scan_in_tiles(parameters, schedule, std::move(nest), target);
+  } else {
+    scan_in_order(parameters, schedule, std::move(nest), rows, target);
+  }
+}
+
+std::string describe(const ScanParameters& parameters) {
+  return describe({{"segment", parameters.segment},
+                   {"piece", parameters.piece},
+                   {"piece_threads", parameters.piece_threads},
+                   {"vector", parameters.vector},
+                   {"rows", parameters.rows},
+                   {"batch", parameters.batch}}) +
+         (parameters.stages_stores ? " stores=shared" : "");
 }
 
 }  // namespace surefuse::schedule

@@ -17,6 +17,10 @@ struct Lookahead {
   NodeId stage = -1;  // the one in whose loops this happens, or any that does the load
 };
 
+/// How much shared memory all of a kernel's folds keep to themselves, and several that fold together may
+/// need.
+constexpr std::int64_t kMostFoldBytes = std::int64_t{15} * 1024;
+
 struct Placement {
   /// A stage has loops of its own and a buffer for those past `position`. Stores and reductions are stages,
   /// and so are cached values. Any other value is computed where it is used, as far out as its operands
@@ -53,6 +57,7 @@ struct Schedule {
 
   bool is_by_hand = false;
   std::string scheduler;
+  std::string parameters;  // that it chose
   std::vector<std::string> declined;
 
   const SizeClass& sizes() const { return tree.sizes(); }

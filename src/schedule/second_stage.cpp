@@ -21,7 +21,7 @@ class StageSplitter {
 
   std::optional<Group> run() {
     std::vector<NodeId> spread = first_.nodes_of(Kind::Reduce);
-    std::erase_if(spread, [&](NodeId node) { return block_axes(node).empty(); });
+    std::erase_if(spread, [&](NodeId node) { return first_[node].is_scan() || block_axes(node).empty(); });
     if (spread.empty()) return std::nullopt;
     find_late_nodes(spread);
     choose_axes(spread.front());

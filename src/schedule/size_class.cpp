@@ -85,6 +85,10 @@ class Classifier {
       return;
     }
     sizes_.reduced_limit = limit(length, top);
+    if (const Node* nested = nested_reduction(group_)) {
+      const Expr rows = group_.size_of(fuse::axis_set(nested->reduced));
+      sizes_.nested_limit = limit(rows, ceil_power_of_two(group_.value_of(rows)));
+    }
     if (has_fastest_axis(group_, reduced)) {
       sizes_.kept_limit = limit_if_within(kept, kSmallKernel / sizes_.reduced_limit);
     } else if (group_.value_of(kept) <= kManyColumns) {
@@ -177,6 +181,8 @@ std::string describe(const Group& group, const SizeClass& sizes) {
   const AxisSet reduced = reduction != nullptr ? fuse::axis_set(reduction->reduced) : 0;
   bound(group.size_of(reduced), sizes.reduced_limit);
   bound(group.size_of(group.all_axes() & ~reduced), sizes.kept_limit);
+  if (const Node* nested = nested_reduction(group))
+    bound(group.size_of(fuse::axis_set(nested->reduced)), sizes.nested_limit);
   for (const auto& [product, multiple] : sizes.multiples) {
     facts.push_back(formatted("{} divides {}", multiple, group.spell(product)));
   }
@@ -193,6 +199,22 @@ const Node* main_reduction(const Group& group) {
     if (node.kind == Node::Kind::Reduce && (best == nullptr || rank(node) > rank(*best))) best = &node;
   }
   return best;
+}
+
+const Node* nested_reduction(const Group& group) {
+  const Node* found = nullptr;
+  for (const Node& node : group.nodes) {
+    const bool is_nested = node.kind == Node::Kind::Reduce && node.loop_axes() != group.all_axes();
+    if (is_nested && (found == nullptr || node.order.is_fixed())) found = &node;
+  }
+  return found;
+}
+
+bool moves_along_fastest_axis(const Group& group, const Node& access) {
+  return std::ranges::any_of(graph::variables_of(access.index), [&](graph::Variable variable) {
+    if (variable.kind == graph::Variable::Kind::Data) return has_fastest_axis(group, group[variable.id].axes);
+    return variable.kind == graph::Variable::Kind::Axis && variable.id == group.rank() - 1;
+  });
 }
 
 bool has_fastest_axis(const Group& group, AxisSet axes) {

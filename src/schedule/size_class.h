@@ -27,6 +27,7 @@ struct SizeClass {
   std::vector<std::int64_t> axis_limits;
   std::int64_t reduced_limit = kUnbounded;  // of the axes that `main_reduction` reduces, together
   std::int64_t kept_limit = kUnbounded;     // of the others
+  std::int64_t nested_limit = 1;            // of those among them that `nested_reduction` reduces
 
   std::map<Expr, std::int64_t> multiples;  // products of symbols, and a power of two that divides each
   bool wide_index = false;                 // some offset does not fit in 32 bits
@@ -51,7 +52,13 @@ std::string describe(const Group& group, const SizeClass& sizes);
 /// among those one with a planned order.
 const fuse::Node* main_reduction(const Group& group);
 
+/// A reduction over the results of the main one, or null. It has a planned order if any does.
+const fuse::Node* nested_reduction(const Group& group);
+
 /// Whether the axis that is fastest in memory is among these.
 bool has_fastest_axis(const Group& group, AxisSet axes);
+
+/// Whether an access's offset changes along that axis. Its guards alone do not count.
+bool moves_along_fastest_axis(const Group& group, const fuse::Node& access);
 
 }  // namespace surefuse::schedule

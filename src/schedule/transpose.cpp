@@ -1,8 +1,8 @@
-// Elementwise kernels that read along one axis and write along another. They work tile by tile, so that both
-// sides use whole cache lines; the crosswise loads pass through a buffer.
+#include "schedule/transpose.h"
+
 #include <algorithm>
 
-#include "schedule/automatic.h"
+#include "schedule/recipes.h"
 #include "support/integers.h"
 
 namespace surefuse::schedule {
@@ -10,15 +10,10 @@ namespace {
 
 using Kind = fuse::Node::Kind;
 
-struct Tile {
-  std::int64_t height = 0;
-  std::int64_t width = 0;
-};
-
 // A row of a square tile of 16-bit elements is one 128-byte line.
 constexpr std::int64_t kSide = 64;
 // A CPU's prefetcher follows the crosswise loads only along runs of many lines.
-constexpr Tile kCpuTile{256, kCpuVector};
+constexpr std::int64_t kCpuHeight = 256;
 constexpr std::int64_t kThreads = 512;
 // Enough for several blocks on an SM, on every GPU.
 constexpr std::int64_t kSharedBudget = 48 * 1024;
@@ -28,26 +23,17 @@ constexpr std::size_t kMostLoadsFirst = 4;
 
 /// The axis along which a load is contiguous, if that is not the one that the loops favour; otherwise -1.
 AxisId crosswise_axis(const Group& group, const fuse::Node& node) {
-  if (node.kind != Kind::Load || !has_fastest_axis(group, node.axes)) return -1;
+  if (node.kind != Kind::Load || !moves_along_fastest_axis(group, node)) return -1;
   const AxisId axis = fuse::unit_stride_axis(node);
   return axis == group.rank() - 1 ? -1 : axis;
 }
 
-/// Where one axis is short, the tile grows along the other.
-Tile gpu_tile(const Schedule& schedule, AxisId down, AxisId across) {
-  const auto side_for = [&](AxisId axis) {
-    return ceil_power_of_two(std::min(schedule.tree[axis].limit, kSide));
-  };
-  const std::int64_t height = side_for(down) < kSide ? side_for(down) : kSide * kSide / side_for(across);
-  return {height, kSide * kSide / height};
-}
-
 /// Spreads a tile over the threads, with vectors along `inner`.
-Nest map_to_threads(AxisTree& tree, Nest nest, AxisId outer, AxisId inner, std::int64_t lanes) {
+Nest map_to_threads(AxisTree& tree, Nest nest, AxisId outer, AxisId inner, std::int64_t lanes,
+                    std::int64_t count) {
   NestEditor editor(tree, nest);
   editor.reorder({outer, inner});
-  const auto [repeats, threads] =
-      editor.split(editor.merge({outer, vectorize(editor, inner, lanes)}), kThreads);
+  const auto [repeats, threads] = editor.split(editor.merge({outer, vectorize(editor, inner, lanes)}), count);
   editor.parallelize(repeats, Parallel::Unroll);
   editor.parallelize(threads, Parallel::Thread);
   return nest;
@@ -70,55 +56,85 @@ void transpose_in_registers(Schedule& schedule, Nest squares, AxisId row, AxisId
   }
 }
 
-}  // namespace
-
-Declined schedule_transpose(Schedule& schedule, const Machine& machine) {
+void transpose_in_shared_memory(const TransposeParameters& parameters, Schedule& schedule, const Nest& tiled,
+                                AxisId row, AxisId column) {
   const Group& group = schedule.group;
-  if (main_reduction(group) != nullptr) return "the group has a reduction";
-  const auto crosswise = std::find_if(group.nodes.begin(), group.nodes.end(), [&](const fuse::Node& node) {
-    return crosswise_axis(group, node) >= 0;
-  });
-  if (crosswise == group.nodes.end()) return "no load is contiguous along another axis than the stores";
-  const AxisId down = crosswise_axis(group, *crosswise);
-  const AxisId across = group.rank() - 1;
-  if (std::min(schedule.tree[down].limit, schedule.tree[across].limit) <= kShortAxis) {
-    return "one of the two axes is too short to fill a tile";
-  }
-
-  Nest tiled = loops_over(group.all_axes());
-  NestEditor editor(schedule.tree, tiled);
-  const auto [height, width] = machine.target.is_gpu() ? gpu_tile(schedule, down, across) : kCpuTile;
-  const auto [tile_rows, row] = editor.split(down, height);
-  const auto [tile_columns, column] = editor.split(across, width);
-  std::vector<AxisId> tiles = axes_in(group.all_axes() & ~fuse::axis_set({down, across}));
-  tiles.insert(tiles.end(), {tile_rows, tile_columns});
-  editor.parallelize(editor.merge(tiles), Parallel::Block);
-  blocks_first_vector_last(tiled);
-  if (!machine.target.is_gpu()) {
-    transpose_in_registers(schedule, tiled, row, column, down);
-    return std::nullopt;
-  }
-
-  const Nest writing = map_to_threads(schedule.tree, tiled, row, column, gpu_vector(schedule, across));
-  const Nest reading = map_to_threads(schedule.tree, tiled, column, row, gpu_vector(schedule, down));
+  const Nest writing =
+      map_to_threads(schedule.tree, tiled, row, column, parameters.write_vector, parameters.threads);
+  const Nest reading =
+      map_to_threads(schedule.tree, tiled, column, row, parameters.read_vector, parameters.threads);
   schedule.follow(writing);
   std::int64_t shared_bytes = 0;
   const std::vector<NodeId> loads = group.nodes_of(Kind::Load);
   for (const NodeId load : loads) {
     // One more bank a row puts the elements of a column in different banks.
     const std::int64_t element = size_of(group[load].dtype);
-    const std::int64_t pitch = height + std::max<std::int64_t>(kBankBytes / element, 1);
-    if (crosswise_axis(group, group[load]) == down &&
-        shared_bytes + width * pitch * element <= kSharedBudget) {
-      shared_bytes += width * pitch * element;
+    const std::int64_t pitch = parameters.height + std::max<std::int64_t>(kBankBytes / element, 1);
+    if (crosswise_axis(group, group[load]) == parameters.read_axis &&
+        shared_bytes + parameters.width * pitch * element <= kSharedBudget) {
+      shared_bytes += parameters.width * pitch * element;
       schedule.cache(load, reading, 1, Memory::Shared);
       schedule.placements[load].layout = Expr::axis(column) * pitch + Expr::axis(row);
-      schedule.placements[load].layout_size = width * pitch;
+      schedule.placements[load].layout_size = parameters.width * pitch;
     } else if (group[load].axes == group.all_axes() && loads.size() <= kMostLoadsFirst) {
       schedule.cache(load, writing, 1, Memory::Registers);
     }
   }
-  return std::nullopt;
+}
+
+}  // namespace
+
+Choice<TransposeParameters> choose_transpose(const Group& group, const SizeClass& sizes,
+                                             const Machine& machine) {
+  if (main_reduction(group) != nullptr) return "the group has a reduction";
+  const auto crosswise = std::ranges::find_if(
+      group.nodes, [&](const fuse::Node& node) { return crosswise_axis(group, node) >= 0; });
+  if (crosswise == group.nodes.end()) return "no load is contiguous along another axis than the stores";
+  const AxisId down = crosswise_axis(group, *crosswise);
+  const AxisId across = group.rank() - 1;
+  if (std::min(sizes.axis_limits[down], sizes.axis_limits[across]) <= kShortAxis)
+    return "one of the two axes is too short to fill a tile";
+  if (!machine.target.is_gpu())
+    return TransposeParameters{down, kCpuHeight, kCpuVector, kCpuVector, kCpuVector};
+
+  // Where one axis is short, the tile grows along the other.
+  const auto side_for = [&](AxisId axis) {
+    return ceil_power_of_two(std::min(sizes.axis_limits[axis], kSide));
+  };
+  const std::int64_t height = side_for(down) < kSide ? side_for(down) : kSide * kSide / side_for(across);
+  return TransposeParameters{.read_axis = down,
+                             .height = height,
+                             .width = kSide * kSide / height,
+                             .read_vector = gpu_vector(group, sizes, down),
+                             .write_vector = gpu_vector(group, sizes, across),
+                             .threads = kThreads};
+}
+
+void apply(const TransposeParameters& parameters, Schedule& schedule, const plan::Target& target) {
+  const Group& group = schedule.group;
+  const AxisId down = parameters.read_axis;
+  const AxisId across = group.rank() - 1;
+  Nest tiled = loops_over(group.all_axes());
+  NestEditor editor(schedule.tree, tiled);
+  const auto [tile_rows, row] = editor.split(down, parameters.height);
+  const auto [tile_columns, column] = editor.split(across, parameters.width);
+  std::vector<AxisId> tiles = axes_in(group.all_axes() & ~fuse::axis_set({down, across}));
+  tiles.insert(tiles.end(), {tile_rows, tile_columns});
+  editor.parallelize(editor.merge(tiles), Parallel::Block);
+  blocks_first_vector_last(tiled);
+  if (target.is_gpu()) {
+    transpose_in_shared_memory(parameters, schedule, tiled, row, column);
+  } else {
+    transpose_in_registers(schedule, tiled, row, column, down);
+  }
+}
+
+std::string describe(const TransposeParameters& parameters) {
+  return describe({{"height", parameters.height},
+                   {"width", parameters.width},
+                   {"read_vector", parameters.read_vector},
+                   {"write_vector", parameters.write_vector},
+                   {"threads", parameters.threads}});
 }
 
 }  // namespace surefuse::schedule

@@ -276,7 +276,7 @@ TEST_P(GpuTechniques, PairedRowsAndOblongTilesVerify) {
 
 TEST_P(GpuTechniques, ClusterBarriersAndInboxesMix) {
   const char* text =
-      "input x: i8[2, 16384]\ny = sum(f32(x - max(x, axes=1, keepdims=true)), axes=1)\noutput y";
+      "input x: i8[2, 65536]\ny = sum(f32(x - max(x, axes=1, keepdims=true)), axes=1)\noutput y";
   EXPECT_TRUE(uses(lowered(text), Opcode::LoadRemote) && uses(lowered(text), Opcode::Send));
   EXPECT_TRUE(verifies(shared_device(), text));
 }

@@ -115,21 +115,6 @@ SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
   return i32((u32(u64(u32(a)) * u32(inverse) >> 32) + u32(a)) >> shift);
 }
 
-template <int N, class T> SF_INLINE Vec<T, N> splat(T x) {
-  if constexpr (kSame<Register<T, N>, T>) return Vec<T, N>::filled(x);
-  else return generate<T, N>([&](int) { return x; });
-}
-
-template <class T, class V> using Like = T;
-template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
-template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
-
-// For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
-template <class V> SF_INLINE V quotient(V a, V b) {
-  return V(Unsigned<V>(a) / Unsigned<V>(b == 0 ? b + 1 : b));
-}
-
-template <class V> SF_INLINE V wrapping_mul(V a, V b) { return V(Unsigned<V>(a) * Unsigned<V>(b)); }
 template <class V> constexpr bool kIsFloat = kSame<Element<V>, float> || kSame<Element<V>, double>;
 
 template <class To, class From> SF_INLINE To reinterpret(From x) {
@@ -140,6 +125,8 @@ template <class To, class From> SF_INLINE To reinterpret(From x) {
   return both.to;
 }
 
+template <class T, class V> using Like = T;
+template <class V> constexpr bool kIsWide = sizeof(Element<V>) == 8;
 using i64 = long long;
 template <class V> using Signed = Like<Choose<kIsWide<V>, i64, i32>, V>;
 template <class V> SF_INLINE Signed<V> bits_of(V x) { return reinterpret<Signed<V>>(x); }
@@ -161,8 +148,21 @@ SF_INLINE f32 minimum(f32 a, f32 b) {
 }
 #endif
 
+template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
+
+// For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
+template <class V> SF_INLINE V quotient(V a, V b) {
+  return V(Unsigned<V>(a) / Unsigned<V>(b == 0 ? b + 1 : b));
+}
+
 template <class V> SF_INLINE V wrapping_add(V a, V b) { return V(Unsigned<V>(a) + Unsigned<V>(b)); }
 template <class V> SF_INLINE V wrapping_sub(V a, V b) { return V(Unsigned<V>(a) - Unsigned<V>(b)); }
+template <class V> SF_INLINE V wrapping_mul(V a, V b) { return V(Unsigned<V>(a) * Unsigned<V>(b)); }
+
+template <int N, class T> SF_INLINE Vec<T, N> splat(T x) {
+  if constexpr (kSame<Register<T, N>, T>) return Vec<T, N>::filled(x);
+  else return generate<T, N>([&](int) { return x; });
+}
 
 template <class V> SF_INLINE V shift_right(V a, V count) {
   constexpr int kLast = 8 * sizeof(Element<V>) - 1;
@@ -275,7 +275,7 @@ SF_INLINE void sync_block() { __syncthreads(); }
 SF_COMPARISON(<)
 SF_INFIX(+)
 
-extern "C" __global__ void __launch_bounds__(256, 4) sum_dx_d7e67a5d4a(
+extern "C" __global__ void __launch_bounds__(256, 3) sum_dx_d7e67a5d4a(
     const bf16* __restrict__ y,
     const bf16* __restrict__ dy,
     bf16* __restrict__ dx,
@@ -288,60 +288,57 @@ extern "C" __global__ void __launch_bounds__(256, 4) sum_dx_d7e67a5d4a(
   admit_next_kernel();
   const i32 block = i32(blockIdx.x);
   const i32 t = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
+  const i32 t1 = minimum(99, quotient(wrapping_add(1, M), 2));
+  const i32 t2 = wrapping_sub(block, wrapping_mul(t, t1));
   Vec<f32, 8> dbias;
   Vec<f32, 8> dbias_1;
   dbias_1 = splat<8>(0.0f);
   const i32 thread = i32(threadIdx.x);
-  const i32 t1 = quotient(thread, 32);
-  const i32 t2 = wrapping_mul(8, t);
-  const i32 t3 = minimum(16, quotient(wrapping_add(7, M), 8));
-  const i32 t4 = wrapping_mul(64, t3);
-  const i32 t5 = wrapping_mul(8, t3);
-  const i32 t6 = wrapping_add(t2, t1);
-  const i32 t7 = 256 * (block - quotient(248 + N, 256) * t);
-  const i32 t8 = 8 * (thread & 31);
-  const bool p = t7 + t8 < N;
-  const i32 t9 = 64 * N * t3;
-  const i32 t10 = 8 * N * t3;
-  const i32 t11 = t2 * N + t7 + t1 * N + t8;
-  const i32 t12 = wrapping_sub(M, 1);
-  const i32 t13 = shift_right(t12, 31);
-  const i32 t14 = wrapping_add(1, quotient(t12 ^ t13, t4) ^ t13);
+  const i32 t3 = quotient(thread, 128);
+  const i32 t4 = wrapping_mul(2, t2);
+  const i32 t5 = wrapping_mul(8, t1);
+  const i32 t6 = wrapping_mul(2, t1);
+  const i32 t7 = wrapping_add(t4, t3);
+  const i32 t8 = 1024 * t;
+  const i32 t9 = 8 * (thread & 127);
+  const bool p = t8 + t9 < N;
+  const i32 t10 = 8 * N * t1;
+  const i32 t11 = 2 * N * t1;
+  const i32 t12 = t8 + t4 * N + t3 * N + t9;
+  const i32 t13 = wrapping_sub(M, 1);
+  const i32 t14 = shift_right(t13, 31);
+  const i32 t15 = wrapping_add(1, quotient(t13 ^ t14, t5) ^ t14);
   #pragma unroll 1
-  for (i32 i = 0; i < t14; ++i) {
-    const i32 t15 = wrapping_add(t6, wrapping_mul(t4, i));
-    const i32 t16 = t11 + t9 * i;
-    #pragma unroll 8
-    for (i32 i1 = 0; i1 < 8; ++i1) {
-      const bool p1 = wrapping_add(t15, wrapping_mul(t5, i1)) < M;
-      const bool p2 = p && p1;
-      const i32 t17 = t16 + t10 * i1;
-      const Vec<bf16, 8> y1 = load_if<8>(p2, y + t17);
-      const Vec<bf16, 8> dy_1 = load_if<8>(p2, dy + t17);
-      const Vec<bf16, 8> dx_1 = where(0.0f < from_bf16(y1), dy_1, bf16(0x0));
-      if (p2) store<8>(dx + t17, dx_1);
+  for (i32 i = 0; i < t15; ++i) {
+    Vec<bf16, 8> y1[4];
+    Vec<bf16, 8> dy_1[4];
+    const i32 t16 = wrapping_add(t7, wrapping_mul(t5, i));
+    const i32 t17 = t12 + t10 * i;
+    #pragma unroll 4
+    for (i32 i1 = 0; i1 < 4; ++i1) {
+      const bool p1 = p && t16 + t6 * i1 < M;
+      const i32 t18 = t17 + t11 * i1;
+      const Vec<bf16, 8> y2 = load_if<8>(p1, y + t18);
+      const Vec<bf16, 8> dy_2 = load_if<8>(p1, dy + t18);
+      y1[i1] = y2;
+      dy_1[i1] = dy_2;
+    }
+    #pragma unroll 4
+    for (i32 i2 = 0; i2 < 4; ++i2) {
+      const Vec<bf16, 8> dx_1 = where(0.0f < from_bf16(y1[i2]), dy_1[i2], bf16(0x0));
+      const bool p2 = wrapping_add(t16, wrapping_mul(t6, i2)) < M;
+      if (p && p2) store<8>(dx + (t17 + t11 * i2), dx_1);
       const Vec<f32, 8> dbias_1_1 = dbias_1;
-      const Vec<f32, 8> t18 = where(p1, dbias_1_1 + from_bf16(dx_1), dbias_1_1);
-      dbias_1 = t18;
+      const Vec<f32, 8> t19 = where(p2, dbias_1_1 + from_bf16(dx_1), dbias_1_1);
+      dbias_1 = t19;
     }
   }
-  const Vec<f32, 8> dbias_1_2 = dbias_1;
-  const i32 t19 = 8 * thread;
-  store<8, 4>(partial + t19, dbias_1_2);
+  store<8, 4>(partial + (1024 * t3 + t9), dbias_1);
   sync_block();
-  const Vec<f32, 8> partial_1 = load<8, 4>(partial + (t19 - 2048 * quotient(thread, 128)) + 1024);
-  const Vec<f32, 8> t20 = dbias_1_2 + partial_1;
-  sync_block();
-  store<8, 4>(partial + t19, t20);
-  sync_block();
-  const Vec<f32, 8> partial_2 = load<8, 4>(partial + (t19 - 1024 * (quotient(thread, 64) & 1)) + 512);
-  const Vec<f32, 8> t21 = t20 + partial_2;
-  sync_block();
-  store<8, 4>(partial + t19, t21);
-  sync_block();
-  const Vec<f32, 8> partial_3 = load<8, 4>(partial + (t19 - 512 * (t1 & 1)) + 256);
-  dbias = t21 + partial_3;
-  if (t1 < 1 && p) store<8, 4>(partial_sum + (t * N + t7 + t8), dbias);
+  const Vec<f32, 8> partial_1 = load<8, 4>(partial + t9);
+  const Vec<f32, 8> partial_2 = load<8, 4>(partial + t9 + 1024);
+  dbias = partial_1 + partial_2;
+  if (t3 < 1 && p) store<8, 4>(partial_sum + (t8 + t2 * N + t9), dbias);
 }
 
 }  // namespace surefuse

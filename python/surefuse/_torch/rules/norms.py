@@ -210,10 +210,16 @@ def _group_norm_backward(
     grouped, scale = by_group(x, groups, weight)
     grad = wide(by_group(grad, groups)[0])
     mean, rstd = (wide(each).reshape([*each.shape, *[1] * (grouped.ndim - 2)]) for each in (mean, rstd))
-    dx, normed = _input_gradient(affine(grad, scale), grouped, mean, rstd, list(range(2, grouped.ndim)))
-    # Each image's sums come with its other ones, which leaves little for the sum over the batch.
-    pixels = list(range(3, grouped.ndim))
-    return dx, sf.sum(grad * normed, pixels).sum(0), sf.sum(grad, pixels).sum(0)
+    # Each channel's sums serve its group's, and those over the batch, in any layout.
+    pixels, count = list(range(3, grouped.ndim)), _count(grouped, list(range(2, grouped.ndim)))
+    centered = wide(grouped) - mean
+    totals, products = sf.sum(grad, pixels, True), sf.sum(grad * centered, pixels, True)
+    if x.dtype == "f32":  # as in `_center`
+        lost = sf.sum(sf.sum(centered, pixels, True), 2, True) / count
+        centered, products = centered - lost, products - lost * totals
+    offset, slope = (sf.sum(affine(each, scale), 2, True) / count for each in (totals, products))
+    dx = rstd * (affine(grad, scale) - offset - centered * (slope * rstd * rstd))
+    return dx, sf.sum(products * rstd, 0), sf.sum(totals, 0)
 
 
 @rule("_weight_norm_interface")

@@ -1,0 +1,70 @@
+#include "schedule/cpu_tilings.h"
+
+#include <algorithm>
+
+#include "schedule/recipes.h"
+#include "support/integers.h"
+
+namespace surefuse::schedule {
+namespace {
+
+// It fixes the order of the sums that blocks share, so it is the same for any number of cores.
+constexpr std::int64_t kBlocksToFillCpu = 64;
+constexpr std::int64_t kLeastStepsOfBlock = 64;
+// Two such rows of f32 fit in a core's second-level cache.
+constexpr std::int64_t kLongestCachedRow = 65536;
+// This many vectors of accumulators stay in the first-level cache.
+constexpr std::int64_t kMostAccumulators = 256;
+// Runs of 1,024 elements suit the prefetcher.
+constexpr std::int64_t kMostVectorsAcross = 64;
+
+/// The vector along a row. In a planned order, one that overhangs one of several axes has to cross into the
+/// next row, which costs a gather; a half vector that need not is better.
+std::int64_t row_vector(const Group& group, const SizeClass& sizes, const fuse::Node& reduction) {
+  if (!reduction.order.is_fixed()) return kCpuVector;
+  if (reduction.reduced.back() != group.rank() - 1) return 1;
+  const bool takes_half =
+      reduction.reduced.size() > 1 && sizes.multiple_of(group.extents.back()) == kCpuVector / 2;
+  return takes_half ? kCpuVector / 2 : kCpuVector;
+}
+
+}  // namespace
+
+Tiling cpu_rows(const Group& group, const SizeClass& sizes, const Work& work, const Machine& machine) {
+  const fuse::Node& reduction = *main_reduction(group);
+  const plan::Order order = order_of_row(group, sizes, machine);
+  Tiling tiling{.vector = std::min(row_vector(group, sizes, reduction), order.lanes),
+                .lanes = order.lanes,
+                .chunk = order.chunk};
+  const bool overhangs = !reduction.order.is_fixed() && reduction.reduced.size() > 1 &&
+                         sizes.multiple_of(group.extents.back()) < tiling.vector;
+  if (reduction.spread) {
+    tiling.split = ceil_quotient(work.length, order.chunk);
+  } else if (overhangs) {
+    tiling.chunk = 0;
+  }
+  if (work.down_columns.passes > 0) tiling.persistent_blocks = kBlocksToFillCpu;
+  if (work.length * work.nested_rows <= kLongestCachedRow) {
+    tiling.residence = Residence::Registers;
+    if (work.reused_bytes() > 0) tiling.prefetched_rows = work.nested_rows;
+  }
+  return tiling;
+}
+
+Tiling cpu_columns(const Group& group, const Work& work) {
+  const fuse::Node& reduction = *main_reduction(group);
+  const plan::Order& order = reduction.order;
+  Tiling tiling{.vector = kCpuVector, .chunk = order.chunk};
+  if (order.is_fixed()) tiling.lanes = std::min(order.lanes, ceil_power_of_two(work.length));
+  const std::int64_t vectors = ceil_quotient(work.rows, kCpuVector);
+  tiling.inner_rows =
+      std::clamp<std::int64_t>(kMostAccumulators / tiling.lanes, 1, std::min(vectors, kMostVectorsAcross));
+  if (!reduction.spread) return tiling;
+  tiling.split = order.is_fixed()
+                     ? ceil_quotient(work.length, std::max<std::int64_t>(order.chunk, 1))
+                     : std::min(ceil_quotient(kBlocksToFillCpu, ceil_quotient(vectors, tiling.inner_rows)),
+                                ceil_quotient(work.length, kLeastStepsOfBlock));
+  return tiling;
+}
+
+}  // namespace surefuse::schedule

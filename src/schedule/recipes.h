@@ -1,0 +1,36 @@
+// Facts about a group's accesses, and edits of its loops, that several schedulers need.
+#pragma once
+
+#include "plan/target.h"
+#include "schedule/schedule.h"
+
+namespace surefuse::schedule {
+
+// 16 f32 lanes fill an AVX-512 register. Narrower machines use two or four registers for one vector.
+constexpr std::int64_t kCpuVector = 16;
+
+/// How many elements of this dtype a GPU thread moves at once, at best.
+std::int64_t full_vector(DType dtype);
+/// The most elements along `axis` that a GPU thread can move in one aligned access. It divides the extent, so
+/// that a vector is in range as a whole or not at all.
+std::int64_t gpu_vector(const Group& group, const SizeClass& sizes, AxisId axis);
+
+/// Splits a vector of `lanes` off the axis, and returns what is left. With one lane it changes nothing.
+AxisId vectorize(NestEditor& editor, AxisId axis, std::int64_t lanes);
+
+/// Unrolls `batch` iterations of a serial loop in `nest`, and has a thread issue all their loads before it
+/// waits for the first.
+void load_in_batches(Schedule& schedule, Nest nest, AxisId loop, std::int64_t batch);
+
+/// Has the cache asked for what the loads will need `distance` further along the axis, if that is a logical
+/// one: in the loops of `stage`, or else wherever they are done.
+void prefetch(Schedule& schedule, const plan::Target& target, AxisId axis, std::int64_t distance,
+              NodeId stage = -1);
+
+/// For a CPU whose vectors follow each other in memory: lets large outputs bypass the caches.
+void stream_outputs(Schedule& schedule);
+
+/// Sorts a nest so that block loops come first and the vector last, and otherwise keeps the order.
+void blocks_first_vector_last(Nest& nest);
+
+}  // namespace surefuse::schedule

@@ -1,0 +1,111 @@
+// Reductions and scans over any axes, in any layout: their kernels, their results and their bits.
+#include <gmock/gmock.h>
+
+#include "compiler/lowering.h"
+#include "support/format.h"
+#include "testing/devices.h"
+#include "testing/run_program.h"
+
+namespace surefuse::test {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+constexpr const char* kGroupNorm =
+    "input x: {}[N, C, H, W]\ninput w: f32[C, 1, 1]\ny = layer_norm(f32(x), w, axes=[1, 2, 3])\noutput y";
+
+std::string group_norm(const char* dtype) { return formatted(fmt::runtime(kGroupNorm), dtype); }
+
+std::vector<std::string> schedulers_of(const std::string& text, const Dims& dims = {},
+                                       const char* target = "sm_90") {
+  std::vector<std::string> names;
+  for (const lower::Launch& launch : lowered(text, dims, target).launches) names.push_back(launch.scheduler);
+  return names;
+}
+
+TEST(Schedulers, AGroupNormIsOneKernelWhileItsGroupsStayOnChipAndFillTheGpu) {
+  EXPECT_THAT(schedulers_of(group_norm("bf16"), {{"N", 64}, {"C", 10}, {"H", 64}, {"W", 64}}),
+              ElementsAre("nested_rows"));
+  EXPECT_THAT(schedulers_of(group_norm("bf16"), {{"N", 2}, {"C", 10}, {"H", 64}, {"W", 64}}),
+              ElementsAre("rows", "rows", "elementwise"));
+}
+
+TEST(Schedulers, ANormOverChannelsReadsItsInputOnce) {
+  const lower::LoweredProgram program =
+      lowered("input x: f32[128, 96, 3136]\ny = layer_norm(x, axes=1)\noutput y");
+  ASSERT_EQ(program.launches.size(), 1);
+  EXPECT_THAT(program.launches[0].parameters, HasSubstr("residence="));
+}
+
+TEST(Schedulers, ALongScanIsSharedOutOverBlocks) {
+  for (const char* program :
+       {"input x: f32[16000000]\ny = cumsum(x, 0)", "input x: i32[1000000, 4]\ny = cumsum(x, 0)"})
+    EXPECT_GT(lowered(formatted("{}\noutput y", program)).launches.back().blocks, 1000) << program;
+}
+
+TEST(Schedulers, ColumnSumsLeaveAKernelThatHasNoRegistersForThem) {
+  const char* text =
+      "input x: bf16[4096, N]\nn = rms_norm(f32(x))\na = sum(n, 0)\nb = sum(n * n, 0)\nc = sum(abs(n), "
+      "0)\noutput a, b, c";
+  EXPECT_THAT(schedulers_of(text, {{"N", 4096}}), ElementsAre("persistent_rows", "columns"));
+  EXPECT_THAT(schedulers_of(text, {{"N", 16384}}),
+              ElementsAre("persistent_rows", "columns", "columns", "columns"));
+}
+
+class Reductions : public OnEachDevice {
+ protected:
+  /// With `x` contiguous, and with these strides.
+  void expect_right_and_equal(const std::string& text, const Dims& dims, std::vector<std::int64_t> strides) {
+    runtime::Executable executable(text::parse(text), shared_device(), {});
+    const ProgramRun dense = run_program(executable, {.dims = dims});
+    EXPECT_TRUE(matches_reference(executable, dense)) << text;
+    const RunSetup strided{.dims = dims, .input_layouts = {{"x", {.strides = std::move(strides)}}}};
+    EXPECT_TRUE(run_program(executable, strided).outputs == dense.outputs) << text;
+  }
+
+  void expect_for_images(const std::string& text, std::int64_t n, std::int64_t c, std::int64_t h,
+                         std::int64_t w) {
+    SCOPED_TRACE(formatted("{} x {} x {} x {}", n, c, h, w));
+    expect_right_and_equal(text, {{"N", n}, {"C", c}, {"H", h}, {"W", w}}, {h * w * c, 1, w * c, c});
+  }
+};
+SUREFUSE_ON_EACH_DEVICE(Reductions);
+
+TEST_P(Reductions, AGroupNormHasTheSameBitsInBothLayouts) {
+  expect_for_images(group_norm("f32"), 17, 40, 7, 7);
+  expect_for_images(group_norm("bf16"), 18, 5, 40, 56);
+  expect_for_images(group_norm("bf16"), 2, 70, 8, 8);
+}
+
+TEST_P(Reductions, NormsOverChannelsAndOverPixelsHaveTheSameBitsInBothLayouts) {
+  const char* text = "input x: bf16[N, C, H, W]\ny = {}\noutput y";
+  expect_for_images(formatted(fmt::runtime(text), "softmax(f32(x), axes=1)"), 2, 96, 12, 12);
+  expect_for_images(formatted(fmt::runtime(text), "layer_norm(f32(x), axes=[2, 3])"), 2, 24, 72, 64);
+  expect_for_images(formatted(fmt::runtime(text), "mean(f32(x), axes=[2, 3])"), 1, 16, 100, 90);
+}
+
+TEST_P(Reductions, ScansInSegmentsHaveTheSameBitsInBothLayouts) {
+  const char* along = "input x: f32[M, N]\ny = cumsum(x * 2, 1) - x\noutput y";
+  for (const std::int64_t length : {34816, 40001})
+    expect_right_and_equal(along, {{"M", 2}, {"N", length}}, {1, 2});
+  for (const char* dtype : {"f64", "i32"}) {
+    const std::string down = formatted("input x: {}[M, N]\ny = cumsum(x, 0)\noutput y", dtype);
+    expect_right_and_equal(down, {{"M", 2560}, {"N", 6}}, {1, 2560});
+    expect_right_and_equal(down, {{"M", 70001}, {"N", 2}}, {1, 70001});
+  }
+}
+
+TEST_P(Reductions, ALongScanGivesTheBitsOfTheCpuUnderPortableMath) {
+  const char* text = "input x: f64[3, 3000]\ny = cumsum(x, 1)\noutput y";
+  const RunSetup setup{.math = {.portable = true}};
+  EXPECT_TRUE(run_program(shared_device(), text, setup).outputs ==
+              run_program(backend::open_device("cpu"), text, setup).outputs);
+}
+
+TEST_P(Reductions, ASoftmaxTooLongForAClusterVerifies) {
+  EXPECT_TRUE(verifies(shared_device(), "input x: bf16[1, 530008]\ny = softmax(x)\noutput y"));
+}
+
+}  // namespace
+}  // namespace surefuse::test
