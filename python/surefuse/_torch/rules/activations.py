@@ -21,12 +21,16 @@ from surefuse._tracing import Tensor
 
 _MISH_LIMIT = 22
 _PEAK_DENSITY = 1 / math.sqrt(2 * math.pi)
-# A minimax fit of Phi(-a) exp(a^2 / 2), highest power first, which leaves GELU's slope within 2^-17. Past the
-# limit it is a small correction, and eager takes it for zero.
-_TAIL_LIMIT = 5.5
-_TAIL_SERIES = (
+# Minimax fits of Phi(-a) exp(a^2 / 2), highest power first. The first is in a, and leaves GELU's slope within
+# 2^-17. Past its limit, eager takes the tail for zero. The second is in 1 / (1 + 0.3 a).
+_COARSE_TAIL_LIMIT = 5.5
+_COARSE_TAIL_SERIES = (
     *(3.29570023e-07, -9.97157508e-06, 0.000133227793, -0.00104479149, 0.00542402013, -0.0201242274),
     *(0.056921815, -0.130059014, 0.249194582, -0.398858532, 0.5),
+)
+_TAIL_SERIES = (
+    *(0.0354182573, -0.155292836, 0.201343133, -0.0471939621),
+    *(0.123953638, 0.101725132, 0.1203882, 0.11965845),
 )
 
 elementwise(
@@ -81,11 +85,18 @@ def _celu(x: Tensor, alpha: Any = 1) -> Any:
     return required(sf.where(x > 0, x, sf.expm1(x / alpha) * alpha), alpha != 0, "value")
 
 
-def _coarse_gelu_slope(x: Any) -> Any:
-    """For 16-bit results. The normal distribution and its density share one exponential, with no `erfc`."""
+def _polynomial(x: Any, terms: tuple[float, ...]) -> Any:
+    return functools.reduce(lambda total, term: total * x + term, terms)
+
+
+def _gelu_slope(x: Any, is_coarse: bool) -> Any:
+    """In f32. The normal distribution and its density share one exponential, with no `erfc`."""
     distance = abs(x)
-    clamped = sf.minimum(distance, _TAIL_LIMIT)
-    tail = functools.reduce(lambda total, term: total * clamped + term, _TAIL_SERIES)
+    if is_coarse:
+        tail = _polynomial(sf.minimum(distance, _COARSE_TAIL_LIMIT), _COARSE_TAIL_SERIES)
+    else:
+        inverse = 1 / (distance * 0.3 + 1)
+        tail = _polynomial(inverse, _TAIL_SERIES) * inverse
     left = (tail - distance * _PEAK_DENSITY) * sf.exp2(x * x * (-0.5 / math.log(2)))
     return sf.where(x < 0, left, 1 - left)
 
@@ -93,8 +104,8 @@ def _coarse_gelu_slope(x: Any) -> Any:
 @rule("gelu_backward", Kind.ELEMENTWISE)
 def _gelu_backward(out: Type, grad: Any, x: Any, approximate: str = "none") -> Any:
     grad, x = operand(grad, out.dtype), operand(x, out.dtype)
-    if approximate == "none" and out.dtype in ("f16", "bf16"):
-        return grad * _coarse_gelu_slope(x)
+    if approximate == "none" and out.dtype != "f64":
+        return grad * _gelu_slope(x, is_coarse=out.dtype != "f32")
     if approximate == "none":
         return grad * (sf.erfc(x * -math.sqrt(0.5)) * 0.5 + x * (sf.exp(x * x * -0.5) * _PEAK_DENSITY))
     # The forward function is x * sigmoid(u), where u = x * (linear + cubic * x^2).
