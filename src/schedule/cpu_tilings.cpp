@@ -51,10 +51,12 @@ Tiling cpu_rows(const Group& group, const SizeClass& sizes, const Work& work, co
   return tiling;
 }
 
-Tiling cpu_columns(const Group& group, const Work& work) {
+Tiling cpu_columns(const Group& group, const SizeClass& sizes, const Work& work) {
   const fuse::Node& reduction = *main_reduction(group);
   const plan::Order& order = reduction.order;
-  Tiling tiling{.vector = kCpuVector, .chunk = order.chunk};
+  Tiling tiling{.vector = kCpuVector,
+                .vector_axes = axes_under_vector(group, sizes, reduction.axes, kCpuVector),
+                .chunk = order.chunk};
   if (order.is_fixed()) tiling.lanes = std::min(order.lanes, ceil_power_of_two(work.length));
   const std::int64_t vectors = ceil_quotient(work.rows, kCpuVector);
   tiling.inner_rows =

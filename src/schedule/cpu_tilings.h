@@ -7,6 +7,6 @@
 namespace surefuse::schedule {
 
 Tiling cpu_rows(const Group& group, const SizeClass& sizes, const Work& work, const Machine& machine);
-Tiling cpu_columns(const Group& group, const Work& work);
+Tiling cpu_columns(const Group& group, const SizeClass& sizes, const Work& work);
 
 }  // namespace surefuse::schedule

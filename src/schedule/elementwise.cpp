@@ -28,6 +28,8 @@ constexpr std::size_t kMostLoadsFirst = 8;
 // 4,096 elements make the arithmetic that starts a block negligible, and still leave many blocks to share
 // out.
 constexpr std::int64_t kCpuVectorsPerBlock = 256;
+constexpr std::int64_t kCpuRowsSharingGathers = 64;
+constexpr std::int64_t kMostCpuGatheredRow = 4096;
 
 /// What one element moves and computes.
 struct Traffic {
@@ -60,10 +62,6 @@ Traffic measure_traffic(const Group& group) {
   return traffic;
 }
 
-AxisSet last_axes(const Group& group, int count) {
-  return group.all_axes() & ~(fuse::axis_bit(group.rank() - count) - 1);
-}
-
 /// What an element loads from the cache, since the row before had the same.
 std::int64_t repeated_bytes(const Group& group, int row_axes) {
   if (row_axes >= group.rank()) return 0;
@@ -81,7 +79,7 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
   const Traffic traffic = measure_traffic(group);
   if (group.rank() > 0) {
     chosen.vector = gpu_vector(group, sizes, group.rank() - 1);
-    const std::int64_t widest = std::min(16 / traffic.narrowest_bytes, plan::kWidestVector);
+    const std::int64_t widest = std::min(kWidestAccessBytes / traffic.narrowest_bytes, plan::kWidestVector);
     if (chosen.vector < widest && traffic.is_dense) {
       chosen.vector = widest;
       while (chosen.row_axes < group.rank() &&
@@ -108,17 +106,31 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
 
 ElementwiseParameters choose_for_cpu(const Group& group, const SizeClass& sizes) {
   if (group.rank() == 0) return {};
+  const int row_axes = axes_under_vector(group, sizes, group.all_axes(), kCpuVector);
+  if (row_axes > 1 && sizes.axis_limits.end()[-2] <= kMostCpuGatheredRow / sizes.axis_limits.back())
+    return {.vector = kCpuVector, .row_axes = row_axes, .rows_per_thread = kCpuRowsSharingGathers};
   const std::int64_t in_row = ceil_quotient(sizes.axis_limits.back(), kCpuVector);
   const std::int64_t rows = group.rank() > 1 ? kCpuVectorsPerBlock / in_row : 1;
   if (rows > 1) return {.vector = kCpuVector, .rows_per_thread = rows};
   return {.vector = kCpuVector, .vectors_per_thread = kCpuVectorsPerBlock};
 }
 
+/// A load that varies along only one of a row's axes is a gather, which all the rows of a block can share.
+void gather_once(Schedule& schedule, Nest nest, int row_axes) {
+  const Group& group = schedule.group;
+  const AxisSet row = last_axes(group, row_axes);
+  nest.erase(nest.begin() + 1);
+  for (const NodeId load : group.nodes_of(Kind::Load)) {
+    const AxisSet axes = group[load].axes & last_axes(group, row_axes + 1);
+    if (axes != 0 && axes != row && fuse::contains(row, axes)) schedule.placements[load] = {true, nest, 1};
+  }
+}
+
 void apply_to_cpu(const ElementwiseParameters& parameters, Schedule& schedule) {
   Nest nest = loops_over(schedule.group.all_axes());
   NestEditor editor(schedule.tree, nest);
   std::vector<AxisId> axes = axes_in(schedule.group.all_axes());
-  if (!axes.empty()) axes.back() = vectorize(editor, axes.back(), parameters.vector);
+  vectorize_last(editor, axes, parameters.row_axes, parameters.vector);
   if (parameters.rows_per_thread > 1) {
     axes.pop_back();
     axes.back() = editor.split(axes.back(), parameters.rows_per_thread).first;
@@ -128,6 +140,7 @@ void apply_to_cpu(const ElementwiseParameters& parameters, Schedule& schedule) {
   editor.parallelize(editor.merge(axes), Parallel::Block);
   schedule.follow(nest);
   stream_outputs(schedule);
+  if (parameters.row_axes > 1) gather_once(schedule, nest, parameters.row_axes);
 }
 
 /// A thread issues all its loads before it waits for the first.
@@ -152,11 +165,7 @@ void apply_to_gpu(const ElementwiseParameters& parameters, Schedule& schedule) {
     return rest;
   };
   std::vector<AxisId> axes = axes_in(schedule.group.all_axes());
-  if (!axes.empty()) {
-    const AxisId row = editor.merge({axes.end() - parameters.row_axes, axes.end()});
-    axes.resize(axes.size() - parameters.row_axes);
-    axes.push_back(vectorize(editor, row, parameters.vector));
-  }
+  vectorize_last(editor, axes, parameters.row_axes, parameters.vector);
   if (axes.size() > 1) axes.end()[-2] = unroll(axes.end()[-2], parameters.rows_per_thread);
   const auto [rest, threads] = editor.split(editor.merge(axes), parameters.threads);
   editor.parallelize(threads, Parallel::Thread);

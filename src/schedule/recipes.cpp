@@ -9,15 +9,15 @@
 namespace surefuse::schedule {
 namespace {
 
-constexpr std::int64_t kWidestAccessBytes = 16;
 // A cache line that is streamed in part costs more than one that is stored.
 constexpr std::int64_t kLeastStreamedRun = 256;
+constexpr std::int64_t kLeastVectorsInRow = 3;
 constexpr std::int64_t kMostBatchBytes = 256;
 
 }  // namespace
 
 std::int64_t full_vector(DType dtype) {
-  return std::min(kWidestAccessBytes / size_of(dtype), plan::kWidestVector);
+  return std::min<std::int64_t>(kWidestAccessBytes / size_of(dtype), plan::kWidestVector);
 }
 
 std::int64_t gpu_vector(const Group& group, const SizeClass& sizes, AxisId axis) {
@@ -31,6 +31,32 @@ std::int64_t gpu_vector(const Group& group, const SizeClass& sizes, AxisId axis)
     best = std::max(best, std::pair(std::popcount(node.axes), lanes));
   }
   return std::min(best.second, sizes.multiple_of(group.extents[axis]));
+}
+
+AxisSet last_axes(const Group& group, int count) {
+  return group.all_axes() & ~(fuse::axis_bit(group.rank() - count) - 1);
+}
+
+int axes_under_vector(const Group& group, const SizeClass& sizes, AxisSet allowed, std::int64_t lanes) {
+  const auto extent_of = [&](int count) { return group.size_of(last_axes(group, count)); };
+  const auto lies_at = [&](int axis, const Expr& stride) {
+    return std::ranges::all_of(group.nodes, [&](const fuse::Node& node) {
+      return !node.is_access() || node.axes != group.all_axes() ||
+             fuse::linear_coefficient(node.index, {graph::Variable::Kind::Axis, axis}) == stride;
+    });
+  };
+  if (group.rank() < 3 || !lies_at(group.rank() - 1, 1)) return 1;
+  const std::int64_t fastest = sizes.axis_limits.back();
+  const bool is_short = fastest < kLeastVectorsInRow * lanes && fastest % lanes != 0;
+  const bool fits = fuse::contains(allowed, last_axes(group, 2)) && lies_at(group.rank() - 2, extent_of(1));
+  return is_short && fits && sizes.multiple_of(extent_of(2)) >= lanes ? 2 : 1;
+}
+
+void vectorize_last(NestEditor& editor, std::vector<AxisId>& axes, int count, std::int64_t lanes) {
+  if (axes.empty()) return;
+  const AxisId row = editor.merge({axes.end() - count, axes.end()});
+  axes.resize(axes.size() - count);
+  axes.push_back(vectorize(editor, row, lanes));
 }
 
 AxisId vectorize(NestEditor& editor, AxisId axis, std::int64_t lanes) {

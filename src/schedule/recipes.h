@@ -9,14 +9,26 @@ namespace surefuse::schedule {
 // 16 f32 lanes fill an AVX-512 register. Narrower machines use two or four registers for one vector.
 constexpr std::int64_t kCpuVector = 16;
 
+constexpr int kWidestAccessBytes = 16;
+
 /// How many elements of this dtype a GPU thread moves at once, at best.
 std::int64_t full_vector(DType dtype);
 /// The most elements along `axis` that a GPU thread can move in one aligned access. It divides the extent, so
 /// that a vector is in range as a whole or not at all.
 std::int64_t gpu_vector(const Group& group, const SizeClass& sizes, AxisId axis);
 
+/// The last `count` axes.
+AxisSet last_axes(const Group& group, int count);
+/// How many of the last axes a vector should walk as one: 2 if the fastest is short and only the two together
+/// are a multiple of it, as with a group's channels; else 1. Both are among `allowed`, and lie together in
+/// memory.
+int axes_under_vector(const Group& group, const SizeClass& sizes, AxisSet allowed, std::int64_t lanes);
+
 /// Splits a vector of `lanes` off the axis, and returns what is left. With one lane it changes nothing.
 AxisId vectorize(NestEditor& editor, AxisId axis, std::int64_t lanes);
+
+/// The same for the last `count` of these axes together, which are replaced by what is left.
+void vectorize_last(NestEditor& editor, std::vector<AxisId>& axes, int count, std::int64_t lanes);
 
 /// Unrolls `batch` iterations of a serial loop in `nest`, and has a thread issue all their loads before it
 /// waits for the first.

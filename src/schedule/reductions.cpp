@@ -101,12 +101,24 @@ class Candidates {
     return reduction_.spread || (work_.may_split && !fills_gpu);
   }
 
+  std::int64_t widest_vector() const {
+    const int fastest = group_.rank() - 1;
+    if (work_.is_row_contiguous && reduction_.order.is_fixed() && reduction_.reduced.back() != fastest)
+      return 1;
+    return vector_axes_ > 1 ? full_width() : gpu_vector(group_, sizes_, fastest);
+  }
+
+  /// Of the narrowest tensor, were it aligned.
+  std::int64_t full_width() const {
+    int bytes = kWidestAccessBytes;
+    for (const Access& access : work_.accesses)
+      bytes = access.reaches_dram ? std::min(bytes, access.element_bytes) : bytes;
+    return std::min<std::int64_t>(kWidestAccessBytes / bytes, plan::kWidestVector);
+  }
+
   /// The widest vector, and two narrower ones where spreading the work over more threads may pay.
   std::vector<std::int64_t> vectors() const {
-    const int fastest = group_.rank() - 1;
-    const bool ends_row = !reduction_.order.is_fixed() || reduction_.reduced.back() == fastest;
-    std::vector<std::int64_t> found{ends_row || !work_.is_row_contiguous ? gpu_vector(group_, sizes_, fastest)
-                                                                         : 1};
+    std::vector<std::int64_t> found{widest_vector()};
     const bool needs_threads = !work_.is_row_contiguous || work_.down_columns.passes > 0 || sizes_.is_small();
     while (needs_threads && found.size() < 3 && found.back() > 1) found.push_back(found.back() / 2);
     return found;
@@ -128,7 +140,8 @@ class Candidates {
     Tilings all;
     for (const std::int64_t vector : vectors()) {
       if (work_.is_row_contiguous && vector > order.lanes) continue;
-      all.push_back({.vector = vector, .lanes = order.lanes, .chunk = order.chunk});
+      all.push_back(
+          {.vector = vector, .vector_axes = vector_axes_, .lanes = order.lanes, .chunk = order.chunk});
       // Longer chunks fold less.
       const bool may_lengthen = !reduction_.order.is_fixed() && !reduction_.spread;
       for (std::int64_t chunk = 2 * order.chunk;
@@ -141,7 +154,8 @@ class Candidates {
   /// With an accumulator for each element of a thread's vector, and no more.
   Tilings in_free_order() const {
     Tilings all;
-    for (const std::int64_t vector : vectors()) all.push_back({.vector = vector});
+    for (const std::int64_t vector : vectors())
+      all.push_back({.vector = vector, .vector_axes = vector_axes_});
     all = vary(all, &Tiling::lane_threads, [&](const Tiling& each) {
       return std::min(kMostThreads,
                       ceil_power_of_two(work_.length) / (work_.is_row_contiguous ? each.vector : 1));
@@ -253,6 +267,7 @@ class Candidates {
   const Work& work_;
   const Machine& machine_;
   const fuse::Node& reduction_;
+  const int vector_axes_ = axes_under_vector(group_, sizes_, reduction_.axes, full_width());
 };
 
 const char* why_not_rows(const Group& group) {
@@ -292,7 +307,7 @@ Choice<Tiling> choose_columns(const Group& group, const SizeClass& sizes, const 
   if (reduction == nullptr || reduction->is_scan()) return "the group has no reduction but a scan";
   if (reduction->reduced.empty()) return "the reduction is over one element";
   const Work work(group, sizes);
-  if (!machine.target.is_gpu()) return cpu_columns(group, work);
+  if (!machine.target.is_gpu()) return cpu_columns(group, sizes, work);
   return Candidates(group, sizes, work, machine).choose_lone();
 }
 

@@ -61,7 +61,7 @@ class Tiler {
       if (target_.is_gpu()) editor_.parallelize(nested_rows_, Parallel::Thread);
       return editor_.parallelize(editor_.merge(kept), Parallel::Block);
     }
-    if (!is_row_contiguous_) kept.back() = vectorize(editor_, kept.back(), tiling_.vector);
+    if (!is_row_contiguous_) vectorize_last(editor_, kept, tiling_.vector_axes, tiling_.vector);
     if (tiling_.rows_per_thread > 1) {
       const auto [rest, own] = editor_.split(kept.back(), tiling_.rows_per_thread);
       editor_[own].unroll = static_cast<int>(tiling_.rows_per_thread);
@@ -247,6 +247,7 @@ class Tiler {
     schedule_.follow(nest_);
     if (nested_ != nullptr) place_nested_reductions();
     if (tiling_.residence == Residence::Registers) keep_costly_value();
+    if (tiling_.vector_axes > 1) keep_loads();
     stream_outputs(schedule_);
     if (!is_row_contiguous_) return;
 
@@ -292,6 +293,7 @@ void apply(const Tiling& tiling, Schedule& schedule, const plan::Target& target)
 std::string describe(const Tiling& tiling) {
   constexpr std::array kResidences{"", " residence=registers", " residence=shared"};
   return describe({{tiling.is_shifted ? "shifted_vector" : "vector", tiling.vector},
+                   {"vector_axes", tiling.vector_axes},
                    {"lanes", tiling.lanes},
                    {"chunk", tiling.chunk},
                    {"lane_threads", tiling.lane_threads},

@@ -17,6 +17,7 @@ constexpr int kCopiesInFlight = 4;
 
 struct Tiling {
   std::int64_t vector = 1;  // along the fastest axis: within a row, or else across rows
+  int vector_axes = 1;      // that it walks as one, across rows
   bool is_shifted = false;  // each row starts at the aligned address before it
 
   // As in `plan::Order`, whether that is planned or free.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "schedule/recipes.h"
 #include "support/integers.h"
 
 namespace surefuse::schedule {
@@ -11,7 +12,6 @@ namespace {
 using Pattern = Access::Pattern;
 
 constexpr std::int64_t kWordBytes = 4;
-constexpr std::int64_t kWidestAccessBytes = 16;
 
 // These are fitted along with the constants in plan/cost.cpp.
 

@@ -78,6 +78,15 @@ TEST_P(Reductions, AGroupNormHasTheSameBitsInBothLayouts) {
   expect_for_images(group_norm("bf16"), 2, 70, 8, 8);
 }
 
+TEST_P(Reductions, AVectorMaySpanTheGroupsOfAChannelsLastImage) {
+  const char* text = "input x: f32[N, G, C, P]\ny = layer_norm(x, axes=[2, 3])\noutput y";
+  for (const std::int64_t channels : {2, 10}) {
+    const std::int64_t pixel = 16 * channels;
+    expect_right_and_equal(text, {{"N", 3}, {"G", 16}, {"C", channels}, {"P", 1100}},
+                           {1100 * pixel, channels, 1, pixel});
+  }
+}
+
 TEST_P(Reductions, NormsOverChannelsAndOverPixelsHaveTheSameBitsInBothLayouts) {
   const char* text = "input x: bf16[N, C, H, W]\ny = {}\noutput y";
   expect_for_images(formatted(fmt::runtime(text), "softmax(f32(x), axes=1)"), 2, 96, 12, 12);
