@@ -82,7 +82,7 @@ CASES = {
     "cat_64": Case(lambda *parts: torch.cat(parts, 1), [(4096, 256)] * 64),
     "stack_64": Case(lambda *parts: torch.stack(parts), [(1024, 1024)] * 64),
     "clip_150": Case(_clip, [(768 * (1, 3, 4)[i % 3], 768 if i % 2 else 1) for i in range(150)]),
-    "remainder": Case(lambda x, y: x % (y.abs() + 0.1), [(16384, 2048)] * 2),
+    "remainder": Case(lambda x, y: x % y, [(16384, 2048)] * 2),
     "costly_row": Case(lambda x, row: x * torch.erf(row.sin().exp()), [(16384, 2048), (1, 2048)]),
     "gated_channels/nhwc": Case(
         lambda x, gate: x * gate.sigmoid(), [(128, 256, 28, 28), (128, 256, 1, 1)], "/nhwc"
@@ -99,16 +99,17 @@ def measure(name: str, device: str, peers: list[str], turn: Any) -> str:
     torch.set_num_threads(1)
     torch.compiler.reset()
     case = CASES[name]
-    inputs = case.make_inputs(device)
-    slopes = [torch.randn_like(case.function(*inputs))] if case.has_gradient else []
+    with turn:
+        inputs = case.make_inputs(device)
+        slopes = [torch.randn_like(case.function(*inputs))] if case.has_gradient else []
     functions = {each: contenders.compile_for(each, case.function) for each in ("surefuse", *peers)}
     got = [_step(function, inputs, slopes) for function in functions.values()][0]
-    # Eager adds some gradients up in 16 bits, so it is asked in f32.
-    exact = _step(case.function, [each.float() for each in inputs], [each.float() for each in slopes])
-    problem = contenders.mismatch(got, [a.to(b.dtype) for a, b in zip(exact, got, strict=True)])
-    moved = bytes_of([*inputs, *slopes, *got])
-    del got, exact
     with turn:
+        # Eager adds some gradients up in 16 bits, so it is asked in f32.
+        exact = _step(case.function, [each.float() for each in inputs], [each.float() for each in slopes])
+        problem = contenders.mismatch(got, [a.to(b.dtype) for a, b in zip(exact, got, strict=True)])
+        moved = bytes_of([*inputs, *slopes, *got])
+        del got, exact
         count = timing.sets_for(device, moved)
         sets = [case.make_inputs(device) for _ in range(count)]
         calls = {"copy": timing.copier(device, moved, count)} | {
@@ -116,6 +117,8 @@ def measure(name: str, device: str, peers: list[str], turn: Any) -> str:
             for each, function in functions.items()
         }
         times = timing.time_on_cpu(calls) if device == "cpu" else timing.time_on_gpu(calls, count)
+        del sets, calls
+        torch.cuda.empty_cache()
     return f"{name:28}" + "".join(f"{time:10.0f}" for time in times.values()) + f"  {problem or ''}"
 
 

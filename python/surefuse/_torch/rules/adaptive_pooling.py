@@ -60,7 +60,9 @@ def _indices(x: Tensor, count: int) -> Any:
 
 
 def _average(count: int, out: Type, x: Tensor, size: Any) -> Any:
-    sums = _windows(wide(x), _spatial(x, count), out.shape, 0).sum([*range(-count, 0)])
+    sums = wide(x)
+    for axis in _spatial(x, count):  # the outer ones first, whose sums take whole vectors
+        sums = _windows(sums, range(axis, axis + 1), out.shape, 0).sum(-1)
     return sums / _areas(x, sums, count)
 
 

@@ -176,7 +176,7 @@ def _avg_pool(
 ) -> Any:
     axes = axes_of(count, size, stride, padding)
     sums = wide(x)
-    for step in _by_size(axes):
+    for step in reversed(_by_size(axes)):  # the outer axes first, whose taps are whole vectors
         sums = step.sum([_tap(sums, taps, out, 0) for taps in step])
     divisors = _divisors(x, sums, axes, counts_padding, override)
     return sums / divisors if is_float(x.dtype) else sf.trunc_divide(sums, divisors)

@@ -11,8 +11,8 @@ from surefuse._torch.rules.scalars import checked
 from surefuse._tracing import Tensor
 
 decompose(
-    """channel_shuffle diag_embed pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
-    reflection_pad3d replication_pad1d replication_pad2d replication_pad3d rot90"""
+    """channel_shuffle diag_embed pixel_shuffle pixel_unshuffle replication_pad1d replication_pad2d
+    replication_pad3d rot90"""
 )
 
 
@@ -142,6 +142,19 @@ def _repeat(out: Type, x: Tensor, counts: Sequence[Any]) -> Tensor:
 def _pad(out: Type, x: Tensor, widths: Sequence[Any], value: Any = 0) -> Tensor:
     pairs = [list(widths[i : i + 2]) for i in range(0, len(widths), 2)]
     return sf.pad(x, [*[[0, 0]] * (x.ndim - len(pairs)), *reversed(pairs)], checked(value, x.dtype))
+
+
+@rule("reflection_pad1d reflection_pad2d reflection_pad3d")
+def _reflection_pad(out: Type, x: Tensor, widths: Sequence[Any]) -> Tensor:
+    for axis, before, after in zip(itertools.count(-1, -1), widths[::2], widths[1::2], strict=False):
+        last = x.shape[axis] - 1
+        if axis == -1 and out.on_cpu and all(isinstance(each, int) and each >= 0 for each in (before, after)):
+            # Cut at its seams, the middle is a plain copy.
+            left, right = along(x, axis, before, before, -1), along(x, axis, last - 1, after, -1)
+            x = sf.cat([left, x, right], axis)
+        else:
+            x = sf.index_select(x, axis, last - abs(last - abs(sf.iota(out.shape[axis]) - before)))
+    return x
 
 
 @rule("reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward")
