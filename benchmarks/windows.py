@@ -82,7 +82,7 @@ CASES = {
     "cat_64": Case(lambda *parts: torch.cat(parts, 1), [(4096, 256)] * 64),
     "stack_64": Case(lambda *parts: torch.stack(parts), [(1024, 1024)] * 64),
     "clip_150": Case(_clip, [(768 * (1, 3, 4)[i % 3], 768 if i % 2 else 1) for i in range(150)]),
-    "remainder": Case(lambda x, y: x % y, [(16384, 2048)] * 2),
+    "remainder": Case(lambda x: x % 0.375, [(16384, 2048)]),
     "costly_row": Case(lambda x, row: x * torch.erf(row.sin().exp()), [(16384, 2048), (1, 2048)]),
     "gated_channels/nhwc": Case(
         lambda x, gate: x * gate.sigmoid(), [(128, 256, 28, 28), (128, 256, 1, 1)], "/nhwc"
@@ -105,8 +105,10 @@ def measure(name: str, device: str, peers: list[str], turn: Any) -> str:
     functions = {each: contenders.compile_for(each, case.function) for each in ("surefuse", *peers)}
     got = [_step(function, inputs, slopes) for function in functions.values()][0]
     with turn:
-        # Eager adds some gradients up in 16 bits, so it is asked in f32.
-        exact = _step(case.function, [each.float() for each in inputs], [each.float() for each in slopes])
+        # Eager adds some gradients up in 16 bits, and in some releases gets one wrong for channels-last.
+        exact = _step(
+            case.function, *([each.float().contiguous() for each in some] for some in (inputs, slopes))
+        )
         problem = contenders.mismatch(got, [a.to(b.dtype) for a, b in zip(exact, got, strict=True)])
         moved = bytes_of([*inputs, *slopes, *got])
         del got, exact

@@ -105,7 +105,7 @@ class Partitioner {
 
   Fit try_fit(const Task& task, int number) const {
     const Bundle& bundle = bundles_[number];
-    if (bundle.node_count + task.node_count > kMostNodes ||
+    if (bundle.code_size + task.code_size > kMostNodes ||
         bundle.arguments.size() + task.reads.size() + task.scalars.size() >= kMostArguments) {
       return {"would make the kernel too large"};
     }
@@ -370,6 +370,7 @@ class Partitioner {
     bundle.sweeps = std::move(fit.sweeps);
     bundle.nested = std::move(fit.nested);
     bundle.node_count += task.node_count;
+    bundle.code_size += task.code_size;
     bundle.arguments.insert(task.scalars.begin(), task.scalars.end());
     for (const Read& read : task.reads) {
       const int source = bundle_computing(read.value);

@@ -38,6 +38,7 @@ struct Bundle {
   std::set<ValueId> arguments;
   std::set<ValueId> late;  // values that exist only once every block has finished
   int node_count = 0;
+  int code_size = 0;
   int gap = 0;
   int phase = 0;
   std::string cut_reason;

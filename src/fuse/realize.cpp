@@ -20,6 +20,7 @@ constexpr int kElementaryCost = 4;
 // Views, and arithmetic on coordinates, only change an offset or a mask.
 constexpr double kIndexingCost = 1.0 / 16;
 constexpr int kLargestTree = 256;
+constexpr int kLargestCode = 900;
 constexpr std::size_t kMostReads = 48;
 // Each reshape of a permuted or sliced tensor can multiply the size of an index expression by its rank.
 constexpr int kMostNestedDivisions = 3;
@@ -32,6 +33,7 @@ constexpr int kMostBytesKept = 3;
 /// What inlining a value brings with it.
 struct Tree {
   double cost = 0;
+  double code_size = 0;
   double instructions = 0;  // for each of its elements
   std::set<ValueId> reads;
   int nested_divisions = 0;
@@ -112,6 +114,7 @@ class Realizer {
       if (!below.reads.empty() || context_.elements(operand) >= context_.elements(value)) {
         const int sharers = repetitions_[operand].is_local ? users_[operand] : 1;
         tree.cost += below.cost / sharers;
+        tree.code_size += below.code_size / sharers;
         tree.instructions += below.instructions / sharers;
       }
       tree.reads.insert(below.reads.begin(), below.reads.end());
@@ -140,6 +143,7 @@ class Realizer {
       tree.cost += node.op == Op::Cat ? static_cast<double>(node.operands.size()) : 1;
     } else if (graph::is_elementwise(node.op) && !is_index) {
       tree.cost += graph::is_elementary(node.op) ? kElementaryCost : 1;
+      tree.code_size += code_size_of(node.op);
       tree.instructions += plan::instructions_of(node.op, node.dtype, context_.plan().accuracies[value]);
     } else if (!graph::is_source(node.op)) {
       tree.cost += kIndexingCost;
@@ -158,7 +162,7 @@ class Realizer {
 
   bool is_worth_realizing(ValueId value) const {
     const Tree& tree = trees_[value];
-    if (tree.cost > kLargestTree) return true;
+    if (tree.cost > kLargestTree || tree.code_size > kLargestCode) return true;
     const bool computes = graph::is_elementwise(context_[value].op);
     // What follows a reduction joins its kernel for nothing, and is then computed once a row.
     if (broadcast_[value] && computes && tree.follows_reduction) return true;

@@ -58,6 +58,12 @@ const Prices& prices_for(const Context& context) {
   return context.plan().is_for_cpu ? kCpuPrices : kGpuPrices;
 }
 
+int code_size_of(Op op) {
+  // These have a second path, for large arguments.
+  if (op == Op::Sin || op == Op::Cos || op == Op::Tan || op == Op::Pow) return 96;
+  return graph::is_elementary(op) || op == Op::Philox ? 16 : 1;
+}
+
 std::vector<Repetition> count_repetitions(const Context& context) {
   const ValueId count = static_cast<ValueId>(context.program().nodes.size());
   std::vector<Repetition> repetitions(count);

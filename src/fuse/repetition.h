@@ -26,6 +26,9 @@ struct Repetition {
   bool is_local = false;
 };
 
+/// How long an operation takes to compile, where an addition takes 1.
+int code_size_of(graph::Op op);
+
 /// By value. It looks through views and widening casts, as far as the first user that computes.
 std::vector<Repetition> count_repetitions(const Context& context);
 

@@ -6,6 +6,7 @@
 #include "fuse/inliner.h"
 #include "fuse/pieces.h"
 #include "fuse/product.h"
+#include "fuse/repetition.h"
 #include "plan/tiles.h"
 
 namespace surefuse::fuse {
@@ -254,6 +255,8 @@ class TaskFinder {
       inliner.pull(task.value, index);
     }
     task.node_count = std::ssize(scratch.nodes) + 1;
+    task.code_size = 1;
+    for (const Node& node : scratch.nodes) task.code_size += code_size_of(node.op);
     std::stable_sort(task.reads.begin(), task.reads.end(), [&](const Read& a, const Read& b) {
       return context_.elements(a.value) > context_.elements(b.value);
     });

@@ -30,6 +30,7 @@ struct Task {
   std::vector<Read> reads;  // largest first
   std::vector<ValueId> scalars;
   int node_count = 0;
+  int code_size = 0;  // in nodes, once the functions among them are inlined
 
   bool is_reduction = false;
   bool is_scan = false;

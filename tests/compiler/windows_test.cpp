@@ -1,6 +1,8 @@
 // Loads in a pattern along the vector, arithmetic on coordinates, and work that inlining would repeat.
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "compiler/lowering.h"
 #include "support/format.h"
 #include "testing/devices.h"
@@ -84,6 +86,16 @@ TEST(RepeatedWork, ACostlyBroadcastOperandIsStoredWhereThatPaysForALaunch) {
   EXPECT_EQ(launches("sin", 64, "sm_90"), 1);
   EXPECT_EQ(launches("sin", 64, "cpu"), 2);
   EXPECT_EQ(launches("square", 8192, "cpu"), 1);
+}
+
+TEST(RepeatedWork, ALongChainOfFunctionsIsSeveralKernelsOfWhichMostAreOne) {
+  std::string text = "input _0: f32[4096]\n";
+  for (int i = 0; i < 400; ++i) text += formatted("_{} = sin(_{})\n", i + 1, i);
+  std::set<const ir::Kernel*> kernels;
+  const lower::LoweredProgram program = lowered(text + "output _400");
+  for (const lower::Launch& launch : program.launches) kernels.insert(launch.kernel.get());
+  EXPECT_GE(program.launches.size(), 16);
+  EXPECT_LE(kernels.size(), 3);
 }
 
 }  // namespace
