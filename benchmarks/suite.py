@@ -20,6 +20,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import attention
 import cases
 import cliffs
 import hardware
@@ -33,6 +34,7 @@ _PROGRAMS = {
     "cliffs": cliffs.PROGRAMS,
     "untuned": untuned.PROGRAMS,
     "products": products.PROGRAMS,
+    "attention": attention.PROGRAMS,
     "f32_products": products.F32_PROGRAMS,
 }
 _SETS = ("workloads", *_PROGRAMS)

@@ -426,13 +426,12 @@ class BodyPrinter {
       }
     }
     std::string helper(name_of(op));
-    if (op == ir::TileOp::Multiply) {
+    if (op == ir::TileOp::Multiply || op == ir::TileOp::MultiplyRegisters) {
       Multiplication multiplication = spell_multiplication(kernel_, instruction);
       helper = multiplication.helper;
-      if (!multiplication.core.empty()) {
-        constants.emplace(constants.begin(), kTensorCore);
-        body_.extensions.push_back(std::move(multiplication.core));
-      }
+      if (!multiplication.core.empty()) constants.insert(constants.begin(), multiplication.core);
+      if (!multiplication.core.empty() && std::ranges::count(body_.extensions, multiplication.definition) == 0)
+        body_.extensions.push_back(std::move(multiplication.definition));
     }
     Expression statement =
         call(constants.empty() ? helper : formatted("{}<{}>", helper, join(constants, ", ")), arguments);

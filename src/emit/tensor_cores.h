@@ -1,4 +1,4 @@
-// Spells a kernel's one tensor-core instruction, whose operands are too many to write for every width.
+// Spells a kernel's tensor-core instructions, whose operands are too many to write for every width.
 #pragma once
 
 #include <string>
@@ -10,12 +10,11 @@ namespace surefuse::emit {
 
 struct Multiplication {
   std::string_view helper;  // in device/cuda/tiles.h
-  std::string core;         // defines the `TensorCore` that the helper takes, if it takes one
+  std::string core;         // the type whose `step` the helper calls, if there is one
+  std::string definition;
 };
 
-constexpr std::string_view kTensorCore = "TensorCore";
-
-/// For a `TileOp::Multiply`.
+/// For a `TileOp::Multiply` or `MultiplyRegisters`.
 Multiplication spell_multiplication(const ir::Kernel& kernel, const ir::Instruction& multiply);
 
 }  // namespace surefuse::emit

@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "fuse/attention.h"
 #include "fuse/inliner.h"
 #include "fuse/product.h"
 
@@ -26,6 +27,7 @@ class GroupBuilder {
         }) {}
 
   Group run(const Homes& stored_to, const std::optional<Piece>& piece) {
+    if (tasks_.list[bundle_.members.front().task].is_attention) return build_attention(stored_to);
     const bool has_product = tasks_.list[bundle_.members.front().task].is_product;
     has_product ? number_product_axes() : number_axes(piece);
     for (const Member& member : bundle_.members) {
@@ -55,6 +57,42 @@ class GroupBuilder {
   }
 
  private:
+  /// The other tasks each go over one result, and take their coordinates from its.
+  Group build_attention(const Homes& stored_to) {
+    const Task& leader = tasks_.list[bundle_.members.front().task];
+    group_.extents = leader.space;
+    const NodeId attention = add_attention(context_, inliner_, leader.value);
+    for (const ValueId result : leader.results) {
+      const std::vector<int> axes = result_axes(pass_of(context_[leader.value]), context_[result].axes[0]);
+      const Index index = index_on(context_, result, axes);
+      computed_[result] = inliner_.add({.kind = Kind::Result,
+                                        .dtype = context_[result].dtype,
+                                        .operands = {attention},
+                                        .number = context_[result].axes[0],
+                                        .axes = axis_set(axes)});
+      for (const Residence& home : stored_to(result)) inliner_.store(home, index, computed_[result], axis_set(axes));
+      for (const Member& member : std::span(bundle_.members).subspan(1)) {
+        const Task& task = tasks_.list[member.task];
+        if (task.reads.front().value != result) continue;
+        const Index own = task.unsplit(index_from(task, context_[result].shape, index));
+        const NodeId value = inliner_.compute(task.value, own);
+        for (const Residence& home : stored_to(task.value)) inliner_.store(home, own, value, axis_set(axes));
+      }
+    }
+    return std::move(group_);
+  }
+
+  /// Where a task reads that element of its only operand.
+  Index index_from(const Task& task, const graph::Shape& shape, const Index& index) const {
+    const std::vector<int> dimensions = task.reads.front().dimensions.value_or(std::vector<int>());
+    graph::Shape in_order;
+    for (const int dimension : dimensions) in_order.push_back(task.space[dimension]);
+    const Index digits = inliner_.reshape_index(shape, in_order, index);
+    Index own(task.space.size());
+    for (std::size_t i = 0; i < digits.size(); ++i) own[dimensions[i]] = digits[i];
+    return own;
+  }
+
   void number_axes(const std::optional<Piece>& piece) {
     const Member& leader = leading_member();
     int position = 0;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "fuse/aliasing.h"
+#include "fuse/attention.h"
 #include "fuse/build_group.h"
 #include "fuse/product.h"
 #include "fuse/realize.h"
@@ -14,6 +15,8 @@ namespace surefuse::fuse {
 namespace {
 
 using graph::Op;
+
+bool has_tiles(const Group& group) { return has_product(group) || has_attention(group); }
 
 /// Gives every stored value a place in memory, and builds the groups.
 class Assembler {
@@ -67,7 +70,7 @@ class Assembler {
     // One piece might overwrite what another has yet to read.
     const auto must_stay_whole = [&](const Member& member) {
       const Task& task = tasks_.list[member.task];
-      return task.is_reduction || task.is_scatter || task.is_product ||
+      return task.is_reduction || task.is_scatter || task.is_product || task.is_attention ||
              !context_.timeline().overwritten_by(task.value).empty();
     };
     if (context_.hand_scheduled() || std::ranges::any_of(bundle.members, must_stay_whole)) return {};
@@ -81,7 +84,7 @@ class Assembler {
     group = without_unused(group);
     // A slice can show a whole operand of a concatenation to be unused.
     if (group.nodes.empty()) return;
-    if (!context_.hand_scheduled() && !has_product(group)) group = without_unused(coalesce(std::move(group)));
+    if (!context_.hand_scheduled() && !has_tiles(group)) group = without_unused(coalesce(std::move(group)));
     group.gap = gap;
     fusion_.groups.push_back(std::move(group));
   }
@@ -136,7 +139,7 @@ class Assembler {
     std::iota(order.begin(), order.end(), 0);
     graph::Shape shape = node.shape;
     if (tasks_.of[value] >= 0) {
-      order = tasks_.list[tasks_.of[value]].result_order(context_);
+      order = tasks_.list[tasks_.of[value]].result_order(context_, value);
       shape = tasks_.list[tasks_.of[value]].stored_shape(context_, value);
     }
 
@@ -169,8 +172,8 @@ void assign_roles(Fusion& fusion) {
   std::set<Storage> read_at_once;
   int gap = -1;
   for (Group& group : fusion.groups) {
-    // A product overlaps with the caller's last kernel too, which may be writing any of its inputs.
-    const bool follows_caller = std::exchange(gap, group.gap) != group.gap && has_product(group);
+    // A kernel of tiles overlaps with the caller's last kernel too, which may be writing any of its inputs.
+    const bool follows_caller = std::exchange(gap, group.gap) != group.gap && has_tiles(group);
     for (const NodeId load : group.nodes_of(Node::Kind::Load)) {
       Argument& argument = group.arguments[group[load].number];
       const auto writer = written_in.find(argument.storage);

@@ -56,6 +56,7 @@ struct Node {
     // rounded
     // to TF32. See fuse/product.h.
     Product,
+    Attention,  // the `graph::AttentionPass` `number`, whose results are `Result` nodes. See fuse/attention.h.
   };
 
   Kind kind = Kind::Constant;

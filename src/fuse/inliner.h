@@ -36,6 +36,8 @@ class Inliner {
   void name(ValueId value, NodeId node, const Index& index);
 
   Expr simplified(const Expr& expr) const;
+  /// The same element of a tensor that is reshaped.
+  Index reshape_index(const graph::Shape& from, const graph::Shape& to, const Index& index) const;
 
  private:
   struct Place {
@@ -45,7 +47,6 @@ class Inliner {
 
   NodeId inline_node(ValueId value, const Index& index, const Guards& guards);
   NodeId pull_broadcast(ValueId operand, const Index& index, const Guards& guards);
-  Index reshape_index(const graph::Shape& from, const graph::Shape& to, const Index& index) const;
   NodeId pad(const graph::Node& node, const Index& index, const Guards& guards);
   NodeId cat(const graph::Node& node, const Index& index, const Guards& guards);
   /// Where the indices of a `Gather` or a `Scatter` point.

@@ -127,6 +127,8 @@ class Partitioner {
       }
     }
 
+    if (tasks_.list[bundle.members.front().task].is_attention)
+      return {"", bundle.space, Embedding(task.space.size())};
     if (task.is_product) return {"", bundle.space, bundle.members.front().embedding};
 
     // The largest tensor that both have settles how the task's dimensions lie over the bundle's axes.

@@ -45,7 +45,7 @@ void realize_epilogue(const Context& context, const std::vector<ValueId>& only_u
 /// The operand's other users can then read it too.
 void realize_operand(const Context& context, ValueId operand, std::vector<bool>& realized) {
   ValueId value = context[operand].operands[0];
-  while (context[value].op == Op::Reshape || context[value].op == Op::Permute)
+  while (context[value].op == Op::Reshape || context[value].op == Op::Permute || context[value].op == Op::Expand)
     value = context[value].operands[0];
   if (graph::is_elementwise(context[value].op)) realized[value] = true;
 }
@@ -105,6 +105,7 @@ std::vector<bool> realized_for_products(const Context& context) {
   for (ValueId value = 0; value < std::ssize(realized); ++value) {
     const graph::Node& node = context[value];
     if (node.op == Op::Matmul) realize_epilogue(context, only_users, value, realized);
+    if (node.op == Op::Attention) realized[value] = true;
     if (node.op == Op::Operand && node.axes[0] != static_cast<int>(plan::OperandForm::Prologue))
       realize_operand(context, value, realized);
   }

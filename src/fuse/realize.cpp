@@ -4,6 +4,7 @@
 #include <limits>
 #include <set>
 
+#include "fuse/attention.h"
 #include "fuse/pieces.h"
 #include "fuse/product.h"
 #include "fuse/repetition.h"
@@ -71,13 +72,14 @@ class Realizer {
   }
 
   std::vector<bool> run() {
+    const std::vector<bool> is_score_function = find_score_functions(context_);
     for (ValueId value = 0; value < count_; ++value) {
       const Op op = context_[value].op;
       realized_[value] = realized_[value] || graph::is_reduction(op) || op == Op::Result ||
                          has_many_parts(context_[value]) ||
                          (!graph::is_source(op) && !context_.outputs_of(value).empty());
       summarize(value);
-      if (realized_[value]) continue;
+      if (realized_[value] || (is_score_function[value] && !outlives_a_read(value))) continue;
       if (trees_[value].reads.size() > kMostReads) realize_operands(value);
       if (is_worth_realizing(value) || is_worth_keeping(value) || outlives_a_read(value))
         realize_narrowest(value);

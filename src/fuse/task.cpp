@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fuse/attention.h"
 #include "fuse/inliner.h"
 #include "fuse/pieces.h"
 #include "fuse/product.h"
@@ -112,9 +113,11 @@ class TaskFinder {
               .is_scan = node.op == Op::Cumsum,
               .is_scatter = node.op == Op::Scatter,
               .is_product = node.op == Op::Matmul,
-              .is_packed = node.op == Op::Operand};
+              .is_attention = node.op == Op::Attention,
+.is_packed = node.op == Op::Operand};
     task.space = task.is_reduction ? context_[node.operands[0]].shape : node.shape;
     if (task.is_scatter) task.space = context_[node.operands[graph::kScatterSource]].shape;
+    if (task.is_attention) task.space = attention_extents(context_, value);
     task.owners.resize(task.space.size());
     std::iota(task.owners.begin(), task.owners.end(), 0);
     Index index;
@@ -190,7 +193,7 @@ class TaskFinder {
   /// After a group norm, channel c reads the mean of group c / G. With c split in two that is one for one,
   /// and the task can join the kernel that computes the mean.
   bool split_for_reads(Task& task) const {
-    if (task.is_reduction || task.is_product || task.is_packed) return false;
+    if (task.is_reduction || task.is_product || task.is_attention || task.is_packed) return false;
     if (context_.hand_scheduled() || std::ssize(task.space) >= kMostSplitRank) return false;
     for (const Expr& position : irregular_positions_) {
       for (const graph::Term& term : position.terms()) {
@@ -228,7 +231,7 @@ class TaskFinder {
       const graph::Shape& shape = context_[value].shape;
       const Expr flat = flatten(at, shape);
       task.reads.push_back({value, as_dimensions(context_, task, flat, graph::product(shape))});
-      if (task.is_product || (task.is_reduction && has_many_parts(context_[value])))
+      if (task.is_product || task.is_attention || (task.is_reduction && has_many_parts(context_[value])))
         task.reads.back().dimensions.reset();
       if (realized_[value] && !task.reads.back().dimensions) irregular_positions_.push_back(flat);
       const Residence residence = likely_residence(value);
@@ -241,6 +244,8 @@ class TaskFinder {
     });
     if (task.is_reduction) {
       inliner.pull(context_[task.value].operands[0], index);
+    } else if (task.is_attention) {
+      add_attention(context_, inliner, task.value);
     } else if (task.is_product) {
       const std::vector<ValueId>& operands = context_[task.value].operands;
       scratch.extents.push_back(context_[operands[0]].shape.back());
@@ -268,7 +273,7 @@ class TaskFinder {
     if (!context_.outputs_of(value).empty()) return context_.output(context_.outputs_of(value).front());
     const Task& task = tasks_.list[tasks_.of[value]];
     return {{.dtype = context_[value].dtype, .storage = {Storage::Kind::Temporary, value}},
-            dense_strides(task.stored_shape(context_, value), task.result_order(context_))};
+            dense_strides(task.stored_shape(context_, value), task.result_order(context_, value))};
   }
 
   void classify_reduction(Task& task) const {
@@ -329,10 +334,10 @@ Index Task::result_index(const Context& context, const Index& index) const {
   return result;
 }
 
-std::vector<int> Task::result_order(const Context& context) const {
+std::vector<int> Task::result_order(const Context& context, ValueId result) const {
   std::vector<int> order;
-  if (is_scatter) {
-    order.resize(context[value].shape.size());
+  if (is_scatter || is_attention) {
+    order.resize(context[result].shape.size());
     std::iota(order.begin(), order.end(), 0);
     return order;
   }

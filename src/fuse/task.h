@@ -36,6 +36,7 @@ struct Task {
   bool is_scan = false;
   bool is_scatter = false;  // its space is that of the source
   bool is_product = false;  // its space is that of the result
+  bool is_attention = false;  // its space is that of `AttentionAxis`
   bool is_packed = false;   // it is a product's operand, whose rows are padded to be aligned
   bool is_inner = false;    // the dimension that is fastest in memory is reduced
   bool spread = false;      // too long, or with too few results, to finish within a block or cluster
@@ -51,7 +52,7 @@ struct Task {
   /// Coordinates in `space`, with the split dimensions put together again.
   Index unsplit(const Index& index) const;
   /// The order in which a result's dimensions are best laid out in memory.
-  std::vector<int> result_order(const Context& context) const;
+  std::vector<int> result_order(const Context& context, ValueId result) const;
   /// The shape of a temporary that holds a result, with any padding.
   graph::Shape stored_shape(const Context& context, ValueId result) const;
 };

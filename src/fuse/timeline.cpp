@@ -22,7 +22,7 @@ void Timeline::follow_steps(const graph::Program& program) {
   int products = 0;
   for (ValueId value = 0; value < std::ssize(values_); ++value) {
     while (gap < std::ssize(program.steps) && program.steps[gap].position <= value) ++gap;
-    if (program[value].op == graph::Op::Matmul) ++products;
+    if (program[value].op == graph::Op::Matmul || program[value].op == graph::Op::Attention) ++products;
     values_[value].gap = gap;
     values_[value].phase = gap + products;
   }

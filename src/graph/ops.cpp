@@ -17,9 +17,9 @@ constexpr std::string_view kNames[] = {
     "equal", "not_equal", "less", "less_equal", "require", "where", "fma", "philox",
     "expand", "reshape", "permute", "slice", "pad", "cat", "gather", "scatter",
     "sum", "prod", "max", "min", "any", "all", "cumsum",
-    "welford", "sum_exp", "argmax", "argmin", "result", "matmul", "operand"};
+    "welford", "sum_exp", "argmax", "argmin", "result", "matmul", "operand", "attention"};
 // clang-format on
-static_assert(std::size(kNames) == static_cast<int>(Op::Operand) + 1);
+static_assert(std::size(kNames) == static_cast<int>(Op::Attention) + 1);
 
 }  // namespace
 

@@ -121,8 +121,10 @@ enum class Op : std::uint8_t {
   // The f32 product of [..., M, K] and [..., K, N], whose leading axes broadcast. The first may also be [K].
   // Both are f32, bf16 or f16. It means the sum of the widened products; see `allows_tf32`.
   Matmul,
-  // Made only by the planner: its operand, on its way into a `Matmul` in the `plan::OperandForm` `axes[0]`.
+  // Made only by the planner: its operand, on its way into tiles in the `plan::OperandForm` `axes[0]`.
   Operand,
+  // Has several results. See graph/attention.h.
+  Attention,
 };
 
 /// The positions of a `Scatter`'s operands, after the tensor.
@@ -138,7 +140,7 @@ inline bool is_elementwise(Op op) { return op >= Op::Copy && op <= Op::Philox; }
 inline bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
 inline bool is_view(Op op) { return op >= Op::Expand && op <= Op::Gather; }
 inline bool is_reduction(Op op) { return op >= Op::Sum && op <= Op::ArgMin; }
-inline bool has_several_results(Op op) { return op >= Op::Welford && op <= Op::ArgMin; }
+inline bool has_several_results(Op op) { return (op >= Op::Welford && op <= Op::ArgMin) || op == Op::Attention; }
 
 /// Whether each element of the result is one of its operands', unchanged.
 inline bool only_moves(Op op) { return op == Op::Copy || is_view(op); }

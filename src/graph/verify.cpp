@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "graph/attention.h"
 #include "support/error.h"
 
 namespace surefuse::graph {
@@ -71,6 +72,7 @@ class Verifier {
     if (is_view(node.op)) return check_view(node, program_[node.operands[0]]);
     if (node.op == Op::Scatter) return check_scatter(node, program_[node.operands[0]]);
     if (node.op == Op::Matmul) return check_product(node);
+    if (node.op == Op::Attention) return expect(node.operands.size() == kFirstSeen, "has all operands");
     expect(node.operands.size() == 1 && !node.axes.empty(), "has one operand, and axes");
     if (node.op == Op::Result) return check_result(node, program_[node.operands[0]]);
     check_reduction(node, program_[node.operands[0]]);
@@ -214,6 +216,7 @@ class Verifier {
   }
 
   void check_result(const Node& node, const Node& all) const {
+    if (all.op == Op::Attention) return expect(node.shape.size() == all.shape.size(), "has five axes");
     const int last = all.op == Op::Welford ? 2 : 1;
     expect(node.axes[0] >= 0 && node.axes[0] <= last, "names a result");
     expect(node.shape == all.shape && node.dtype == (node.axes[0] == last ? DType::I64 : all.dtype),

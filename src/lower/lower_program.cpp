@@ -4,6 +4,7 @@
 
 #include "fuse/fuse.h"
 #include "fuse/product.h"
+#include "lower/attention/pipeline.h"
 #include "lower/indexer.h"
 #include "lower/kernel_memo.h"
 #include "lower/multi_launch.h"
@@ -39,6 +40,10 @@ class ProgramLowering {
       original_names_ = fuse::localize(group);
       if (fuse::has_product(group)) {
         add_product(schedule::schedule_product(std::move(group), target_));
+        continue;
+      }
+      if (fuse::has_attention(group)) {
+        add_attention(schedule::schedule_attention(std::move(group), target_));
         continue;
       }
       std::optional<Schedule> by_hand = schedule::schedule_by_hand(group, commands, source_);
@@ -124,6 +129,14 @@ class ProgramLowering {
     }));
     for (const NodeId node : schedule.group.nodes_of(fuse::Node::Kind::Product))
       lowered_.reduction_depths[schedule.group[node].origin] = rounding_depth(product);
+  }
+
+  void add_attention(const schedule::AttentionSchedule& attention) {
+    const Schedule& schedule = attention.schedule;
+    const std::string identity = identity_of(schedule) + schedule::describe(attention.parameters);
+    add_launch(schedule, memo_.find_or_add(identity, [&] {
+      return finished(build_attention(attention, target_, math_), schedule, identity);
+    }));
   }
 
   void add_launch(const Schedule& schedule, const std::shared_ptr<const LoweredKernel>& lowered) {

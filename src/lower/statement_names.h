@@ -15,11 +15,11 @@ struct TileOpFacts {
 
 // clang-format off
 inline constexpr TileOpFacts kTileOps[] = {
-    {"warp_index"}, {"elect"}, {"set_registers", 2},
+    {"warp_index"}, {"elect"}, {"warp_minimum"}, {"warp_maximum"}, {"set_registers", 2},
     {"init_barriers", 2}, {"publish_barriers"}, {"await_phase"}, {"expect_bytes"}, {"arrive"}, {"arrive_after_copies"},
     {"arrive_as_warp", 1},
     {"prefetch_map"}, {"prefetch_line"}, {"copy_box", 1}, {"fence_proxy"},
-    {"multiply", 3}, {"await_products", 1}};
+    {"multiply", 3}, {"multiply_registers"}, {"transpose_quads"}, {"await_products", 1}};
 inline constexpr std::string_view kSignals[] = {
     "await_copies", "announce_inboxes", "await_inboxes", "admit_next_kernel", "await_earlier_kernels"};
 // clang-format on
@@ -28,6 +28,6 @@ static_assert(std::size(kTileOps) == static_cast<int>(TileOp::AwaitProducts) + 1
 inline std::string_view name_of(TileOp op) { return kTileOps[static_cast<int>(op)].name; }
 inline std::string_view name_of(Signal signal) { return kSignals[static_cast<int>(signal)]; }
 inline int count_constants(TileOp op) { return kTileOps[static_cast<int>(op)].constants; }
-inline bool has_result(TileOp op) { return op == TileOp::WarpIndex || op == TileOp::Elect; }
+inline bool has_result(TileOp op) { return op <= TileOp::WarpMaximum; }
 
 }  // namespace surefuse::ir

@@ -230,6 +230,7 @@ Value Values::evaluate(const fuse::Node& node) {
     }
     case Kind::Reduce:
     case Kind::Product:
+    case Kind::Attention:
     case Kind::Store: break;
   }
   internal_error("a reduction or a store is not a stage");

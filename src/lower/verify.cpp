@@ -90,7 +90,7 @@ class Verifier {
         [[fallthrough]];
       case Opcode::Shuffle:
       case Opcode::Receive:
-      case Opcode::Barrier: return expect(!in_branch, "is reached by every thread");
+      case Opcode::Barrier: return expect(!in_branch || kernel_.multiplier, "is reached by every thread");
       case Opcode::If:
         return expect(operand_type(instruction, 0) == ir::Type{DType::Bool}, "has one condition");
       default: return;

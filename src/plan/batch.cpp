@@ -46,7 +46,7 @@ std::vector<Axes> follow_leading_axes(const graph::Program& program) {
   std::vector<Axes> leading(program.nodes.size());
   for (ValueId id = 0; id < std::ssize(leading); ++id) {
     const Node& node = program[id];
-    if (node.op == Op::Input || node.op == Op::Matmul) leading[id] = bit(0);
+    if (node.op == Op::Input || node.op == Op::Matmul || node.op == Op::Attention) leading[id] = bit(0);
     for (const ValueId operand : node.operands) {
       const graph::Shape& from = program[operand].shape;
       for (int axis = 0; axis < std::ssize(from); ++axis) {

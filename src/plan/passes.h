@@ -43,14 +43,16 @@ Rewritten contract_products(const Rewritten& source);
 /// How closely each node must be computed under default math.
 std::vector<Accuracy> choose_accuracies(const graph::Program& program);
 
-bool has_products(const graph::Program& program);
-
 /// Writes as other operations the matrix products that get no kernel of tiles.
 Rewritten decompose_products(const Rewritten& source, std::span<const std::int64_t> symbols,
                              const Target& target, const MathOptions& math);
 
 /// Marks the operands of the other products, and cuts a long K into segments.
 Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols);
+
+/// The same two for attention, whose composition has matrix products.
+Rewritten decompose_attention(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target, const MathOptions& math);
+Rewritten arrange_attention(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target);
 
 /// Once all is decided, equal nodes on both sides of a fence can be one again.
 Rewritten remove_fences(const Rewritten& source);

@@ -89,7 +89,9 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   // An empty tensor has no loops for a schedule to act on.
   if (!program.schedule.empty() && has_empty_tensor(program, symbols)) current.program.schedule.clear();
 
-  if (has_products(current.program)) current = decompose_products(current, symbols, target, math);
+  const auto has = [&](Op op) { return std::ranges::count(current.program.nodes, op, &Node::op) > 0; };
+  if (has(Op::Attention)) current = decompose_attention(current, symbols, target, math);
+  if (has(Op::Matmul)) current = decompose_products(current, symbols, target, math);
   // These two come before anything that looks at sizes.
   if (math.fma) current = contract_products(current);
   if (!math.portable) current.accuracies = choose_accuracies(current.program);
@@ -98,7 +100,8 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   current = choose_algorithms(current, symbols, fastest_axes);
   current = segment_scans(current, symbols, target, math);
   current = remove_fences(current);
-  if (has_products(current.program)) current = arrange_products(current, symbols);
+  if (has(Op::Attention)) current = arrange_attention(current, symbols, target);
+  if (has(Op::Matmul)) current = arrange_products(current, symbols);
   current = narrow_concatenations(current);
 
   Plan plan{std::move(current.program), std::move(current.origins), std::move(current.accuracies)};

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <bit>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "graph/binding.h"
 #include "plan/passes.h"
 #include "plan/tiles.h"
+#include "plan/views.h"
 
 namespace surefuse::plan {
 namespace {
@@ -32,49 +32,6 @@ constexpr std::int64_t kSegmentMultiple = 8;
 // With more rows, several tiles would each compute the right operand again.
 constexpr std::int64_t kMostRowsWithPrologue = 64;
 constexpr int kLargestPrologue = 48;
-
-/// Adds the views that both passes need.
-class Views {
- public:
-  explicit Views(Rewriter& out) : out_(out) {}
-
-  ValueId reshaped(ValueId x, Shape shape) const {
-    return shape == out_[x].shape ? x : out_.add(Op::Reshape, out_[x].dtype, std::move(shape), {x});
-  }
-
-  /// With a new axis of extent 1, which has `after` axes after it.
-  ValueId unsqueezed(ValueId x, int after) const {
-    Shape shape = out_[x].shape;
-    shape.insert(shape.end() - after, 1);
-    return reshaped(x, std::move(shape));
-  }
-
-  /// Swaps two neighbouring axes, which have `after` axes after them.
-  ValueId swapped(ValueId x, int after = 0) const {
-    Node node{Op::Permute, out_[x].dtype, out_[x].shape, {x}, std::vector<int>(out_[x].shape.size())};
-    std::iota(node.axes.begin(), node.axes.end(), 0);
-    std::swap(node.axes.end()[-after - 1], node.axes.end()[-after - 2]);
-    std::swap(node.shape.end()[-after - 1], node.shape.end()[-after - 2]);
-    return out_.add(std::move(node));
-  }
-
-  /// One position of the axis that has `after` axes after it.
-  ValueId picked(ValueId x, int after, std::int64_t position) const {
-    const std::size_t rank = out_[x].shape.size();
-    Node node{
-        Op::Slice, out_[x].dtype, out_[x].shape, {x}, {}, Shape(rank), std::vector<std::int64_t>(rank, 1)};
-    node.shape.end()[-after - 1] = 1;
-    node.sizes.end()[-after - 1] = position;
-    return out_.add(std::move(node));
-  }
-
-  ValueId widened(ValueId x) const {
-    return out_[x].dtype == DType::F32 ? x : out_.add(Op::Cast, DType::F32, out_[x].shape, {x});
-  }
-
- private:
-  Rewriter& out_;
-};
 
 class Decomposer {
  public:
@@ -263,10 +220,6 @@ class Arranger {
 };
 
 }  // namespace
-
-bool has_products(const graph::Program& program) {
-  return std::ranges::any_of(program.nodes, [](const Node& node) { return node.op == Op::Matmul; });
-}
 
 Rewritten decompose_products(const Rewritten& source, std::span<const std::int64_t> symbols,
                              const Target& target, const MathOptions& math) {

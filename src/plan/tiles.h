@@ -18,6 +18,13 @@ constexpr int kStepBytes = 32;
 /// A long K is cut into at most this many segments, whose products are added in order.
 constexpr std::int64_t kMostSegments = 16;
 
+/// Attention takes keys in blocks, counted from the first that any query sees. A segment of blocks starts from a
+/// fresh maximum and sum, so that another SM can take it.
+constexpr int kSegmentKeys = 1024;
+constexpr int keys_in_block(int head_size) { return head_size <= 128 ? 128 : 64; }
+/// The first key of a query that sees none.
+constexpr int kNoKey = 1 << 30;
+
 /// A tile of `rows` by `depth` elements, where the depth runs along K. Its inner axis is the one that is
 /// contiguous in memory. That is cut into chunks, and each chunk holds the whole of the other axis. The
 /// 16-byte pieces of a chunk are swizzled, as the copy engine and `wgmma` define it.

@@ -165,12 +165,32 @@ Cells as_tf32(const Cells& cells) {
   return result;
 }
 
+/// Also allows the error of rounding each number to `dtype` after any scaling by at least one, as the weights
+/// of attention are rounded while their row's maximum still grows.
+Cells as_rounded(const Cells& cells, DType dtype) {
+  const double relative = dtype == DType::BF16 ? 0x1p-8 : 0x1p-11;
+  const double absolute = dtype == DType::BF16 ? 0x1p-126 : 0x1p-25;
+  Cells result(DType::F32, cells.shape());
+  for (std::int64_t i = 0; i < cells.size(); ++i) {
+    Cell cell = cells.at(i);
+    const auto moved = [&](Key key, double direction) {
+      const double value = real_of<float>(key);
+      if (value == 0 || std::isinf(value)) return key;
+      return key_of(static_cast<float>(value + direction * (std::abs(value) * relative + absolute)));
+    };
+    if (cell.has_number()) cell.span({0, moved(cell.low, -1), moved(cell.high, 1)});
+    result.set(i, cell);
+  }
+  return result;
+}
+
 /// In f32, with a new axis of extent 1 that has `after` axes after it, unless that is -1.
 Cells as_factor(const Step& product, int side, int after) {
   Cells cells = product.operands[side];
   if (cells.coding().dtype() != DType::F32)
     cells = evaluate_elementwise({{Op::Cast, DType::F32}, cells.shape(), {}, {cells}});
   if (graph::allows_tf32(product.node) && product.latitude.truncates) cells = as_tf32(cells);
+  if (side == 0 && product.latitude.left_dtype) cells = as_rounded(cells, *product.latitude.left_dtype);
   Extents shape = cells.shape();
   if (after >= 0) shape.insert(shape.end() - after, 1);
   return cells.reshaped(std::move(shape));

@@ -1,3 +1,4 @@
+#include "graph/attention.h"
 #include "graph/binding.h"
 #include "reference/contraction.h"
 #include "reference/operations.h"
@@ -52,6 +53,64 @@ std::vector<std::size_t> find_last_uses(const graph::Program& program, const std
   return last_uses;
 }
 
+std::vector<Cells> evaluate_program(const graph::Program& program, std::span<const std::int64_t> symbols,
+                                    const std::vector<Cells>& inputs, const std::vector<Latitude>& latitude,
+                                    Wanted wanted) {
+  std::vector<bool> live = graph::live_nodes(program);
+  const Contractions contractions = find_contractions(program, symbols, live);
+  for (const std::optional<Contraction>& contraction : contractions) {
+    if (!contraction) continue;
+    live[contraction->product] = false;
+    for (const ValueId cast : contraction->casts) live[cast] = false;
+  }
+  const std::vector<std::size_t> last_uses = find_last_uses(program, live, contractions);
+  std::vector<const Cells*> given(program.nodes.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) given[program.inputs[i].value] = &inputs[i];
+
+  std::vector<std::vector<Cells>> values(program.nodes.size());
+  const auto step_of = [&](std::size_t id, std::span<const ValueId> operands = {}) {
+    const graph::Node& node = program.nodes[id];
+    Step step{node,
+              graph::concrete_shape(node.shape, symbols),
+              graph::concrete_shape(node.sizes, symbols),
+              {},
+              latitude[id]};
+    for (const ValueId operand : operands) step.operands.push_back(values[operand][0]);
+    return step;
+  };
+  for (std::size_t id = 0; id < values.size(); ++id) {
+    if (!live[id]) continue;
+    const graph::Node& node = program.nodes[id];
+    const std::vector<ValueId>& operands = operands_of(program, contractions, id);
+    if (given[id] != nullptr) {
+      values[id] = {*given[id]};
+    } else if (node.op == Op::Result) {
+      values[id] = {values[node.operands[0]][node.axes[0]]};
+    } else if (const std::optional<Contraction>& contraction = contractions[id]) {
+      std::vector<Step> casts;
+      casts.reserve(contraction->casts.size());
+      for (const ValueId cast : contraction->casts) casts.push_back(step_of(cast));
+      values[id] = {
+          evaluate_contraction(step_of(contraction->product, operands), casts, step_of(id), wanted)};
+    } else if (node.op == Op::Matmul) {
+      values[id] = {evaluate_matmul(step_of(id, operands), wanted)};
+    } else if (node.op == Op::Attention) {
+      const graph::Program composed = graph::compose_attention(program, node);
+      values[id] = evaluate_program(composed, symbols, step_of(id, operands).operands,
+                                    find_attention_latitude(composed, symbols, latitude[id]), wanted);
+    } else {
+      values[id] = evaluate_step(step_of(id, operands));
+    }
+    for (const ValueId operand : operands) {
+      if (last_uses[operand] == id) values[operand].clear();
+    }
+  }
+  std::vector<Cells> outputs;
+  outputs.reserve(program.outputs.size());
+  for (const graph::NamedValue& output : program.outputs) outputs.push_back(values[output.value][0]);
+  return outputs;
+}
+
 }  // namespace
 
 void check_tensors(const graph::Program& program, std::span<const std::int64_t> symbols,
@@ -72,55 +131,7 @@ std::vector<Cells> evaluate_cells(const graph::Program& program, std::span<const
                                   std::span<const HostTensor> inputs, const std::vector<Latitude>& latitude,
                                   Wanted wanted) {
   check_tensors(program, symbols, program.inputs, inputs);
-  std::vector<bool> live = graph::live_nodes(program);
-  const Contractions contractions = find_contractions(program, symbols, live);
-  for (const std::optional<Contraction>& contraction : contractions) {
-    if (!contraction) continue;
-    live[contraction->product] = false;
-    for (const ValueId cast : contraction->casts) live[cast] = false;
-  }
-  const std::vector<std::size_t> last_uses = find_last_uses(program, live, contractions);
-  std::vector<const HostTensor*> given(program.nodes.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) given[program.inputs[i].value] = &inputs[i];
-
-  std::vector<std::vector<Cells>> values(program.nodes.size());
-  const auto step_of = [&](std::size_t id, std::span<const ValueId> operands = {}) {
-    const graph::Node& node = program.nodes[id];
-    Step step{node,
-              graph::concrete_shape(node.shape, symbols),
-              graph::concrete_shape(node.sizes, symbols),
-              {},
-              latitude[id]};
-    for (const ValueId operand : operands) step.operands.push_back(values[operand][0]);
-    return step;
-  };
-  for (std::size_t id = 0; id < values.size(); ++id) {
-    if (!live[id]) continue;
-    const graph::Node& node = program.nodes[id];
-    const std::vector<ValueId>& operands = operands_of(program, contractions, id);
-    if (given[id] != nullptr) {
-      values[id] = {Cells(*given[id])};
-    } else if (node.op == Op::Result) {
-      values[id] = {values[node.operands[0]][node.axes[0]]};
-    } else if (const std::optional<Contraction>& contraction = contractions[id]) {
-      std::vector<Step> casts;
-      casts.reserve(contraction->casts.size());
-      for (const ValueId cast : contraction->casts) casts.push_back(step_of(cast));
-      values[id] = {
-          evaluate_contraction(step_of(contraction->product, operands), casts, step_of(id), wanted)};
-    } else if (node.op == Op::Matmul) {
-      values[id] = {evaluate_matmul(step_of(id, operands), wanted)};
-    } else {
-      values[id] = evaluate_step(step_of(id, operands));
-    }
-    for (const ValueId operand : operands) {
-      if (last_uses[operand] == id) values[operand].clear();
-    }
-  }
-  std::vector<Cells> outputs;
-  outputs.reserve(program.outputs.size());
-  for (const graph::NamedValue& output : program.outputs) outputs.push_back(values[output.value][0]);
-  return outputs;
+  return evaluate_program(program, symbols, std::vector<Cells>(inputs.begin(), inputs.end()), latitude, wanted);
 }
 
 std::vector<HostTensor> evaluate(const graph::Program& program, std::span<const std::int64_t> symbols,

@@ -149,13 +149,29 @@ std::vector<Latitude> find_latitude(const Program& program, const plan::MathOpti
       latitude.rounding = approximate && narrowed[id] ? Rounding::Coarse : Rounding::Ulps;
     } else if (node.op == Op::Mul && math.fma && only_added[id]) {
       latitude.rounding = Rounding::Optional;
-    } else if (node.op == Op::Matmul) {
-      const bool is_narrow = program[node.operands[0]].dtype != DType::F32 || graph::allows_tf32(node);
+    } else if (node.op == Op::Matmul || node.op == Op::Attention) {
+      const bool is_narrow = program[node.operands[0]].dtype != DType::F32 || (node.op == Op::Matmul && graph::allows_tf32(node));
       latitude.truncates = is_narrow && !math.portable;
       if (math.fma) latitude.rounding = Rounding::Optional;
     } else if (node.op == Op::Sum) {
       if (const auto term = shifted_exponential(program, node)) latitude.rescaling = result[*term].rounding;
     }
+  }
+  return result;
+}
+
+std::vector<Latitude> find_attention_latitude(const Program& composed, std::span<const std::int64_t> symbols,
+                                              const Latitude& whole) {
+  // A kernel rescales its sums once for each block of keys, and merges segments.
+  constexpr std::int64_t kStepsBesideTheTerms = 16;
+  std::vector<Latitude> result = find_latitude(composed, {}, {});
+  for (std::size_t id = 0; id < result.size(); ++id) {
+    const Node& node = composed.nodes[id];
+    if (graph::is_elementary(node.op) && whole.truncates) result[id].rounding = Rounding::Coarse;
+    if (node.op != Op::Matmul) continue;
+    const std::int64_t terms = graph::concrete_shape(composed[node.operands[0]].shape, symbols).back();
+    result[id].depth = 2 * terms + kStepsBesideTheTerms;
+    if (graph::allows_tf32(node)) result[id].left_dtype = composed[composed.inputs[0].value].dtype;
   }
   return result;
 }

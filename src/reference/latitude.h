@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "graph/program.h"
@@ -30,10 +31,16 @@ struct Latitude {
   /// For a matrix product that tensor cores may compute: even a short sum errs by `depth` steps, and its
   /// terms may be cut toward zero.
   bool truncates = false;
+  /// For a matrix product inside attention: its left operand may first be rounded to this dtype.
+  std::optional<DType> left_dtype;
 };
 
 /// By `ValueId`.
 std::vector<Latitude> find_latitude(const graph::Program& program, const plan::MathOptions& math,
                                     const std::vector<std::int64_t>& reduction_depths);
+
+/// For the composition of an `Op::Attention`, which has the latitude `whole`.
+std::vector<Latitude> find_attention_latitude(const graph::Program& composed, std::span<const std::int64_t> symbols,
+                                              const Latitude& whole);
 
 }  // namespace surefuse::reference

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "graph/argument.h"
+#include "graph/attention.h"
 #include "graph/binding.h"
 #include "graph/fault.h"
 #include "support/error.h"
@@ -222,6 +223,9 @@ class Printer {
   }
 
   std::string spell_reduction(const Node& node) const {
+    if (node.op == Op::Attention) {
+      return formatted("attention_pass({}, {}, causal={})", graph::kAttentionPasses[node.axes[0]], spell_operands(node), node.axes[1] != 0);
+    }
     const std::string& x = spellings_[node.operands[0]];
     if (node.op == Op::Cumsum) return formatted("cumsum({}, axis={})", x, node.axes[0]);
     const std::string_view function = node.op == Op::ArgMax   ? "max_with_index"

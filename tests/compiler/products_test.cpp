@@ -45,7 +45,7 @@ class Products : public OnEachDevice {
     runtime::Executable executable(text::parse(text, "p.fuse"), shared_device(), {});
     const ProgramRun run = run_program(executable, setup);
     EXPECT_TRUE(matches_reference(executable, run))
-        << text << join(run.lowered.launches, "\n", [](const lower::Launch& each) { return each.scheduler; });
+        << text << join(run.lowered.launches, "\n", [](const lower::Launch& each) { return each.parameters; });
     return run.lowered.launches.size();
   }
 
@@ -214,8 +214,8 @@ TEST(LargeProducts, PassTheSimulatorsChecks) {
     runtime::Executable executable(text::parse(program(kind.dtype, kind.statements), "p.fuse"),
                                    backend::open_sim_device(target), {});
     const ProgramRun run = run_program(executable, {.dims = kind.sizes});
-    EXPECT_THAT(run.lowered.launches.at(0).scheduler, HasSubstr(kind.shows));
-    EXPECT_TRUE(matches_reference(executable, run)) << run.lowered.launches[0].scheduler;
+    EXPECT_THAT(run.lowered.launches.at(0).parameters, HasSubstr(kind.shows));
+    EXPECT_TRUE(matches_reference(executable, run)) << run.lowered.launches[0].parameters;
   }
 }
 
@@ -235,8 +235,8 @@ TEST(LargeProducts, SpillNothing) {
           lowered(program(kind.dtype, kind.statements), kind.sizes, name).launches.at(0);
       const backend::Compiled compiled = compiler->compile(
           launch.kernel->name, emit::source(*launch.kernel, target), backend::Format::Binary);
-      EXPECT_EQ(compiled.spill_bytes, 0) << name << ": " << launch.scheduler;
-      EXPECT_THAT(compiled.log, Not(HasSubstr("Performance Loss"))) << launch.scheduler;
+      EXPECT_EQ(compiled.spill_bytes, 0) << name << ": " << launch.parameters;
+      EXPECT_THAT(compiled.log, Not(HasSubstr("Performance Loss"))) << launch.parameters;
     }
   }
 }

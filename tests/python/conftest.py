@@ -4,6 +4,8 @@ import pytest
 import torch
 from torch._functorch import config as aot_config
 
+from surefuse import _devices
+
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 torch.backends.cudnn.allow_tf32 = False
@@ -50,3 +52,11 @@ def empty_caches(tmp_path_factory):
 def fresh_state():
     torch.compiler.reset()
     torch.manual_seed(0)
+
+
+@pytest.fixture(params=["sim", *DEVICES[1:]])
+def tiled(request, monkeypatch):
+    """The device of tensors whose products and attention get kernels of tiles."""
+    if request.param == "sim":
+        monkeypatch.setitem(_devices.NAMES, _devices.CPU, "sim")
+    return "cpu" if request.param == "sim" else "cuda"

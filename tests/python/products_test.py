@@ -5,15 +5,6 @@ import torch
 from torch.nn import functional
 
 from comparing import assert_as_eager, fuse, needs_gpu, new_report
-from surefuse import _devices
-
-
-@pytest.fixture(params=["sim", pytest.param("cuda", marks=needs_gpu)])
-def tiled(request, monkeypatch):
-    """The device of tensors whose products get kernels of tiles."""
-    if request.param == "sim":
-        monkeypatch.setitem(_devices.NAMES, _devices.CPU, "sim")
-    return "cpu" if request.param == "sim" else "cuda"
 
 
 def small_integers(*shape, device, dtype=torch.bfloat16):

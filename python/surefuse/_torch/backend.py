@@ -13,6 +13,7 @@ from torch._inductor import list_mode_options
 from surefuse import _report
 from surefuse._devices import Numerics
 from surefuse._torch import (
+    attention,
     autograd,
     caching,
     composites,
@@ -64,7 +65,8 @@ def compile_graph(
 
     streams.keep_waits(module)
     composites.replace(module, numerics.portable)
-    with mutators.slicing_from_the_base():
+    policy = products.Policy(choice, numerics.portable, is_backward=False)
+    with mutators.slicing_from_the_base(), attention.traced_whole(policy):
         compiled: Callable[..., Any] = caching.compile_or_load(
             module,
             example_inputs,

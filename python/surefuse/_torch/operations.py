@@ -233,7 +233,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             keywords = {**keywords, "seed": self.operation.seed}
         if rule.kind is Kind.PRODUCT:  # Dynamo compiles again when this setting changes
             is_allowed = torch.backends.cuda.matmul.fp32_precision == "tf32"
-            keywords = {**keywords, "tf32": is_allowed and result.device.type == "cuda"}
+            keywords = {**keywords, "tf32": is_allowed and slots_in(result)[0].device.type == "cuda"}
         self.operation.steps.append(Step(rule, arguments, dict(keywords), result))
         return result
 

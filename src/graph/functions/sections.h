@@ -8,6 +8,7 @@ namespace surefuse::graph {
 std::vector<Function> elementwise_functions();
 std::vector<Function> activation_functions();
 std::vector<Function> reduction_functions();
+std::vector<Function> attention_functions();
 std::vector<Function> view_functions();
 std::vector<Function> indexing_functions();
 std::vector<Function> creation_functions();

@@ -4,7 +4,6 @@ namespace surefuse::lower {
 namespace {
 
 using fuse::kColumnAxis;
-using ir::Opcode;
 using schedule::kWarpThreads;
 
 // Of a fragment of 8 by 8, lane t holds two neighbouring elements in row t / 4.
@@ -22,29 +21,17 @@ class Consumer {
 
   void run() {
     prefetch_vectors();
-    const std::int64_t pairs = std::int64_t{parts_} * down_ * across_;
-    accumulators_ =
-        builder_.add_buffer({.name = "sums", .space = ir::Space::Registers, .count = pairs, .lanes = kPair});
-    if (!is_async_) {
-      indexer_.repeat(pairs, true, [&](const Expr& i) {
-        const Value zeros = builder_.splat(builder_.real(DType::F32, 0), kPair);
-        builder_.effect(
-            {.opcode = Opcode::Write, .operands = {zeros, tiling_.value(i)}, .buffer = accumulators_});
-      });
-    }
+    if (!is_async_) sums_.fill(builder_.real(DType::F32, 0));
     tiling_.loop(tiling_.steps(), "step",
                  [&](const Expr& number) { multiply(tiling_.step_at(tile_, number)); });
     if (is_async_) {
-      await_products(0);
+      tiling_.statement(TileOp::AwaitProducts, {tiling_.constant(0), sums_.address()});
       release(tiling_.steps() - 1);
     }
 
     // The ring is free once every consumer has left it. Memory of its own is free from the start.
-    const Value staged_empty = tiling_.address(tiling_.staged_empty);
-    if (parameters_.has_one_turn)
-      tiling_.statement(TileOp::ArriveAsWarp, {tiling_.constant(1), staged_empty});
-    tiling_.statement(TileOp::Await,
-                      {staged_empty, tiling_.value(parameters_.has_one_turn ? 0 : tile_.turn + 1)});
+    if (parameters_.has_one_turn) tiling_.arrive_as_warp(tiling_.staged_empty, 0);
+    tiling_.await(tiling_.staged_empty, 0, parameters_.has_one_turn ? 0 : tile_.turn + 1);
     const Expr lane = graph::floor_mod(thread_, kWarpThreads);
     const Expr lane_row = indexer_.variable(tiling_.value(graph::floor_div(lane, kLanesInRow)), kFragment);
     const auto stage_row = [&](const Expr& i, const Expr& j) {
@@ -62,7 +49,7 @@ class Consumer {
                      [&] { indexer_.repeat(across_, true, [&](const Expr& j) { stage_row(i, j); }); });
       });
     }
-    tiling_.statement(TileOp::ArriveAsWarp, {tiling_.constant(1), tiling_.address(tiling_.staged_full)});
+    tiling_.arrive_as_warp(tiling_.staged_full, 0);
   }
 
  private:
@@ -74,41 +61,28 @@ class Consumer {
     const Coordinates at = tiling_.point_in(tile_, tile_.repeated_rows, column);
     for (const NodeId load :
          schedule::loads_under(group, tiling_.structure.staged, tiling_.structure.products)) {
-      if (!group[load].operands.empty() || fuse::unit_stride_axis(group[load]) != kColumnAxis) continue;
-      const Address from = Values(tiling_.context, tiling_.sources, at)
-                               .address(group[load], {parameters_.columns - 1 - column});
-      builder_.branch(from.mask, [&] {
-        const int buffer = tiling_.sources.arguments[group[load].number];
-        tiling_.statement(
-            TileOp::PrefetchLine,
-            {builder_.effect({.opcode = Opcode::Address, .operands = {from.offset}, .buffer = buffer})});
-      });
+      if (group[load].operands.empty() && fuse::unit_stride_axis(group[load]) == kColumnAxis)
+        tiling_.prefetch_line(load, at, {parameters_.columns - 1 - column});
     }
   }
 
   void multiply(const Step& step) {
-    tiling_.statement(TileOp::Await, {tiling_.address(tiling_.full, step.slot), tiling_.value(step.lap)});
+    tiling_.await(tiling_.full, step.slot, step.lap);
     const auto tile_of = [&](const schedule::ProductOperand& operand) {
       return tiling_.address(tiling_.tiles_of(operand), tiling_.slot_start(step));
     };
     tiling_.statement(TileOp::Multiply,
                       {tiling_.constant(parameters_.warp_rows), tiling_.constant(parameters_.warp_columns),
-                       tiling_.constant(parts_), tiling_.address(accumulators_),
+                       tiling_.constant(parts_), sums_.address(),
                        tile_of(tiling_.structure.left), tile_of(tiling_.structure.right),
                        tiling_.value(first_row_), tiling_.value(first_column_), tiling_.value(step.number)});
     if (!is_async_) return release(step.number);
-    await_products(1);
+    tiling_.statement(TileOp::AwaitProducts, {tiling_.constant(1)});
     tiling_.when(step.number - 1, [&] { release(step.number - 1); });
   }
 
-  void await_products(int pending) {
-    tiling_.statement(TileOp::AwaitProducts, {tiling_.constant(pending), tiling_.address(accumulators_)});
-  }
-
   void release(const Expr& number) {
-    tiling_.statement(TileOp::ArriveAsWarp,
-                      {tiling_.constant(parameters_.cluster()),
-                       tiling_.address(tiling_.empty, tiling_.step_at(tile_, number).slot)});
+    tiling_.arrive_as_warp(tiling_.empty, tiling_.step_at(tile_, number).slot, parameters_.cluster());
   }
 
   /// The warp's fragment in row `i` and column `j`, of each product.
@@ -122,10 +96,7 @@ class Consumer {
     for (int part = 0; part < parts_; ++part) {
       const Expr index =
           ((graph::floor_div(i, 2) * parts_ + part) * across_ + j) * 2 + graph::floor_mod(i, 2);
-      Value sum = builder_.effect({.opcode = Opcode::Read,
-                                   .type = {DType::F32, kPair},
-                                   .operands = {tiling_.value(index)},
-                                   .buffer = accumulators_});
+      Value sum = sums_.get(index);
       // Padding turns -0 into +0, and how much there is depends on the tile.
       if (parameters_.multiplier == plan::Multiplier::Fma)
         sum = builder_.apply(Op::Add, {sum, builder_.real(DType::F32, 0)});
@@ -146,7 +117,7 @@ class Consumer {
   const Expr thread_ = tiling_.thread_among(0, parameters_.consumer_threads());
   const Expr first_row_;
   const Expr first_column_;
-  int accumulators_ = 0;
+  const Registers sums_{tiling_.context, "sums", {DType::F32, kPair}, std::int64_t{parts_} * down_ * across_};
 };
 
 }  // namespace

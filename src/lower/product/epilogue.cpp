@@ -80,7 +80,7 @@ void finish_tile(Tiling& tiling, const Tile& tile, int first_thread, int threads
     return indexer.range_of(last - index).low >= 0 ? index : graph::minimum(index, last);
   };
 
-  tiling.statement(TileOp::Await, {tiling.address(tiling.staged_full), tiling.value(tile.turn)});
+  tiling.await(tiling.staged_full, 0, tile.turn);
   tiling.loop(cover.rounds_down * cover.rounds_along, "round", [&](const Expr& round) {
     const auto position = [&](const Expr& i) {
       const Expr down =
@@ -118,7 +118,7 @@ void finish_tile(Tiling& tiling, const Tile& tile, int first_thread, int threads
         });
   });
   if (!parameters.has_one_turn)
-    tiling.statement(TileOp::ArriveAsWarp, {tiling.constant(1), tiling.address(tiling.staged_empty)});
+    tiling.arrive_as_warp(tiling.staged_empty, 0);
 }
 
 }  // namespace surefuse::lower

@@ -1,8 +1,5 @@
 #include "lower/product/pipeline.h"
 
-#include <algorithm>
-
-#include "lower/passes.h"
 #include "lower/product/producer.h"
 #include "lower/product/roles.h"
 #include "support/integers.h"
@@ -12,31 +9,13 @@ namespace {
 
 using schedule::kWarpThreads;
 
-/// Like any kernel that starts early, it must not take for constant what an earlier one may be writing.
-void prepare_overlap(ir::Kernel& kernel, const fuse::Group& group) {
-  kernel.starts_early = kernel.awaits_caller = true;
-  const std::vector<int> arguments = used_arguments(group);
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (kernel.parameters[i].buffer == kNone) continue;
-    ir::Buffer& buffer = kernel.buffers[kernel.parameters[i].buffer];
-    if (buffer.written) continue;
-    const bool is_constant = group.arguments[arguments[i]].role() == fuse::Storage::Kind::Input;
-    buffer.aliased = buffer.aliased || !is_constant;
-    kernel.awaits_caller = kernel.awaits_caller && !is_constant;
-  }
-}
-
 void initialize_barriers(Tiling& tiling, const Producer& producer) {
   const schedule::ProductParameters& p = tiling.parameters;
-  const auto initialize = [&](int barriers, int count, int arrivals) {
-    tiling.statement(TileOp::InitBarriers,
-                     {tiling.constant(count), tiling.constant(arrivals), tiling.address(barriers)});
-  };
   const int consumers = p.consumer_threads() / kWarpThreads;
-  initialize(tiling.full, p.stages, producer.arrivals());
-  initialize(tiling.empty, p.stages, consumers * p.cluster());
-  initialize(tiling.staged_full, 1, consumers);
-  initialize(tiling.staged_empty, 1, p.epilogue_threads > 0 ? p.epilogue_threads / kWarpThreads : consumers);
+  tiling.init_barriers(tiling.full, p.stages, producer.arrivals());
+  tiling.init_barriers(tiling.empty, p.stages, consumers * p.cluster());
+  tiling.init_barriers(tiling.staged_full, 1, consumers);
+  tiling.init_barriers(tiling.staged_empty, 1, p.epilogue_threads > 0 ? p.epilogue_threads / kWarpThreads : consumers);
   if (tiling.context.target.has_wgmma) tiling.statement(TileOp::PublishBarriers);
 }
 
@@ -59,8 +38,8 @@ void build_roles(Tiling& tiling, Producer& producer) {
 
   if (!builder.kernel().awaits_caller) tiling.signal(ir::Signal::AdmitNextKernel);
   builder.branch(is_before(kWarpThreads), [&] {
-    builder.branch(tiling.statement(TileOp::Elect, {}, DType::Bool), [&] {
-      producer.prefetch_maps();
+    tiling.in_one_lane([&] {
+      tiling.prefetch_maps();
       initialize_barriers(tiling, producer);
     });
   });
@@ -102,18 +81,14 @@ LoweredKernel build_pipeline(const schedule::ProductSchedule& product, const pla
   const Mapping mapping{.threads = p.threads(), .cluster = p.cluster()};
   Context context(product.schedule, mapping, target, math);
   ir::Kernel& kernel = context.builder.kernel();
-  kernel.threads = p.threads();
-  kernel.cluster = p.cluster();
   kernel.resident_blocks = 1;
   kernel.multiplier = p.multiplier;
   kernel.rounds_to_tf32 = product.structure.is_tf32;
 
   Tiling tiling(context, product);
   Producer producer(tiling);
-  if (target.starts_early) prepare_overlap(kernel, context.group);
   build_roles(tiling, producer);
-  return {std::move(context.builder).finish(), tiling.blocks(), context.indexer.divisors(),
-          std::vector<Memory>(context.group.nodes.size()), producer.map_sizes()};
+  return tiling.finish(tiling.blocks());
 }
 
 std::int64_t rounding_depth(const schedule::ProductSchedule& product) {

@@ -1,9 +1,7 @@
 #include "lower/product/producer.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "support/format.h"
 #include "support/integers.h"
 
 namespace surefuse::lower {
@@ -44,12 +42,8 @@ int Producer::arrivals() const {
   return (has_maps_ ? 1 : 0) + (has_threads_ ? parameters_.producer_threads : 0);
 }
 
-/// A map's axes are the matrix's inner and outer one, then its chunks if one box takes several, and then its
-/// offset if it has one. That counts in steps of 16 bytes, and so serves any batch and any slice.
 void Producer::declare_maps(const Operand& operand) {
   const fuse::Group& group = tiling_.context.group;
-  ir::Kernel& kernel = tiling_.builder.kernel();
-  const int element_bytes = size_of(tiling_.structure.dtype);
   plan::TileLayout part = layout_of(operand, tiling_.structure.dtype, parameters_);
   part.rows /= static_cast<int>(operand.parts.size());
   const Expr& inner = group.extents[operand.depth_is_inner ? kDepthAxis : operand.axis];
@@ -64,55 +58,20 @@ void Producer::declare_maps(const Operand& operand) {
       !clips_rows && boxes.outer == part.outer() && (operand.parts.size() == 1 || !operand.depth_is_inner);
   boxes.takes_all_chunks = boxes.chunks > 1 && are_adjacent &&
                            tiling_.context.schedule.sizes().multiple_of(inner) % part.chunk == 0;
-  boxes.first_map = static_cast<int>(kernel.maps.size());
-
-  for (std::size_t i = 0; i < operand.parts.size(); ++i) {
-    const int buffer = tiling_.sources.arguments[group[operand.parts[i]].number];
-    const auto pointer = std::ranges::find(kernel.parameters, buffer, &ir::Parameter::buffer);
-    TensorMapRecipe map{static_cast<int>(pointer - kernel.parameters.begin()),
-                        static_cast<int>(kernel.parameters.size()),
-                        {part.chunk, boxes.outer},
-                        tiling_.structure.is_tf32,
-                        clips_rows};
-    std::vector<Expr> extents{boxes.takes_all_chunks ? part.chunk : inner, outer};
-    std::vector<Expr> strides{operand.maps[i].stride * element_bytes};
-    const auto add_axis = [&](int box, Expr extent, Expr stride) {
-      map.box.push_back(box);
-      extents.push_back(std::move(extent));
-      strides.push_back(std::move(stride));
-    };
-    if (boxes.takes_all_chunks)
-      add_axis(boxes.chunks, graph::floor_div(inner, part.chunk), part.chunk * element_bytes);
-    if (operand.maps[i].offset != 0) add_axis(1, std::numeric_limits<std::int32_t>::max(), kVectorBytes);
-
-    const std::string stem = formatted("map{}_", kernel.maps.size());
-    for (std::size_t axis = 0; axis < extents.size(); ++axis)
-      kernel.parameters.push_back({formatted("{}extent{}", stem, axis), DType::I64});
-    for (std::size_t axis = 1; axis < extents.size(); ++axis)
-      kernel.parameters.push_back({formatted("{}stride{}", stem, axis), DType::I64});
-    map_sizes_.insert(map_sizes_.end(), extents.begin(), extents.end());
-    map_sizes_.insert(map_sizes_.end(), strides.begin(), strides.end());
-    kernel.maps.push_back(std::move(map));
-  }
-}
-
-void Producer::prefetch_maps() {
-  for (int map = 0; map < std::ssize(tiling_.builder.kernel().maps); ++map)
-    tiling_.statement(TileOp::PrefetchMap, {tiling_.builder.pure({.opcode = Opcode::Map, .number = map})});
+  const Box box{part.chunk, boxes.outer, boxes.takes_all_chunks ? boxes.chunks : 1, tiling_.structure.is_tf32, clips_rows};
+  for (std::size_t i = 0; i < operand.parts.size(); ++i)
+    boxes.maps.push_back(tiling_.add_map(operand.parts[i], operand.maps[i], inner, outer, box));
 }
 
 void Producer::run(const Expr& warp) {
   warp_ = warp;
   if (has_threads_) return fill_ring();
-  tiling_.when(-warp, [&] {
-    tiling_.builder.branch(tiling_.statement(TileOp::Elect, {}, DType::Bool), [&] { fill_ring(); });
-  });
+  tiling_.when(-warp, [&] { tiling_.in_one_lane([&] { fill_ring(); }); });
 }
 
 void Producer::in_one_thread(const std::function<void()>& body) {
   if (!has_threads_) return body();
-  tiling_.when(-warp_,
-               [&] { tiling_.builder.branch(tiling_.statement(TileOp::Elect, {}, DType::Bool), body); });
+  tiling_.when(-warp_, [&] { tiling_.in_one_lane(body); });
 }
 
 /// The first lap of weights is on its way before the kernel waits for the one ahead of it.
@@ -150,7 +109,7 @@ void Producer::fill_ring() {
 }
 
 void Producer::await_slot(const Step& step) {
-  tiling_.statement(TileOp::Await, {tiling_.address(tiling_.empty, step.slot), tiling_.value(step.lap + 1)});
+  tiling_.await(tiling_.empty, step.slot, step.lap + 1);
 }
 
 void Producer::open_slot(const Step& step) {
@@ -191,7 +150,6 @@ void Producer::copy_boxes(const Operand& operand, int part, const Tile& tile, co
   const int extent = layout.rows / static_cast<int>(operand.parts.size());
   const bool shares_outer = boxes.outer < (operand.depth_is_inner ? extent : layout.depth);
   const Expr rank = boxes.blocks > 1 ? tiling_.context.rank() : 0;
-  const Expr offset = tiling_.point(tile.batch, {}).evaluate(operand.maps[part].offset);
 
   tiling_.indexer.repeat(boxes.takes_all_chunks ? 1 : boxes.chunks, true, [&](const Expr& chunk) {
     const Expr inner = (chunk + (shares_outer ? 0 : rank * boxes.chunks)) * layout.chunk;
@@ -200,19 +158,9 @@ void Producer::copy_boxes(const Operand& operand, int part, const Tile& tile, co
     const Expr& depth = operand.depth_is_inner ? inner : outer;
     std::vector<Expr> coordinates{step.number * layout.depth + depth, origin_of(operand, tile) + row};
     if (!operand.depth_is_inner) std::swap(coordinates[0], coordinates[1]);
-    if (boxes.takes_all_chunks)
-      coordinates = {0, coordinates[1], graph::floor_div(coordinates[0], layout.chunk)};
-    if (operand.maps[part].offset != 0)
-      coordinates.push_back(graph::floor_div(offset, kVectorBytes / size_of(tiling_.structure.dtype)));
-
-    std::vector<Value> operands{
-        tiling_.constant(boxes.blocks),
-        tiling_.address(tiling_.tiles_of(operand),
-                        tiling_.slot_start(step) + place_in(layout, part * extent + row, depth)),
-        tiling_.builder.pure({.opcode = Opcode::Map, .number = boxes.first_map + part}),
-        tiling_.address(tiling_.full, step.slot)};
-    for (const Expr& coordinate : coordinates) operands.push_back(tiling_.value(coordinate));
-    tiling_.statement(TileOp::CopyBox, std::move(operands));
+    const Value to = tiling_.address(tiling_.tiles_of(operand), tiling_.slot_start(step) + place_in(layout, part * extent + row, depth));
+    tiling_.copy_box(boxes.maps[part], tiling_.point(tile.batch, {}), coordinates[0], coordinates[1], to,
+                     tiling_.address(tiling_.full, step.slot), boxes.blocks);
   });
 }
 

@@ -12,12 +12,9 @@ class Producer {
   /// Declares the tensor maps, so it must come before any index is computed.
   explicit Producer(Tiling& tiling);
 
-  /// The values of the parameters that it has added.
-  const std::vector<Expr>& map_sizes() const { return map_sizes_; }
   /// How many arrivals fill a slot.
   int arrivals() const;
 
-  void prefetch_maps();
   /// `warp` counts from the first producer.
   void run(const Expr& warp);
 
@@ -30,7 +27,7 @@ class Producer {
     int outer = 0;
     int chunks = 0;
     bool takes_all_chunks = false;
-    int first_map = 0;
+    std::vector<TensorMap> maps;  // for each part
   };
 
   void declare_maps(const Operand& operand);
@@ -49,7 +46,6 @@ class Producer {
   bool has_maps_;
   bool has_threads_;
   std::map<int, Boxes> boxes_;  // by the operand's axis
-  std::vector<Expr> map_sizes_;
   Expr warp_;
 };
 

@@ -10,15 +10,7 @@ using fuse::kRowAxis;
 using ir::Opcode;
 
 Tiling::Tiling(Context& context, const schedule::ProductSchedule& product)
-    : context(context),
-      builder(context.builder),
-      indexer(context.indexer),
-      structure(product.structure),
-      parameters(product.parameters),
-      sources(declare_sources(context)) {
-  const auto add_shared = [&](const char* name, DType dtype, std::int64_t count) {
-    return builder.add_buffer({.name = name, .space = ir::Space::Shared, .dtype = dtype, .count = count});
-  };
+    : TileBuilder(context), structure(product.structure), parameters(product.parameters) {
   const plan::TileLayout left = layout_of(structure.left, structure.dtype, parameters);
   const plan::TileLayout right = layout_of(structure.right, structure.dtype, parameters);
   slot_elements_ = left.elements() + right.elements();
@@ -74,26 +66,13 @@ std::pair<Expr, Expr> Tiling::moved_inside(const schedule::ProductOperand& opera
   // In whole vectors, so that the epilogue's accesses are known to be aligned.
   const std::int64_t vector = std::min(context.schedule.sizes().multiple_of(extent), plan::kWidestVector);
   const Expr last = graph::floor_div(graph::maximum(extent - size, 0), vector);
-  const Expr start = vector * named(graph::minimum(graph::floor_div(origin, vector), last), last + 1, "");
+  const Expr start = vector * named(graph::minimum(graph::floor_div(origin, vector), last), last + 1);
   return {start, origin - start};
 }
 
-Expr Tiling::named(const Expr& expr, const Expr& bound, const char* name) {
-  const Expr simple = indexer.simplified(expr);
-  if (bound == 1 || simple.constant()) return bound == 1 ? 0 : simple;
-  return indexer.variable(builder.named(indexer.value(simple), name),
-                          bound.constant().value_or(fuse::kUnbounded));
-}
-
-std::pair<Expr, Expr> Tiling::divide(const Expr& number, const Expr& divisor, const Expr& quotients) {
-  const Expr quotient = named(graph::floor_div(number, divisor), quotients, "");
-  return {quotient, named(number - quotient * divisor, divisor, "")};
-}
-
 Tile Tiling::tile_at(const Expr& turn) {
-  const Expr block = indexer.variable(builder.pure({Opcode::BlockIndex, {indexer.dtype()}}));
   const Expr number =
-      named(graph::floor_div(block, parameters.cluster()) + turn * (parameters.blocks / parameters.cluster()),
+      named(graph::floor_div(block_index(), parameters.cluster()) + turn * (parameters.blocks / parameters.cluster()),
             tiles(), "tile_number");
   const Expr down = count_along(kRowAxis, std::int64_t{parameters.rows} * parameters.row_cluster);
   const Expr across = count_along(kColumnAxis, std::int64_t{parameters.columns} * parameters.column_cluster);
@@ -107,7 +86,7 @@ Tile Tiling::tile_at(const Expr& turn) {
                           ? parameters.band
                           : graph::minimum(down - band * parameters.band, parameters.band);
   const auto [column, row_in_band] = divide(in_band, height, across);
-  const Expr row = named(band * parameters.band + row_in_band, down, "");
+  const Expr row = named(band * parameters.band + row_in_band, down);
   const auto of_block = [&](const Expr& of_cluster, int blocks) {
     return blocks == 1 ? of_cluster : of_cluster * blocks + context.rank();
   };
@@ -121,34 +100,20 @@ Tile Tiling::tile_at(const Expr& turn) {
 }
 
 Step Tiling::step_at(const Tile& tile, const Expr& number) {
-  const Expr count = named(tile.turn * steps() + number, fuse::kUnbounded, "");
+  const Expr count = named(tile.turn * steps() + number);
   const Expr lap = named(graph::floor_div(count, parameters.stages), fuse::kUnbounded, "lap");
   return {number, count, named(count - lap * parameters.stages, parameters.stages, "slot"), lap};
 }
 
 Expr Tiling::turns() {
   if (parameters.has_one_turn) return 1;
-  const Expr block = indexer.variable(builder.pure({Opcode::BlockIndex, {indexer.dtype()}}));
   const Expr after_first =
-      named(tiles() - 1 - graph::floor_div(block, parameters.cluster()), fuse::kUnbounded, "");
+      named(tiles() - 1 - graph::floor_div(block_index(), parameters.cluster()));
   return graph::floor_div(after_first, parameters.blocks / parameters.cluster()) + 1;
 }
 
 void Tiling::for_each_tile(const std::function<void(const Tile&)>& body) {
   loop(turns(), "turn", [&](const Expr& turn) { body(tile_at(turn)); });
-}
-
-void Tiling::loop(const Expr& count, const char* name, const std::function<void(const Expr&)>& body) {
-  if (count == 1) return body(0);
-  const Value end = value(count);
-  const Value counter = builder.open_loop(indexer.dtype(), name);
-  body(indexer.variable(counter, count.constant().value_or(fuse::kUnbounded)));
-  builder.close_loop(counter, end, 1);
-}
-
-Expr Tiling::thread_among(int first, int count) {
-  const Value thread = builder.pure({Opcode::ThreadIndex, {indexer.dtype()}});
-  return indexer.variable(first == 0 ? thread : builder.apply(Op::Sub, {thread, value(first)}), count);
 }
 
 Coordinates Tiling::point(const Expr& batch, const std::vector<std::pair<int, Expr>>& coordinates) const {
@@ -201,31 +166,6 @@ void Tiling::with_loads_first(std::int64_t count, const std::vector<NodeId>& roo
     }
     body(i, at, values);
   });
-}
-
-Value Tiling::statement(TileOp op, std::vector<Value> operands, DType result) {
-  return builder.effect({.opcode = Opcode::Tile,
-                         .type = {result},
-                         .operands = std::move(operands),
-                         .number = static_cast<int>(op)});
-}
-
-Value Tiling::address(int buffer, const Expr& offset) {
-  if (builder.kernel().buffers[buffer].space == ir::Space::Registers)
-    return builder.effect({.opcode = Opcode::Address, .buffer = buffer});
-  return builder.effect({.opcode = Opcode::Address, .operands = {value(offset)}, .buffer = buffer});
-}
-
-void Tiling::signal(ir::Signal signal) {
-  if (context.target.starts_early)
-    builder.effect({.opcode = Opcode::Signal, .number = static_cast<int>(signal)});
-}
-
-void Tiling::when(const Expr& not_negative, const std::function<void()>& then,
-                  const std::function<void()>& otherwise) {
-  if (indexer.range_of(not_negative).high >= 0)
-    return builder.branch(indexer.mask({not_negative}), then, otherwise);
-  if (otherwise) otherwise();
 }
 
 }  // namespace surefuse::lower

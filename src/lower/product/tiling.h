@@ -4,12 +4,10 @@
 #include <functional>
 #include <vector>
 
-#include "lower/values.h"
+#include "lower/tiles/tile_builder.h"
 #include "schedule/product/parameters.h"
 
 namespace surefuse::lower {
-
-using ir::TileOp;
 
 /// One tile of the result.
 struct Tile {
@@ -31,17 +29,13 @@ struct Step {
   Expr lap;  // how often the slot has been used before
 };
 
-class Tiling {
+class Tiling : public TileBuilder {
  public:
   /// Declares the kernel's parameters and shared memory.
   Tiling(Context& context, const schedule::ProductSchedule& product);
 
-  Context& context;
-  Builder& builder;
-  Indexer& indexer;
   const schedule::ProductStructure& structure;
   const schedule::ProductParameters& parameters;
-  const Sources sources;
 
   // Buffers of mbarriers. A slot is full once its tiles have landed, and empty once they have been
   // multiplied.
@@ -68,10 +62,7 @@ class Tiling {
   /// How many tiles this block has.
   Expr turns();
   void for_each_tile(const std::function<void(const Tile&)>& body);
-  void loop(const Expr& count, const char* name, const std::function<void(const Expr&)>& body);
 
-  /// The thread's number among `count` that start at `first`.
-  Expr thread_among(int first, int count);
   Coordinates point(const Expr& batch, const std::vector<std::pair<int, Expr>>& coordinates) const;
 
   /// An element of a tile, in range only if the tile is the one that stores it.
@@ -82,22 +73,11 @@ class Tiling {
                         const std::function<Coordinates(const Expr&)>& point_at,
                         const std::function<void(const Expr&, const Coordinates&, Values&)>& body);
 
-  Value statement(TileOp op, std::vector<Value> operands = {}, DType result = DType::I32);
-  Value constant(std::int64_t number) { return builder.integer(DType::I32, number); }
-  Value value(const Expr& expr) { return indexer.value(indexer.simplified(expr)); }
-  Value address(int buffer, const Expr& offset = 0);
-  void signal(ir::Signal signal);
-  void when(const Expr& not_negative, const std::function<void()>& then,
-            const std::function<void()>& otherwise = {});
-
  private:
   Expr count_along(int axis, std::int64_t size) const;
   /// Where a tile starts along the operand's axis, and how far that is before `origin`.
   std::pair<Expr, Expr> moved_inside(const schedule::ProductOperand& operand, const Expr& origin, int size,
                                      int blocks);
-  /// As a variable, so that expressions stay small. It is less than `bound`.
-  Expr named(const Expr& expr, const Expr& bound, const char* name);
-  std::pair<Expr, Expr> divide(const Expr& number, const Expr& divisor, const Expr& quotients);
 
   int left_tiles_ = 0;
   int right_tiles_ = 0;

@@ -41,7 +41,8 @@ ProductSchedule schedule_product(Group group, const plan::Target& target) {
   ProductStructure structure = find_structure(group, target);
   const ProductParameters parameters = choose_parameters(group, structure, sizes, target);
   Schedule schedule(std::move(group), std::move(sizes));
-  schedule.scheduler = formatted("product ({})", describe(parameters));
+  schedule.scheduler = "product";
+  schedule.parameters = describe(parameters);
   return {std::move(schedule), std::move(structure), parameters};
 }
 

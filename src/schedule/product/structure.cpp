@@ -116,32 +116,34 @@ std::int64_t least_extent(const Group& group, const SizeClass& sizes, int axis) 
   return group.extents[axis].constant().value_or(limit <= kFewestClassified ? 1 : limit / 2 + 1);
 }
 
-SizeClass classify_product(const Group& group) {
-  SizeClass sizes;
-  for (int axis = 0; axis < group.rank(); ++axis) sizes.axis_limits.push_back(limit_of(group, axis));
-  const auto record = [&](const Expr& expr, std::int64_t useful) {
-    for (const graph::Term& term : expr.terms()) {
-      const Expr product = fuse::size_factors(term);
-      const std::int64_t multiple = power_of_two_factor(group.value_of(product), useful);
-      const bool is_new =
-          sizes.multiple_of(term.coefficient * product) < useful && multiple > sizes.multiple_of(product);
-      if (!product.constant() && is_new) sizes.multiples[product] = multiple;
-    }
-  };
-  for (const int axis : {kColumnAxis, kDepthAxis}) {
-    const bool is_round = group.value_of(group.extents[axis]) % kWidestChunk == 0;
-    record(group.extents[axis], is_round ? kWidestChunk : plan::kWidestVector);
+void record_multiples(const Group& group, const Expr& expr, std::int64_t useful, SizeClass& sizes) {
+  for (const graph::Term& term : expr.terms()) {
+    const Expr product = fuse::size_factors(term);
+    const std::int64_t multiple = power_of_two_factor(group.value_of(product), useful);
+    const bool is_new = sizes.multiple_of(term.coefficient * product) < useful && multiple > sizes.multiple_of(product);
+    if (!product.constant() && is_new) sizes.multiples[product] = multiple;
   }
+}
 
+void classify_accesses(const Group& group, AxisSet counted, AxisSet with_vectors, SizeClass& sizes) {
   const fuse::Ranges ranges = [&](graph::Variable variable) { return group.range_of(variable); };
-  std::int64_t largest = fuse::magnitude_of(group.size_of(fuse::kResultAxes), ranges);
+  std::int64_t largest = fuse::magnitude_of(group.size_of(counted), ranges);
   for (const fuse::Node& node : group.nodes) {
-    if (node.is_access()) record(node.index, plan::kWidestVector);
-    fuse::for_each_expr(
-        node, [&](const Expr& expr) { largest = std::max(largest, fuse::magnitude_of(expr, ranges)); });
+    if (node.is_access() && (node.axes & with_vectors) != 0) record_multiples(group, node.index, plan::kWidestVector, sizes);
+    fuse::for_each_expr(node, [&](const Expr& expr) { largest = std::max(largest, fuse::magnitude_of(expr, ranges)); });
   }
   for (const fuse::Symbol& symbol : group.symbols) largest = std::max(largest, symbol.value);
   sizes.wide_index = largest > kLargestNarrowIndex;
+}
+
+SizeClass classify_product(const Group& group) {
+  SizeClass sizes;
+  for (int axis = 0; axis < group.rank(); ++axis) sizes.axis_limits.push_back(limit_of(group, axis));
+  for (const int axis : {kColumnAxis, kDepthAxis}) {
+    const bool is_round = group.value_of(group.extents[axis]) % kWidestChunk == 0;
+    record_multiples(group, group.extents[axis], is_round ? kWidestChunk : plan::kWidestVector, sizes);
+  }
+  classify_accesses(group, fuse::kResultAxes, fuse::axis_bit(kColumnAxis) | fuse::axis_bit(kDepthAxis), sizes);
   return sizes;
 }
 

@@ -41,6 +41,12 @@ ProductStructure find_structure(const Group& group, const plan::Target& target);
 std::vector<NodeId> loads_under(const Group& group, const std::vector<NodeId>& roots,
                                 const std::vector<NodeId>& given = {});
 
+/// Records the powers of two, up to `useful`, that divide the sizes in the expression.
+void record_multiples(const Group& group, const Expr& expr, std::int64_t useful, SizeClass& sizes);
+/// Records the alignment of the accesses that run along any of `with_vectors`, and whether an offset or the number
+/// of elements on the `counted` axes needs 64 bits.
+void classify_accesses(const Group& group, AxisSet counted, AxisSet with_vectors, SizeClass& sizes);
+
 SizeClass classify_product(const Group& group);
 /// The least extent that a call of this class can have.
 std::int64_t least_extent(const Group& group, const SizeClass& sizes, int axis);

@@ -4,6 +4,7 @@ from surefuse._torch.rules import (  # noqa: F401
     activations,
     adaptive_pooling,
     arithmetic,
+    attention,
     bounds,
     creation,
     indexing,

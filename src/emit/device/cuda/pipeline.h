@@ -21,6 +21,12 @@ SF_INLINE bool elect() {
 #endif
 }
 
+//: warp_minimum
+SF_INLINE i32 warp_minimum(i32 x) { return __reduce_min_sync(0xffffffff, x); }
+
+//: warp_maximum
+SF_INLINE i32 warp_maximum(i32 x) { return __reduce_max_sync(0xffffffff, x); }
+
 //: set_registers
 template <int kCount, int kGrows> SF_INLINE void set_registers() {
   if constexpr (kGrows) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));

@@ -43,7 +43,7 @@ SF_INLINE f32 round_to_tf32(f32 x) {
   return __uint_as_float(bits);
 }
 
-//: multiply_with_wgmma
+//: descriptor_of
 // A left tile that is narrower than 64 rows along its inner axis is repeated.
 template <class A> SF_INLINE u64 descriptor_of(A tile, u32 row) {
   constexpr u64 kSwizzle = A::kWidth == 128 ? 1 : A::kWidth == 64 ? 2 : 3;
@@ -52,6 +52,8 @@ template <class A> SF_INLINE u64 descriptor_of(A tile, u32 row) {
   const u32 start = (shared_address(tile.start) & 0x3ffff) + A::unswizzled(row, 0);
   return kSwizzle << 62 | u64(8 * A::kWidth / 16) << 32 | kNextChunk / 16 << 16 | start / 16;
 }
+
+//: multiply_with_wgmma
 template <class Core, int, int, int, class A, class B>
 SF_INLINE void multiply_with_wgmma(Vec<f32, 2>* sums, A a, B b, u32 row, u32, i32 step) {
   const u64 left = descriptor_of(a, row / 64 * 64), right = descriptor_of(b, 0);
@@ -62,12 +64,50 @@ SF_INLINE void multiply_with_wgmma(Vec<f32, 2>* sums, A a, B b, u32 row, u32, i3
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
+//: pin
+// Keeps the compiler from moving a use of the registers past this point.
+template <int kPairs> SF_INLINE void pin(Vec<f32, 2> (&d)[kPairs]) {
+  SF_UNROLL for (int i = 0; i < kPairs; ++i) asm volatile("" : SF_PAIR(i)::"memory");
+}
+template <int kPairs> SF_INLINE void pin(Vec<u16, 2> (&pairs)[kPairs]) {
+  SF_UNROLL for (int i = 0; i < kPairs; ++i) asm volatile("" : "+r"(pairs[i].part[0].bits)::"memory");
+}
+
+//: multiply_registers
+template <class Core, int kSums, int kPairs, class T, int rows, int depth, int chunk>
+SF_INLINE void multiply_registers(Vec<f32, 2> (&sums)[kSums], Vec<u16, 2> (&a)[kPairs], Tile<T, rows, depth, chunk, true> b) {
+  using Transposed = Tile<T, depth, rows, chunk, false>;
+  const u64 right = descriptor_of(Transposed{b.start}, 0);
+  pin(sums);
+  pin(a);
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  SF_UNROLL for (int i = 0; i < kPairs; i += 4) {
+    const u32 left[] = {a[i].part[0].bits, a[i + 1].part[0].bits, a[i + 2].part[0].bits, a[i + 3].part[0].bits};
+    Core::step(sums, left, right + Transposed::unswizzled(0, 4 * i) / 16, 1);
+  }
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
 //: await_products
-template <int kPending, int kPairs> SF_INLINE void await_products(Vec<f32, 2> (&d)[kPairs]) {
+template <int kPending, class... Registers> SF_INLINE void await_products(Registers&... registers) {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-  if constexpr (kPending == 0) {
-    SF_UNROLL for (int i = 0; i < kPairs;
-                   ++i) asm volatile("" : SF_PAIR(i)::"memory");  // no read moves above
+  (pin(registers), ...);
+}
+
+//: transpose_quads
+template <int kVectors> SF_INLINE void transpose_quads(Vec<u16, 8> (&vectors)[kVectors], const Vec<u16, 2>* pairs) {
+  SF_UNROLL for (int v = 0; v < kVectors; ++v) {
+    auto* words = vectors[v].part;
+    SF_UNROLL for (int i = 0; i < 4; ++i) words[i] = pairs[v / 2 * 8 + 2 * i + v % 2].part[0];
+    SF_UNROLL for (int bit = 1; bit <= 2; ++bit) {
+      const bool is_upper = threadIdx.x & bit;
+      SF_UNROLL for (int i = 0; i < 4; ++i) {
+        if (i & bit) continue;
+        const u32 low = words[i].bits, high = words[i + bit].bits, other = exchange(is_upper ? low : high, bit);
+        words[i].bits = is_upper ? other : low;
+        words[i + bit].bits = is_upper ? high : other;
+      }
+    }
   }
 }
 

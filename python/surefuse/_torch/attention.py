@@ -1,0 +1,78 @@
+"""Keeps attention whole while AOTAutograd traces.
+
+PyTorch would choose one of its kernels, or take attention apart, before any back end sees the graph.
+"""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.fx.experimental.symbolic_shapes import guard_or_false
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from surefuse._torch import products, sizes
+from surefuse._torch.attention_operators import forward
+
+_PYTORCHS = torch.ops.aten.scaled_dot_product_attention.default
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+
+
+@contextlib.contextmanager
+def traced_whole(policy: products.Policy) -> Iterator[None]:
+    """Only tracing goes through Python's dispatcher, so eager calls in other threads are not affected."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(_PYTORCHS._dispatch_cache.clear)
+        stack.enter_context(mock.patch.dict(_PYTORCHS.py_kernels, {_COMPOSITE: functools.partial(_trace, policy)}))
+        _PYTORCHS._dispatch_cache.clear()
+        yield
+
+
+def _trace(
+    policy: products.Policy,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Any:
+    def pytorchs(*tensors: Tensor | None) -> Any:
+        return _PYTORCHS._op_dk(_COMPOSITE, *tensors, dropout_p, is_causal, **options)
+
+    tensors = (query, key, value, attn_mask)
+    if not (_is_plain(*tensors) and policy.takes_attention(query, key, value)):
+        return pytorchs(*tensors)
+    # This also raises eager's errors. The user's code may depend on the strides.
+    with disable_proxy_modes_tracing():
+        eagers = pytorchs(*map(_stand_in, tensors))
+    strides = [each if isinstance(each, int) else sizes.traced_number(each) for each in eagers.stride()]
+    layout = [*sorted(range(3), key=lambda axis: -strides[axis]), 3]
+    noise = None
+    if dropout_p > 0:
+        noise = (torch.rand(*query.shape[:3], 1, dtype=torch.float64, device=query.device) * 2**32).long().int()
+    return forward(query, key, value, attn_mask, noise, dropout_p, is_causal, options.get("scale"), layout)[0]
+
+
+def _stand_in(x: Tensor | None) -> Tensor | None:
+    """A view of an updated tensor is made anew at its first use, which the tracer must not miss."""
+    if x is None:
+        return None
+    return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device, requires_grad=x.requires_grad)
+
+
+def _is_plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
+    """In every other case PyTorch's parts serve: those of a subclass, of `torch.func`, or of broadcasting."""
+    if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+        return False
+    if any(map(is_traceable_wrapper_subclass, (query, key, value, mask))):
+        return False
+    if any(each.is_nested or each.ndim != 4 or guard_or_false(each.numel() == 0) for each in (query, key, value)):
+        return False
+    equal = [(query.shape[0], key.shape[0]), (query.shape[1] % key.shape[1], 0), *zip(key.shape[:3], value.shape[:3], strict=True)]
+    return all(guard_or_false(a == b) for a, b in equal)

@@ -1,0 +1,109 @@
+"""Attention under `torch.compile`. Without a GPU, its tiled kernels run in the simulator."""
+
+import functools
+
+import pytest
+import torch
+from torch.nn import functional
+
+from comparing import assert_as_eager, fuse, needs_gpu, new_report
+
+attend = functional.scaled_dot_product_attention
+
+
+def heads(count, length, device, size=32, dtype=torch.bfloat16):
+    """Inside tokens, as a projection leaves them."""
+    return torch.randn(2, length, count, size, device=device, dtype=dtype).transpose(1, 2).requires_grad_()
+
+
+def with_gradients(function, arguments, grad):
+    result = function(*arguments)
+    wanted = [each for each in arguments if each.requires_grad]
+    return [result, *torch.autograd.grad(result, wanted, grad.to(result.dtype))]
+
+
+def in_f64(tensor):
+    return tensor.detach().double().requires_grad_(tensor.requires_grad) if tensor.is_floating_point() else tensor
+
+
+@pytest.mark.parametrize(
+    ("options", "key_heads", "mask"),
+    [
+        ({"is_causal": True, "enable_gqa": True}, 1, None),
+        ({"scale": 0.3}, 2, lambda shape: torch.rand(2, 1, *shape) < 0.7),
+        ({}, 2, lambda shape: torch.randn(2, *shape, dtype=torch.bfloat16)),
+    ],
+    ids=["causal", "masked", "learned bias"],
+)
+def test_errors_are_at_most_twice_pytorchs(tiled, options, key_heads, mask):
+    arguments = [heads(2, 70, tiled), heads(key_heads, 135, tiled), heads(key_heads, 135, tiled)]
+    if mask:
+        mask = mask((70, 135)).to(tiled)
+        arguments.append(mask.requires_grad_(mask.is_floating_point()))
+    grad = heads(2, 70, tiled).detach()
+    function = functools.partial(attend, **options)
+    with new_report() as report:
+        ours = with_gradients(fuse(lambda *each: function(*each), products="surefuse"), arguments, grad)
+    assert not report().libraries
+    pytorchs = with_gradients(function, arguments, grad)
+    assert ours[0].stride() == pytorchs[0].stride()
+    for mine, theirs, exact in zip(ours, pytorchs, with_gradients(function, list(map(in_f64, arguments)), grad), strict=True):
+        assert (mine - exact).norm() <= 2 * (theirs - exact).norm()
+
+
+def test_the_composition_is_eagers(device):
+    arguments = [heads(count, 9, device, 8, torch.float32) for count in (4, 2, 2)]
+    mask = torch.rand(9, 9, device=device) < 0.5
+    mask[3] = False
+    assert_as_eager(lambda *each: attend(*each, enable_gqa=True), [*arguments, mask], products="surefuse")
+
+
+def test_the_operators_alone_are_eagers():
+    arguments = [heads(count, 9, "cpu", 8, torch.float64) for count in (4, 2, 2)]
+    arguments.append(torch.randn(9, 9, dtype=torch.float64, requires_grad=True))
+    grad = torch.randn(2, 4, 9, 8)
+
+    def whole(*each):
+        return torch.ops.surefuse.attention(*each, None, 0.0, False, None, [0, 1, 2, 3])[0]
+
+    expected = with_gradients(functools.partial(attend, enable_gqa=True), arguments, grad)
+    torch.testing.assert_close(with_gradients(whole, arguments, grad), expected)
+
+
+def test_dropout_drops_the_same_weights_in_both_passes(tiled):
+    """With equal scores and the identity for values, the result is the weights."""
+    keys, dropout = 64, 0.25
+    zeros = torch.zeros(2, 2, keys, keys, device=tiled, dtype=torch.bfloat16)
+    identity = (zeros + torch.eye(keys, device=tiled, dtype=torch.bfloat16)).requires_grad_()
+    compiled = fuse(lambda q, k, v: attend(q, k, v, dropout_p=dropout), products="surefuse")
+    weights, of_values = with_gradients(compiled, [zeros, zeros, identity], identity.detach())
+    assert torch.equal(of_values, weights.mT)
+    is_kept = weights != 0
+    assert weights.max() == torch.tensor(1 / keys / (1 - dropout)).bfloat16()
+    assert abs(is_kept.float().mean() - (1 - dropout)) < 0.02
+    for axis in (-1, -2):
+        both = is_kept & is_kept.roll(1, axis)
+        assert abs(both.float().mean() - (1 - dropout) ** 2) < 0.02
+    assert not torch.equal(compiled(zeros, zeros, identity), weights)
+
+
+def test_eagers_errors_are_raised():
+    x = torch.ones(1, 3, 4, 8)
+    with pytest.raises(Exception, match="size|shape|head"):
+        fuse(lambda q, k: attend(q, k, k), products="surefuse")(x.repeat(1, 2, 1, 1), x)
+
+
+def test_a_librarys_attention_is_reported(device):
+    x = heads(2, 8, device).detach()
+    with new_report() as report:
+        fuse(lambda x: attend(x, x, x), products="library")(x)
+    assert ["attention" in each.operator for each in report().libraries] == [True]
+    assert not report().batch_invariant
+
+
+@needs_gpu
+def test_attention_is_ours_by_default_on_hopper():
+    x = heads(2, 8, "cuda")
+    with new_report() as report:
+        fuse(lambda x: attend(x, x, x))(x)
+    assert report().batch_invariant == (torch.cuda.get_device_capability()[0] == 9)
