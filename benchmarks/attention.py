@@ -43,7 +43,10 @@ class Attention(Program):
         random = functools.partial(torch.randn, dtype=torch.bfloat16, device=device)
         matrices = [(heads, queries), (key_heads, keys), (key_heads, keys)]
         if self.function is cached_attention:
-            return [*(random(batch, *each, size) for each in matrices), torch.full([batch], keys // 2, device=device)]
+            return [
+                *(random(batch, *each, size) for each in matrices),
+                torch.full([batch], keys // 2, device=device),
+            ]
         return [random(batch, rows, count, size).transpose(1, 2) for count, rows in matrices]
 
 
@@ -74,7 +77,12 @@ def backward_microseconds(function: "functools.partial[Tensor]") -> float:
 
 
 def main() -> None:
-    print(hardware.describe("cuda"), "| Backward pass | Surefuse, us | cuDNN, us | Speed |", "|---|--:|--:|--:|", sep="\n")
+    print(
+        hardware.describe("cuda"),
+        "| Backward pass | Surefuse, us | cuDNN, us | Speed |",
+        "|---|--:|--:|--:|",
+        sep="\n",
+    )
     for program in _TRAINED:
         inputs = [each.requires_grad_() for each in program.make_inputs("cuda")]
         compiled = torch.compile(program.function, backend="surefuse", dynamic=False)

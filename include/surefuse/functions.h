@@ -67,8 +67,8 @@ Tensor layer_norm(const Tensor& x, const Operand& weight = {}, const Operand& bi
 Tensor rms_norm(const Tensor& x, const Operand& weight = {}, const Operand& axes = -1,
                 const Operand& eps = 1e-6);
 Tensor matmul(const Tensor& a, const Tensor& b);
-Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Operand& mask = {}, bool causal = false,
-                 const Operand& scale = {});
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Operand& mask = {},
+                 bool causal = false, const Operand& scale = {});
 
 Tensor reshape(const Tensor& x, const std::vector<Size>& shape);
 Tensor expand(const Tensor& x, const std::vector<Size>& shape);

@@ -430,7 +430,8 @@ class BodyPrinter {
       Multiplication multiplication = spell_multiplication(kernel_, instruction);
       helper = multiplication.helper;
       if (!multiplication.core.empty()) constants.insert(constants.begin(), multiplication.core);
-      if (!multiplication.core.empty() && std::ranges::count(body_.extensions, multiplication.definition) == 0)
+      if (!multiplication.core.empty() &&
+          std::ranges::count(body_.extensions, multiplication.definition) == 0)
         body_.extensions.push_back(std::move(multiplication.definition));
     }
     Expression statement =

@@ -32,19 +32,22 @@ std::string wgmma(const std::string& name, std::string_view type, int depth, int
   std::string pairs;
   for (int i = 0; i < count / 2; ++i)
     pairs += formatted("{}SF_PAIR({})", i == 0 ? "" : i % kOperandsInLine == 0 ? ",\n          " : ", ", i);
-  const std::string left = from_registers ? formatted("{{%{}, %{}, %{}, %{}}}", count + 2, count + 3, count + 4, count + 5)
-                                          : formatted("%{}", count + 2);
+  const std::string left =
+      from_registers ? formatted("{{%{}, %{}, %{}, %{}}}", count + 2, count + 3, count + 4, count + 5)
+                     : formatted("%{}", count + 2);
   return formatted(
       "struct {0} {{\n"
       "  static SF_INLINE void step(Vec<f32, 2>* d, {10} a, u64 b, i32 accumulates) {{\n"
       "    asm volatile(\n"
-      "        \"{{ .reg .pred p; setp.ne.b32 p, %{8}, 0; wgmma.mma_async.sync.aligned.m64n{3}k{2}.f32.{1}.{1} {{\"\n"
+      "        \"{{ .reg .pred p; setp.ne.b32 p, %{8}, 0; "
+      "wgmma.mma_async.sync.aligned.m64n{3}k{2}.f32.{1}.{1} {{\"\n"
       "        \"{4}}}, {6}, %{7}, p, 1, 1{9}; }}\"\n"
       "        : {5}\n"
       "        : \"l\"(b), \"r\"(accumulates), {11} : \"memory\");\n"
       "  }}\n"
       "}};",
-      name, type, depth, columns, numbers, pairs, left, count, count + 1, transposes, from_registers ? "const u32*" : "u64",
+      name, type, depth, columns, numbers, pairs, left, count, count + 1, transposes,
+      from_registers ? "const u32*" : "u64",
       from_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
 }
 
@@ -57,7 +60,8 @@ Multiplication spell_multiplication(const ir::Kernel& kernel, const ir::Instruct
   const ir::Buffer& right = kernel.buffers[kernel[multiply.operands[from_registers ? 2 : 5]].buffer];
   const std::string_view type = kernel.rounds_to_tf32 ? "tf32" : name_of(left.dtype);
   const int depth = plan::kStepBytes / size_of(left.dtype);
-  if (kernel.multiplier == plan::Multiplier::Mma) return {"multiply_with_mma", std::string(kMma), mma(type, depth)};
+  if (kernel.multiplier == plan::Multiplier::Mma)
+    return {"multiply_with_mma", std::string(kMma), mma(type, depth)};
 
   const plan::TileLayout a = left.tiles.value_or(plan::TileLayout());
   const plan::TileLayout b = right.tiles.value_or(plan::TileLayout());
@@ -66,7 +70,8 @@ Multiplication spell_multiplication(const ir::Kernel& kernel, const ir::Instruct
     return {"multiply_registers", name, wgmma(name, type, depth, b.depth, true, ", 1")};
   }
   const std::string name = formatted("Wgmma{}", b.rows);
-  const std::string transposes = kernel.rounds_to_tf32 ? "" : formatted(", {:d}, {:d}", !a.depth_is_inner, !b.depth_is_inner);
+  const std::string transposes =
+      kernel.rounds_to_tf32 ? "" : formatted(", {:d}, {:d}", !a.depth_is_inner, !b.depth_is_inner);
   return {"multiply_with_wgmma", name, wgmma(name, type, depth, b.rows, false, transposes)};
 }
 

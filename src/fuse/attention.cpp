@@ -30,7 +30,8 @@ std::vector<int> result_axes(AttentionPass pass, int result) {
     case AttentionPass::QueryGradient: return operand_axes(pass, graph::kQuery);
     case AttentionPass::KeyGradient: return operand_axes(pass, result == 0 ? graph::kKey : graph::kValue);
     case AttentionPass::Segments:
-      return result == 0 ? in_heads({kQueryAxis, kSegmentAxis, kValueDepthAxis}) : in_heads({kQueryAxis, kSegmentAxis});
+      return result == 0 ? in_heads({kQueryAxis, kSegmentAxis, kValueDepthAxis})
+                         : in_heads({kQueryAxis, kSegmentAxis});
     default: return in_heads({kQueryAxis, kValueDepthAxis});
   }
 }
@@ -60,7 +61,11 @@ Index index_on(const Context& context, ValueId value, const std::vector<int>& ax
 
 NodeId add_attention(const Context& context, Inliner& inliner, ValueId attention) {
   const graph::Node& source = context[attention];
-  Node node{.kind = Node::Kind::Attention, .dtype = source.dtype, .op = Op::Attention, .number = source.axes[0], .reduced = {kKeyAxis}};
+  Node node{.kind = Node::Kind::Attention,
+            .dtype = source.dtype,
+            .op = Op::Attention,
+            .number = source.axes[0],
+            .reduced = {kKeyAxis}};
   for (const ValueId operand : source.operands) {
     const std::vector<int> axes = operand_axes(pass_of(source), static_cast<int>(node.operands.size()));
     node.operands.push_back(inliner.pull(operand, index_on(context, operand, axes)));
@@ -74,8 +79,10 @@ std::vector<bool> find_score_functions(const Context& context) {
   std::vector<bool> has_other_use(count);
   for (auto value = static_cast<ValueId>(count) - 1; value >= 0; --value) {
     const graph::Node& node = context[value];
-    const bool has_pairs = node.shape.size() >= 2 && !context.equal(node.shape.back(), 1) && !context.equal(node.shape.end()[-2], 1);
-    found[value] = found[value] && !has_other_use[value] && has_pairs && (graph::is_elementwise(node.op) || graph::is_view(node.op));
+    const bool has_pairs = node.shape.size() >= 2 && !context.equal(node.shape.back(), 1) &&
+                           !context.equal(node.shape.end()[-2], 1);
+    found[value] = found[value] && !has_other_use[value] && has_pairs &&
+                   (graph::is_elementwise(node.op) || graph::is_view(node.op));
     for (int i = 0; i < std::ssize(node.operands); ++i) {
       const bool is_function = node.op == Op::Attention && (i == graph::kBias || i == graph::kKeep);
       (found[value] || is_function ? found : has_other_use)[node.operands[i]] = true;

@@ -1,5 +1,5 @@
-// What fusion knows about attention. Its kernel inlines the mask, the bias and the dropout, and takes in only the
-// work that goes over one of its results.
+// What fusion knows about attention. Its kernel inlines the mask, the bias and the dropout, and takes in only
+// the work that goes over one of its results.
 #pragma once
 
 #include <vector>

@@ -70,7 +70,8 @@ class GroupBuilder {
                                         .operands = {attention},
                                         .number = context_[result].axes[0],
                                         .axes = axis_set(axes)});
-      for (const Residence& home : stored_to(result)) inliner_.store(home, index, computed_[result], axis_set(axes));
+      for (const Residence& home : stored_to(result))
+        inliner_.store(home, index, computed_[result], axis_set(axes));
       for (const Member& member : std::span(bundle_.members).subspan(1)) {
         const Task& task = tasks_.list[member.task];
         if (task.reads.front().value != result) continue;

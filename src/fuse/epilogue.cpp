@@ -28,7 +28,8 @@ bool keeps_fastest_dimension(const Task& task, const Read& read) {
 }
 
 bool follows_attention(const Context& context, const Tasks& tasks, const Bundle& bundle, const Task& task) {
-  if (task.is_reduction || task.is_product || task.is_scatter || task.reads.size() != 1 || task.node_count > kMostEpilogueNodes)
+  if (task.is_reduction || task.is_product || task.is_scatter || task.reads.size() != 1 ||
+      task.node_count > kMostEpilogueNodes)
     return false;
   const Read& read = task.reads.front();
   return tasks.of[read.value] == bundle.members.front().task && keeps_fastest_dimension(task, read) &&
@@ -41,7 +42,9 @@ std::string product_obstacle(const Context& context, const Tasks& tasks, const B
                              const Task& task) {
   const Task& leader = tasks.list[bundle.members.front().task];
   if (task.is_attention) return "is attention";
-  if (leader.is_attention) return follows_attention(context, tasks, bundle, task) ? "" : "does more than go over a result of attention";
+  if (leader.is_attention)
+    return follows_attention(context, tasks, bundle, task) ? ""
+                                                           : "does more than go over a result of attention";
   if (!leader.is_product) return task.is_product ? "is a matrix product" : "";
   if (task.is_reduction) return "is a reduction, which a product's kernel does not take";
   if (bundle.node_count + task.node_count > kMostEpilogueNodes ||

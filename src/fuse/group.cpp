@@ -92,7 +92,8 @@ void pass_offset(Group& group, int argument) {
 /// With no reduction, or no other axis, the outermost extent only says where to stop. So the casts of all a
 /// model's weights can be one kernel, and so can their norms.
 void pass_outer_extent(Group& group) {
-  const bool reduces = std::ranges::any_of(group.nodes, [](const Node& node) { return !node.reduced.empty(); });
+  const bool reduces =
+      std::ranges::any_of(group.nodes, [](const Node& node) { return !node.reduced.empty(); });
   if (group.rank() == 0 || (group.rank() > 1 && reduces)) return;
   const std::int64_t extent = group.extents.front().constant().value_or(0);
   if (extent < kLeastPassedExtent) return;

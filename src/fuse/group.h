@@ -56,7 +56,8 @@ struct Node {
     // rounded
     // to TF32. See fuse/product.h.
     Product,
-    Attention,  // the `graph::AttentionPass` `number`, whose results are `Result` nodes. See fuse/attention.h.
+    Attention,  // the `graph::AttentionPass` `number`, whose results are `Result` nodes. See
+                // fuse/attention.h.
   };
 
   Kind kind = Kind::Constant;

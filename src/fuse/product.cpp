@@ -45,7 +45,8 @@ void realize_epilogue(const Context& context, const std::vector<ValueId>& only_u
 /// The operand's other users can then read it too.
 void realize_operand(const Context& context, ValueId operand, std::vector<bool>& realized) {
   ValueId value = context[operand].operands[0];
-  while (context[value].op == Op::Reshape || context[value].op == Op::Permute || context[value].op == Op::Expand)
+  while (context[value].op == Op::Reshape || context[value].op == Op::Permute ||
+         context[value].op == Op::Expand)
     value = context[value].operands[0];
   if (graph::is_elementwise(context[value].op)) realized[value] = true;
 }

@@ -114,7 +114,7 @@ class TaskFinder {
               .is_scatter = node.op == Op::Scatter,
               .is_product = node.op == Op::Matmul,
               .is_attention = node.op == Op::Attention,
-.is_packed = node.op == Op::Operand};
+              .is_packed = node.op == Op::Operand};
     task.space = task.is_reduction ? context_[node.operands[0]].shape : node.shape;
     if (task.is_scatter) task.space = context_[node.operands[graph::kScatterSource]].shape;
     if (task.is_attention) task.space = attention_extents(context_, value);

@@ -34,12 +34,12 @@ struct Task {
 
   bool is_reduction = false;
   bool is_scan = false;
-  bool is_scatter = false;  // its space is that of the source
-  bool is_product = false;  // its space is that of the result
+  bool is_scatter = false;    // its space is that of the source
+  bool is_product = false;    // its space is that of the result
   bool is_attention = false;  // its space is that of `AttentionAxis`
-  bool is_packed = false;   // it is a product's operand, whose rows are padded to be aligned
-  bool is_inner = false;    // the dimension that is fastest in memory is reduced
-  bool spread = false;      // too long, or with too few results, to finish within a block or cluster
+  bool is_packed = false;     // it is a product's operand, whose rows are padded to be aligned
+  bool is_inner = false;      // the dimension that is fastest in memory is reduced
+  bool spread = false;        // too long, or with too few results, to finish within a block or cluster
 
   /// For a product: whether its right operand is a matrix in memory, and if so whether its columns are
   /// contiguous.

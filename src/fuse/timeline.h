@@ -16,7 +16,8 @@ class Timeline {
 
   /// The gap in which the value is written. It may be computed earlier, or inlined into a later one.
   int gap(ValueId value) const { return values_[value].gap; }
-  /// The same, but counting matrix products and attention as well as steps. Values of two phases are seldom in one kernel.
+  /// The same, but counting matrix products and attention as well as steps. Values of two phases are seldom
+  /// in one kernel.
   int phase(ValueId value) const { return values_[value].phase; }
   /// The first gap that can read an input.
   int ready_gap(ValueId input) const { return values_[input].ready_gap; }

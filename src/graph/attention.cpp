@@ -26,7 +26,8 @@ class Composer {
 
   Program run() {
     const std::vector<Value> results = pass_of(attention_) == AttentionPass::Forward ? forward() : backward();
-    for (std::size_t i = 0; i < results.size(); ++i) builder_.output(formatted("_attention_result{}", i), results[i].id);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      builder_.output(formatted("_attention_result{}", i), results[i].id);
     return builder_.finish();
   }
 
@@ -38,7 +39,8 @@ class Composer {
   Value product(Value a, Value b) {
     const Argument result = Argument::Word{std::string(name_of(compute_dtype(dtype())))};
     const bool is_rough = a.dtype() != dtype();
-    return to_tensor(builder_, call(builder_, "matmul", std::vector<Argument>{a, b, result, Argument::boolean(is_rough)}));
+    return to_tensor(
+        builder_, call(builder_, "matmul", std::vector<Argument>{a, b, result, Argument::boolean(is_rough)}));
   }
 
   Value scores() {
@@ -98,7 +100,8 @@ class Composer {
 std::vector<Value> attention(AttentionPass pass, const std::vector<Value>& operands, bool is_causal) {
   Builder& builder = *operands[kQuery].builder;
   const DType dtype = operands[kQuery].dtype();
-  std::vector<std::pair<DType, Shape>> results{{dtype, operands[pass == AttentionPass::KeyGradient ? kKey : kQuery].shape()}};
+  std::vector<std::pair<DType, Shape>> results{
+      {dtype, operands[pass == AttentionPass::KeyGradient ? kKey : kQuery].shape()}};
   if (pass == AttentionPass::KeyGradient) results.emplace_back(dtype, operands[kValue].shape());
   if (pass == AttentionPass::ScoreGradient) {
     results[0].first = compute_dtype(dtype);
@@ -121,6 +124,8 @@ std::vector<Value> attention(AttentionPass pass, const std::vector<Value>& opera
   return values;
 }
 
-Program compose_attention(const Program& program, const Node& attention) { return Composer(program, attention).run(); }
+Program compose_attention(const Program& program, const Node& attention) {
+  return Composer(program, attention).run();
+}
 
 }  // namespace surefuse::graph

@@ -26,7 +26,8 @@ enum class AttentionPass : std::uint8_t {
 inline AttentionPass pass_of(const Node& attention) { return static_cast<AttentionPass>(attention.axes[0]); }
 
 /// In the order of the first four passes.
-inline constexpr std::string_view kAttentionPasses[] = {"forward", "query_gradient", "key_gradient", "score_gradient"};
+inline constexpr std::string_view kAttentionPasses[] = {"forward", "query_gradient", "key_gradient",
+                                                        "score_gradient"};
 
 /// The positions of its operands. One that a pass has no use for is a constant.
 enum AttentionOperand : std::uint8_t {
@@ -36,11 +37,11 @@ enum AttentionOperand : std::uint8_t {
   kScale,  // 0-d
   // These broadcast to [B, H, G, L, S], and are never stored at that size.
   kMask,
-  kBias,  // is added to the scaled scores; minus infinity hides a key
-  kKeep,  // multiplies the weights, as dropout does
-  kGradient,   // of the result
-  kLogSum,     // [B, H, G, L, 1], from the forward pass
-  kDelta,      // the same shape: the sum of the result times its gradient
+  kBias,      // is added to the scaled scores; minus infinity hides a key
+  kKeep,      // multiplies the weights, as dropout does
+  kGradient,  // of the result
+  kLogSum,    // [B, H, G, L, 1], from the forward pass
+  kDelta,     // the same shape: the sum of the result times its gradient
   // Only the planner adds these. For each query, or under `KeyGradient` each key:
   kFirstSeen,  // i32; past the end if it sees nothing
   kLastSeen,

@@ -140,7 +140,9 @@ inline bool is_elementwise(Op op) { return op >= Op::Copy && op <= Op::Philox; }
 inline bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
 inline bool is_view(Op op) { return op >= Op::Expand && op <= Op::Gather; }
 inline bool is_reduction(Op op) { return op >= Op::Sum && op <= Op::ArgMin; }
-inline bool has_several_results(Op op) { return (op >= Op::Welford && op <= Op::ArgMin) || op == Op::Attention; }
+inline bool has_several_results(Op op) {
+  return (op >= Op::Welford && op <= Op::ArgMin) || op == Op::Attention;
+}
 
 /// Whether each element of the result is one of its operands', unchanged.
 inline bool only_moves(Op op) { return op == Op::Copy || is_view(op); }

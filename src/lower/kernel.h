@@ -67,9 +67,9 @@ enum class Signal : std::uint8_t {
 /// The statements that a pipeline of tiles is made of. Nothing orders them but what they say themselves.
 /// Operands before a semicolon are constants. A barrier is the `Address` of an mbarrier.
 enum class TileOp : std::uint8_t {
-  WarpIndex,     // (): gives the warp's number, in a way that the compiler knows to be uniform
-  Elect,         // (): gives true in one thread of the warp
-  WarpMinimum,   // (i32): gives the least of the warp
+  WarpIndex,    // (): gives the warp's number, in a way that the compiler knows to be uniform
+  Elect,        // (): gives true in one thread of the warp
+  WarpMinimum,  // (i32): gives the least of the warp
   WarpMaximum,
   SetRegisters,  // (count, grows;): for the warpgroup
 
@@ -91,12 +91,13 @@ enum class TileOp : std::uint8_t {
   // pairs, laid out as `mma.sync` has them. Under `Kernel::multiplier`; `wgmma` is only started, and at
   // step 0 overwrites them.
   Multiply,
-  // (accumulators, left, right tile): the same under `wgmma`, for a left operand that is pairs of 16-bit floats in
-  // that layout. Its columns meet the rows of the tile.
+  // (accumulators, left, right tile): the same under `wgmma`, for a left operand that is pairs of 16-bit
+  // floats in that layout. Its columns meet the rows of the tile.
   MultiplyRegisters,
   // (vectors, pairs): from such pairs, each thread of a row takes every fourth run of 8 columns
   TransposeQuads,
-  // (pending; registers...): until only so many products are under way. Those registers are not touched before.
+  // (pending; registers...): until only so many products are under way. Those registers are not touched
+  // before.
   AwaitProducts,
 };
 

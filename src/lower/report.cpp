@@ -42,7 +42,8 @@ std::string kernel_name(const fuse::Group& group, const std::string& identity) {
     }
   };
   collect([](graph::Op op) {
-    return op == graph::Op::Matmul || op == graph::Op::Attention || graph::is_reduction(op) || graph::is_elementary(op);
+    return op == graph::Op::Matmul || op == graph::Op::Attention || graph::is_reduction(op) ||
+           graph::is_elementary(op);
   });
   if (operations.empty()) collect([](graph::Op op) { return op > graph::Op::Cast; });
   if (operations.empty()) operations.emplace_back("copy");

@@ -1,4 +1,5 @@
-// Decides how attention is computed, and adds the summaries of its masks. None of that changes a query's bits.
+// Decides how attention is computed, and adds the summaries of its masks. None of that changes a query's
+// bits.
 #include "graph/attention.h"
 
 #include <algorithm>
@@ -43,7 +44,8 @@ Rewritten replace_attention(const Rewritten& source, Rewriter& out, const Replac
   std::map<ValueId, Results> replaced;
   return out.run([&](ValueId id, Node node) {
     if (node.op == Op::Attention) {
-      if (std::optional<Results> results = replace(id, node)) return (replaced[id] = std::move(*results)).front();
+      if (std::optional<Results> results = replace(id, node))
+        return (replaced[id] = std::move(*results)).front();
     } else if (node.op == Op::Result && replaced.contains(source.program[id].operands[0])) {
       return replaced[source.program[id].operands[0]][node.axes[0]];
     }
@@ -52,13 +54,16 @@ Rewritten replace_attention(const Rewritten& source, Rewriter& out, const Replac
 }
 
 bool fits_tiles(const graph::Program& program, const Node& attention, std::span<const std::int64_t> symbols) {
-  const std::int64_t largest = pass_of(attention) == AttentionPass::Forward ? kLargestHead : kLargestHeadWithGradients;
+  const std::int64_t largest =
+      pass_of(attention) == AttentionPass::Forward ? kLargestHead : kLargestHeadWithGradients;
   const auto fits = [&](int operand) {
     const Shape& shape = program[attention.operands[operand]].shape;
-    return graph::evaluate(graph::product(shape), symbols) > 0 && graph::evaluate(shape.back(), symbols) <= largest &&
+    return graph::evaluate(graph::product(shape), symbols) > 0 &&
+           graph::evaluate(shape.back(), symbols) <= largest &&
            graph::evaluate(shape[kQueryAxis], symbols) < kNoKey;
   };
-  return size_of(attention.dtype) == 2 && pass_of(attention) != AttentionPass::ScoreGradient && fits(graph::kQuery) && fits(graph::kKey) && fits(graph::kValue);
+  return size_of(attention.dtype) == 2 && pass_of(attention) != AttentionPass::ScoreGradient &&
+         fits(graph::kQuery) && fits(graph::kKey) && fits(graph::kValue);
 }
 
 class Arranger {
@@ -67,7 +72,8 @@ class Arranger {
       : source_(source), symbols_(symbols), target_(target), out_(source) {}
 
   Rewritten run() {
-    return replace_attention(source_, out_, [&](ValueId, const Node& node) { return std::optional(arrange(node)); });
+    return replace_attention(source_, out_,
+                             [&](ValueId, const Node& node) { return std::optional(arrange(node)); });
   }
 
  private:
@@ -99,7 +105,8 @@ class Arranger {
   ValueId positions(int axis, const Expr& extent) {
     Shape shape(kRank, 1);
     shape[axis] = extent;
-    const ValueId wide = shared({Op::Reshape, DType::I64, std::move(shape), {shared({Op::Iota, DType::I64, {extent}})}});
+    const ValueId wide =
+        shared({Op::Reshape, DType::I64, std::move(shape), {shared({Op::Iota, DType::I64, {extent}})}});
     return apply(Op::Cast, DType::I32, {wide});
   }
   ValueId reduce(Op op, ValueId x, int axis) {
@@ -121,7 +128,9 @@ class Arranger {
     const ValueId yes = number(DType::Bool, 1);
 
     std::optional<ValueId> visible;
-    const auto require = [&](ValueId condition) { visible = visible ? apply(Op::And, DType::Bool, {*visible, condition}) : condition; };
+    const auto require = [&](ValueId condition) {
+      visible = visible ? apply(Op::And, DType::Bool, {*visible, condition}) : condition;
+    };
     const ValueId bias = operands[graph::kBias];
     if (out_[operands[graph::kMask]] != out_[yes]) require(operands[graph::kMask]);
     if (!is_constant(bias) || std::isinf(out_[bias].literal.real()))
@@ -129,9 +138,12 @@ class Arranger {
     const bool is_causal = node.axes[1] != 0;
     if (!visible) {
       const Expr end = is_by_key ? queries : keys;
-      const ValueId last = shared({Op::Cast, DType::I32, {}, {shared({.op = Op::Extent, .dtype = DType::I64, .sizes = {end - 1}})}});
-      operands.insert(operands.end(), {is_causal && is_by_key ? key : zero,
-                                       is_causal && !is_by_key ? apply(Op::Minimum, DType::I32, {query, last}) : last, yes, zero});
+      const ValueId last = shared(
+          {Op::Cast, DType::I32, {}, {shared({.op = Op::Extent, .dtype = DType::I64, .sizes = {end - 1}})}});
+      operands.insert(
+          operands.end(),
+          {is_causal && is_by_key ? key : zero,
+           is_causal && !is_by_key ? apply(Op::Minimum, DType::I32, {query, last}) : last, yes, zero});
       return;
     }
     if (is_causal) require(apply(Op::LessEqual, DType::Bool, {key, query}));
@@ -144,11 +156,13 @@ class Arranger {
     const ValueId position = is_by_key ? query : key;
     const ValueId first = over_seen(Op::Min, position, kNoKey);
     const ValueId last = over_seen(Op::Max, position, -1);
-    const ValueId count = over_seen(Op::Sum, shared({Op::Expand, DType::I32, out_[position].shape, {number(DType::I32, 1)}}), 0);
+    const ValueId count = over_seen(
+        Op::Sum, shared({Op::Expand, DType::I32, out_[position].shape, {number(DType::I32, 1)}}), 0);
     const ValueId sees_all = apply(Op::Less, DType::Bool, {apply(Op::Sub, DType::I32, {last, first}), count});
     operands[graph::kMask] = *visible;
-    operands.insert(operands.end(), {first, last, sees_all,
-                                     pass_of(node) == AttentionPass::Forward ? reduce(Op::Min, first, kQueryAxis) : zero});
+    operands.insert(operands.end(),
+                    {first, last, sees_all,
+                     pass_of(node) == AttentionPass::Forward ? reduce(Op::Min, first, kQueryAxis) : zero});
   }
 
   /// The keys before their heads were repeated, as [B, H, 1, S, D], and how often that was.
@@ -159,9 +173,11 @@ class Arranger {
     Shape single = out_[x].shape;
     const Expr repeats = std::exchange(single[kGroupAxis], 1);
     const auto is_equal = [&](const Expr& a, const Expr& b) { return value_of(a) == value_of(b); };
-    const bool fits = std::ranges::equal(shape_of(out_[x].operands[0]), single, is_equal) && is_equal(single[0], wanted[0]) &&
-                      is_equal(single[3], wanted[3]) && is_equal(single[4], wanted[4]);
-    return fits ? std::optional(std::pair(views_.reshaped(out_[x].operands[0], single), repeats)) : std::nullopt;
+    const bool fits = std::ranges::equal(shape_of(out_[x].operands[0]), single, is_equal) &&
+                      is_equal(single[0], wanted[0]) && is_equal(single[3], wanted[3]) &&
+                      is_equal(single[4], wanted[4]);
+    return fits ? std::optional(std::pair(views_.reshaped(out_[x].operands[0], single), repeats))
+                : std::nullopt;
   }
 
   /// Gives two neighbouring axes of all that has them other extents.
@@ -184,24 +200,29 @@ class Arranger {
     std::vector<ValueId>& operands = node.operands;
     const Shape origin = shape_of(operands[graph::kOrigin]);
     const auto query = [&] { return out_[operands[graph::kQuery]].shape; };
-    const auto is_few = [&](const Expr& heads) { return value_of(heads * query()[kQueryAxis]) <= kMostFoldedRows; };
+    const auto is_few = [&](const Expr& heads) {
+      return value_of(heads * query()[kQueryAxis]) <= kMostFoldedRows;
+    };
     if (value_of(origin[kGroupAxis]) > 1 || !is_few(query()[kGroupAxis])) return;
     const auto keys = before_repeating(operands[graph::kKey]);
     const auto values = before_repeating(operands[graph::kValue]);
-    if (keys && values && value_of(keys->second) == value_of(values->second) && value_of(origin[kHeadAxis]) == 1 &&
-        is_few(keys->second * query()[kGroupAxis])) {
+    if (keys && values && value_of(keys->second) == value_of(values->second) &&
+        value_of(origin[kHeadAxis]) == 1 && is_few(keys->second * query()[kGroupAxis])) {
       regroup(node, kHeadAxis, out_[keys->first].shape[kHeadAxis], keys->second * query()[kGroupAxis]);
       operands[graph::kKey] = keys->first;
       operands[graph::kValue] = values->first;
     }
-    if (value_of(query()[kGroupAxis]) > 1) regroup(node, kGroupAxis, 1, query()[kGroupAxis] * query()[kQueryAxis]);
+    if (value_of(query()[kGroupAxis]) > 1)
+      regroup(node, kGroupAxis, 1, query()[kGroupAxis] * query()[kQueryAxis]);
   }
 
   /// Whether too few tiles of queries are left to keep the SMs evenly busy.
   bool needs_segments(const Shape& query, const Expr& keys) const {
     const std::int64_t rows = value_of(query[kQueryAxis]);
-    const std::int64_t tiles = value_of(query[0] * query[1] * query[2]) * ceil_quotient(rows, kMostFoldedRows);
-    return value_of(keys) > kSegmentKeys && tiles < (rows <= kMostFoldedRows / 2 ? 4 * target_.processors : target_.processors / 2);
+    const std::int64_t tiles =
+        value_of(query[0] * query[1] * query[2]) * ceil_quotient(rows, kMostFoldedRows);
+    return value_of(keys) > kSegmentKeys &&
+           tiles < (rows <= kMostFoldedRows / 2 ? 4 * target_.processors : target_.processors / 2);
   }
 
   Results add(Node node, const std::vector<std::pair<DType, Shape>>& types) {
@@ -238,10 +259,13 @@ class Arranger {
       const Expr segments = graph::ceil_div(values[kQueryAxis], kSegmentKeys);
       const Shape statistics = ending_in(query, {segments});
       node.axes[0] = static_cast<int>(AttentionPass::Segments);
-      node.operands = add(node, {{DType::F32, ending_in(query, {segments, values.back()})}, {DType::F32, statistics}, {DType::F32, statistics}});
+      node.operands = add(node, {{DType::F32, ending_in(query, {segments, values.back()})},
+                                 {DType::F32, statistics},
+                                 {DType::F32, statistics}});
       node.axes = {static_cast<int>(AttentionPass::Merge), 0};
     }
-    const Results folded = add(std::move(node), {{dtype, ending_in(query, {values.back()})}, {DType::F32, ending_in(query, {1})}});
+    const Results folded = add(
+        std::move(node), {{dtype, ending_in(query, {values.back()})}, {DType::F32, ending_in(query, {1})}});
     return {views_.reshaped(folded[0], result), views_.reshaped(folded[1], ending_in(result, {1}))};
   }
 
@@ -255,8 +279,8 @@ class Arranger {
 
 }  // namespace
 
-Rewritten decompose_attention(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
-                              const MathOptions& math) {
+Rewritten decompose_attention(const Rewritten& source, std::span<const std::int64_t> symbols,
+                              const Target& target, const MathOptions& math) {
   const bool has_tiles = target.has_wgmma && !math.portable && math.fma && source.program.schedule.empty();
   Rewriter out(source);
   return replace_attention(source, out, [&](ValueId id, const Node& node) -> std::optional<Results> {
@@ -273,7 +297,8 @@ Rewritten decompose_attention(const Rewritten& source, std::span<const std::int6
   });
 }
 
-Rewritten arrange_attention(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target) {
+Rewritten arrange_attention(const Rewritten& source, std::span<const std::int64_t> symbols,
+                            const Target& target) {
   return Arranger(source, symbols, target).run();
 }
 

@@ -51,8 +51,10 @@ Rewritten decompose_products(const Rewritten& source, std::span<const std::int64
 Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols);
 
 /// The same two for attention, whose composition has matrix products.
-Rewritten decompose_attention(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target, const MathOptions& math);
-Rewritten arrange_attention(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target);
+Rewritten decompose_attention(const Rewritten& source, std::span<const std::int64_t> symbols,
+                              const Target& target, const MathOptions& math);
+Rewritten arrange_attention(const Rewritten& source, std::span<const std::int64_t> symbols,
+                            const Target& target);
 
 /// Once all is decided, equal nodes on both sides of a fence can be one again.
 Rewritten remove_fences(const Rewritten& source);

@@ -18,8 +18,8 @@ constexpr int kStepBytes = 32;
 /// A long K is cut into at most this many segments, whose products are added in order.
 constexpr std::int64_t kMostSegments = 16;
 
-/// Attention takes keys in blocks, counted from the first that any query sees. A segment of blocks starts from a
-/// fresh maximum and sum, so that another SM can take it.
+/// Attention takes keys in blocks, counted from the first that any query sees. A segment of blocks starts
+/// from a fresh maximum and sum, so that another SM can take it.
 constexpr int kSegmentKeys = 1024;
 constexpr int keys_in_block(int head_size) { return head_size <= 128 ? 128 : 64; }
 /// The first key of a query that sees none.

@@ -25,7 +25,8 @@ class Views {
 
   /// Swaps two neighbouring axes, which have `after` axes after them.
   graph::ValueId swapped(graph::ValueId x, int after = 0) const {
-    graph::Node node{graph::Op::Permute, out_[x].dtype, out_[x].shape, {x}, std::vector<int>(out_[x].shape.size())};
+    graph::Node node{
+        graph::Op::Permute, out_[x].dtype, out_[x].shape, {x}, std::vector<int>(out_[x].shape.size())};
     std::iota(node.axes.begin(), node.axes.end(), 0);
     std::swap(node.axes.end()[-after - 1], node.axes.end()[-after - 2]);
     std::swap(node.shape.end()[-after - 1], node.shape.end()[-after - 2]);
@@ -35,8 +36,13 @@ class Views {
   /// One position of the axis that has `after` axes after it.
   graph::ValueId picked(graph::ValueId x, int after, std::int64_t position) const {
     const std::size_t rank = out_[x].shape.size();
-    graph::Node node{
-        graph::Op::Slice, out_[x].dtype, out_[x].shape, {x}, {}, graph::Shape(rank), std::vector<std::int64_t>(rank, 1)};
+    graph::Node node{graph::Op::Slice,
+                     out_[x].dtype,
+                     out_[x].shape,
+                     {x},
+                     {},
+                     graph::Shape(rank),
+                     std::vector<std::int64_t>(rank, 1)};
     node.shape.end()[-after - 1] = 1;
     node.sizes.end()[-after - 1] = position;
     return out_.add(std::move(node));

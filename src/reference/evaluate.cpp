@@ -131,7 +131,8 @@ std::vector<Cells> evaluate_cells(const graph::Program& program, std::span<const
                                   std::span<const HostTensor> inputs, const std::vector<Latitude>& latitude,
                                   Wanted wanted) {
   check_tensors(program, symbols, program.inputs, inputs);
-  return evaluate_program(program, symbols, std::vector<Cells>(inputs.begin(), inputs.end()), latitude, wanted);
+  return evaluate_program(program, symbols, std::vector<Cells>(inputs.begin(), inputs.end()), latitude,
+                          wanted);
 }
 
 std::vector<HostTensor> evaluate(const graph::Program& program, std::span<const std::int64_t> symbols,

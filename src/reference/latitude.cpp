@@ -150,7 +150,8 @@ std::vector<Latitude> find_latitude(const Program& program, const plan::MathOpti
     } else if (node.op == Op::Mul && math.fma && only_added[id]) {
       latitude.rounding = Rounding::Optional;
     } else if (node.op == Op::Matmul || node.op == Op::Attention) {
-      const bool is_narrow = program[node.operands[0]].dtype != DType::F32 || (node.op == Op::Matmul && graph::allows_tf32(node));
+      const bool is_narrow = program[node.operands[0]].dtype != DType::F32 ||
+                             (node.op == Op::Matmul && graph::allows_tf32(node));
       latitude.truncates = is_narrow && !math.portable;
       if (math.fma) latitude.rounding = Rounding::Optional;
     } else if (node.op == Op::Sum) {

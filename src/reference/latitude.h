@@ -40,7 +40,7 @@ std::vector<Latitude> find_latitude(const graph::Program& program, const plan::M
                                     const std::vector<std::int64_t>& reduction_depths);
 
 /// For the composition of an `Op::Attention`, which has the latitude `whole`.
-std::vector<Latitude> find_attention_latitude(const graph::Program& composed, std::span<const std::int64_t> symbols,
-                                              const Latitude& whole);
+std::vector<Latitude> find_attention_latitude(const graph::Program& composed,
+                                              std::span<const std::int64_t> symbols, const Latitude& whole);
 
 }  // namespace surefuse::reference

@@ -36,7 +36,8 @@ SizeClass classify_attention(const Group& group) {
     }
     sizes.axis_limits.push_back(group.extents[axis].constant().value_or(limit));
   }
-  classify_accesses(group, fuse::axis_bit(fuse::kKeyAxis) - 1, fuse::axis_bit(fuse::kKeyDepthAxis) | fuse::axis_bit(fuse::kValueDepthAxis), sizes);
+  classify_accesses(group, fuse::axis_bit(fuse::kKeyAxis) - 1,
+                    fuse::axis_bit(fuse::kKeyDepthAxis) | fuse::axis_bit(fuse::kValueDepthAxis), sizes);
   return sizes;
 }
 
@@ -48,7 +49,8 @@ AttentionParameters choose(const Group& group, const SizeClass& sizes, const pla
   p.value_depth = static_cast<int>(round_up(sizes.axis_limits[fuse::kValueDepthAxis], kDepthMultiple));
   const int depths = p.key_depth + p.value_depth;
   const bool is_forward = p.resident().size() == 1;
-  p.merges_segments = p.pass == AttentionPass::Forward && sizes.axis_limits[fuse::kKeyAxis] > plan::kSegmentKeys;
+  p.merges_segments =
+      p.pass == AttentionPass::Forward && sizes.axis_limits[fuse::kKeyAxis] > plan::kSegmentKeys;
 
   p.columns = plan::keys_in_block(std::max(p.key_depth, p.value_depth));
   // A backward pass holds the scores and their gradient, beside its own results.
@@ -57,7 +59,8 @@ AttentionParameters choose(const Group& group, const SizeClass& sizes, const pla
   if (!is_forward && (results + p.columns > kMostAccumulators || is_short)) p.columns /= 2;
 
   const auto bytes = [&] {
-    return (p.resident_slots * p.rows * (is_forward ? p.key_depth : depths) + p.stages * p.columns * depths) * kElementBytes +
+    return (p.resident_slots * p.rows * (is_forward ? p.key_depth : depths) + p.stages * p.columns * depths) *
+               kElementBytes +
            (p.merges_segments ? p.rows * p.value_depth * size_of(DType::F32) : 0) + kBarrierBytes;
   };
   const auto grow = [&](int& number, int step) {
@@ -70,10 +73,14 @@ AttentionParameters choose(const Group& group, const SizeClass& sizes, const pla
   for (int stages = kFewestStages; stages < kMostStages; ++stages) grow(p.stages, 1);
 
   p.blocks = target.processors;
-  const auto varies = [&](int operand) { return (group[attention.operands[operand]].axes & fuse::axis_bit(p.row_axis())) != 0; };
+  const auto varies = [&](int operand) {
+    return (group[attention.operands[operand]].axes & fuse::axis_bit(p.row_axis())) != 0;
+  };
   const std::int64_t tiles = ceil_quotient(group.value_of(group.extents[p.row_axis()]), p.rows);
-  const std::int64_t matrices = group.value_of(group.size_of(fuse::axis_bit(p.is_by_key() ? fuse::kGroupAxis : fuse::kQueryAxis) - 1));
-  p.pairs_tiles = (varies(graph::kFirstSeen) || varies(graph::kLastSeen)) && tiles > 1 && tiles * matrices > p.blocks;
+  const std::int64_t matrices =
+      group.value_of(group.size_of(fuse::axis_bit(p.is_by_key() ? fuse::kGroupAxis : fuse::kQueryAxis) - 1));
+  p.pairs_tiles =
+      (varies(graph::kFirstSeen) || varies(graph::kLastSeen)) && tiles > 1 && tiles * matrices > p.blocks;
   return p;
 }
 
@@ -81,19 +88,22 @@ AttentionParameters choose(const Group& group, const SizeClass& sizes, const pla
 
 std::vector<int> AttentionParameters::resident() const {
   if (is_by_key()) return {graph::kKey, graph::kValue};
-  return pass == AttentionPass::QueryGradient ? std::vector<int>{graph::kQuery, graph::kGradient} : std::vector<int>{graph::kQuery};
+  return pass == AttentionPass::QueryGradient ? std::vector<int>{graph::kQuery, graph::kGradient}
+                                              : std::vector<int>{graph::kQuery};
 }
 
 std::vector<int> AttentionParameters::streamed() const {
-  return is_by_key() ? std::vector<int>{graph::kQuery, graph::kGradient} : std::vector<int>{graph::kKey, graph::kValue};
+  return is_by_key() ? std::vector<int>{graph::kQuery, graph::kGradient}
+                     : std::vector<int>{graph::kKey, graph::kValue};
 }
 
 std::string describe(const AttentionParameters& p) {
   if (p.pass == AttentionPass::Merge) return "merging segments";
-  return formatted("{}, tiles of {} x {} with heads of {} and {}, {} stages and {} for the rows, up to {} blocks{}{}",
-                   p.pass == AttentionPass::Segments ? "segments" : graph::kAttentionPasses[static_cast<int>(p.pass)], p.rows,
-                   p.columns, p.key_depth, p.value_depth, p.stages, p.resident_slots, p.blocks,
-                   p.pairs_tiles ? ", tiles in pairs" : "", p.merges_segments ? ", segments in turn" : "");
+  return formatted(
+      "{}, tiles of {} x {} with heads of {} and {}, {} stages and {} for the rows, up to {} blocks{}{}",
+      p.pass == AttentionPass::Segments ? "segments" : graph::kAttentionPasses[static_cast<int>(p.pass)],
+      p.rows, p.columns, p.key_depth, p.value_depth, p.stages, p.resident_slots, p.blocks,
+      p.pairs_tiles ? ", tiles in pairs" : "", p.merges_segments ? ", segments in turn" : "");
 }
 
 AttentionSchedule schedule_attention(Group group, const plan::Target& target) {

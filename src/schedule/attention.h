@@ -1,4 +1,5 @@
-// How a pass of attention is cut into tiles. Only the width of a block of keys changes bits, and plan/ fixes it.
+// How a pass of attention is cut into tiles. Only the width of a block of keys changes bits, and plan/ fixes
+// it.
 #pragma once
 
 #include <string>
@@ -10,8 +11,8 @@
 
 namespace surefuse::schedule {
 
-/// A tile's rows are queries and its columns keys, or under `KeyGradient` the other way round. The rows' operands
-/// stay in shared memory while those of the columns pass through a ring, block by block.
+/// A tile's rows are queries and its columns keys, or under `KeyGradient` the other way round. The rows'
+/// operands stay in shared memory while those of the columns pass through a ring, block by block.
 struct AttentionParameters {
   graph::AttentionPass pass = graph::AttentionPass::Forward;
   int rows = 0;  // 64 for each warpgroup of consumers
@@ -21,7 +22,8 @@ struct AttentionParameters {
   int stages = 0;
   int resident_slots = 0;  // with two, the next tile's rows arrive early
   bool merges_segments = false;
-  bool pairs_tiles = false;  // a block takes a tile from each end, so that a causal mask leaves all the same work
+  bool pairs_tiles =
+      false;  // a block takes a tile from each end, so that a causal mask leaves all the same work
   int blocks = 1;
 
   bool is_by_key() const { return pass == graph::AttentionPass::KeyGradient; }

@@ -224,7 +224,8 @@ class Printer {
 
   std::string spell_reduction(const Node& node) const {
     if (node.op == Op::Attention) {
-      return formatted("attention_pass({}, {}, causal={})", graph::kAttentionPasses[node.axes[0]], spell_operands(node), node.axes[1] != 0);
+      return formatted("attention_pass({}, {}, causal={})", graph::kAttentionPasses[node.axes[0]],
+                       spell_operands(node), node.axes[1] != 0);
     }
     const std::string& x = spellings_[node.operands[0]];
     if (node.op == Op::Cumsum) return formatted("cumsum({}, axis={})", x, node.axes[0]);

@@ -45,13 +45,14 @@ output dq, dk, dv)",
                    options);
 }
 
-Dims dims(std::int64_t heads, std::int64_t key_heads, std::int64_t queries, std::int64_t keys, std::int64_t depth,
-          std::int64_t batch = 1) {
+Dims dims(std::int64_t heads, std::int64_t key_heads, std::int64_t queries, std::int64_t keys,
+          std::int64_t depth, std::int64_t batch = 1) {
   return {{"B", batch}, {"H", heads}, {"J", key_heads}, {"L", queries}, {"S", keys}, {"D", depth}};
 }
 
 std::string schedulers(const lower::LoweredProgram& lowered) {
-  return join(lowered.launches, "\n", [](const lower::Launch& each) { return each.scheduler + ": " + each.parameters; });
+  return join(lowered.launches, "\n",
+              [](const lower::Launch& each) { return each.scheduler + ": " + each.parameters; });
 }
 
 class Attention : public OnEachDevice {
@@ -83,12 +84,14 @@ TEST_P(Attention, IsComposedWhereItHasNoTiles) {
 }
 
 TEST_P(Attention, GivesZerosToAQueryThatSeesNothing) {
-  expect_right(forward("y = attention(q, k, v, (query % 3 != 0) & (key > query + 5))"), {.dims = dims(1, 1, 20, 20, 16)});
+  expect_right(forward("y = attention(q, k, v, (query % 3 != 0) & (key > query + 5))"),
+               {.dims = dims(1, 1, 20, 20, 16)});
   expect_right(forward("y = attention(q, k, v, key > S)"), {.dims = dims(1, 1, 2, 1100, 16)});
 }
 
 TEST_P(Attention, SplitsALongCacheAmongTheSms) {
-  expect_right(forward("y = attention(q, k, v, (key > 70) & (key < 2200))"), {.dims = dims(4, 2, 1, 3300, 32, 2)}, "segments");
+  expect_right(forward("y = attention(q, k, v, (key > 70) & (key < 2200))"),
+               {.dims = dims(4, 2, 1, 3300, 32, 2)}, "segments");
 }
 
 TEST_P(Attention, ReadsHeadsInsideTokensAndRepeatedKeysInPlace) {
@@ -129,8 +132,10 @@ cached = attention(q[:, :, -1:], k, v, (key >= 37) & (key < 1187))
 output prefill, padded, chunk, decoded, cached)";
   plan::Target target = device().target();
   target.processors = 2;
-  const ProgramRun run = run_program(GetParam() == "cuda" ? shared_device() : backend::open_sim_device(target), text, {});
-  for (std::size_t i = 1; i < run.outputs.size(); ++i) EXPECT_TRUE(run.outputs[i].bytes == run.outputs[0].bytes) << i;
+  const ProgramRun run =
+      run_program(GetParam() == "cuda" ? shared_device() : backend::open_sim_device(target), text, {});
+  for (std::size_t i = 1; i < run.outputs.size(); ++i)
+    EXPECT_TRUE(run.outputs[i].bytes == run.outputs[0].bytes) << i;
 }
 
 TEST(AttentionKernels, PassTheSimulatorsChecksWithSeveralTilesInABlock) {
@@ -154,13 +159,16 @@ TEST(AttentionKernels, KeepTheirProductsAsynchronous) {
   const plan::Target target = plan::find_target("sm_90");
   const auto compiler = backend::open_compiler(plan::with_all_instructions(target));
   const std::vector<std::pair<std::string, Dims>> kinds{
-      {forward(kCausal), dims(32, 8, 4096, 4096, 128)},    {forward(kMasked), dims(12, 12, 1024, 1024, 64, 8)},
-      {forward(kFull), dims(32, 8, 1, 16384, 128)},        {forward(kCausal), dims(8, 8, 2048, 2048, 256)},
-      {backward(", causal=true"), dims(4, 8, 2048, 2048, 128)}, {backward(""), dims(1, 12, 1024, 1024, 64)}};
+      {forward(kCausal), dims(32, 8, 4096, 4096, 128)},
+      {forward(kMasked), dims(12, 12, 1024, 1024, 64, 8)},
+      {forward(kFull), dims(32, 8, 1, 16384, 128)},
+      {forward(kCausal), dims(8, 8, 2048, 2048, 256)},
+      {backward(", causal=true"), dims(4, 8, 2048, 2048, 128)},
+      {backward(""), dims(1, 12, 1024, 1024, 64)}};
   for (const auto& [text, sizes] : kinds) {
     for (const lower::Launch& launch : lowered(text, sizes).launches) {
-      const backend::Compiled compiled =
-          compiler->compile(launch.kernel->name, emit::source(*launch.kernel, target), backend::Format::Binary);
+      const backend::Compiled compiled = compiler->compile(
+          launch.kernel->name, emit::source(*launch.kernel, target), backend::Format::Binary);
       EXPECT_THAT(compiled.log, Not(HasSubstr("Performance Loss"))) << launch.parameters;
     }
   }

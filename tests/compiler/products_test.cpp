@@ -45,7 +45,8 @@ class Products : public OnEachDevice {
     runtime::Executable executable(text::parse(text, "p.fuse"), shared_device(), {});
     const ProgramRun run = run_program(executable, setup);
     EXPECT_TRUE(matches_reference(executable, run))
-        << text << join(run.lowered.launches, "\n", [](const lower::Launch& each) { return each.parameters; });
+        << text
+        << join(run.lowered.launches, "\n", [](const lower::Launch& each) { return each.parameters; });
     return run.lowered.launches.size();
   }
 

@@ -23,7 +23,11 @@ def with_gradients(function, arguments, grad):
 
 
 def in_f64(tensor):
-    return tensor.detach().double().requires_grad_(tensor.requires_grad) if tensor.is_floating_point() else tensor
+    return (
+        tensor.detach().double().requires_grad_(tensor.requires_grad)
+        if tensor.is_floating_point()
+        else tensor
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,7 +51,9 @@ def test_errors_are_at_most_twice_pytorchs(tiled, options, key_heads, mask):
     assert not report().libraries
     pytorchs = with_gradients(function, arguments, grad)
     assert ours[0].stride() == pytorchs[0].stride()
-    for mine, theirs, exact in zip(ours, pytorchs, with_gradients(function, list(map(in_f64, arguments)), grad), strict=True):
+    for mine, theirs, exact in zip(
+        ours, pytorchs, with_gradients(function, list(map(in_f64, arguments)), grad), strict=True
+    ):
         assert (mine - exact).norm() <= 2 * (theirs - exact).norm()
 
 

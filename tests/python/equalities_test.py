@@ -10,12 +10,16 @@ VOCABULARY = 250
 
 
 def llama(width, **sizes):
-    config = transformers.LlamaConfig(hidden_size=width, intermediate_size=3 * width, num_key_value_heads=2, **sizes)
+    config = transformers.LlamaConfig(
+        hidden_size=width, intermediate_size=3 * width, num_key_value_heads=2, **sizes
+    )
     return transformers.LlamaForCausalLM(config)
 
 
 def qwen(width, **sizes):
-    config = transformers.Qwen3Config(hidden_size=width, intermediate_size=3 * width, num_key_value_heads=2, **sizes)
+    config = transformers.Qwen3Config(
+        hidden_size=width, intermediate_size=3 * width, num_key_value_heads=2, **sizes
+    )
     return transformers.Qwen3ForCausalLM(config)
 
 
@@ -31,7 +35,9 @@ def prepare(make, device):
     model = make(width, vocab_size=VOCABULARY, pad_token_id=0, bos_token_id=1, eos_token_id=None, **sizes)
     model = model.to(device, torch.bfloat16).eval()
     # On a GPU the defaults are under test.
-    model.forward = torch.compile(model.forward, backend="surefuse", options={} if device == "cuda" else {"products": "surefuse"})
+    model.forward = torch.compile(
+        model.forward, backend="surefuse", options={} if device == "cuda" else {"products": "surefuse"}
+    )
     return model, torch.randint(1, VOCABULARY, (3, length + 5), device=device), length
 
 
@@ -41,7 +47,9 @@ def padded(model, tokens, length, start):
     batch[0] = tokens[0].roll(start)
     mask[0] = (torch.arange(tokens.shape[1], device=tokens.device) < length).roll(start)
     positions = (mask.cumsum(-1) - 1).clamp(min=0)
-    return model(batch, attention_mask=mask, position_ids=positions, use_cache=False).logits[0, start : start + length]
+    return model(batch, attention_mask=mask, position_ids=positions, use_cache=False).logits[
+        0, start : start + length
+    ]
 
 
 def decoded(model, sequence, cache, steps=3):
@@ -50,7 +58,9 @@ def decoded(model, sequence, cache, steps=3):
     return torch.cat([model(part.clone(), past_key_values=cache, use_cache=True).logits[0] for part in parts])
 
 
-@pytest.mark.parametrize("make", [llama, *(pytest.param(each, marks=pytest.mark.thorough) for each in (qwen, gpt2))])
+@pytest.mark.parametrize(
+    "make", [llama, *(pytest.param(each, marks=pytest.mark.thorough) for each in (qwen, gpt2))]
+)
 def test_logits_keep_their_bits(tiled, make, monkeypatch):
     monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 32)
     model, tokens, length = prepare(make, tiled)
@@ -63,7 +73,9 @@ def test_logits_keep_their_bits(tiled, make, monkeypatch):
             "padded on the left": padded(model, tokens, length, 5),
             "as a prefix": model(tokens[:1], use_cache=False).logits[0, :length],
             "from a dynamic cache": decoded(model, sequence, transformers.DynamicCache(config=model.config)),
-            "from a static cache": decoded(model, sequence, transformers.StaticCache(model.config, 2 * length)),
+            "from a static cache": decoded(
+                model, sequence, transformers.StaticCache(model.config, 2 * length)
+            ),
         }
     assert report().batch_invariant
 
@@ -78,7 +90,12 @@ def test_logits_keep_their_bits(tiled, make, monkeypatch):
 
 def test_generate_keeps_a_prompts_tokens_in_any_batch(tiled):
     model, tokens, length = prepare(llama, tiled)
-    options = {"max_new_tokens": 3, "do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+    options = {
+        "max_new_tokens": 3,
+        "do_sample": False,
+        "output_logits": True,
+        "return_dict_in_generate": True,
+    }
     mask = torch.ones_like(tokens)
     mask[0, :5] = 0
     alone = model.generate(tokens[:1, 5:], attention_mask=mask[:1, 5:], **options)

@@ -27,7 +27,9 @@ def traced_whole(policy: products.Policy) -> Iterator[None]:
     """Only tracing goes through Python's dispatcher, so eager calls in other threads are not affected."""
     with contextlib.ExitStack() as stack:
         stack.callback(_PYTORCHS._dispatch_cache.clear)
-        stack.enter_context(mock.patch.dict(_PYTORCHS.py_kernels, {_COMPOSITE: functools.partial(_trace, policy)}))
+        stack.enter_context(
+            mock.patch.dict(_PYTORCHS.py_kernels, {_COMPOSITE: functools.partial(_trace, policy)})
+        )
         _PYTORCHS._dispatch_cache.clear()
         yield
 
@@ -55,7 +57,9 @@ def _trace(
     layout = [*sorted(range(3), key=lambda axis: -strides[axis]), 3]
     noise = None
     if dropout_p > 0:
-        noise = (torch.rand(*query.shape[:3], 1, dtype=torch.float64, device=query.device) * 2**32).long().int()
+        noise = (
+            (torch.rand(*query.shape[:3], 1, dtype=torch.float64, device=query.device) * 2**32).long().int()
+        )
     return forward(query, key, value, attn_mask, noise, dropout_p, is_causal, options.get("scale"), layout)[0]
 
 
@@ -63,7 +67,9 @@ def _stand_in(x: Tensor | None) -> Tensor | None:
     """A view of an updated tensor is made anew at its first use, which the tracer must not miss."""
     if x is None:
         return None
-    return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device, requires_grad=x.requires_grad)
+    return torch.empty_strided(
+        x.shape, x.stride(), dtype=x.dtype, device=x.device, requires_grad=x.requires_grad
+    )
 
 
 def _is_plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
@@ -72,7 +78,13 @@ def _is_plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) ->
         return False
     if any(map(is_traceable_wrapper_subclass, (query, key, value, mask))):
         return False
-    if any(each.is_nested or each.ndim != 4 or guard_or_false(each.numel() == 0) for each in (query, key, value)):
+    if any(
+        each.is_nested or each.ndim != 4 or guard_or_false(each.numel() == 0) for each in (query, key, value)
+    ):
         return False
-    equal = [(query.shape[0], key.shape[0]), (query.shape[1] % key.shape[1], 0), *zip(key.shape[:3], value.shape[:3], strict=True)]
+    equal = [
+        (query.shape[0], key.shape[0]),
+        (query.shape[1] % key.shape[1], 0),
+        *zip(key.shape[:3], value.shape[:3], strict=True),
+    ]
     return all(guard_or_false(a == b) for a, b in equal)

@@ -26,7 +26,9 @@ def _for_each_head(x: Tensor, query: Tensor) -> Tensor:
 
 
 def _scores(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None) -> Tensor:
-    scores = _wide(query) @ _for_each_head(key, query).mT * (query.shape[-1] ** -0.5 if scale is None else scale)
+    scores = (
+        _wide(query) @ _for_each_head(key, query).mT * (query.shape[-1] ** -0.5 if scale is None else scale)
+    )
     if is_causal:
         mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
     if mask is None:
@@ -99,7 +101,9 @@ def _backward(
 
 
 @_backward.register_fake  # type: ignore[untyped-decorator]
-def _allocate_backward(query: Tensor, key: Tensor, value: Tensor, *rest: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _allocate_backward(
+    query: Tensor, key: Tensor, value: Tensor, *rest: Any
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     of_scores = rest[-1].new_empty((*query.shape[:3], key.shape[2]))
     return torch.empty_like(query), torch.empty_like(key), torch.empty_like(value), of_scores
 

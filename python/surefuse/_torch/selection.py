@@ -23,6 +23,7 @@ aten = torch.ops.aten
 _ONLY_MOVE = {
     *("sort", "topk", "kthvalue", "median", "cummax", "cummin"),
     *("_to_copy", "copy", "copy_", "clone", "lift_fresh_copy", "index", "masked_select"),
+    *("index_copy", "index_fill", "masked_scatter"),
 }
 _STORAGE_READERS = (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default)
 

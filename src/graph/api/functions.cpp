@@ -110,7 +110,8 @@ Tensor layer_norm(const Tensor& x, const Operand& weight, const Operand& bias, c
 Tensor rms_norm(const Tensor& x, const Operand& weight, const Operand& axes, const Operand& eps) {
   return call("rms_norm", {x, weight, axes, eps});
 }
-Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Operand& mask, bool causal, const Operand& scale) {
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Operand& mask, bool causal,
+                 const Operand& scale) {
   return call("attention", {q, k, v, mask, causal, scale});
 }
 Tensor matmul(const Tensor& a, const Tensor& b) { return call("matmul", {a, b}); }

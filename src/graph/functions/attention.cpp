@@ -23,12 +23,14 @@ Value scale_of(const Call& call, int position, Value query) {
   }
   const Expr size = query.shape().back();
   if (size.constant())
-    return constant(call.builder(), Literal::of_real(dtype, 1 / std::sqrt(static_cast<double>(*size.constant()))));
+    return constant(call.builder(),
+                    Literal::of_real(dtype, 1 / std::sqrt(static_cast<double>(*size.constant()))));
   return cast(1.0 / unary(Op::Sqrt, size_value(call.builder(), size, DType::F64)), dtype);
 }
 
 Value constant_of(const Call& call, DType dtype, double number) {
-  return constant(call.builder(), dtype == DType::Bool ? Literal::of_integer(dtype, 1) : Literal::of_real(dtype, number));
+  return constant(call.builder(),
+                  dtype == DType::Bool ? Literal::of_integer(dtype, 1) : Literal::of_real(dtype, number));
 }
 
 /// `wanted` may have a 1 for any extent only if the tensor is to broadcast.
@@ -53,7 +55,8 @@ std::vector<Value> read_tensors(const Call& call, int first, int least_rank) {
   std::vector<Value> tensors;
   for (int i = first; i < first + 3; ++i) {
     const Value x = tensors.emplace_back(call.tensor(i));
-    if (!is_float(x.dtype()) || size_of(x.dtype()) == 1) call.reject(i, "a tensor of floats of 16 bits or more");
+    if (!is_float(x.dtype()) || size_of(x.dtype()) == 1)
+      call.reject(i, "a tensor of floats of 16 bits or more");
     if (x.dtype() != tensors[0].dtype()) call.reject(i, "of the dtype of the queries");
     if (x.rank() < least_rank || x.rank() != tensors[0].rank())
       fail("the queries, keys and values need equally many axes, and at least {}", least_rank);
@@ -62,7 +65,8 @@ std::vector<Value> read_tensors(const Call& call, int first, int least_rank) {
 }
 
 Argument run_pass(const Call& call) {
-  const std::string_view word = call.word(0, {kAttentionPasses[0], kAttentionPasses[1], kAttentionPasses[2], kAttentionPasses[3]});
+  const std::string_view word =
+      call.word(0, {kAttentionPasses[0], kAttentionPasses[1], kAttentionPasses[2], kAttentionPasses[3]});
   const auto pass = static_cast<AttentionPass>(std::ranges::find(kAttentionPasses, word) - kAttentionPasses);
   std::vector<Value> operands = read_tensors(call, 1, kRank);
   const Shape q = operands[kQuery].shape();
@@ -74,10 +78,12 @@ Argument run_pass(const Call& call) {
   operands.push_back(scale_of(call, 1 + kScale, operands[kQuery]));
 
   const DType wide = compute_dtype(operands[kQuery].dtype());
-  const auto add = [&](std::string_view name, DType dtype, double neutral, const Expr& last, bool is_optional) {
+  const auto add = [&](std::string_view name, DType dtype, double neutral, const Expr& last,
+                       bool is_optional) {
     const int position = 1 + static_cast<int>(operands.size());
     if (is_optional && call[position].is_none()) return operands.push_back(constant_of(call, dtype, neutral));
-    check_shape(name, operands.emplace_back(call.tensor(position, dtype)), {q[0], q[1], q[2], q[3], last}, is_optional);
+    check_shape(name, operands.emplace_back(call.tensor(position, dtype)), {q[0], q[1], q[2], q[3], last},
+                is_optional);
   };
   add("mask", DType::Bool, 1, keys, true);
   add("bias", wide, 0, keys, true);
@@ -99,7 +105,8 @@ Argument attend(const Call& call) {
   const Expr heads = rank > 2 ? query[batch_axes] : 1;
   const Expr key_heads = rank > 2 ? key[batch_axes] : 1;
   const Expr group = exact_div(heads, key_heads).value_or(floor_div(heads, key_heads));
-  call.builder().require(group * key_heads, Requirement::Relation::Equal, heads, "the key heads must divide the query heads");
+  call.builder().require(group * key_heads, Requirement::Relation::Equal, heads,
+                         "the key heads must divide the query heads");
 
   Shape wanted = query;
   if (rank > 2) wanted[batch_axes] = key_heads;
@@ -113,11 +120,13 @@ Argument attend(const Call& call) {
   const Expr batch = product(std::span(query).first(batch_axes));
   for (const int i : {kQuery, kKey, kValue}) {
     const Shape& shape = operands[i].shape();
-    operands[i] = reshape(operands[i], {batch, key_heads, i == kQuery ? group : 1, shape.end()[-2], shape.back()});
+    operands[i] =
+        reshape(operands[i], {batch, key_heads, i == kQuery ? group : 1, shape.end()[-2], shape.back()});
   }
   operands.push_back(scale_of(call, 5, operands[kQuery]));
   const DType wide = compute_dtype(operands[kQuery].dtype());
-  for (const auto& [dtype, neutral] : {std::pair(DType::Bool, 1), {wide, 0}, {wide, 1}, {operands[kQuery].dtype(), 0}, {wide, 0}, {wide, 0}})
+  for (const auto& [dtype, neutral] :
+       {std::pair(DType::Bool, 1), {wide, 0}, {wide, 1}, {operands[kQuery].dtype(), 0}, {wide, 0}, {wide, 0}})
     operands.push_back(constant_of(call, dtype, neutral));
 
   if (!call[3].is_none()) {
@@ -130,7 +139,8 @@ Argument attend(const Call& call) {
     const bool has_batch = product(std::span(shape).first(batch_axes)) != 1;
     const bool has_heads = rank > 2 && shape[batch_axes] != 1;
     if (has_batch) std::copy_n(query.begin(), batch_axes, shape.begin());
-    mask = reshape(expand(mask, shape), {has_batch ? batch : 1, has_heads ? key_heads : 1, has_heads ? group : 1, shape.end()[-2], shape.back()});
+    mask = reshape(expand(mask, shape), {has_batch ? batch : 1, has_heads ? key_heads : 1,
+                                         has_heads ? group : 1, shape.end()[-2], shape.back()});
     const bool is_bias = mask.dtype() != DType::Bool;
     operands[is_bias ? kBias : kMask] = is_bias ? cast(mask, wide) : mask;
   }
@@ -142,7 +152,8 @@ Argument attend(const Call& call) {
 std::vector<Function> attention_functions() {
   return {{"attention", "q k v mask=None causal=false scale=None", attend},
           {"attention_pass",
-           "kind: q k v scale=None mask=None bias=None keep=None gradient=None log_sum=None delta=None causal=false",
+           "kind: q k v scale=None mask=None bias=None keep=None gradient=None log_sum=None delta=None "
+           "causal=false",
            run_pass}};
 }
 

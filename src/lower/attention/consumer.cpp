@@ -45,7 +45,8 @@ void RowConsumer::with_rows(const std::function<void()>& body) {
 
 std::function<Block(const Expr&)> RowConsumer::take_blocks(const Span& span) {
   return [this, span, before = walk.advance(blocks_taken_, span.count)](const Expr& number) {
-    return Block{span.origin + number * parameters.columns, walk.slot_of(walk.streams[0], before + number - span.first)};
+    return Block{span.origin + number * parameters.columns,
+                 walk.slot_of(walk.streams[0], before + number - span.first)};
   };
 }
 
@@ -54,13 +55,17 @@ Registers RowConsumer::fragments(const char* name, int columns, DType dtype) {
 }
 
 void RowConsumer::start_scores(const Registers& scores, int operand, const Block& block) {
-  walk.statement(TileOp::Multiply, {walk.constant(kWarpRows), walk.constant(parameters.columns), walk.constant(1), scores.address(),
-                                    walk.tile_in(walk.resident, operand, resident_), walk.tile_in(walk.streams[operand], 0, block.slot),
-                                    walk.value(warp_ * kWarpRows), walk.constant(0), walk.constant(0)});
+  walk.statement(
+      TileOp::Multiply,
+      {walk.constant(kWarpRows), walk.constant(parameters.columns), walk.constant(1), scores.address(),
+       walk.tile_in(walk.resident, operand, resident_), walk.tile_in(walk.streams[operand], 0, block.slot),
+       walk.value(warp_ * kWarpRows), walk.constant(0), walk.constant(0)});
 }
 
-void RowConsumer::start_mixing(const Registers& sums, const Registers& weights, int operand, const Block& block) {
-  walk.statement(TileOp::MultiplyRegisters, {sums.address(), weights.address(), walk.tile_in(walk.streams[operand], 0, block.slot)});
+void RowConsumer::start_mixing(const Registers& sums, const Registers& weights, int operand,
+                               const Block& block) {
+  walk.statement(TileOp::MultiplyRegisters,
+                 {sums.address(), weights.address(), walk.tile_in(walk.streams[operand], 0, block.slot)});
 }
 
 void RowConsumer::await_products(int pending, const std::vector<const Registers*>& results) {
@@ -83,10 +88,12 @@ void RowConsumer::for_each_pair(int columns, const std::function<void(int, const
   });
 }
 
-void RowConsumer::for_each_score(const RowTile& tile, const Block& block, const std::function<void(const Pair&)>& body) {
+void RowConsumer::for_each_score(const RowTile& tile, const Block& block,
+                                 const std::function<void(const Pair&)>& body) {
   for_each_pair(parameters.columns, [&](int row, const Expr& index) {
     const Expr column = block.column + kQuad * (index - row) + kPair * in_quad_ + indexer_.lane(kPair);
-    const Coordinates at = walk.point(tile, {{parameters.row_axis(), row_of(tile, row)}, {parameters.column_axis(), column}});
+    const Coordinates at =
+        walk.point(tile, {{parameters.row_axis(), row_of(tile, row)}, {parameters.column_axis(), column}});
     Values values(walk.context, walk.sources, at);
     body({row, index, values});
   });
@@ -100,27 +107,34 @@ bool RowConsumer::is_constant(int operand, double number) const {
 Value RowConsumer::exponent(Value product, Values& values) {
   const fuse::Node& scale = walk.context.group[walk.operand(graph::kScale)];
   if (has_bias()) {
-    const Value score = builder.apply(Op::Fma, {product, values.use(walk.operand(graph::kScale)), values.use(walk.operand(graph::kBias))});
+    const Value score = builder.apply(
+        Op::Fma, {product, values.use(walk.operand(graph::kScale)), values.use(walk.operand(graph::kBias))});
     const Value bounded = builder.apply(Op::Maximum, {score, builder.real(DType::F32, kLeastScore)});
     return builder.apply(Op::Mul, {bounded, builder.real(DType::F32, kLog2E)});
   }
   if (scale.kind == Kind::Constant && graph::Literal{scale.dtype, scale.literal}.real() > 0) return product;
-  const Value sign = builder.apply(Op::CopySign, {builder.real(DType::F32, 1), values.use(walk.operand(graph::kScale))});
+  const Value sign =
+      builder.apply(Op::CopySign, {builder.real(DType::F32, 1), values.use(walk.operand(graph::kScale))});
   return builder.apply(Op::Mul, {product, sign});
 }
 
 Value RowConsumer::exponent_factor(const RowTile& tile) {
   if (has_bias()) return builder.real(DType::F32, 1);
-  const Value scale = builder.apply(Op::Abs, {Values(walk.context, walk.sources, walk.point(tile, {})).use(walk.operand(graph::kScale))});
+  const Value scale = builder.apply(
+      Op::Abs, {Values(walk.context, walk.sources, walk.point(tile, {})).use(walk.operand(graph::kScale))});
   const Value factor = builder.apply(Op::Mul, {scale, builder.real(DType::F32, kLog2E)});
-  return builder.named(builder.apply(Op::Maximum, {factor, builder.real(DType::F32, kLeastFactor)}), "factor");
+  return builder.named(builder.apply(Op::Maximum, {factor, builder.real(DType::F32, kLeastFactor)}),
+                       "factor");
 }
 
 Value RowConsumer::kept(Value weight, Values& values) {
-  return is_constant(graph::kKeep, 1) ? weight : builder.apply(Op::Mul, {weight, values.use(walk.operand(graph::kKeep))});
+  return is_constant(graph::kKeep, 1)
+             ? weight
+             : builder.apply(Op::Mul, {weight, values.use(walk.operand(graph::kKeep))});
 }
 
-/// Most blocks lie within what a row sees, and most rows see one run of columns. Only the others read the mask.
+/// Most blocks lie within what a row sees, and most rows see one run of columns. Only the others read the
+/// mask.
 void RowConsumer::hide(const RowTile& tile, const Block& block, const Registers& scores, double fill) {
   ByRow first{};
   ByRow last{};
@@ -131,7 +145,9 @@ void RowConsumer::hide(const RowTile& tile, const Block& block, const Registers&
     const Coordinates at = walk.point(tile, {{parameters.row_axis(), row_of(tile, row)}});
     Values values(walk.context, walk.sources, at);
     const Value exists = indexer_.mask(at.open_guards(fuse::axis_bit(parameters.row_axis())));
-    const auto of_row = [&](int operand, Value otherwise) { return builder.where(exists, values.use(walk.operand(operand)), otherwise); };
+    const auto of_row = [&](int operand, Value otherwise) {
+      return builder.where(exists, values.use(walk.operand(operand)), otherwise);
+    };
     first[row] = builder.apply(Op::Sub, {of_row(graph::kFirstSeen, walk.constant(0)), start});
     last[row] = builder.apply(Op::Sub, {of_row(graph::kLastSeen, walk.constant(plan::kNoKey)), start});
     const Value starts_before = builder.apply(Op::LessEqual, {first[row], walk.constant(0)});
@@ -149,13 +165,16 @@ void RowConsumer::hide(const RowTile& tile, const Block& block, const Registers&
       const Value column = builder.cast(walk.value(kQuad * (index - row) + indexer_.lane(kPair)), DType::I32);
       Value is_seen = builder.apply(Op::LessEqual, {column, builder.apply(Op::Sub, {last[row], own})});
       if (!is_constant(graph::kFirstSeen, 0))
-        is_seen = builder.both(is_seen, builder.apply(Op::LessEqual, {builder.apply(Op::Sub, {first[row], own}), column}));
+        is_seen = builder.both(
+            is_seen, builder.apply(Op::LessEqual, {builder.apply(Op::Sub, {first[row], own}), column}));
       keep_where(index, is_seen);
     });
   });
   if (is_constant(graph::kSeesAllBetween, 1)) return;
   builder.branch(builder.apply(Op::Not, {is_run}), [&] {
-    for_each_score(tile, block, [&](const Pair& pair) { keep_where(pair.index, pair.values.use(walk.operand(graph::kMask))); });
+    for_each_score(tile, block, [&](const Pair& pair) {
+      keep_where(pair.index, pair.values.use(walk.operand(graph::kMask)));
+    });
   });
 }
 
@@ -163,16 +182,19 @@ Value RowConsumer::fold_row(Op op, Value pair) {
   const Value low = builder.half(pair, 0);
   Value folded = builder.apply(op, {low, builder.half(pair, 1)});
   for (const int bit : {1, 2}) {
-    const Value other = builder.effect({Opcode::Shuffle, builder.type_of(folded), {folded, walk.constant(bit)}});
+    const Value other =
+        builder.effect({Opcode::Shuffle, builder.type_of(folded), {folded, walk.constant(bit)}});
     folded = builder.apply(op, {folded, other});
   }
   return folded;
 }
 
-void RowConsumer::store_matrix(const RowTile& tile, int result, const Registers& sums, int axis, const ByRow& factors) {
+void RowConsumer::store_matrix(const RowTile& tile, int result, const Registers& sums, int axis,
+                               const ByRow& factors) {
   const int depth = axis == fuse::kKeyDepthAxis ? parameters.key_depth : parameters.value_depth;
   const auto store = [&](int row, const Expr& column, Value value) {
-    store_result(walk, result, value, walk.point(tile, {{parameters.row_axis(), row_of(tile, row)}, {axis, column}}));
+    store_result(walk, result, value,
+                 walk.point(tile, {{parameters.row_axis(), row_of(tile, row)}, {axis, column}}));
   };
   if (parameters.pass == graph::AttentionPass::Segments) {
     return for_each_pair(depth, [&](int row, const Expr& index) {
@@ -182,23 +204,27 @@ void RowConsumer::store_matrix(const RowTile& tile, int result, const Registers&
   const Registers pairs = fragments("rounded", depth, narrow_dtype());
   for_each_pair(depth, [&](int row, const Expr& index) {
     const Value sum = sums.get(index);
-    pairs.set(index, builder.cast(factors[row] == kNone ? sum : builder.apply(Op::Mul, {sum, factors[row]}), narrow_dtype()));
+    pairs.set(index, builder.cast(factors[row] == kNone ? sum : builder.apply(Op::Mul, {sum, factors[row]}),
+                                  narrow_dtype()));
   });
   const Registers vectors(walk.context, "vectors", {narrow_dtype(), kFragment}, depth / kWarpRows);
   walk.statement(TileOp::TransposeQuads, {vectors.address(), pairs.address()});
   for_each_pair(depth / kQuad, [&](int row, const Expr& index) {
-    store(row, kWarpRows * (index - row) + kFragment * in_quad_ + indexer_.lane(kFragment), vectors.get(index));
+    store(row, kWarpRows * (index - row) + kFragment * in_quad_ + indexer_.lane(kFragment),
+          vectors.get(index));
   });
 }
 
 void RowConsumer::store_numbers(const RowTile& tile, int result, const ByRow& numbers) {
   for (const int row : {0, 1}) {
-    const Coordinates at = walk.point(tile, {{parameters.row_axis(), row_of(tile, row)}, {fuse::kValueDepthAxis, 0}});
+    const Coordinates at =
+        walk.point(tile, {{parameters.row_axis(), row_of(tile, row)}, {fuse::kValueDepthAxis, 0}});
     store_result(walk, result, numbers[row], at, {-in_quad_});
   }
 }
 
-void store_result(TileBuilder& tiles, int result, Value value, const Coordinates& at, const Guards& conditions) {
+void store_result(TileBuilder& tiles, int result, Value value, const Coordinates& at,
+                  const Guards& conditions) {
   const fuse::Group& group = tiles.context.group;
   std::vector<bool> follows(group.nodes.size());
   for (NodeId node = 0; node < std::ssize(follows); ++node) {

@@ -1,4 +1,5 @@
-// A warp's part of a tile of attention: 16 rows, of which each thread has two. The passes are written with this.
+// A warp's part of a tile of attention: 16 rows, of which each thread has two. The passes are written with
+// this.
 #pragma once
 
 #include <array>
@@ -78,7 +79,8 @@ class RowConsumer {
 };
 
 /// Stores a result at a point, through whatever has joined the kernel.
-void store_result(TileBuilder& tiles, int result, Value value, const Coordinates& at, const Guards& conditions = {});
+void store_result(TileBuilder& tiles, int result, Value value, const Coordinates& at,
+                  const Guards& conditions = {});
 
 void consume_forward(RowConsumer& consumer, const RowTile& tile);
 void consume_gradient(RowConsumer& consumer, const RowTile& tile);

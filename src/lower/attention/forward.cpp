@@ -1,5 +1,5 @@
-// The forward pass of one tile. Keys come in blocks, counted from the origin; a segment of blocks starts from a
-// fresh maximum and sum; and segments are merged from left to right. A hidden key changes nothing.
+// The forward pass of one tile. Keys come in blocks, counted from the origin; a segment of blocks starts from
+// a fresh maximum and sum; and segments are merged from left to right. A hidden key changes nothing.
 #include <cmath>
 
 #include "lower/attention/consumer.h"
@@ -23,7 +23,9 @@ class Forward {
     const Span span = walk_.span_of(tile_);
     block_at_ = consumer_.take_blocks(span);
     walk_.when(span.count - 1, [&] {
-      consumer_.with_rows([&] { parameters_.merges_segments ? take_segments(span) : take_segment(span.first, span.count, {}); });
+      consumer_.with_rows([&] {
+        parameters_.merges_segments ? take_segments(span) : take_segment(span.first, span.count, {});
+      });
     });
 
     const std::array states{state_of(0), state_of(1)};
@@ -32,7 +34,8 @@ class Forward {
       consumer_.store_numbers(tile_, 1, {states[0].peak, states[1].peak});
       return consumer_.store_numbers(tile_, 2, {states[0].total, states[1].total});
     }
-    consumer_.store_matrix(tile_, 0, sums_, fuse::kValueDepthAxis, {softmax_.normalizer(states[0]), softmax_.normalizer(states[1])});
+    consumer_.store_matrix(tile_, 0, sums_, fuse::kValueDepthAxis,
+                           {softmax_.normalizer(states[0]), softmax_.normalizer(states[1])});
     consumer_.store_numbers(tile_, 1, {softmax_.log_sum(states[0]), softmax_.log_sum(states[1])});
   }
 
@@ -46,7 +49,9 @@ class Forward {
     const int in_segment = plan::kSegmentKeys / parameters_.columns;
     const Expr thread = walk_.thread_among(0, parameters_.consumer_threads());
     const auto place = [&](const Expr& index) {
-      return walk_.indexer.address((index * parameters_.consumer_threads() + thread) * kPair + walk_.indexer.lane(kPair), kNone, kPair);
+      return walk_.indexer.address(
+          (index * parameters_.consumer_threads() + thread) * kPair + walk_.indexer.lane(kPair), kNone,
+          kPair);
     };
     const Expr first = walk_.named(graph::floor_div(span.first, in_segment));
     const Expr end = walk_.named(span.first + span.count);
@@ -71,7 +76,8 @@ class Forward {
   }
 
   /// The exponentials of one block are taken while the values of the block before it are being added.
-  void take_segment(const Expr& first, const Expr& count, const std::function<void(const Merges&)>& merge_sums) {
+  void take_segment(const Expr& first, const Expr& count,
+                    const std::function<void(const Merges&)>& merge_sums) {
     const Registers peaks(walk_.context, "segment_peaks", {DType::F32}, 2);
     const Registers totals(walk_.context, "segment_totals", {DType::F32, kPair}, 2);
     const Registers weights = consumer_.fragments("weights", parameters_.columns, consumer_.narrow_dtype());
@@ -124,7 +130,8 @@ class Forward {
   }
 
   /// Turns the products into weights, and gives what the earlier ones must be multiplied by.
-  ByRow exponentiate(const Block& block, const Registers& scores, const Registers& peaks, const Registers& totals) {
+  ByRow exponentiate(const Block& block, const Registers& scores, const Registers& peaks,
+                     const Registers& totals) {
     consumer_.for_each_score(tile_, block, [&](const RowConsumer::Pair& pair) {
       const Value product = scores.get(pair.index);
       const Value exponent = consumer_.exponent(product, pair.values);
@@ -143,15 +150,18 @@ class Forward {
     ByRow minus_shift{};
     for (const int row : {0, 1}) {
       const Value before = peaks.get(row);
-      const Value of_block = builder_.apply(Op::Mul, {consumer_.fold_row(Op::Maximum, greatest.get(row)), factor});
+      const Value of_block =
+          builder_.apply(Op::Mul, {consumer_.fold_row(Op::Maximum, greatest.get(row)), factor});
       const Value peak = builder_.apply(Op::Maximum, {before, of_block});
       peaks.set(row, peak);
       minus_shift[row] = builder_.apply(Op::Neg, {softmax_.shift(peak)});
-      rescale[row] = builder_.named(softmax_.exp2(builder_.apply(Op::Add, {before, minus_shift[row]})), "rescale");
+      rescale[row] =
+          builder_.named(softmax_.exp2(builder_.apply(Op::Add, {before, minus_shift[row]})), "rescale");
       totals.set(row, builder_.apply(Op::Mul, {totals.get(row), rescale[row]}));
     }
     consumer_.for_each_score(tile_, block, [&](const RowConsumer::Pair& pair) {
-      const Value weight = softmax_.exp2(builder_.apply(Op::Fma, {scores.get(pair.index), factor, minus_shift[pair.row]}));
+      const Value weight =
+          softmax_.exp2(builder_.apply(Op::Fma, {scores.get(pair.index), factor, minus_shift[pair.row]}));
       totals.set(pair.row, builder_.apply(Op::Add, {totals.get(pair.row), weight}));
       scores.set(pair.index, consumer_.kept(weight, pair.values));
     });

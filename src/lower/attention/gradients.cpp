@@ -23,12 +23,15 @@ class Gradient {
       walk_.for_each_head(tile_, [&](const RowTile& head) {
         const Span span = walk_.span_of(head);
         const auto block_at = consumer_.take_blocks(span);
-        walk_.loop(span.count, "block", [&](const Expr& number) { take_block(head, block_at(span.first + number)); });
+        walk_.loop(span.count, "block",
+                   [&](const Expr& number) { take_block(head, block_at(span.first + number)); });
       });
     });
-    const Value scale = Values(walk_.context, walk_.sources, walk_.point(tile_, {})).use(walk_.operand(graph::kScale));
+    const Value scale =
+        Values(walk_.context, walk_.sources, walk_.point(tile_, {})).use(walk_.operand(graph::kScale));
     consumer_.store_matrix(tile_, 0, sums_[0], fuse::kKeyDepthAxis, {scale, scale});
-    if (parameters_.is_by_key()) consumer_.store_matrix(tile_, 1, sums_[1], fuse::kValueDepthAxis, {kNone, kNone});
+    if (parameters_.is_by_key())
+      consumer_.store_matrix(tile_, 1, sums_[1], fuse::kValueDepthAxis, {kNone, kNone});
   }
 
  private:
@@ -38,10 +41,12 @@ class Gradient {
     const fuse::Group& group = walk_.context.group;
     const Expr column = kInSector * walk_.thread_among(0, parameters_.consumer_threads());
     const Coordinates at = walk_.point(tile, {{fuse::kQueryAxis, block.column + column}});
-    const std::vector roots{walk_.operand(graph::kLogSum), walk_.operand(graph::kDelta), walk_.operand(graph::kKeep)};
+    const std::vector roots{walk_.operand(graph::kLogSum), walk_.operand(graph::kDelta),
+                            walk_.operand(graph::kKeep)};
     for (const NodeId load : schedule::loads_under(group, roots)) {
       const bool is_by_query = (group[load].axes >> fuse::kQueryAxis) == 1;
-      if (is_by_query && group[load].operands.empty()) walk_.prefetch_line(load, at, {parameters_.columns - 1 - column});
+      if (is_by_query && group[load].operands.empty())
+        walk_.prefetch_line(load, at, {parameters_.columns - 1 - column});
     }
   }
 
@@ -57,10 +62,13 @@ class Gradient {
     consumer_.await_products(1, {&weights});
     const Value factor = consumer_.exponent_factor(tile);
     consumer_.for_each_score(tile, block, [&](const RowConsumer::Pair& pair) {
-      const Value shift = builder_.apply(Op::Mul, {pair.values.use(walk_.operand(graph::kLogSum)), builder_.real(DType::F32, -kLog2E)});
-      Value exponent = builder_.apply(Op::Fma, {consumer_.exponent(weights.get(pair.index), pair.values), factor, shift});
+      const Value shift = builder_.apply(
+          Op::Mul, {pair.values.use(walk_.operand(graph::kLogSum)), builder_.real(DType::F32, -kLog2E)});
+      Value exponent =
+          builder_.apply(Op::Fma, {consumer_.exponent(weights.get(pair.index), pair.values), factor, shift});
       // Beside a huge bias, rounding may leave the sum under one of its terms.
-      if (consumer_.has_bias()) exponent = builder_.apply(Op::Minimum, {exponent, builder_.real(DType::F32, 0)});
+      if (consumer_.has_bias())
+        exponent = builder_.apply(Op::Minimum, {exponent, builder_.real(DType::F32, 0)});
       weights.set(pair.index, Softmax(builder_).exp2(exponent));
     });
     consumer_.hide(tile, block, weights, 0);
@@ -69,13 +77,16 @@ class Gradient {
     if (!parameters_.is_by_key()) consumer_.release_stream(kWithValueDepth, block);
     const DType narrow = consumer_.narrow_dtype();
     std::vector<Registers> factors{consumer_.fragments("of_scores", parameters_.columns, narrow)};
-    if (parameters_.is_by_key()) factors.push_back(consumer_.fragments("kept_weights", parameters_.columns, narrow));
+    if (parameters_.is_by_key())
+      factors.push_back(consumer_.fragments("kept_weights", parameters_.columns, narrow));
     consumer_.for_each_score(tile, block, [&](const RowConsumer::Pair& pair) {
       const Value weight = weights.get(pair.index);
       const Value of_weight = consumer_.kept(of_weights.get(pair.index), pair.values);
-      const Value centered = builder_.apply(Op::Sub, {of_weight, pair.values.use(walk_.operand(graph::kDelta))});
+      const Value centered =
+          builder_.apply(Op::Sub, {of_weight, pair.values.use(walk_.operand(graph::kDelta))});
       factors[0].set(pair.index, builder_.cast(builder_.apply(Op::Mul, {weight, centered}), narrow));
-      if (parameters_.is_by_key()) factors[1].set(pair.index, builder_.cast(consumer_.kept(weight, pair.values), narrow));
+      if (parameters_.is_by_key())
+        factors[1].set(pair.index, builder_.cast(consumer_.kept(weight, pair.values), narrow));
     });
 
     std::vector<const Registers*> in_use;

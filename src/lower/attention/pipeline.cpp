@@ -24,7 +24,8 @@ void fill_slot(Walk& walk, const Ring& ring, const Expr& count, const RowTile& t
   walk.await(ring.empty, slot.number, slot.lap + 1);
   walk.in_one_lane([&] {
     Expr bytes;
-    for (const Ring::Operand& operand : ring.operands) bytes = bytes + ring.filled_rows * operand.layout.depth * size_of(operand.map.dtype);
+    for (const Ring::Operand& operand : ring.operands)
+      bytes = bytes + ring.filled_rows * operand.layout.depth * size_of(operand.map.dtype);
     walk.statement(TileOp::Expect, {walk.address(ring.full, slot.number), walk.value(bytes)});
     for (int i = 0; i < std::ssize(ring.operands); ++i) {
       const auto& [map, tiles, layout] = ring.operands[i];
@@ -52,7 +53,8 @@ void produce(Walk& walk) {
       const Expr before = walk.advance(blocks, span.count);
       walk.loop(span.count, "block", [&](const Expr& number) {
         for (const Ring& ring : walk.streams)
-          fill_slot(walk, ring, before + number, head, span.origin + (span.first + number) * walk.parameters.columns);
+          fill_slot(walk, ring, before + number, head,
+                    span.origin + (span.first + number) * walk.parameters.columns);
       });
     });
   });
@@ -62,7 +64,8 @@ void produce(Walk& walk) {
 void build_roles(Walk& walk) {
   Builder& builder = walk.builder;
   const int consumers = walk.parameters.consumer_threads() / kWarpThreads;
-  const Value warp = builder.cast(builder.named(walk.statement(TileOp::WarpIndex), "warp"), walk.indexer.dtype());
+  const Value warp =
+      builder.cast(builder.named(walk.statement(TileOp::WarpIndex), "warp"), walk.indexer.dtype());
   const auto is_before = [&](int number) { return builder.apply(Op::Less, {warp, walk.value(number)}); };
   const bool is_forward = walk.resident.operands.size() == 1;
   const auto enter_role = [&](bool is_consumer) {
@@ -90,9 +93,8 @@ void build_roles(Walk& walk) {
   const auto consume = [&] {
     enter_role(true);
     RowConsumer consumer(walk, walk.indexer.variable(warp, consumers));
-    walk.for_each_tile([&](const RowTile& tile) {
-      (is_forward ? consume_forward : consume_gradient)(consumer, tile);
-    });
+    walk.for_each_tile(
+        [&](const RowTile& tile) { (is_forward ? consume_forward : consume_gradient)(consumer, tile); });
   };
   builder.branch(is_before(consumers), consume, [&] {
     enter_role(false);
@@ -115,7 +117,8 @@ LoweredKernel build_merge(Context& context) {
     Coordinates at(context.schedule.tree, tiles.indexer);
     auto [rest, vector] = tiles.divide(tiles.named(thread), vectors);
     for (int axis = fuse::kQueryAxis; axis >= 0; --axis) {
-      const auto [outer, coordinate] = tiles.divide(rest, group.extents[axis], axis == 0 ? 1 : fuse::kUnbounded);
+      const auto [outer, coordinate] =
+          tiles.divide(rest, group.extents[axis], axis == 0 ? 1 : fuse::kUnbounded);
       at.bind(axis, coordinate, false);
       rest = outer;
     }
@@ -133,7 +136,8 @@ LoweredKernel build_merge(Context& context) {
       Coordinates in_segment = at;
       in_segment.bind(fuse::kSegmentAxis, segment, false);
       Values values(context, tiles.sources, in_segment);
-      const Softmax::Merged merged = softmax.merge({state.get(0), state.get(1)}, {values.use(parts[1]), values.use(parts[2])});
+      const Softmax::Merged merged =
+          softmax.merge({state.get(0), state.get(1)}, {values.use(parts[1]), values.use(parts[2])});
       const Value earlier = sums.get(0);
       sums.set(0, softmax.merge_sums(merged, earlier, values.use(parts[0])));
       state.set(0, merged.state.peak);
@@ -144,7 +148,9 @@ LoweredKernel build_merge(Context& context) {
     const Softmax::State all{state.get(0), state.get(1)};
     const Value sum = sums.get(0);
     const Value result = tiles.builder.apply(Op::Mul, {sum, softmax.normalizer(all)});
-    store_result(tiles, 0, tiles.builder.cast(result, group[group.nodes_of(fuse::Node::Kind::Attention).front()].dtype), at);
+    store_result(tiles, 0,
+                 tiles.builder.cast(result, group[group.nodes_of(fuse::Node::Kind::Attention).front()].dtype),
+                 at);
     store_result(tiles, 1, softmax.log_sum(all), of_row, {-vector});
   });
   return tiles.finish(graph::ceil_div(threads, kMergeThreads));
@@ -157,7 +163,9 @@ LoweredKernel build_attention(const schedule::AttentionSchedule& attention, cons
   const schedule::AttentionParameters& parameters = attention.parameters;
   const int consumers = parameters.consumer_threads();
   const bool merges = parameters.pass == graph::AttentionPass::Merge;
-  const Mapping mapping{.threads = merges ? kMergeThreads : consumers + (consumers > kWarpgroupThreads ? kWarpgroupThreads : kWarpThreads)};
+  const Mapping mapping{
+      .threads = merges ? kMergeThreads
+                        : consumers + (consumers > kWarpgroupThreads ? kWarpgroupThreads : kWarpThreads)};
   Context context(attention.schedule, mapping, target, math);
   if (merges) return build_merge(context);
 

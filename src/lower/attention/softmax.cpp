@@ -5,9 +5,13 @@
 
 namespace surefuse::lower {
 
-Softmax::State Softmax::nothing_seen() { return {builder_.real(DType::F32, -HUGE_VAL), builder_.real(DType::F32, 0)}; }
+Softmax::State Softmax::nothing_seen() {
+  return {builder_.real(DType::F32, -HUGE_VAL), builder_.real(DType::F32, 0)};
+}
 
-Value Softmax::exp2(Value exponent) { return builder_.apply(Op::Exp2, DType::F32, {exponent}, plan::Accuracy::Flushing); }
+Value Softmax::exp2(Value exponent) {
+  return builder_.apply(Op::Exp2, DType::F32, {exponent}, plan::Accuracy::Flushing);
+}
 
 Value Softmax::shift(Value peak) {
   const State nothing = nothing_seen();
@@ -28,7 +32,8 @@ Value Softmax::merge_sums(const Merged& merged, Value earlier, Value later) {
 
 Value Softmax::normalizer(const State& state) {
   const Value zero = builder_.real(DType::F32, 0);
-  const Value inverse = builder_.apply(Op::Div, DType::F32, {builder_.real(DType::F32, 1), state.total}, plan::Accuracy::CoarseBesideOne);
+  const Value inverse = builder_.apply(Op::Div, DType::F32, {builder_.real(DType::F32, 1), state.total},
+                                       plan::Accuracy::CoarseBesideOne);
   return builder_.where(builder_.apply(Op::Equal, {state.total, zero}), zero, inverse);
 }
 

@@ -1,5 +1,5 @@
-// The arithmetic of a running softmax. A tile that takes its segments in turn, and the kernel that merges those of
-// several SMs, share it to the bit.
+// The arithmetic of a running softmax. A tile that takes its segments in turn, and the kernel that merges
+// those of several SMs, share it to the bit.
 #pragma once
 
 #include "lower/builder.h"

@@ -1,4 +1,5 @@
-// What the roles of an attention kernel share: its shared memory, and the walk over tiles and blocks of columns.
+// What the roles of an attention kernel share: its shared memory, and the walk over tiles and blocks of
+// columns.
 #pragma once
 
 #include <optional>

@@ -73,9 +73,9 @@ class Consumer {
     };
     tiling_.statement(TileOp::Multiply,
                       {tiling_.constant(parameters_.warp_rows), tiling_.constant(parameters_.warp_columns),
-                       tiling_.constant(parts_), sums_.address(),
-                       tile_of(tiling_.structure.left), tile_of(tiling_.structure.right),
-                       tiling_.value(first_row_), tiling_.value(first_column_), tiling_.value(step.number)});
+                       tiling_.constant(parts_), sums_.address(), tile_of(tiling_.structure.left),
+                       tile_of(tiling_.structure.right), tiling_.value(first_row_),
+                       tiling_.value(first_column_), tiling_.value(step.number)});
     if (!is_async_) return release(step.number);
     tiling_.statement(TileOp::AwaitProducts, {tiling_.constant(1)});
     tiling_.when(step.number - 1, [&] { release(step.number - 1); });
@@ -117,7 +117,7 @@ class Consumer {
   const Expr thread_ = tiling_.thread_among(0, parameters_.consumer_threads());
   const Expr first_row_;
   const Expr first_column_;
-  const Registers sums_{tiling_.context, "sums", {DType::F32, kPair}, std::int64_t{parts_} * down_ * across_};
+  const Registers sums_{tiling_.context, "sums", {DType::F32, kPair}, std::int64_t{parts_} * down_* across_};
 };
 
 }  // namespace

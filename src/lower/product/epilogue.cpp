@@ -117,8 +117,7 @@ void finish_tile(Tiling& tiling, const Tile& tile, int first_thread, int threads
           }
         });
   });
-  if (!parameters.has_one_turn)
-    tiling.arrive_as_warp(tiling.staged_empty, 0);
+  if (!parameters.has_one_turn) tiling.arrive_as_warp(tiling.staged_empty, 0);
 }
 
 }  // namespace surefuse::lower

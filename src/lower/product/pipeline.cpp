@@ -15,7 +15,8 @@ void initialize_barriers(Tiling& tiling, const Producer& producer) {
   tiling.init_barriers(tiling.full, p.stages, producer.arrivals());
   tiling.init_barriers(tiling.empty, p.stages, consumers * p.cluster());
   tiling.init_barriers(tiling.staged_full, 1, consumers);
-  tiling.init_barriers(tiling.staged_empty, 1, p.epilogue_threads > 0 ? p.epilogue_threads / kWarpThreads : consumers);
+  tiling.init_barriers(tiling.staged_empty, 1,
+                       p.epilogue_threads > 0 ? p.epilogue_threads / kWarpThreads : consumers);
   if (tiling.context.target.has_wgmma) tiling.statement(TileOp::PublishBarriers);
 }
 

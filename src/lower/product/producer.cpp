@@ -58,7 +58,8 @@ void Producer::declare_maps(const Operand& operand) {
       !clips_rows && boxes.outer == part.outer() && (operand.parts.size() == 1 || !operand.depth_is_inner);
   boxes.takes_all_chunks = boxes.chunks > 1 && are_adjacent &&
                            tiling_.context.schedule.sizes().multiple_of(inner) % part.chunk == 0;
-  const Box box{part.chunk, boxes.outer, boxes.takes_all_chunks ? boxes.chunks : 1, tiling_.structure.is_tf32, clips_rows};
+  const Box box{part.chunk, boxes.outer, boxes.takes_all_chunks ? boxes.chunks : 1, tiling_.structure.is_tf32,
+                clips_rows};
   for (std::size_t i = 0; i < operand.parts.size(); ++i)
     boxes.maps.push_back(tiling_.add_map(operand.parts[i], operand.maps[i], inner, outer, box));
 }
@@ -108,9 +109,7 @@ void Producer::fill_ring() {
                [&](const Expr& number) { await_slot(tiling_.step_at({.turn = tiling_.turns()}, number)); });
 }
 
-void Producer::await_slot(const Step& step) {
-  tiling_.await(tiling_.empty, step.slot, step.lap + 1);
-}
+void Producer::await_slot(const Step& step) { tiling_.await(tiling_.empty, step.slot, step.lap + 1); }
 
 void Producer::open_slot(const Step& step) {
   Expr rows;
@@ -158,7 +157,8 @@ void Producer::copy_boxes(const Operand& operand, int part, const Tile& tile, co
     const Expr& depth = operand.depth_is_inner ? inner : outer;
     std::vector<Expr> coordinates{step.number * layout.depth + depth, origin_of(operand, tile) + row};
     if (!operand.depth_is_inner) std::swap(coordinates[0], coordinates[1]);
-    const Value to = tiling_.address(tiling_.tiles_of(operand), tiling_.slot_start(step) + place_in(layout, part * extent + row, depth));
+    const Value to = tiling_.address(tiling_.tiles_of(operand),
+                                     tiling_.slot_start(step) + place_in(layout, part * extent + row, depth));
     tiling_.copy_box(boxes.maps[part], tiling_.point(tile.batch, {}), coordinates[0], coordinates[1], to,
                      tiling_.address(tiling_.full, step.slot), boxes.blocks);
   });

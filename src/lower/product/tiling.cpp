@@ -71,9 +71,9 @@ std::pair<Expr, Expr> Tiling::moved_inside(const schedule::ProductOperand& opera
 }
 
 Tile Tiling::tile_at(const Expr& turn) {
-  const Expr number =
-      named(graph::floor_div(block_index(), parameters.cluster()) + turn * (parameters.blocks / parameters.cluster()),
-            tiles(), "tile_number");
+  const Expr number = named(graph::floor_div(block_index(), parameters.cluster()) +
+                                turn * (parameters.blocks / parameters.cluster()),
+                            tiles(), "tile_number");
   const Expr down = count_along(kRowAxis, std::int64_t{parameters.rows} * parameters.row_cluster);
   const Expr across = count_along(kColumnAxis, std::int64_t{parameters.columns} * parameters.column_cluster);
   const auto [batch, in_matrix] = divide(number, down * across, context.group.extents[kBatchAxis]);
@@ -107,8 +107,7 @@ Step Tiling::step_at(const Tile& tile, const Expr& number) {
 
 Expr Tiling::turns() {
   if (parameters.has_one_turn) return 1;
-  const Expr after_first =
-      named(tiles() - 1 - graph::floor_div(block_index(), parameters.cluster()));
+  const Expr after_first = named(tiles() - 1 - graph::floor_div(block_index(), parameters.cluster()));
   return graph::floor_div(after_first, parameters.blocks / parameters.cluster()) + 1;
 }
 

@@ -19,26 +19,38 @@ Registers::Registers(Context& context, const char* name, ir::Type type, std::int
     : context_(context),
       type_(type),
       count_(count),
-      buffer_(context.builder.add_buffer({.name = name, .space = ir::Space::Registers, .dtype = type.dtype, .count = count, .lanes = type.lanes})) {}
+      buffer_(context.builder.add_buffer({.name = name,
+                                          .space = ir::Space::Registers,
+                                          .dtype = type.dtype,
+                                          .count = count,
+                                          .lanes = type.lanes})) {}
 
 Value Registers::get(const Expr& index) const {
   const Value position = context_.indexer.value(context_.indexer.simplified(index));
-  return context_.builder.effect({.opcode = Opcode::Read, .type = type_, .operands = {position}, .buffer = buffer_});
+  return context_.builder.effect(
+      {.opcode = Opcode::Read, .type = type_, .operands = {position}, .buffer = buffer_});
 }
 
 void Registers::set(const Expr& index, Value value) const {
   const Value position = context_.indexer.value(context_.indexer.simplified(index));
-  context_.builder.effect({.opcode = Opcode::Write, .operands = {context_.builder.splat(value, type_.lanes), position}, .buffer = buffer_});
+  context_.builder.effect({.opcode = Opcode::Write,
+                           .operands = {context_.builder.splat(value, type_.lanes), position},
+                           .buffer = buffer_});
 }
 
 void Registers::fill(Value value) const {
   context_.indexer.repeat(count_, true, [&](const Expr& i) { set(i, value); });
 }
 
-Value Registers::address() const { return context_.builder.effect({.opcode = Opcode::Address, .buffer = buffer_}); }
+Value Registers::address() const {
+  return context_.builder.effect({.opcode = Opcode::Address, .buffer = buffer_});
+}
 
 TileBuilder::TileBuilder(Context& context)
-    : context(context), builder(context.builder), indexer(context.indexer), sources(declare_sources(context)) {
+    : context(context),
+      builder(context.builder),
+      indexer(context.indexer),
+      sources(declare_sources(context)) {
   builder.kernel().threads = context.mapping.threads;
   builder.kernel().cluster = context.mapping.cluster;
   if (context.target.starts_early) prepare_overlap();
@@ -63,14 +75,19 @@ int TileBuilder::add_shared(const char* name, DType dtype, std::int64_t count) {
   return builder.add_buffer({.name = name, .space = ir::Space::Shared, .dtype = dtype, .count = count});
 }
 
-/// A map's axes are the matrix's inner and outer one, then its chunks if a box takes several, and then its offset
-/// if it has one. That counts in steps of 16 bytes, and so serves any batch and any slice.
-TensorMap TileBuilder::add_map(NodeId load, const fuse::MatrixAccess& access, const Expr& inner, const Expr& outer, const Box& box) {
+/// A map's axes are the matrix's inner and outer one, then its chunks if a box takes several, and then its
+/// offset if it has one. That counts in steps of 16 bytes, and so serves any batch and any slice.
+TensorMap TileBuilder::add_map(NodeId load, const fuse::MatrixAccess& access, const Expr& inner,
+                               const Expr& outer, const Box& box) {
   ir::Kernel& kernel = builder.kernel();
   const DType dtype = context.group[load].dtype;
-  const auto pointer = std::ranges::find(kernel.parameters, sources.arguments[context.group[load].number], &ir::Parameter::buffer);
-  TensorMapRecipe recipe{static_cast<int>(pointer - kernel.parameters.begin()), static_cast<int>(kernel.parameters.size()),
-                         {box.chunk, box.outer}, box.rounds_to_tf32, box.clips_rows};
+  const auto pointer = std::ranges::find(kernel.parameters, sources.arguments[context.group[load].number],
+                                         &ir::Parameter::buffer);
+  TensorMapRecipe recipe{static_cast<int>(pointer - kernel.parameters.begin()),
+                         static_cast<int>(kernel.parameters.size()),
+                         {box.chunk, box.outer},
+                         box.rounds_to_tf32,
+                         box.clips_rows};
   std::vector<Expr> extents{box.chunks > 1 ? box.chunk : inner, outer};
   std::vector<Expr> strides{access.stride * size_of(dtype)};
   const auto add_axis = [&](int length, Expr extent, Expr stride) {
@@ -93,11 +110,15 @@ TensorMap TileBuilder::add_map(NodeId load, const fuse::MatrixAccess& access, co
 }
 
 LoweredKernel TileBuilder::finish(const Expr& blocks) {
-  return {std::move(builder).finish(), blocks, indexer.divisors(), std::vector<Memory>(context.group.nodes.size()), map_sizes_};
+  return {std::move(builder).finish(), blocks, indexer.divisors(),
+          std::vector<Memory>(context.group.nodes.size()), map_sizes_};
 }
 
 Value TileBuilder::statement(TileOp op, std::vector<Value> operands, DType result) {
-  return builder.effect({.opcode = Opcode::Tile, .type = {result}, .operands = std::move(operands), .number = static_cast<int>(op)});
+  return builder.effect({.opcode = Opcode::Tile,
+                         .type = {result},
+                         .operands = std::move(operands),
+                         .number = static_cast<int>(op)});
 }
 
 void TileBuilder::init_barriers(int barriers, int count, int arrivals) {
@@ -117,12 +138,18 @@ void TileBuilder::prefetch_maps() {
     statement(TileOp::PrefetchMap, {builder.pure({.opcode = Opcode::Map, .number = map})});
 }
 
-void TileBuilder::copy_box(const TensorMap& map, const Coordinates& at, const Expr& inner, const Expr& outer, Value to,
-                           Value barrier, int blocks) {
-  std::vector<Value> operands{constant(blocks), to, builder.pure({.opcode = Opcode::Map, .number = map.number}), barrier,
-                              value(map.box.chunks > 1 ? 0 : inner), value(outer)};
+void TileBuilder::copy_box(const TensorMap& map, const Coordinates& at, const Expr& inner, const Expr& outer,
+                           Value to, Value barrier, int blocks) {
+  std::vector<Value> operands{constant(blocks),
+                              to,
+                              builder.pure({.opcode = Opcode::Map, .number = map.number}),
+                              barrier,
+                              value(map.box.chunks > 1 ? 0 : inner),
+                              value(outer)};
   if (map.box.chunks > 1) operands.push_back(value(graph::floor_div(inner, map.box.chunk)));
-  if (map.offset != 0) operands.push_back(value(graph::floor_div(at.evaluate(map.offset), kOffsetUnitBytes / size_of(map.dtype))));
+  if (map.offset != 0)
+    operands.push_back(
+        value(graph::floor_div(at.evaluate(map.offset), kOffsetUnitBytes / size_of(map.dtype))));
   statement(TileOp::CopyBox, std::move(operands));
 }
 
@@ -130,12 +157,15 @@ void TileBuilder::prefetch_line(NodeId load, const Coordinates& at, const Guards
   const fuse::Node& node = context.group[load];
   const Address from = Values(context, sources, at).address(node, conditions);
   builder.branch(from.mask, [&] {
-    statement(TileOp::PrefetchLine, {builder.effect({.opcode = Opcode::Address, .operands = {from.offset}, .buffer = sources.arguments[node.number]})});
+    statement(TileOp::PrefetchLine, {builder.effect({.opcode = Opcode::Address,
+                                                     .operands = {from.offset},
+                                                     .buffer = sources.arguments[node.number]})});
   });
 }
 
 void TileBuilder::signal(ir::Signal signal) {
-  if (context.target.starts_early) builder.effect({.opcode = Opcode::Signal, .number = static_cast<int>(signal)});
+  if (context.target.starts_early)
+    builder.effect({.opcode = Opcode::Signal, .number = static_cast<int>(signal)});
 }
 
 Value TileBuilder::address(int buffer, const Expr& offset) {
@@ -145,7 +175,8 @@ Value TileBuilder::address(int buffer, const Expr& offset) {
 Expr TileBuilder::named(const Expr& expr, const Expr& bound, const char* name) {
   const Expr simple = indexer.simplified(expr);
   if (bound == 1 || simple.constant()) return bound == 1 ? 0 : simple;
-  return indexer.variable(builder.named(indexer.value(simple), name), bound.constant().value_or(fuse::kUnbounded));
+  return indexer.variable(builder.named(indexer.value(simple), name),
+                          bound.constant().value_or(fuse::kUnbounded));
 }
 
 std::pair<Expr, Expr> TileBuilder::divide(const Expr& number, const Expr& divisor, const Expr& quotients) {
@@ -153,14 +184,17 @@ std::pair<Expr, Expr> TileBuilder::divide(const Expr& number, const Expr& diviso
   return {quotient, named(number - quotient * divisor, divisor)};
 }
 
-Expr TileBuilder::block_index() { return indexer.variable(builder.pure({Opcode::BlockIndex, {indexer.dtype()}})); }
+Expr TileBuilder::block_index() {
+  return indexer.variable(builder.pure({Opcode::BlockIndex, {indexer.dtype()}}));
+}
 
 Expr TileBuilder::thread_among(int first, int count) {
   const Value thread = builder.pure({Opcode::ThreadIndex, {indexer.dtype()}});
   return indexer.variable(first == 0 ? thread : builder.apply(Op::Sub, {thread, value(first)}), count);
 }
 
-void TileBuilder::loop(const Expr& count, const char* name, const std::function<void(const Expr&)>& body, int unroll) {
+void TileBuilder::loop(const Expr& count, const char* name, const std::function<void(const Expr&)>& body,
+                       int unroll) {
   if (count == 0) return;
   if (count == 1) return body(0);
   const Value end = value(count);
@@ -169,8 +203,10 @@ void TileBuilder::loop(const Expr& count, const char* name, const std::function<
   builder.close_loop(counter, end, unroll);
 }
 
-void TileBuilder::when(const Expr& not_negative, const std::function<void()>& then, const std::function<void()>& otherwise) {
-  if (indexer.range_of(not_negative).high >= 0) return builder.branch(indexer.mask({not_negative}), then, otherwise);
+void TileBuilder::when(const Expr& not_negative, const std::function<void()>& then,
+                       const std::function<void()>& otherwise) {
+  if (indexer.range_of(not_negative).high >= 0)
+    return builder.branch(indexer.mask({not_negative}), then, otherwise);
   if (otherwise) otherwise();
 }
 

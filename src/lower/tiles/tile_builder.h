@@ -58,7 +58,8 @@ class TileBuilder {
 
   int add_shared(const char* name, DType dtype, std::int64_t count);
   /// It adds parameters, and so must come before any index is computed.
-  TensorMap add_map(NodeId load, const fuse::MatrixAccess& access, const Expr& inner, const Expr& outer, const Box& box);
+  TensorMap add_map(NodeId load, const fuse::MatrixAccess& access, const Expr& inner, const Expr& outer,
+                    const Box& box);
   LoweredKernel finish(const Expr& blocks);
 
   Value statement(TileOp op, std::vector<Value> operands = {}, DType result = DType::I32);
@@ -67,8 +68,8 @@ class TileBuilder {
   void arrive_as_warp(int barriers, const Expr& slot, int blocks = 1);
   void prefetch_maps();
   /// To `blocks` blocks of the cluster. `at` tells which matrix is meant.
-  void copy_box(const TensorMap& map, const Coordinates& at, const Expr& inner, const Expr& outer, Value to, Value barrier,
-                int blocks = 1);
+  void copy_box(const TensorMap& map, const Coordinates& at, const Expr& inner, const Expr& outer, Value to,
+                Value barrier, int blocks = 1);
   /// Asks for the line of the cache that a load would touch.
   void prefetch_line(NodeId load, const Coordinates& at, const Guards& conditions);
   void signal(ir::Signal signal);
@@ -78,13 +79,16 @@ class TileBuilder {
   Value address(int buffer, const Expr& offset = 0);
   /// As a variable, so that expressions stay small. It is less than `bound`.
   Expr named(const Expr& expr, const Expr& bound = fuse::kUnbounded, const char* name = "");
-  std::pair<Expr, Expr> divide(const Expr& number, const Expr& divisor, const Expr& quotients = fuse::kUnbounded);
+  std::pair<Expr, Expr> divide(const Expr& number, const Expr& divisor,
+                               const Expr& quotients = fuse::kUnbounded);
   Expr block_index();
   /// The thread's number among `count` that start at `first`.
   Expr thread_among(int first, int count);
 
-  void loop(const Expr& count, const char* name, const std::function<void(const Expr&)>& body, int unroll = 1);
-  void when(const Expr& not_negative, const std::function<void()>& then, const std::function<void()>& otherwise = {});
+  void loop(const Expr& count, const char* name, const std::function<void(const Expr&)>& body,
+            int unroll = 1);
+  void when(const Expr& not_negative, const std::function<void()>& then,
+            const std::function<void()>& otherwise = {});
   void in_one_lane(const std::function<void()>& body);
 
  private:

@@ -120,7 +120,8 @@ void record_multiples(const Group& group, const Expr& expr, std::int64_t useful,
   for (const graph::Term& term : expr.terms()) {
     const Expr product = fuse::size_factors(term);
     const std::int64_t multiple = power_of_two_factor(group.value_of(product), useful);
-    const bool is_new = sizes.multiple_of(term.coefficient * product) < useful && multiple > sizes.multiple_of(product);
+    const bool is_new =
+        sizes.multiple_of(term.coefficient * product) < useful && multiple > sizes.multiple_of(product);
     if (!product.constant() && is_new) sizes.multiples[product] = multiple;
   }
 }
@@ -129,8 +130,10 @@ void classify_accesses(const Group& group, AxisSet counted, AxisSet with_vectors
   const fuse::Ranges ranges = [&](graph::Variable variable) { return group.range_of(variable); };
   std::int64_t largest = fuse::magnitude_of(group.size_of(counted), ranges);
   for (const fuse::Node& node : group.nodes) {
-    if (node.is_access() && (node.axes & with_vectors) != 0) record_multiples(group, node.index, plan::kWidestVector, sizes);
-    fuse::for_each_expr(node, [&](const Expr& expr) { largest = std::max(largest, fuse::magnitude_of(expr, ranges)); });
+    if (node.is_access() && (node.axes & with_vectors) != 0)
+      record_multiples(group, node.index, plan::kWidestVector, sizes);
+    fuse::for_each_expr(
+        node, [&](const Expr& expr) { largest = std::max(largest, fuse::magnitude_of(expr, ranges)); });
   }
   for (const fuse::Symbol& symbol : group.symbols) largest = std::max(largest, symbol.value);
   sizes.wide_index = largest > kLargestNarrowIndex;
@@ -143,7 +146,8 @@ SizeClass classify_product(const Group& group) {
     const bool is_round = group.value_of(group.extents[axis]) % kWidestChunk == 0;
     record_multiples(group, group.extents[axis], is_round ? kWidestChunk : plan::kWidestVector, sizes);
   }
-  classify_accesses(group, fuse::kResultAxes, fuse::axis_bit(kColumnAxis) | fuse::axis_bit(kDepthAxis), sizes);
+  classify_accesses(group, fuse::kResultAxes, fuse::axis_bit(kColumnAxis) | fuse::axis_bit(kDepthAxis),
+                    sizes);
   return sizes;
 }
 

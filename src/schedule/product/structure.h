@@ -43,8 +43,8 @@ std::vector<NodeId> loads_under(const Group& group, const std::vector<NodeId>& r
 
 /// Records the powers of two, up to `useful`, that divide the sizes in the expression.
 void record_multiples(const Group& group, const Expr& expr, std::int64_t useful, SizeClass& sizes);
-/// Records the alignment of the accesses that run along any of `with_vectors`, and whether an offset or the number
-/// of elements on the `counted` axes needs 64 bits.
+/// Records the alignment of the accesses that run along any of `with_vectors`, and whether an offset or the
+/// number of elements on the `counted` axes needs 64 bits.
 void classify_accesses(const Group& group, AxisSet counted, AxisSet with_vectors, SizeClass& sizes);
 
 SizeClass classify_product(const Group& group);

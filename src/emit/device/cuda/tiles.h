@@ -75,14 +75,16 @@ template <int kPairs> SF_INLINE void pin(Vec<u16, 2> (&pairs)[kPairs]) {
 
 //: multiply_registers
 template <class Core, int kSums, int kPairs, class T, int rows, int depth, int chunk>
-SF_INLINE void multiply_registers(Vec<f32, 2> (&sums)[kSums], Vec<u16, 2> (&a)[kPairs], Tile<T, rows, depth, chunk, true> b) {
+SF_INLINE void multiply_registers(Vec<f32, 2> (&sums)[kSums], Vec<u16, 2> (&a)[kPairs],
+                                  Tile<T, rows, depth, chunk, true> b) {
   using Transposed = Tile<T, depth, rows, chunk, false>;
   const u64 right = descriptor_of(Transposed{b.start}, 0);
   pin(sums);
   pin(a);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   SF_UNROLL for (int i = 0; i < kPairs; i += 4) {
-    const u32 left[] = {a[i].part[0].bits, a[i + 1].part[0].bits, a[i + 2].part[0].bits, a[i + 3].part[0].bits};
+    const u32 left[] = {a[i].part[0].bits, a[i + 1].part[0].bits, a[i + 2].part[0].bits,
+                        a[i + 3].part[0].bits};
     Core::step(sums, left, right + Transposed::unswizzled(0, 4 * i) / 16, 1);
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -95,7 +97,8 @@ template <int kPending, class... Registers> SF_INLINE void await_products(Regist
 }
 
 //: transpose_quads
-template <int kVectors> SF_INLINE void transpose_quads(Vec<u16, 8> (&vectors)[kVectors], const Vec<u16, 2>* pairs) {
+template <int kVectors>
+SF_INLINE void transpose_quads(Vec<u16, 8> (&vectors)[kVectors], const Vec<u16, 2>* pairs) {
   SF_UNROLL for (int v = 0; v < kVectors; ++v) {
     auto* words = vectors[v].part;
     SF_UNROLL for (int i = 0; i < 4; ++i) words[i] = pairs[v / 2 * 8 + 2 * i + v % 2].part[0];
@@ -103,7 +106,8 @@ template <int kVectors> SF_INLINE void transpose_quads(Vec<u16, 8> (&vectors)[kV
       const bool is_upper = threadIdx.x & bit;
       SF_UNROLL for (int i = 0; i < 4; ++i) {
         if (i & bit) continue;
-        const u32 low = words[i].bits, high = words[i + bit].bits, other = exchange(is_upper ? low : high, bit);
+        const u32 low = words[i].bits, high = words[i + bit].bits,
+                  other = exchange(is_upper ? low : high, bit);
         words[i].bits = is_upper ? other : low;
         words[i + bit].bits = is_upper ? high : other;
       }
