@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
+#include "fuse/fuse.h"
 #include "fuse/repetition.h"
 #include "plan/cost.h"
 
@@ -59,6 +61,21 @@ bool is_interleaved(const Group& whole, int axis, std::size_t count) {
   return axis > 0 && run * size_of(dtype) < plan::kSectorBytes;
 }
 
+/// Without its names and the length of its rows, either of which would make each piece a kernel of its own.
+Group generalized(const Group& given) {
+  Group piece = coalesce(without_unused(given));
+  piece.tensors.clear();
+  for (Argument& argument : piece.arguments) argument.is_anonymous = true;
+  if (piece.rank() != 2 || !piece.extents[1].constant()) return piece;
+  const Expr length = std::exchange(piece.extents[1], Expr::symbol(static_cast<int>(piece.symbols.size())));
+  piece.symbols.push_back({"length", *length.constant()});
+  for (Node& node : piece.nodes) {
+    if (node.is_access() && linear_coefficient(node.index, {graph::Variable::Kind::Axis, 0}) == length)
+      node.index = node.index + (piece.extents[1] - length) * Expr::axis(0);
+  }
+  return piece;
+}
+
 bool pays(const Context& context, const Work& whole, const std::vector<Group>& pieces, double elements) {
   const Prices& prices = prices_for(context);
   double saved = whole.instructions + prices.byte * whole.bytes - prices.spare * elements + prices.launch;
@@ -93,12 +110,9 @@ std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
   std::vector<Group> pieces;
   Expr start;
   for (const Expr& end : ends) {
-    Group& piece = pieces.emplace_back(build({axis, start, end - start}));
+    Group piece = build({axis, start, end - start});
+    pieces.push_back(are_many ? generalized(piece) : std::move(piece));
     start = end;
-    if (!are_many) continue;
-    // Names would make each a kernel of its own.
-    piece.tensors.clear();
-    for (Argument& argument : piece.arguments) argument.is_anonymous = true;
   }
   return are_many || pays(context, work, pieces, elements_of(whole)) ? pieces : std::vector<Group>();
 }

@@ -1,6 +1,8 @@
 #include "fuse/ranges.h"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "support/integers.h"
 
@@ -51,19 +53,38 @@ Interval range_of(const Atom& atom, const Ranges& ranges) {
   return quotient;
 }
 
+bool is_division(const Atom& atom) {
+  return atom.compound && atom.compound->kind == Compound::Kind::FloorDiv;
+}
+
+/// The dividends and divisors that give this quotient: its own, and `x / a` and `b` for `x / (a * b)`.
+std::vector<std::pair<Expr, Expr>> ways_to(const Atom& quotient, const Expr& expr) {
+  const Compound& whole = *quotient.compound;
+  std::vector<std::pair<Expr, Expr>> ways{{whole.left, whole.right}};
+  for (const Term& term : expr.terms()) {
+    for (const Atom& finer : term.factors) {
+      if (!is_division(finer) || finer == quotient || finer.compound->left != whole.left) continue;
+      if (const auto ratio = graph::exact_div(whole.right, finer.compound->right))
+        ways.emplace_back(finer, *ratio);
+    }
+  }
+  return ways;
+}
+
 /// Finds `m * (a - b * (a / b))` among the terms, whose range is far narrower than that of its parts.
 std::optional<Interval> range_with_remainder(const Expr& expr, const Ranges& ranges) {
   for (const Term& term : expr.terms()) {
     for (const Atom& atom : term.factors) {
-      if (!atom.compound || atom.compound->kind != Compound::Kind::FloorDiv) continue;
-      const Expr& divisor = atom.compound->right;
-      const Expr multiples = divisor * Expr(atom);
-      const auto scale = graph::exact_div(Expr(std::vector{term}), -multiples);
-      if (!scale) continue;
-      const Expr rest = expr - *scale * (atom.compound->left - multiples);
-      if (rest.terms().size() + 1 >= expr.terms().size()) continue;
-      const Interval remainder{0, (fuse::range_of(divisor, ranges) + point(-1)).high};
-      return fuse::range_of(*scale, ranges) * remainder + fuse::range_of(rest, ranges);
+      if (!is_division(atom)) continue;
+      for (const auto& [dividend, divisor] : ways_to(atom, expr)) {
+        const Expr multiples = divisor * Expr(atom);
+        const auto scale = graph::exact_div(Expr(std::vector{term}), -multiples);
+        if (!scale) continue;
+        const Expr rest = expr - *scale * (dividend - multiples);
+        if (rest.terms().size() + 1 >= expr.terms().size()) continue;
+        const Interval remainder{0, (fuse::range_of(divisor, ranges) + point(-1)).high};
+        return fuse::range_of(*scale, ranges) * remainder + fuse::range_of(rest, ranges);
+      }
     }
   }
   return std::nullopt;

@@ -103,6 +103,7 @@ class Realizer {
     if (realized_[value] || op == Op::Input || op == Op::Scalar) {
       tree.follows_reduction = graph::is_reduction(op) || op == Op::Result;
       tree.reads = {value};
+      tree.instructions = 1;
       tree.expiry = context_.timeline().expiry(value);
       trees_[value] = std::move(tree);
       return;

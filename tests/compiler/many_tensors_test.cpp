@@ -41,6 +41,7 @@ TEST_P(ManyTensors, ConcatenationsVerify) {
                              "y = softmax(cat(parts, 1))", "y = cat(parts, 0)[4:-5:2]"})
     EXPECT_TRUE(verifies(shared_device(), concatenation(11, "M, 24", result), sizes)) << result;
   EXPECT_TRUE(verifies(shared_device(), concatenation(10, "M, 9 + {0}", "y = cat(parts, 1)"), sizes));
+  EXPECT_TRUE(verifies(shared_device(), concatenation(10, "70, 16 + 4 * {0}", "y = cat(parts, 1)")));
   EXPECT_TRUE(verifies(shared_device(), concatenation(300, "", "y = stack(parts)")));
 }
 
@@ -58,6 +59,8 @@ TEST_P(ManyTensors, LaunchesThatDependOnEachOtherStayInOrder) {
 
 TEST(MergedLaunches, TheirNumberDoesNotGrowWithTheTensors) {
   EXPECT_EQ(lowered(concatenation(64, "M, 256", "y = cat(parts, 1)"), {{"M", 4096}}).launches.size(), 1);
+  const std::string uneven = concatenation(40, "4096, 32 + 16 * {0}", "y = cat(parts, 1)");
+  EXPECT_LE(lowered(uneven).launches.size(), 2);
   EXPECT_LE(lowered(clipping(40)).launches.size(), 6);
 }
 

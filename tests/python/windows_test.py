@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.testing._internal.common_methods_invocations import op_db
 
 from comparing import assert_as_eager, fuse, observe
 
@@ -16,6 +17,11 @@ POOLS = {
     "average": lambda x: F.avg_pool2d(x, 3, 2, 1, True, count_include_pad=False),
     "separable average": lambda x: F.avg_pool2d(x, 7, 1),
     "wide average": lambda x: F.avg_pool2d(x, (2, 30), 1),
+    "moving average": lambda x: F.avg_pool1d(x.flatten(2), 251, 1, 100),
+    "strided moving average": lambda x: F.avg_pool1d(x.flatten(2), 101, 3, 50, True),
+    "average of long runs": lambda x: (
+        F.avg_pool1d(x.flatten(2), 61, 30) + F.avg_pool1d(x.flatten(2), 61, 6)[..., :11]
+    ),
     "adaptive average": lambda x: F.adaptive_avg_pool2d(x, (5, 70)),
     "adaptive max": lambda x: F.adaptive_max_pool2d(x, (5, 7), return_indices=True),
 }
@@ -27,11 +33,13 @@ INTERPOLATIONS = {
     "bilinear to twice the size": lambda x: F.interpolate(x, size=(24, 64), mode="bilinear"),
     "bilinear with corners": lambda x: F.interpolate(x, size=(12, 50), mode="bilinear", align_corners=True),
     "bilinear from far fewer": lambda x: F.interpolate(x[..., :2, :1], size=(40, 21), mode="bilinear"),
+    "bilinear by half": lambda x: F.interpolate(x, scale_factor=0.5, mode="bilinear"),
     "bicubic by 2": lambda x: F.interpolate(x, scale_factor=2.0, mode="bicubic"),
     "bicubic": lambda x: F.interpolate(x, size=(7, 45), mode="bicubic"),
 }
 MOVES = {
     "reflection": lambda x: F.pad(x, (3, 1, 2, 2), "reflect"),
+    "replication": lambda x: F.pad(x, (3, -1, 2, 2), "replicate"),
     "roll": lambda x: x.roll((3, -5), (2, 3)),
     "unfold": lambda x: x.unfold(3, 10, 4) * 2,
     "wide unfold": lambda x: x.unfold(3, 29, 1) * 2,
@@ -82,3 +90,32 @@ def test_max_pooling_saves_a_byte_for_each_result(device):
 def test_interpolating_to_the_same_size_keeps_infinities_apart(dynamic, device):
     x = image(device).detach().masked_fill(torch.rand(12, 32, device=device) < 0.3, -math.inf)
     assert torch.equal(fuse(lambda x: F.interpolate(x, (12, 32), mode="bilinear"), dynamic)(x), x)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear"])
+def test_pytorchs_samples_of_interpolation(mode, device, request):
+    info = next(each for each in op_db if each.full_name == f"nn.functional.interpolate.{mode}")
+    samples = list(info.sample_inputs(device, torch.float32, requires_grad=True))
+    samples = samples if request.config.getoption("thorough") else samples[1::5]
+
+    def interpolate_all(*inputs):
+        return [F.interpolate(x, *each.args, **each.kwargs) for x, each in zip(inputs, samples, strict=True)]
+
+    assert_as_eager(interpolate_all, [each.input for each in samples], tolerance=1e-4)
+
+
+@pytest.mark.parametrize("name", ["max", "adaptive average", "bilinear by 2 and 4", "nearest", "reflection"])
+def test_one_graph_serves_other_sizes(name, device):
+    sizes = [(2, 5, 12, 32), (3, 4, 14, 38), (5, 3, 12, 34)]
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        calls = [(torch.randn(each, device=device, requires_grad=True),) for each in sizes]
+        assert_as_eager(PROGRAMS[name], *calls, dynamic=True, tolerance=1e-4)
+
+
+def test_interpolation_under_a_transform_is_left_to_pytorchs_parts(device):
+    def slope(x):
+        return torch.func.grad(lambda x: F.interpolate(x, scale_factor=2.0, mode="bilinear").square().sum())(
+            x
+        )
+
+    assert_as_eager(slope, (image(device).detach(),), strict=False, tolerance=1e-5)

@@ -79,7 +79,7 @@ def _most_users(source: Any, target: Any, mode: str, aligns_corners: bool, scale
     if aligns_corners:
         source, target = torch.sym_max(source - 1, 1), target - 1
     elif scale:
-        return math.ceil(taps * max(scale, 1)) + 1
+        return math.ceil(taps * scale) + 1
     count = (taps * target + source - 1) // source + 1
     return int(count) if count <= resampling.MOST_UNROLLED else count
 

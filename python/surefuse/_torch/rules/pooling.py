@@ -11,7 +11,7 @@ from typing import Any
 from surefuse import _functions as sf
 from surefuse._torch.rules.registry import Type, is_float, rule, wide
 from surefuse._torch.rules.scalars import limits
-from surefuse._torch.rules.windows import Axis, Pass, Sizes, Tap, axes_of, passes, total
+from surefuse._torch.rules.windows import MAX, SUM, Axis, Fold, Pass, Sizes, Tap, axes_of, passes, total
 from surefuse._tracing import Tensor
 
 BYTE_OFFSETS = 256
@@ -31,6 +31,12 @@ def _tap(x: Tensor, taps: Taps, out: Type, fill: Any) -> Any:
     for each, k in taps:
         x = each.tap(x, k, out.shape[each.axis], fill)
     return x
+
+
+def _fold(x: Tensor, step: Pass, out: Type, fill: Any, how: Fold) -> Any:
+    if step.is_wide:
+        return step.axes[0].fold(x, out.shape[step.axes[0].axis], fill, how)
+    return step.fold([_tap(x, taps, out, fill) for taps in step], how)
 
 
 def _covering(y: Tensor, taps: Taps, out: Type) -> Any:
@@ -69,7 +75,7 @@ def _comparable(out: Type, x: Tensor) -> Any:
 def maxima(out: Type, x: Tensor, axes: Sequence[Axis]) -> Any:
     x = _comparable(out, x)
     for step in _by_size(axes):
-        x = step.max([_tap(x, taps, out, lowest(x.dtype)) for taps in step])
+        x = _fold(x, step, out, lowest(x.dtype), MAX)
     return x
 
 
@@ -92,7 +98,7 @@ def offsets_of_maxima(out: Type, x: Tensor, axes: Sequence[Axis]) -> Any:
         if offset is not None:
             earlier = (_tap(offset.expand(x.shape), taps, out, 0).astype("i32") for taps in step)
             places = [place + rest for place, rest in zip(places, earlier, strict=True)]
-        x = step.max(values)
+        x = _fold(x, step, out, least, MAX)
         for each in step.axes:
             skipped = sf.trunc_divide(sf.maximum(-each.starts(x), 0) + each.dilation - 1, each.dilation)
             first_inside = first_inside + skipped.astype("i32") * (each.dilation * units[each])
@@ -121,7 +127,7 @@ def to_maxima(out: Type, grad: Any, offsets: Any, axes: Sequence[Axis]) -> Any:
             matches = (chosen if unit == 1 else sf.trunc_divide(chosen, unit)) == own
             terms.append((matches, _covering(grad, taps, out)))
             rests.append(sf.where(matches, sf.fmod(chosen, unit), 0))
-        grad, offsets = step.sum_where(terms), _narrow(step.max(rests), unit)
+        grad, offsets = step.sum_where(terms), _narrow(step.fold(rests, MAX), unit)
     return grad
 
 
@@ -155,8 +161,12 @@ def _max_pool_backward(count: int, out: Type, grad: Tensor, x: Tensor, *rest: An
     return to_maxima(out, grad, offsets, axes)
 
 
-def _divisors(x: Tensor, y: Tensor, axes: list[Axis], counts_padding: bool, override: int | None) -> Any:
+def _divisors(
+    x: Tensor, y: Tensor, axes: list[Axis], ceil_mode: bool, counts_padding: bool, override: int | None
+) -> Any:
     def elements(each: Axis) -> Any:
+        if not ceil_mode and (counts_padding or each.padding == 0):
+            return each.size
         start, margin = each.starts(y), each.padding if counts_padding else 0
         return sf.minimum(start + each.size, x.shape[each.axis] + margin) - sf.maximum(start, -margin)
 
@@ -177,20 +187,30 @@ def _avg_pool(
     axes = axes_of(count, size, stride, padding)
     sums = wide(x)
     for step in reversed(_by_size(axes)):  # the outer axes first, whose taps are whole vectors
-        sums = step.sum([_tap(sums, taps, out, 0) for taps in step])
-    divisors = _divisors(x, sums, axes, counts_padding, override)
+        sums = _fold(sums, step, out, 0, SUM)
+    divisors = _divisors(x, sums, axes, ceil_mode, counts_padding, override)
     return sums / divisors if is_float(x.dtype) else sf.trunc_divide(sums, divisors)
 
 
 def _avg_pool_backward(count: int, out: Type, grad: Tensor, x: Tensor, *rest: Any) -> Any:
-    *window, _, counts_padding, override = rest
-    axes = axes_of(count, *window)
-    shares = wide(grad)
+    axes, shares = axes_of(count, *rest[:-3]), wide(grad)
     # Each share is computed again for every position in its window, where a division would be costly.
-    shares = shares * sf.fence(1 / sf.cast(_divisors(x, grad, axes, counts_padding, override), shares.dtype))
+    shares = shares * sf.fence(1 / sf.cast(_divisors(x, grad, axes, *rest[-3:]), shares.dtype))
     for step in _by_overlap(axes):
-        shares = step.sum_where([(_is_reached(taps, out), _covering(shares, taps, out)) for taps in step])
+        if step.is_wide:
+            shares = _moving_shares(shares, step.axes[0], out)
+        else:
+            shares = step.sum_where([(_is_reached(taps, out), _covering(shares, taps, out)) for taps in step])
     return shares
+
+
+def _moving_shares(shares: Any, each: Axis, out: Type) -> Any:
+    """Of the windows that may reach over a position, all but the earliest always do."""
+    extent, later = out.shape[each.axis], each.overlap - 1
+    starts = (extent - 1 + each.padding) // each.stride + 1
+    sums = each.covering(Axis(each.axis, later, 1, later - 1).fold(shares, starts, 0, SUM), 0, extent)
+    earliest = [(each, later)]
+    return sf.where(_is_reached(earliest, out), sums + _covering(shares, earliest, out), sums)
 
 
 for _count in (2, 3):

@@ -16,7 +16,7 @@ from surefuse._tracing import Tensor
 
 # How many elements of the source each result takes.
 TAPS = {"nearest": 1, "nearest-exact": 1, "linear": 2, "cubic": 4}
-MOST_UNROLLED = 17
+MOST_UNROLLED = 33  # a linear enlargement by 16
 # Up to here a position is within a quarter of its exact value, which the gradient relies on.
 LONGEST_AXIS = 2**20
 

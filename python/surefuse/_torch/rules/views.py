@@ -10,10 +10,7 @@ from surefuse._torch.rules.registry import Function, Kind, Type, decompose, is_c
 from surefuse._torch.rules.scalars import checked
 from surefuse._tracing import Tensor
 
-decompose(
-    """channel_shuffle diag_embed pixel_shuffle pixel_unshuffle replication_pad1d replication_pad2d
-    replication_pad3d rot90"""
-)
+decompose("channel_shuffle diag_embed pixel_shuffle pixel_unshuffle rot90")
 
 
 def _view(names: str) -> Callable[[Function], Function]:
@@ -154,6 +151,13 @@ def _reflection_pad(out: Type, x: Tensor, widths: Sequence[Any]) -> Tensor:
             x = sf.cat([left, x, right], axis)
         else:
             x = sf.index_select(x, axis, last - abs(last - abs(sf.iota(out.shape[axis]) - before)))
+    return x
+
+
+@rule("replication_pad1d replication_pad2d replication_pad3d")
+def _replication_pad(out: Type, x: Tensor, widths: Sequence[Any]) -> Tensor:
+    for axis, before in zip(itertools.count(-1, -1), widths[::2], strict=False):
+        x = sf.index_select(x, axis, sf.clamp(sf.iota(out.shape[axis]) - before, 0, x.shape[axis] - 1))
     return x
 
 

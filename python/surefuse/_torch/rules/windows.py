@@ -9,20 +9,29 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from surefuse import _functions as sf
 from surefuse._torch.rules.indexing import along, coordinate, padded, spread
-from surefuse._torch.rules.registry import Type, decompose, rule, wide
+from surefuse._torch.rules.registry import Type, rule, wide
 from surefuse._tracing import Tensor
 
 MOST_UNROLLED = 27
+# A wide window that overlaps more than this many others shares partial results with them.
+_MOST_REPEATS = 4
+_VECTOR = 8
 
 Sizes = Sequence[int]
 Tap = Any  # its number in the window, or a tensor of all the numbers
 
-decompose("im2col")
+
+class Fold(NamedTuple):
+    pair: Callable[[Any, Any], Any]
+    reduce: Callable[[Any, int], Any]
+
+
+SUM, MAX = Fold(operator.add, sf.sum), Fold(sf.maximum, sf.max)
 
 
 def repeated(x: Tensor, axis: int, times: int) -> Any:
@@ -58,6 +67,10 @@ class Axis:
         """The most windows that reach over one position."""
         return (self.reach - 1) // self.stride + 1
 
+    def count(self, extent: Any) -> Any:
+        """How many whole windows there are."""
+        return (extent + 2 * self.padding - self.reach) // self.stride + 1
+
     def tap(self, x: Tensor, k: Tap, windows: Any, fill: Any) -> Tensor:
         """Element k of each window."""
         last = (windows - 1) * self.stride
@@ -66,6 +79,21 @@ class Axis:
             return along(moved, self.axis, 0, windows, self.stride)
         whole = padded(x, self.axis, self.padding, last + self.reach, fill)
         return stacked(whole, self.axis, sf.iota(windows)[:, None] * self.stride + k * self.dilation)
+
+    def fold(self, x: Tensor, windows: Any, fill: Any, how: Fold) -> Any:
+        """Each window's sum or maximum. Wide ones that overlap much share the results of shorter runs."""
+        if self.size <= MOST_UNROLLED:
+            return functools.reduce(how.pair, [self.tap(x, k, windows, fill) for k in range(self.size)])
+        if self.stride > 1 and (self.dilation > 1 or self.overlap <= _MOST_REPEATS):
+            return how.reduce(self.tap(x, sf.iota(self.size), windows, fill), -1)
+        starts = _VECTOR if self.overlap >= 2 * _VECTOR else 1  # from one run of a window to its next
+        length = starts * self.stride
+        count, rest = divmod(self.size, length)
+        outer = Axis(self.axis, count, 1, dilation=starts * self.dilation)
+        needed = (windows + outer.reach + _VECTOR - 2) // _VECTOR * _VECTOR
+        result = outer.fold(replace(self, size=length).fold(x, needed, fill, how), windows, fill, how)
+        tail = replace(self, size=rest, padding=self.padding - count * length * self.dilation)
+        return how.pair(result, tail.fold(x, windows, fill, how)) if rest else result
 
     def covering(self, y: Tensor, j: Tap, extent: Any) -> Tensor:
         """For each position, the value of the jth window before the last that starts by it, or else zero."""
@@ -133,18 +161,15 @@ class Pass:
         numbers = [[sf.iota(count)] if self.is_wide else range(count) for count in self.counts]
         return (list(zip(self.axes, taps, strict=True)) for taps in itertools.product(*numbers))
 
-    def sum(self, terms: Sequence[Any]) -> Any:
-        return terms[0].sum(-1) if self.is_wide else total(terms)
+    def fold(self, terms: Sequence[Any], how: Fold) -> Any:
+        return how.reduce(terms[0], -1) if self.is_wide else functools.reduce(how.pair, terms)
 
     def sum_where(self, terms: Sequence[tuple[Any, Any]]) -> Any:
         """Of those whose condition holds. A GPU skips an addition for nothing, but not a choice of zero."""
         result = sf.where(*terms[0], 0)
         for holds, term in terms[1:]:
             result = sf.where(holds, result + term, result)
-        return self.sum([result])
-
-    def max(self, terms: Sequence[Any]) -> Any:
-        return terms[0].max(-1) if self.is_wide else functools.reduce(sf.maximum, terms)
+        return self.fold([result], SUM)
 
 
 def passes(axes: Sequence[Axis], count: Callable[[Axis], int]) -> list[Pass]:
@@ -173,12 +198,21 @@ def _unfold_backward(out: Type, grad: Tensor, shape: Any, axis: int, length: int
     return Axis(axis % len(out.shape) - len(out.shape), length, step).overlap_add(wide(grad), out.shape[axis])
 
 
+@rule("im2col")
+def _im2col(out: Type, x: Tensor, size: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Tensor:
+    first = x.ndim - 2
+    for each in axes_of(2, size, stride, padding, dilation):
+        moved = replace(each, axis=-2)  # each new axis goes last
+        x = moved.tap(x, sf.iota(each.size), each.count(x.shape[-2]), 0)
+    return x.permute([*range(first), -2, -1, first, first + 1]).reshape(out.shape)
+
+
 @rule("col2im")
 def _col2im(
     out: Type, x: Tensor, shape: Any, size: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes
 ) -> Any:
     rows, columns = axes = axes_of(2, size, stride, padding, dilation)
-    counts = [(out.shape[each.axis] + 2 * each.padding - each.reach) // each.stride + 1 for each in axes]
+    counts = [each.count(out.shape[each.axis]) for each in axes]
     batch = out.shape[:-2]
     first = len(batch)
     windows = wide(x).reshape([*batch, rows.size, columns.size, *counts])
