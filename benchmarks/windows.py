@@ -119,7 +119,8 @@ def measure(name: str, device: str, peers: list[str], turn: Any) -> str:
             for each, function in functions.items()
         }
         times = timing.time_on_cpu(calls) if device == "cpu" else timing.time_on_gpu(calls, count)
-        del sets, calls
+        sets.clear()
+        calls.clear()
         torch.cuda.empty_cache()
     return f"{name:28}" + "".join(f"{time:10.0f}" for time in times.values()) + f"  {problem or ''}"
 

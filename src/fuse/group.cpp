@@ -65,7 +65,6 @@ std::string describe(const Group& group, const Node& node) {
 
 /// Each layer may take its own slice of one tensor, so where the slice starts becomes a symbol.
 void pass_offset(Group& group, int argument) {
-  constexpr std::int64_t kUsefulMultiple = 16;
   std::vector<Node*> accesses;
   std::int64_t offset = kUnbounded;
   std::int64_t elements = 0;
@@ -83,7 +82,8 @@ void pass_offset(Group& group, int argument) {
       elements >= tensor.bytes / size_of(tensor.dtype) && (offset == 0 || elements < kUnbounded);
   if (accesses.empty() || offset < 0 || is_whole) return;
   const bool has_vectors = std::ranges::any_of(accesses, [](const Node* node) { return node->axes != 0; });
-  const std::int64_t multiple = has_vectors ? power_of_two_factor(offset, kUsefulMultiple) : 1;
+  const std::int64_t multiple =
+      has_vectors ? power_of_two_factor(offset, kVectorBytes / size_of(tensor.dtype)) : 1;
   const Expr symbol = Expr::symbol(std::ssize(group.symbols));
   group.symbols.push_back({tensor.name + "_offset", offset / multiple});
   for (Node* node : accesses) node->index = node->index - offset + multiple * symbol;

@@ -3,6 +3,7 @@
 import itertools
 from math import inf, nan
 
+import numpy
 import pytest
 import torch
 from torch._dynamo.exc import BackendCompilerFailed
@@ -352,3 +353,22 @@ def test_an_optimizer_that_takes_one_tensor_at_a_time(name, device):
         compiled()
         eager()
     torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_fmod_is_exact_for_small_and_huge_quotients(dtype, device):
+    info = torch.finfo(dtype)
+    divisors = torch.randn(64, 256, dtype=dtype)
+    # Whole rows take one path: near multiples, where a quotient rounds up, of each magnitude.
+    multiples = (torch.rand(64, 256, dtype=dtype) * 2.0 ** torch.arange(64)[:, None]).floor() * divisors
+    near = torch.cat([multiples, multiples.nextafter(torch.zeros_like(multiples))])
+    edges = torch.tensor(
+        [0.0, -0.0, 1, -3, info.tiny / 8, info.max, math.inf, -math.inf, math.nan], dtype=dtype
+    )
+    pairs = torch.cartesian_prod(edges, edges).repeat_interleave(16, 0)
+    a, b = torch.cat([near.flatten(), pairs[:, 0]]), torch.cat([divisors.repeat(2, 1).flatten(), pairs[:, 1]])
+    with numpy.errstate(invalid="ignore"):
+        expected = torch.from_numpy(numpy.fmod(a.numpy(), b.numpy()))
+    got = fuse(torch.fmod)(a.to(device), b.to(device)).cpu()
+    torch.testing.assert_close(got, expected, rtol=0, atol=0, equal_nan=True)
+    assert torch.equal(got.nan_to_num().signbit(), expected.nan_to_num().signbit())
