@@ -82,8 +82,9 @@ void pass_offset(Group& group, int argument) {
       elements >= tensor.bytes / size_of(tensor.dtype) && (offset == 0 || elements < kUnbounded);
   if (accesses.empty() || offset < 0 || is_whole) return;
   const bool has_vectors = std::ranges::any_of(accesses, [](const Node* node) { return node->axes != 0; });
-  const std::int64_t multiple =
-      has_vectors ? power_of_two_factor(offset, kVectorBytes / size_of(tensor.dtype)) : 1;
+  const std::int64_t useful =
+      std::max<std::int64_t>(plan::kWidestVector, kVectorBytes / size_of(tensor.dtype));
+  const std::int64_t multiple = has_vectors ? power_of_two_factor(offset, useful) : 1;
   const Expr symbol = Expr::symbol(std::ssize(group.symbols));
   group.symbols.push_back({tensor.name + "_offset", offset / multiple});
   for (Node* node : accesses) node->index = node->index - offset + multiple * symbol;

@@ -362,9 +362,7 @@ def test_fmod_is_exact_for_small_and_huge_quotients(dtype, device):
     # Whole rows take one path: near multiples, where a quotient rounds up, of each magnitude.
     multiples = (torch.rand(64, 256, dtype=dtype) * 2.0 ** torch.arange(64)[:, None]).floor() * divisors
     near = torch.cat([multiples, multiples.nextafter(torch.zeros_like(multiples))])
-    edges = torch.tensor(
-        [0.0, -0.0, 1, -3, info.tiny / 8, info.max, math.inf, -math.inf, math.nan], dtype=dtype
-    )
+    edges = torch.tensor([0.0, -0.0, 1, -3, info.tiny / 8, info.max, inf, -inf, nan], dtype=dtype)
     pairs = torch.cartesian_prod(edges, edges).repeat_interleave(16, 0)
     a, b = torch.cat([near.flatten(), pairs[:, 0]]), torch.cat([divisors.repeat(2, 1).flatten(), pairs[:, 1]])
     with numpy.errstate(invalid="ignore"):
