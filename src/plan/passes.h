@@ -59,4 +59,7 @@ Rewritten arrange_attention(const Rewritten& source, std::span<const std::int64_
 /// Once all is decided, equal nodes on both sides of a fence can be one again.
 Rewritten remove_fences(const Rewritten& source);
 
+/// Moves a slice or gather of whole rows before the reductions that nothing else uses.
+Rewritten select_rows_first(Rewritten current, std::span<const std::int64_t> symbols);
+
 }  // namespace surefuse::plan

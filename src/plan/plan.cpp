@@ -99,7 +99,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   if (target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
   current = choose_algorithms(current, symbols, fastest_axes);
   current = segment_scans(current, symbols, target, math);
-  current = remove_fences(current);
+  current = select_rows_first(remove_fences(current), symbols);
   if (has(Op::Attention)) current = arrange_attention(current, symbols, target);
   if (has(Op::Matmul)) current = arrange_products(current, symbols);
   current = narrow_concatenations(current);

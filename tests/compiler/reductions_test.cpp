@@ -1,6 +1,8 @@
 // Reductions and scans over any axes, in any layout: their kernels, their results and their bits.
 #include <gmock/gmock.h>
 
+#include <array>
+
 #include "compiler/lowering.h"
 #include "support/format.h"
 #include "testing/devices.h"
@@ -16,6 +18,16 @@ constexpr const char* kGroupNorm =
     "input x: {}[N, C, H, W]\ninput w: f32[C, 1, 1]\ny = layer_norm(f32(x), w, axes=[1, 2, 3])\noutput y";
 
 std::string group_norm(const char* dtype) { return formatted(fmt::runtime(kGroupNorm), dtype); }
+
+constexpr std::array kPickedRows = {"n[:, 0]", "n[1:, ::-2]", "n[:, :, 2:5][3]",
+                                    "index_select(index_select(n, 1, fmod(iota(9) + 4, 9)), 2, 6 - iota(7))"};
+
+std::string picked_rows(const char* rows, const char* outputs) {
+  return formatted(
+      "input x: f32[5, 9, 7, N]\ninput w: f32[N]\ninput p: f32[9, 1, N]\ninput s: f32[5, 1, 7, 1]\n"
+      "n = layer_norm(x + p, w) * s\ny = {}\noutput {}",
+      rows, outputs);
+}
 
 std::vector<std::string> schedulers_of(const std::string& text, const Dims& dims = {},
                                        const char* target = "sm_90") {
@@ -36,6 +48,13 @@ TEST(Schedulers, ANormOverChannelsReadsItsInputOnce) {
       lowered("input x: f32[128, 96, 3136]\ny = layer_norm(x, axes=1)\noutput y");
   ASSERT_EQ(program.launches.size(), 1);
   EXPECT_THAT(program.launches[0].parameters, HasSubstr("residence="));
+}
+
+TEST(Schedulers, RowsArePickedBeforeTheyAreReduced) {
+  for (const char* rows : kPickedRows) {
+    const std::string text = picked_rows(rows, "y");
+    EXPECT_THAT(schedulers_of(text, {{"N", 96}}), ElementsAre("rows")) << rows;
+  }
 }
 
 TEST(Schedulers, ALongScanIsSharedOutOverBlocks) {
@@ -92,6 +111,16 @@ TEST_P(Reductions, NormsOverChannelsAndOverPixelsHaveTheSameBitsInBothLayouts) {
   expect_for_images(formatted(fmt::runtime(text), "softmax(f32(x), axes=1)"), 2, 96, 12, 12);
   expect_for_images(formatted(fmt::runtime(text), "layer_norm(f32(x), axes=[2, 3])"), 2, 24, 72, 64);
   expect_for_images(formatted(fmt::runtime(text), "mean(f32(x), axes=[2, 3])"), 1, 16, 100, 90);
+}
+
+TEST_P(Reductions, PickedRowsHaveTheBitsThatTheyHaveAmongAllRows) {
+  const RunSetup setup{.dims = {{"N", 24}}};
+  for (const char* rows : kPickedRows) {
+    EXPECT_TRUE(run_program(shared_device(), picked_rows(rows, "y"), setup).outputs[0] ==
+                run_program(shared_device(), picked_rows(rows, "y, n"), setup).outputs[0])
+        << rows;
+  }
+  EXPECT_TRUE(verifies(shared_device(), "input x: f32[2, 70000]\ny = layer_norm(x)[1:]\noutput y"));
 }
 
 TEST_P(Reductions, ScansInSegmentsHaveTheSameBitsInBothLayouts) {
