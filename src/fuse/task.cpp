@@ -218,7 +218,8 @@ class TaskFinder {
     return true;
   }
 
-  /// Builds the task alone, to see what it reads. Returns the offset of the read that moves the most bytes.
+  /// Builds the task alone, to see what it reads. Returns the offset of the read that moves the most bytes,
+  /// or of attention's queries.
   Expr find_reads(Task& task, const Index& index) {
     Group scratch{context_.symbols(), task.space};
     Expr leading_offset;
@@ -238,7 +239,7 @@ class TaskFinder {
       const NodeId load = inliner.load(residence, at, guards);
       const std::int64_t bytes =
           context_.value_of(scratch.size_of(scratch[load].axes)) * size_of(scratch[load].dtype);
-      if (bytes > leading_bytes)
+      if (task.is_attention ? task.reads.size() == 1 : bytes > leading_bytes)
         std::tie(leading_bytes, leading_offset) = std::pair(bytes, residence.offset(at));
       return std::optional(load);
     });
@@ -339,6 +340,9 @@ std::vector<int> Task::result_order(const Context& context, ValueId result) cons
   if (is_scatter || is_attention) {
     order.resize(context[result].shape.size());
     std::iota(order.begin(), order.end(), 0);
+    // If the queries have their heads inside their tokens, the next projection wants the result that way too.
+    if (is_attention && graph::is_narrow_float(context[result].dtype))
+      std::ranges::copy_if(memory_order, order.begin(), [](int axis) { return axis <= kQueryAxis; });
     return order;
   }
   for (const int dimension : memory_order) {

@@ -108,6 +108,17 @@ output y)";
   }
 }
 
+TEST_P(Attention, StoresItsResultAsTheNextProjectionReadsIt) {
+  const std::string text = R"(
+input x: bf16[2, 70, 2, 32]
+input w: bf16[64, 16]
+h = permute(x, [0, 2, 1, 3])
+y = reshape(permute(attention(h, h, h), [0, 2, 1, 3]), [140, 64]) @ w
+output y)";
+  expect_right(text, {});
+  EXPECT_EQ(lowered(text, {}).launches.size(), 2U);
+}
+
 TEST_P(Attention, HasGradients) {
   expect_right(backward(", causal=true"), {.dims = dims(2, 1, 140, 140, 64)}, "key_gradient");
   expect_right(backward(""), {.dims = dims(1, 2, 30, 150, 128)}, "query_gradient");
