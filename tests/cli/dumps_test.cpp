@@ -101,6 +101,11 @@ TEST_P(Dumping, KeepsWhatAnUpdateInPlaceOverwrote) {
   EXPECT_THAT(replay("d"), succeeds());
 }
 
+TEST_P(Dumping, AProductIsReplayedWithItsTensorMaps) {
+  dump("d", {}, "input x: bf16[20, 72]\ninput w: bf16[72, 40]\ny = relu(x @ w)\noutput y");
+  EXPECT_THAT(replay("d"), Ends(0, "the same as the dump"));
+}
+
 TEST_P(Dumping, OtherInputsOrScalarsMeanThatTheRunsAreNotAligned) {
   const auto x = reference::HostTensor::zeros(DType::F32, {3, 4});
   const auto k = [](double value) { return reference::HostTensor::of(DType::I16, {}, {value}); };

@@ -57,6 +57,12 @@ class Replacing : public OnEachDevice, protected InScratchFolder {
 };
 SUREFUSE_ON_EACH_DEVICE(Replacing);
 
+TEST_P(Replacing, AProductsReplacementGetsItsTensorMaps) {
+  write("p.fuse", "input x: bf16[N, 72]\ninput w: bf16[72, 40]\ny = x @ w\noutput y");
+  ASSERT_THAT(surefuse("emit" + options() + " --out @native"), succeeds());
+  EXPECT_THAT(run_replaced(), Ends(0, "is replaced by"));
+}
+
 TEST_P(Replacing, AKernelBuiltOfflineGivesTheSameDumpInEachFormat) {
   write("p.fuse", read_file("examples/programs/layer_norm.fuse"));
   dims_ = " --dim M=5,N=100";

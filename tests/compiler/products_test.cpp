@@ -192,6 +192,21 @@ TEST_P(Products, KeepTheirBitsWhetherFusedOrNot) {
   EXPECT_TRUE(fused.outputs[0].bytes == cut.outputs[0].bytes);
 }
 
+TEST_P(Products, GiveTheSimulatorsBitsOnAGpu) {
+  if (GetParam() != "cuda") GTEST_SKIP() << "it takes a GPU";
+  const auto simulator = backend::open_sim_device(device().target());
+  const std::vector<std::pair<const char*, const char*>> kinds{
+      {"bf16", kResidual}, {"f16", kPlain}, {"f32", kPlain}, {"f32", kTf32}, {"bf16", kDequantized}};
+  for (const auto& [dtype, statements] : kinds) {
+    for (const std::int64_t rows : {3, 150}) {
+      const RunSetup setup{.dims = dims(rows, 72, 264)};
+      EXPECT_TRUE(run_program(shared_device(), program(dtype, statements), setup).outputs ==
+                  run_program(simulator, program(dtype, statements), setup).outputs)
+          << rows << " rows of " << dtype << ": " << statements;
+    }
+  }
+}
+
 struct Kind {
   const char* dtype;
   const char* statements;

@@ -261,6 +261,22 @@ class Generator {
     return fill("gather({}, {}, {})", {x.name, std::to_string(axis), add_input("i64", shape)});
   }
 
+  std::string product(const Value& x) {
+    const std::string dtype = word({"bf16", "bf16", "f16", "f32"});
+    const std::string left = fill("{}({})", {dtype, x.name});
+    if (x.rank() == 0) return left;
+    const std::string other = word({"1", "8", "19", "40", "136"});
+    if (x.rank() >= 2 && chance(25)) {
+      Words shape = x.shape;
+      shape.end()[-2] = other;
+      return fill("attention({}, {}, {}, {})", {left, add_input(dtype, shape), add_input(dtype, shape),
+                                                 word({"None", "causal=true", "iota(" + other + ") % 3 != 1"})});
+    }
+    if (x.rank() == 2 && chance(20)) return fill("permute({}, [1, 0]) @ {}", {left, left});
+    if (chance(50)) return fill("{} @ {}", {left, add_input(dtype, {x.shape.back(), other})});
+    return fill("{} @ permute({}({}), [1, 0])", {left, dtype, add_input(chance(70) ? dtype : "i8", {other, x.shape.back()})});
+  }
+
   void extend() {
     const Value x = any_value();
     const RandomCase before = case_;
@@ -272,8 +288,10 @@ class Generator {
       const std::string function = word({"var_mean", "max_with_index", "welford"});
       while (std::ssize(names) < (function == "welford" ? 3 : 2)) names.push_back(fresh("t"));
       formula = fill("{}({}, axes={}, keepdims={})", {function, x.name, axes_of(x), word({"true", "false"})});
+    } else if (kind < 13) {
+      formula = product(x);
     } else {
-      formula = kind < 42 ? elementwise(x) : kind < 69 ? reduction(x) : kind < 93 ? view(x) : indexed(x);
+      formula = kind < 44 ? elementwise(x) : kind < 69 ? reduction(x) : kind < 93 ? view(x) : indexed(x);
     }
     if (add(join(names, ", ") + " = " + formula, names)) return;
     case_ = before;
