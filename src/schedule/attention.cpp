@@ -4,6 +4,7 @@
 
 #include "plan/tiles.h"
 #include "schedule/product/parameters.h"
+#include "schedule/product/structure.h"
 #include "support/format.h"
 #include "support/integers.h"
 
@@ -41,6 +42,18 @@ SizeClass classify_attention(const Group& group) {
   return sizes;
 }
 
+/// The gradient of the keys needs these between two products, where the latency of global memory would show.
+std::vector<fuse::NodeId> loads_by_query(const Group& group, const fuse::Node& attention) {
+  constexpr std::size_t kMostLoads = 4;
+  const std::vector<fuse::NodeId>& operands = attention.operands;
+  std::vector<fuse::NodeId> loads = loads_under(group, {operands[graph::kLogSum], operands[graph::kDelta], operands[graph::kKeep]});
+  std::erase_if(loads, [&](fuse::NodeId load) {
+    return (group[load].axes >> fuse::kQueryAxis) != 1 || size_of(group[load].dtype) < size_of(DType::F32);
+  });
+  loads.resize(std::min(loads.size(), kMostLoads));
+  return loads;
+}
+
 AttentionParameters choose(const Group& group, const SizeClass& sizes, const plan::Target& target) {
   const fuse::Node& attention = group[group.nodes_of(fuse::Node::Kind::Attention).front()];
   AttentionParameters p{static_cast<AttentionPass>(attention.number)};
@@ -58,9 +71,12 @@ AttentionParameters choose(const Group& group, const SizeClass& sizes, const pla
   const bool is_short = sizes.axis_limits[p.column_axis()] <= p.columns / 2;
   if (!is_forward && (results + p.columns > kMostAccumulators || is_short)) p.columns /= 2;
 
+  if (p.is_by_key()) p.staged = loads_by_query(group, attention);
+  int column_bytes = depths * kElementBytes;
+  for (const fuse::NodeId load : p.staged) column_bytes += size_of(group[load].dtype);
+
   const auto bytes = [&] {
-    return (p.resident_slots * p.rows * (is_forward ? p.key_depth : depths) + p.stages * p.columns * depths) *
-               kElementBytes +
+    return p.resident_slots * p.rows * (is_forward ? p.key_depth : depths) * kElementBytes + p.stages * p.columns * column_bytes +
            (p.merges_segments ? p.rows * p.value_depth * size_of(DType::F32) : 0) + kBarrierBytes;
   };
   const auto grow = [&](int& number, int step) {

@@ -25,6 +25,8 @@ struct AttentionParameters {
   bool pairs_tiles =
       false;  // a block takes a tile from each end, so that a causal mask leaves all the same work
   int blocks = 1;
+  /// Loads with one number for each column, which the producer puts beside the first streamed operand.
+  std::vector<fuse::NodeId> staged;
 
   bool is_by_key() const { return pass == graph::AttentionPass::KeyGradient; }
   int row_axis() const { return is_by_key() ? fuse::kKeyAxis : fuse::kQueryAxis; }

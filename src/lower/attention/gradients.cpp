@@ -2,7 +2,6 @@
 // atomics. The price is that both passes compute the weights again.
 #include "lower/attention/consumer.h"
 #include "lower/attention/softmax.h"
-#include "schedule/product/structure.h"
 
 namespace surefuse::lower {
 namespace {
@@ -35,25 +34,9 @@ class Gradient {
   }
 
  private:
-  /// What each query has is read between two products, so it should come from the first-level cache.
-  void prefetch_queries(const RowTile& tile, const Block& block) {
-    constexpr int kInSector = 8;
-    const fuse::Group& group = walk_.context.group;
-    const Expr column = kInSector * walk_.thread_among(0, parameters_.consumer_threads());
-    const Coordinates at = walk_.point(tile, {{fuse::kQueryAxis, block.column + column}});
-    const std::vector roots{walk_.operand(graph::kLogSum), walk_.operand(graph::kDelta),
-                            walk_.operand(graph::kKeep)};
-    for (const NodeId load : schedule::loads_under(group, roots)) {
-      const bool is_by_query = (group[load].axes >> fuse::kQueryAxis) == 1;
-      if (is_by_query && group[load].operands.empty())
-        walk_.prefetch_line(load, at, {parameters_.columns - 1 - column});
-    }
-  }
-
   void take_block(const RowTile& tile, const Block& block) {
     const Registers weights = consumer_.fragments("weights", parameters_.columns);
     const Registers of_weights = consumer_.fragments("of_weights", parameters_.columns);
-    if (parameters_.is_by_key()) prefetch_queries(tile, block);
     consumer_.await_stream(kWithKeyDepth, block);
     consumer_.await_stream(kWithValueDepth, block);
     consumer_.start_scores(weights, kWithKeyDepth, block);

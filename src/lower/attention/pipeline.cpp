@@ -37,6 +37,20 @@ void fill_slot(Walk& walk, const Ring& ring, const Expr& count, const RowTile& t
   });
 }
 
+void stage_columns(Walk& walk, const Slot& slot, const RowTile& tile, const Expr& first) {
+  const int columns = walk.parameters.columns;
+  const int lanes = columns / kWarpThreads;
+  const Expr column = walk.lane_in_warp() * lanes + walk.indexer.lane(lanes);
+  const Coordinates at = walk.point(tile, {{walk.parameters.column_axis(), first + column}});
+  Values values(walk.context, walk.sources, at);
+  std::vector<Value> loaded;
+  loaded.reserve(walk.staged.size());
+  for (const NodeId load : walk.parameters.staged) loaded.push_back(values.use(load));
+  for (std::size_t i = 0; i < loaded.size(); ++i)
+    walk.context.store(walk.staged[i], walk.indexer.address(slot.number * columns + column, kNone, lanes), loaded[i]);
+  walk.arrive_as_warp(walk.streams[0].full, slot.number);
+}
+
 /// One whole warp, since it takes that to find a tile's span.
 void produce(Walk& walk) {
   const Registers tiles(walk.context, "tiles_given", {walk.indexer.dtype()}, 1);
@@ -52,9 +66,9 @@ void produce(Walk& walk) {
       if (is_forward) walk.when(span.count - 1, give_rows);
       const Expr before = walk.advance(blocks, span.count);
       walk.loop(span.count, "block", [&](const Expr& number) {
-        for (const Ring& ring : walk.streams)
-          fill_slot(walk, ring, before + number, head,
-                    span.origin + (span.first + number) * walk.parameters.columns);
+        const Expr column = span.origin + (span.first + number) * walk.parameters.columns;
+        for (const Ring& ring : walk.streams) fill_slot(walk, ring, before + number, head, column);
+        if (!walk.staged.empty()) stage_columns(walk, walk.slot_of(walk.streams[0], before + number), head, column);
       });
     });
   });
@@ -82,7 +96,7 @@ void build_roles(Walk& walk) {
     walk.in_one_lane([&] {
       walk.prefetch_maps();
       for (const Ring* ring : {&walk.resident, &walk.streams[0], &walk.streams[1]}) {
-        walk.init_barriers(ring->full, ring->slots, 1);
+        walk.init_barriers(ring->full, ring->slots, ring == walk.streams.data() && !walk.staged.empty() ? 2 : 1);
         walk.init_barriers(ring->empty, ring->slots, consumers);
       }
       walk.statement(TileOp::PublishBarriers);

@@ -52,6 +52,7 @@ class Walk : public TileBuilder {
   const schedule::AttentionParameters& parameters;
   Ring resident;
   std::vector<Ring> streams;  // one for each of `AttentionParameters::streamed`
+  std::vector<int> staged;  // a shared buffer for each of `AttentionParameters::staged`
   int merged_sums = 0;        // shared memory, if segments are merged
 
   NodeId operand(int position) const { return attention_.operands[position]; }
@@ -64,6 +65,8 @@ class Walk : public TileBuilder {
   /// The whole warp takes part.
   Span span_of(const RowTile& tile);
   Coordinates point(const RowTile& tile, const std::vector<std::pair<int, Expr>>& coordinates) const;
+
+  Expr lane_in_warp();
 
   Slot slot_of(const Ring& ring, const Expr& count);
   Value tile_in(const Ring& ring, int operand, const Slot& slot, const Expr& offset = 0);
