@@ -64,6 +64,14 @@ def test_the_composition_is_eagers(device):
     assert_as_eager(lambda *each: attend(*each, enable_gqa=True), [*arguments, mask], products="surefuse")
 
 
+@pytest.mark.parametrize("index", [0, (0, 0)])
+def test_fewer_axes_are_taken(device, index):
+    arguments = [heads(2, 9, device, 8, torch.float32) for _ in range(3)]
+    with new_report() as report:
+        assert_as_eager(lambda *each: attend(*(x[index] for x in each)), arguments, products="surefuse")
+    assert any("attention" in name for region in report().regions for name in region.operators)
+
+
 def test_the_operators_alone_are_eagers():
     arguments = [heads(count, 9, "cpu", 8, torch.float64) for count in (4, 2, 2)]
     arguments.append(torch.randn(9, 9, dtype=torch.float64, requires_grad=True))

@@ -52,15 +52,20 @@ def _trace(
         return pytorchs(*tensors)
     # This also raises eager's errors. The user's code may depend on the strides.
     with disable_proxy_modes_tracing():
-        eagers = pytorchs(*map(_stand_in, tensors))
+        eagers = _with_four_axes(pytorchs(*map(_stand_in, tensors)))
     strides = [each if isinstance(each, int) else sizes.traced_number(each) for each in eagers.stride()]
     layout = [*sorted(range(3), key=lambda axis: -strides[axis]), 3]
     noise = None
     if dropout_p > 0:
-        noise = (
-            (torch.rand(*query.shape[:3], 1, dtype=torch.float64, device=query.device) * 2**32).long().int()
-        )
-    return forward(query, key, value, attn_mask, noise, dropout_p, is_causal, options.get("scale"), layout)[0]
+        uniform = torch.rand(*eagers.shape[:3], 1, dtype=torch.float64, device=query.device)
+        noise = (uniform * 2**32).long().int()
+    heads = map(_with_four_axes, (query, key, value))
+    result = forward(*heads, attn_mask, noise, dropout_p, is_causal, options.get("scale"), layout)[0]
+    return result if query.ndim == 4 else result.flatten(0, 4 - query.ndim)
+
+
+def _with_four_axes(x: Tensor) -> Tensor:
+    return x if x.ndim == 4 else _with_four_axes(x.unsqueeze(0))
 
 
 def _stand_in(x: Tensor | None) -> Tensor | None:
@@ -78,13 +83,11 @@ def _is_plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) ->
         return False
     if any(map(is_traceable_wrapper_subclass, (query, key, value, mask))):
         return False
-    if any(
-        each.is_nested or each.ndim != 4 or guard_or_false(each.numel() == 0) for each in (query, key, value)
-    ):
+    ranks = {each.ndim for each in (query, key, value)}
+    if ranks not in ({2}, {3}, {4}) or (mask is not None and mask.ndim > query.ndim):
         return False
-    equal = [
-        (query.shape[0], key.shape[0]),
-        (query.shape[1] % key.shape[1], 0),
-        *zip(key.shape[:3], value.shape[:3], strict=True),
-    ]
+    if any(each.is_nested or guard_or_false(each.numel() == 0) for each in (query, key, value)):
+        return False
+    q, k, v = ((1, 1, *each.shape)[-4:] for each in (query, key, value))
+    equal = [(q[0], k[0]), (q[1] % k[1], 0), *zip(k[:3], v[:3], strict=True)]
     return all(guard_or_false(a == b) for a, b in equal)

@@ -59,7 +59,7 @@ class Policy:
         is_trained = torch.is_grad_enabled() and any(each.requires_grad for each in (query, key, value))
         largest = _LARGEST_TRAINED_HEAD if is_trained else _LARGEST_HEAD
         fits = query.itemsize == 2 and all(
-            guard_or_false(each.shape[3] <= largest) for each in (query, value)
+            guard_or_false(each.shape[-1] <= largest) for each in (query, value)
         )
         return fits and not self.is_portable and _architecture(query.device) == _HOPPER
 

@@ -12,6 +12,8 @@ using fuse::kRowAxis;
 using ir::Opcode;
 
 constexpr int kVectorBytes = 16;
+constexpr int kSectorBytes = 32;
+constexpr int kStepsAhead = 4;
 
 /// Where an element lies in a tile, before the swizzle.
 Expr place_in(const plan::TileLayout& layout, const Expr& row, const Expr& depth) {
@@ -92,8 +94,11 @@ void Producer::fill_ring() {
   if (tiling_.builder.kernel().awaits_caller) tiling_.signal(ir::Signal::AdmitNextKernel);
 
   tiling_.for_each_tile([&](const Tile& tile) {
+    const bool prefetches = tiling_.structure.right.is_computed;
+    if (prefetches) tiling_.loop(kStepsAhead, "step", [&](const Expr& number) { prefetch(tile, number); });
     tiling_.loop(tiling_.steps(), "step", [&](const Expr& number) {
       const Step step = tiling_.step_at(tile, number);
+      if (prefetches) prefetch(tile, number + kStepsAhead);
       tiling_.when(step.count - early_steps, [&] {
         await_slot(step);
         open_slot(step);
@@ -107,6 +112,29 @@ void Producer::fill_ring() {
   // The block must last until the other one's consumers have arrived at its barriers for the last time.
   tiling_.loop(parameters_.stages, "step",
                [&](const Expr& number) { await_slot(tiling_.step_at({.turn = tiling_.turns()}, number)); });
+}
+
+/// Weights that pass through registers have only one step in flight, which would leave DRAM mostly idle.
+void Producer::prefetch(const Tile& tile, const Expr& step) {
+  const Operand& operand = tiling_.structure.right;
+  const fuse::Group& group = tiling_.context.group;
+  const int threads = parameters_.producer_threads;
+  const Expr thread = tiling_.thread_among(parameters_.threads() - threads, threads);
+  for (const NodeId load : schedule::loads_under(group, operand.parts)) {
+    const fuse::AxisSet both = fuse::axis_bit(operand.axis) | fuse::axis_bit(kDepthAxis);
+    if (!group[load].operands.empty() || (group[load].axes & both) != both) continue;
+    const int in_sector = kSectorBytes / size_of(group[load].dtype);
+    const auto in_line = ceil_quotient(operand.depth_is_inner ? parameters_.depth : parameters_.columns, in_sector);
+    const std::int64_t sectors = in_line * (operand.depth_is_inner ? parameters_.columns : parameters_.depth);
+    tiling_.indexer.repeat(ceil_quotient(sectors, threads), true, [&](const Expr& i) {
+      const Expr sector = i * threads + thread;
+      Expr column = graph::floor_div(sector, in_line);
+      Expr depth = (sector - column * in_line) * in_sector;
+      if (!operand.depth_is_inner) std::swap(column, depth);
+      const Coordinates at = tiling_.point(tile.batch, {{operand.axis, tile.column + column}, {kDepthAxis, step * parameters_.depth + depth}});
+      tiling_.prefetch_line(load, at, {sectors - 1 - sector});
+    });
+  }
 }
 
 void Producer::await_slot(const Step& step) { tiling_.await(tiling_.empty, step.slot, step.lap + 1); }

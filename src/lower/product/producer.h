@@ -32,6 +32,7 @@ class Producer {
 
   void declare_maps(const Operand& operand);
   void fill_ring();
+  void prefetch(const Tile& tile, const Expr& step);
   void await_slot(const Step& step);
   void open_slot(const Step& step);
   void fetch(bool early, const Tile& tile, const Step& step);
