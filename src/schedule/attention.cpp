@@ -46,7 +46,8 @@ SizeClass classify_attention(const Group& group) {
 std::vector<fuse::NodeId> loads_by_query(const Group& group, const fuse::Node& attention) {
   constexpr std::size_t kMostLoads = 4;
   const std::vector<fuse::NodeId>& operands = attention.operands;
-  std::vector<fuse::NodeId> loads = loads_under(group, {operands[graph::kLogSum], operands[graph::kDelta], operands[graph::kKeep]});
+  std::vector<fuse::NodeId> loads =
+      loads_under(group, {operands[graph::kLogSum], operands[graph::kDelta], operands[graph::kKeep]});
   std::erase_if(loads, [&](fuse::NodeId load) {
     return (group[load].axes >> fuse::kQueryAxis) != 1 || size_of(group[load].dtype) < size_of(DType::F32);
   });
@@ -76,7 +77,8 @@ AttentionParameters choose(const Group& group, const SizeClass& sizes, const pla
   for (const fuse::NodeId load : p.staged) column_bytes += size_of(group[load].dtype);
 
   const auto bytes = [&] {
-    return p.resident_slots * p.rows * (is_forward ? p.key_depth : depths) * kElementBytes + p.stages * p.columns * column_bytes +
+    return p.resident_slots * p.rows * (is_forward ? p.key_depth : depths) * kElementBytes +
+           p.stages * p.columns * column_bytes +
            (p.merges_segments ? p.rows * p.value_depth * size_of(DType::F32) : 0) + kBarrierBytes;
   };
   const auto grow = [&](int& number, int step) {

@@ -5,6 +5,7 @@ import functools
 import pytest
 import torch
 from torch.nn import functional
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 from comparing import assert_as_eager, fuse, needs_gpu, new_report
 
@@ -99,6 +100,41 @@ def test_dropout_drops_the_same_weights_in_both_passes(tiled):
         both = is_kept & is_kept.roll(1, axis)
         assert abs(both.float().mean() - (1 - dropout) ** 2) < 0.02
     assert not torch.equal(compiled(zeros, zeros, identity), weights)
+
+
+@pytest.mark.parametrize("cap", [None, 2.0], ids=["position bias", "soft cap"])
+def test_flex_attention_is_taken(tiled, cap, monkeypatch):
+    """A sliding window within documents. The loss takes the log-sum too."""
+    length = 40
+    slopes, documents = torch.rand(2, device=tiled) / 8, torch.arange(length, device=tiled) // 25
+
+    def sees(batch, head, query, key):
+        return (key <= query) & (key > query - 9) & (documents[query] == documents[key])
+
+    def changed(score, batch, head, query, key):
+        return (score / cap).tanh() * cap if cap else score - slopes[head] * (query - key)
+
+    blocks = create_block_mask(sees, None, None, length, length, device=tiled)
+
+    def flexible(*each):
+        result, log_sum = flex_attention(*each, changed, blocks, enable_gqa=True, return_lse=True)
+        return result + log_sum[..., None]
+
+    def plain(query, key, value):
+        keys = torch.arange(length, device=tiled)
+        place = None, torch.arange(2, device=tiled)[:, None, None], keys[:, None], keys
+        scores = changed(query @ key.mT / 32**0.5, *place).where(sees(*place), -torch.inf)
+        return scores.softmax(-1) @ value + scores.logsumexp(-1, keepdim=True)
+
+    arguments = [heads(count, length, tiled) for count in (2, 1, 1)]
+    grad = heads(2, length, tiled).detach()
+    if tiled == "cpu":  # PyTorch refuses gradients and the log-sum there, only because Inductor lacks them
+        monkeypatch.setattr("torch.nn.attention.flex_attention._validate_device", lambda *_: None)
+    with new_report() as report:
+        ours = with_gradients(fuse(flexible, products="surefuse"), arguments, grad)
+    assert any("attention" in name for name in report().regions[0].operators) == (cap is None)
+    for mine, exact in zip(ours, with_gradients(plain, list(map(in_f64, arguments)), grad), strict=True):
+        assert (mine - exact).norm() <= 2**-7 * exact.norm()
 
 
 def test_eagers_errors_are_raised():

@@ -103,7 +103,7 @@ def test_a_loaded_graph_has_its_bodies_and_its_opaque_subgraphs():
 
     for hits in (0, 1):
         with restart(hits=hits), new_report() as report:
-            assert_as_eager(attend_twice, (randn(1, 1, 4, 16),), strict=False)
+            assert_as_eager(attend_twice, (randn(1, 1, 4, 16),), strict=False, products="library")
         assert [each.name for each in report().regions] == ["sin_mul"]
 
 

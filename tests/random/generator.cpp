@@ -269,12 +269,14 @@ class Generator {
     if (x.rank() >= 2 && chance(25)) {
       Words shape = x.shape;
       shape.end()[-2] = other;
-      return fill("attention({}, {}, {}, {})", {left, add_input(dtype, shape), add_input(dtype, shape),
-                                                 word({"None", "causal=true", "iota(" + other + ") % 3 != 1"})});
+      return fill("attention({}, {}, {}, {})",
+                  {left, add_input(dtype, shape), add_input(dtype, shape),
+                   word({"None", "causal=true", "iota(" + other + ") % 3 != 1"})});
     }
     if (x.rank() == 2 && chance(20)) return fill("permute({}, [1, 0]) @ {}", {left, left});
     if (chance(50)) return fill("{} @ {}", {left, add_input(dtype, {x.shape.back(), other})});
-    return fill("{} @ permute({}({}), [1, 0])", {left, dtype, add_input(chance(70) ? dtype : "i8", {other, x.shape.back()})});
+    return fill("{} @ permute({}({}), [1, 0])",
+                {left, dtype, add_input(chance(70) ? dtype : "i8", {other, x.shape.back()})});
   }
 
   void extend() {

@@ -48,13 +48,12 @@ def _trace(
         return _PYTORCHS._op_dk(_COMPOSITE, *tensors, dropout_p, is_causal, **options)
 
     tensors = (query, key, value, attn_mask)
-    if not (_is_plain(*tensors) and policy.takes_attention(query, key, value)):
+    if not (is_plain(*tensors) and policy.takes_attention(query, key, value)):
         return pytorchs(*tensors)
     # This also raises eager's errors. The user's code may depend on the strides.
     with disable_proxy_modes_tracing():
         eagers = _with_four_axes(pytorchs(*map(_stand_in, tensors)))
-    strides = [each if isinstance(each, int) else sizes.traced_number(each) for each in eagers.stride()]
-    layout = [*sorted(range(3), key=lambda axis: -strides[axis]), 3]
+    layout = layout_of(eagers)
     noise = None
     if dropout_p > 0:
         uniform = torch.rand(*eagers.shape[:3], 1, dtype=torch.float64, device=query.device)
@@ -62,6 +61,12 @@ def _trace(
     heads = map(_with_four_axes, (query, key, value))
     result = forward(*heads, attn_mask, noise, dropout_p, is_causal, options.get("scale"), layout)[0]
     return result if query.ndim == 4 else result.flatten(0, 4 - query.ndim)
+
+
+def layout_of(x: Tensor) -> list[int]:
+    """Its axes from the outermost in memory, with a head's elements last."""
+    strides = [each if isinstance(each, int) else sizes.traced_number(each) for each in x.stride()]
+    return [*sorted(range(3), key=lambda axis: -strides[axis]), 3]
 
 
 def _with_four_axes(x: Tensor) -> Tensor:
@@ -77,7 +82,7 @@ def _stand_in(x: Tensor | None) -> Tensor | None:
     )
 
 
-def _is_plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
+def is_plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
     """In every other case PyTorch's parts serve: those of a subclass, of `torch.func`, or of broadcasting."""
     if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
         return False

@@ -111,12 +111,11 @@ def _allocate_backward(
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(*inputs[:5], *output)
     ctx.options = inputs[5:8]
-    ctx.mark_non_differentiable(output[1])
 
 
-def _differentiate(ctx: Any, grad: Tensor, unused: Tensor) -> tuple[Tensor | None, ...]:
+def _differentiate(ctx: Any, grad: Tensor, of_log_sum: Tensor) -> tuple[Tensor | None, ...]:
     *tensors, result, log_sum = ctx.saved_tensors
-    delta = (_wide(grad) * _wide(result)).sum(-1, keepdim=True)
+    delta = (_wide(grad) * _wide(result)).sum(-1, keepdim=True) - of_log_sum
     *gradients, of_scores = _backward(*tensors, *ctx.options, grad, log_sum, delta)
     mask = tensors[3]
     of_mask = of_scores.sum_to_size(mask.shape).to(mask.dtype) if ctx.needs_input_grad[3] else None

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, fx
 from torch.nn import functional
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+from torch.utils._pytree import tree_leaves
 
+from surefuse._torch import flex, products
 from surefuse._torch.interpolation import interpolate
 from surefuse._torch.rules.scalars import eager_does
 
@@ -56,25 +58,29 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return torch.where(input.abs() <= lambd, shrunk.detach(), shrunk)
 
 
-REPLACEMENTS: tuple[Callable[..., Tensor], ...] = (interpolate, one_hot, multilabel_margin_loss, softshrink)
+_FUNCTIONAL = (interpolate, one_hot, multilabel_margin_loss, softshrink)
+REPLACEMENTS: tuple[Callable[..., Any], ...] = (*_FUNCTIONAL, flex.flex_attention)
 
 
-def replace(module: fx.GraphModule, portable: bool) -> None:
-    replacements = list(REPLACEMENTS)
-    if portable or _rounds_softshrink_on_cpu():
+def replace(module: fx.GraphModule, policy: products.Policy) -> None:
+    replacements: list[Callable[..., Tensor]] = list(_FUNCTIONAL)
+    if policy.is_portable or _rounds_softshrink_on_cpu():
         replacements.remove(softshrink)
     for each in module.modules():
         if isinstance(each, fx.GraphModule):
             for replacement in replacements:
                 _replace_calls(each, getattr(functional, replacement.__name__), replacement)
+            if policy.choice != "library":
+                options = {"choice": policy.choice, "is_portable": policy.is_portable}
+                _replace_calls(each, torch.ops.higher_order.flex_attention, flex.flex_attention, **options)
 
 
-def _replace_calls(module: fx.GraphModule, function: Any, replacement: Any) -> None:
+def _replace_calls(module: fx.GraphModule, function: Any, replacement: Any, **options: Any) -> None:
     for node in module.graph.find_nodes(op="call_function", target=function):
-        if is_traceable_wrapper_subclass(node.meta.get("example_value")):
+        if any(map(is_traceable_wrapper_subclass, tree_leaves(node.meta.get("example_value")))):
             continue  # a DTensor, for one, does not mix with plain tensors
         with module.graph.inserting_before(node):
-            new = module.graph.call_function(replacement, node.args, node.kwargs)
+            new = module.graph.call_function(replacement, node.args, {**node.kwargs, **options})
         node.replace_all_uses_with(new, propagate_meta=True)
         module.graph.erase_node(node)
         module.recompile()

@@ -92,8 +92,8 @@ void RowConsumer::for_each_score(const RowTile& tile, const Block& block,
                                  const std::function<void(const Pair&)>& body) {
   for_each_pair(parameters.columns, [&](int row, const Expr& index) {
     const Expr column = kQuad * (index - row) + kPair * in_quad_ + indexer_.lane(kPair);
-    const Coordinates at =
-        walk.point(tile, {{parameters.row_axis(), row_of(tile, row)}, {parameters.column_axis(), block.column + column}});
+    const Coordinates at = walk.point(tile, {{parameters.row_axis(), row_of(tile, row)},
+                                             {parameters.column_axis(), block.column + column}});
     Values values(walk.context, walk.sources, at);
     for (std::size_t i = 0; i < walk.staged.size(); ++i) {
       const Address place = indexer_.address(block.slot.number * parameters.columns + column, kNone, kPair);

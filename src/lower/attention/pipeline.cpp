@@ -47,7 +47,8 @@ void stage_columns(Walk& walk, const Slot& slot, const RowTile& tile, const Expr
   loaded.reserve(walk.staged.size());
   for (const NodeId load : walk.parameters.staged) loaded.push_back(values.use(load));
   for (std::size_t i = 0; i < loaded.size(); ++i)
-    walk.context.store(walk.staged[i], walk.indexer.address(slot.number * columns + column, kNone, lanes), loaded[i]);
+    walk.context.store(walk.staged[i], walk.indexer.address(slot.number * columns + column, kNone, lanes),
+                       loaded[i]);
   walk.arrive_as_warp(walk.streams[0].full, slot.number);
 }
 
@@ -68,7 +69,8 @@ void produce(Walk& walk) {
       walk.loop(span.count, "block", [&](const Expr& number) {
         const Expr column = span.origin + (span.first + number) * walk.parameters.columns;
         for (const Ring& ring : walk.streams) fill_slot(walk, ring, before + number, head, column);
-        if (!walk.staged.empty()) stage_columns(walk, walk.slot_of(walk.streams[0], before + number), head, column);
+        if (!walk.staged.empty())
+          stage_columns(walk, walk.slot_of(walk.streams[0], before + number), head, column);
       });
     });
   });
@@ -96,7 +98,8 @@ void build_roles(Walk& walk) {
     walk.in_one_lane([&] {
       walk.prefetch_maps();
       for (const Ring* ring : {&walk.resident, &walk.streams[0], &walk.streams[1]}) {
-        walk.init_barriers(ring->full, ring->slots, ring == walk.streams.data() && !walk.staged.empty() ? 2 : 1);
+        walk.init_barriers(ring->full, ring->slots,
+                           ring == walk.streams.data() && !walk.staged.empty() ? 2 : 1);
         walk.init_barriers(ring->empty, ring->slots, consumers);
       }
       walk.statement(TileOp::PublishBarriers);

@@ -27,7 +27,8 @@ Walk::Walk(Context& context, const schedule::AttentionParameters& parameters)
         add_shared("merged_sums", DType::F32, std::int64_t{parameters.rows} * parameters.value_depth);
   // After all tiles, which must keep their alignment.
   for (const NodeId load : parameters.staged)
-    staged.push_back(add_shared("by_column", context.group[load].dtype, std::int64_t{parameters.stages} * parameters.columns));
+    staged.push_back(add_shared("by_column", context.group[load].dtype,
+                                std::int64_t{parameters.stages} * parameters.columns));
   for (Ring* ring : {&resident, &streams[0], &streams[1]}) {
     ring->full = add_shared("full", DType::I64, ring->slots);
     ring->empty = add_shared("empty", DType::I64, ring->slots);
@@ -112,10 +113,9 @@ void Walk::for_each_head(const RowTile& tile, const std::function<void(const Row
 }
 
 Expr Walk::lane_in_warp() {
-  return
-      named(graph::floor_mod(indexer.variable(builder.pure({ir::Opcode::ThreadIndex, {indexer.dtype()}})),
-                             kWarpThreads),
-            kWarpThreads, "lane");
+  return named(graph::floor_mod(indexer.variable(builder.pure({ir::Opcode::ThreadIndex, {indexer.dtype()}})),
+                                kWarpThreads),
+               kWarpThreads, "lane");
 }
 
 Span Walk::span_of(const RowTile& tile) {

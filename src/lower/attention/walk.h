@@ -52,7 +52,7 @@ class Walk : public TileBuilder {
   const schedule::AttentionParameters& parameters;
   Ring resident;
   std::vector<Ring> streams;  // one for each of `AttentionParameters::streamed`
-  std::vector<int> staged;  // a shared buffer for each of `AttentionParameters::staged`
+  std::vector<int> staged;    // a shared buffer for each of `AttentionParameters::staged`
   int merged_sums = 0;        // shared memory, if segments are merged
 
   NodeId operand(int position) const { return attention_.operands[position]; }

@@ -124,14 +124,16 @@ void Producer::prefetch(const Tile& tile, const Expr& step) {
     const fuse::AxisSet both = fuse::axis_bit(operand.axis) | fuse::axis_bit(kDepthAxis);
     if (!group[load].operands.empty() || (group[load].axes & both) != both) continue;
     const int in_sector = kSectorBytes / size_of(group[load].dtype);
-    const auto in_line = ceil_quotient(operand.depth_is_inner ? parameters_.depth : parameters_.columns, in_sector);
+    const auto in_line =
+        ceil_quotient(operand.depth_is_inner ? parameters_.depth : parameters_.columns, in_sector);
     const std::int64_t sectors = in_line * (operand.depth_is_inner ? parameters_.columns : parameters_.depth);
     tiling_.indexer.repeat(ceil_quotient(sectors, threads), true, [&](const Expr& i) {
       const Expr sector = i * threads + thread;
       Expr column = graph::floor_div(sector, in_line);
       Expr depth = (sector - column * in_line) * in_sector;
       if (!operand.depth_is_inner) std::swap(column, depth);
-      const Coordinates at = tiling_.point(tile.batch, {{operand.axis, tile.column + column}, {kDepthAxis, step * parameters_.depth + depth}});
+      const Coordinates at = tiling_.point(
+          tile.batch, {{operand.axis, tile.column + column}, {kDepthAxis, step * parameters_.depth + depth}});
       tiling_.prefetch_line(load, at, {sectors - 1 - sector});
     });
   }
