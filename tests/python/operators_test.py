@@ -20,7 +20,7 @@ from torch.testing._internal.common_utils import set_default_dtype
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
-from comparing import new_report
+from comparing import assert_as_eager, new_report
 from rounding import Judge, listed
 from surefuse._devices import Numerics
 from surefuse._torch import autograd, backend, rules
@@ -225,3 +225,19 @@ def test_gives_eager_values(info, dtype, device, request):
         heading = f"{len(failures)} of {len(samples)} samples fail"
         pytest.fail("\n".join([heading, *failures[:FAILURES_SHOWN]]), pytrace=False)
     assert not [str(each) for each in dict.fromkeys(report().fallbacks) if not is_expected(each)]
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear"])
+def test_interpolation_gives_eager_values(mode, device, request):
+    """Through Dynamo, in whose graph it is replaced."""
+    info = next(each for each in op_db if each.full_name == f"nn.functional.interpolate.{mode}")
+    samples = list(info.sample_inputs(device, torch.float32, requires_grad=True))
+    samples = samples if request.config.getoption("thorough") else samples[1::5]
+
+    def interpolate_all(*inputs):
+        return [
+            torch.nn.functional.interpolate(x, *each.args, **each.kwargs)
+            for x, each in zip(inputs, samples, strict=True)
+        ]
+
+    assert_as_eager(interpolate_all, [each.input for each in samples], tolerance=1e-4)

@@ -5,7 +5,6 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.testing._internal.common_methods_invocations import op_db
 
 from comparing import assert_as_eager, fuse, observe
 
@@ -92,21 +91,9 @@ def test_interpolating_to_the_same_size_keeps_infinities_apart(dynamic, device):
     assert torch.equal(fuse(lambda x: F.interpolate(x, (12, 32), mode="bilinear"), dynamic)(x), x)
 
 
-@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear"])
-def test_pytorchs_samples_of_interpolation(mode, device, request):
-    info = next(each for each in op_db if each.full_name == f"nn.functional.interpolate.{mode}")
-    samples = list(info.sample_inputs(device, torch.float32, requires_grad=True))
-    samples = samples if request.config.getoption("thorough") else samples[1::5]
-
-    def interpolate_all(*inputs):
-        return [F.interpolate(x, *each.args, **each.kwargs) for x, each in zip(inputs, samples, strict=True)]
-
-    assert_as_eager(interpolate_all, [each.input for each in samples], tolerance=1e-4)
-
-
 @pytest.mark.parametrize("name", ["max", "adaptive average", "bilinear by 2 and 4", "nearest", "reflection"])
 def test_one_graph_serves_other_sizes(name, device):
-    sizes = [(2, 5, 12, 32), (3, 4, 14, 38), (5, 3, 12, 34)]
+    sizes = [(2, 5, 12, 32), (3, 4, 14, 38), (5, 6, 12, 34)]
     with torch._dynamo.config.patch(error_on_recompile=True):
         calls = [(torch.randn(each, device=device, requires_grad=True),) for each in sizes]
         assert_as_eager(PROGRAMS[name], *calls, dynamic=True, tolerance=1e-4)
