@@ -89,7 +89,7 @@ def _backward(
     delta: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The gradients of the queries, the keys, the values and the scores. `delta` is `grad` dot the result."""
-    results = _allocate_backward(query, key, value, log_sum, delta)
+    results: tuple[Tensor, Tensor, Tensor, Tensor] = _allocate_backward(query, key, value, log_sum, delta)
     weights = _weights(_scores(query, key, mask, is_causal, scale), log_sum)
     factors = _factors(noise, key, dropout)
     results[3].copy_(weights * (_wide(grad) @ _for_each_head(value, query).mT * factors - delta))

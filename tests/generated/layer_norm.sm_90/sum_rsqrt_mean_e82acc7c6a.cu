@@ -257,8 +257,14 @@ template <class T, class V, class F> SF_INLINE Vec<T, kLanes<V>> in_pairs(V v, F
   else return in_pairs(v, convert, (Vec<T, kLanes<V>>*)nullptr);
 }
 
+using i8 = signed char;
+
 template <class T, class V> SF_INLINE auto cast(V v) {
   if constexpr (kSame<T, Element<V>>) return v;
+  // A byte is added to the last bits of 1.5 * 2^23. The conversion instruction has an eighth of that rate.
+  else if constexpr (kSame<T, f32> && (kSame<Element<V>, i8> || kSame<Element<V>, u8>))
+    return generate<T, kLanes<V>>(
+        [&](int i) { return __uint_as_float(0x4b400000 + lane_of(v, i)) - 0x1.8p23f; });
   else return generate<T, kLanes<V>>([&](int i) { return lane_of(v, i); });
 }
 

@@ -58,6 +58,10 @@ template <class V, class T> SF_INLINE V broadcast(T x) { return V(x); }
 template <class A, class B> constexpr bool kSame = false;
 template <class A> constexpr bool kSame<A, A> = true;
 
+using f32 = float;
+using i8 = signed char;
+using u8 = unsigned char;
+
 template <bool first, class A, class B> struct Choice { using Type = A; };
 template <class A, class B> struct Choice<false, A, B> { using Type = B; };
 template <bool first, class A, class B> using Choose = typename Choice<first, A, B>::Type;
@@ -70,7 +74,6 @@ template <class T, int N> struct Layout {
 template <class T, int N> using Register = typename Layout<T, N>::Register;
 template <class T, int N> using Vec = typename Layout<T, N>::Type;
 
-using u8 = unsigned char;
 using u16 = unsigned short;
 
 template <class T, int N, class F> SF_INLINE Vec<T, N> generate(F f) {
@@ -93,6 +96,10 @@ template <class P, int... I> SF_INLINE Element<P> lane_of(const Parts<P, I...>& 
 
 template <class T, class V> SF_INLINE auto cast(V v) {
   if constexpr (kSame<T, Element<V>>) return v;
+  // A byte is added to the last bits of 1.5 * 2^23. The conversion instruction has an eighth of that rate.
+  else if constexpr (kSame<T, f32> && (kSame<Element<V>, i8> || kSame<Element<V>, u8>))
+    return generate<T, kLanes<V>>(
+        [&](int i) { return __uint_as_float(0x4b400000 + lane_of(v, i)) - 0x1.8p23f; });
   else return generate<T, kLanes<V>>([&](int i) { return lane_of(v, i); });
 }
 
@@ -100,7 +107,6 @@ template <class V> using Mask = bool;
 #define SF_COMPARISON(op) SF_LANEWISE(operator op, cast<bool>, Mask<P>, Mask<P>, op)
 #define SF_INFIX(op) SF_LANEWISE(operator op, , P, P, op)
 using bf16 = unsigned short;  // its bits
-using f32 = float;
 using i32 = int;
 
 template <class T> SF_INLINE T* shared_array(int byte_offset) {

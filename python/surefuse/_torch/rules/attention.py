@@ -9,7 +9,7 @@ from surefuse._tracing import Tensor, call
 
 
 def _operands(
-    query: Tensor, key: Tensor, value: Tensor, mask: Any, noise: Any, dropout: float, scale: Any
+    scale: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, noise: Any, dropout: float
 ) -> list[Any]:
     """Those of `attention_pass` from `q` to `keep`."""
     keep = None
@@ -33,13 +33,13 @@ def _grouped(x: Tensor, key: Tensor) -> Any:
 @rule("surefuse.attention", Kind.PRODUCT)
 def _forward(out: Type, *arguments: Any, tf32: bool) -> Any:
     *first, is_causal, scale, _ = arguments
-    return call("attention_pass", "forward", *_operands(*first, scale), None, None, None, is_causal)
+    return call("attention_pass", "forward", *_operands(scale, *first), None, None, None, is_causal)
 
 
 @rule("surefuse.attention_backward", Kind.PRODUCT)
 def _backward(out: Type, *arguments: Any, tf32: bool) -> Any:
     *first, is_causal, scale, grad, log_sum, delta = arguments
-    operands = _operands(*first, scale) + [_grouped(each, first[1]) for each in (grad, log_sum, delta)]
+    operands = _operands(scale, *first) + [_grouped(each, first[1]) for each in (grad, log_sum, delta)]
     of_queries = call("attention_pass", "query_gradient", *operands, is_causal)
     of_keys, of_values = call("attention_pass", "key_gradient", *operands, is_causal)
     return of_queries, of_keys, of_values, call("attention_pass", "score_gradient", *operands, is_causal)
