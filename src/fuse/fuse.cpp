@@ -37,9 +37,9 @@ class Assembler {
       }
       std::vector<Group> pieces = pieces_of(bundle, group);
       if (pieces.empty()) add(std::move(group), bundle.gap);
-      for (Group& piece : pieces) {
-        add(std::move(piece), bundle.gap);
-        fusion_.groups.back().is_further_piece = &piece != &pieces.front();
+      for (std::size_t i = 0; i < pieces.size(); ++i) {
+        add(std::move(pieces[i]), bundle.gap);
+        fusion_.groups.back().is_further_piece = i > 0;
       }
     }
     for (const auto& [output, temporary] : detours_) {

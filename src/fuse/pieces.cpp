@@ -30,6 +30,7 @@ std::vector<Expr> seams_along(const Group& group, int axis) {
     if (place > 0 && place < group.value_of(group.extents[axis])) seams.emplace(place, seam);
   }
   std::vector<Expr> ordered;
+  ordered.reserve(seams.size());
   for (const auto& [place, seam] : seams) ordered.push_back(seam);
   return ordered;
 }

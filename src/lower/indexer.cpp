@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 #include <set>
 
 #include "support/integers.h"
@@ -113,11 +112,11 @@ Indexer::Division Indexer::add_division(const Expr& dividend, const Expr& diviso
   const Value rest = builder_.apply(Op::Sub, {value(dividend), value(divisor * Expr(quotient))});
   const Variable remainder = define(rest, graph::floor_mod(dividend, divisor));
   intervals_[rest] = {0, range_of(divisor - 1).high};
-  return divisions_.emplace_back(Division{dividend, divisor, quotient, remainder});
+  return divisions_.emplace_front(Division{dividend, divisor, quotient, remainder});
 }
 
 Expr Indexer::rejoined(Expr expr) const {
-  for (const Division& division : std::views::reverse(divisions_)) {
+  for (const Division& division : divisions_) {
     if (!graph::mentions(expr, division.remainder)) continue;
     const Expr rest = division.dividend - division.divisor * Expr(division.quotient);
     if (Expr joined = replaced(expr, division.remainder, rest); !graph::mentions(joined, division.quotient))
@@ -127,7 +126,7 @@ Expr Indexer::rejoined(Expr expr) const {
 }
 
 Expr Indexer::expanded(Expr expr) const {
-  for (const auto& [dividend, divisor, quotient, remainder] : std::views::reverse(divisions_)) {
+  for (const auto& [dividend, divisor, quotient, remainder] : divisions_) {
     if (graph::mentions(expr, remainder))
       expr = replaced(expr, remainder, graph::floor_mod(dividend, divisor));
     if (graph::mentions(expr, quotient)) expr = replaced(expr, quotient, graph::floor_div(dividend, divisor));

@@ -2,6 +2,7 @@
 // thread's or block's number, the lane, or an index that was read from memory.
 #pragma once
 
+#include <forward_list>
 #include <map>
 #include <optional>
 #include <set>
@@ -114,8 +115,8 @@ class Indexer {
   std::vector<Expr> divisors_;
   std::vector<std::pair<Value, Value>> inverses_;
   std::map<Value, fuse::Interval> intervals_;
-  std::vector<Division> divisions_;  // each after those whose variables it mentions
-  std::set<Value> unrolled_;         // counters, and what follows from them alone
+  std::forward_list<Division> divisions_;  // each before those whose variables it mentions
+  std::set<Value> unrolled_;               // counters, and what follows from them alone
   std::map<int, std::int64_t> symbol_multiples_;
   fuse::Ranges ranges_;
 };

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from comparing import assert_as_eager, fuse, observe
+from surefuse._torch import translation
 
 POOLS = {
     "max": lambda x: F.max_pool2d(x.relu(), 3, 2, 1),
@@ -106,3 +107,24 @@ def test_interpolation_under_a_transform_is_left_to_pytorchs_parts(device):
         )
 
     assert_as_eager(slope, (image(device).detach(),), strict=False, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("name", ["max", "separable max", "bilinear with corners", "nearest-exact"])
+def test_our_own_operators_run_in_pytorch_if_their_graph_is_left_to_it(name, device, monkeypatch):
+    monkeypatch.setattr(translation, "translate", lambda *arguments: 1 / 0)
+    with pytest.warns(UserWarning, match="leaves a whole graph"):
+        assert_as_eager(PROGRAMS[name], (image(device),), strict=False, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+def test_interpolation_has_eagers_dtype_under_autocast(dtype, device):
+    function, x = INTERPOLATIONS["bilinear by 2 and 4"], image(device, dtype=dtype).detach()
+    with torch.autocast(device):
+        torch.testing.assert_close(fuse(function)(x), function(x))
+
+
+@pytest.mark.parametrize("name", ["max", "adaptive average", "bilinear with corners", "reflection"])
+def test_an_empty_batch(name, device):
+    torch.testing.assert_close(
+        *(values(f, image(device, batch=0)) for f in (fuse(PROGRAMS[name]), PROGRAMS[name]))
+    )
