@@ -94,14 +94,19 @@ def kernel_times(step: Callable[[], object]) -> dict[str, float]:
             step()
         torch.cuda.synchronize()
     launches = [each for each in profile.events() if each.device_type == torch.autograd.DeviceType.CUDA]
-    times: dict[str, float] = {}
+    times: dict[str, list[float]] = {}
     idle_since = 0.0
     for launch in sorted(launches, key=lambda each: each.time_range.end):
         # A dependent launch starts early, and then waits for the kernel before it.
         own = launch.time_range.end - max(launch.time_range.start, idle_since)
-        times[launch.name] = times.get(launch.name, 0) + own / PROFILED_STEPS
+        times.setdefault(launch.name, []).append(own)
         idle_since = launch.time_range.end
-    return times
+    return {name: in_median_step(each) for name, each in times.items()}
+
+
+def in_median_step(times: list[float]) -> float:
+    """Of one kernel's launches, in order. A step that was disturbed then does not count."""
+    return float(numpy.median([sum(step) for step in numpy.array_split(times, PROFILED_STEPS)]))
 
 
 def profile_model(lock: Path, profile: Profile) -> Profile:

@@ -190,7 +190,6 @@ void apply(const ElementwiseParameters& parameters, Schedule& schedule, const pl
 std::string describe(const ElementwiseParameters& parameters) {
   return describe({{"vector", parameters.vector},
                    {"row_axes", parameters.row_axes},
-
                    {"threads", parameters.threads},
                    {"vectors_per_thread", parameters.vectors_per_thread},
                    {"rows_per_thread", parameters.rows_per_thread}});

@@ -130,7 +130,6 @@ class Candidates {
     plan::Order order = order_of_row(group_, sizes_, machine_);
     const bool has_long_chunks = order.kind == plan::Order::Kind::RaggedRows || reduction_.spread;
     const fuse::Node* load = is_lone && has_long_chunks ? load_to_align(group_) : nullptr;
-
     if (load != nullptr && vectors().front() < full_vector(load->dtype) && order.lanes >= plan::kWidestVector)
       return {{.vector = full_vector(load->dtype),
                .is_shifted = true,
