@@ -29,7 +29,8 @@ class Tiler {
     place_rows();
     place_row();
     if (inner_rows_ >= 0)
-      std::ranges::stable_partition(nest_, [&](const Loop& loop) { return loop.axis != inner_rows_; });
+      std::stable_partition(nest_.begin(), nest_.end(),
+                            [&](const Loop& loop) { return loop.axis != inner_rows_; });
     blocks_first_vector_last(nest_);
     if (target_.is_gpu()) {
       finish_for_gpu();
@@ -51,7 +52,7 @@ class Tiler {
   }
 
   void place_rows() {
-    std::ranges::stable_partition(nest_, [&](const Loop& loop) { return !is_in_row(loop); });
+    std::stable_partition(nest_.begin(), nest_.end(), [&](const Loop& loop) { return !is_in_row(loop); });
     std::vector<AxisId> kept = axes_in(group_.all_axes() & ~row_axes_);
     if (nested_ != nullptr) {
       for (const AxisId axis : nested_->reduced) std::erase(kept, axis);
