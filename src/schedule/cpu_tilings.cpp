@@ -11,6 +11,8 @@ namespace {
 // It fixes the order of the sums that blocks share, so it is the same for any number of cores.
 constexpr std::int64_t kBlocksToFillCpu = 64;
 constexpr std::int64_t kLeastStepsOfBlock = 64;
+// Each shortens the sums that round, and costs a fold of the lanes.
+constexpr std::int64_t kChunksOfRuns = 4;
 // Two such rows of f32 fit in a core's second-level cache.
 constexpr std::int64_t kLongestCachedRow = 65536;
 // This many vectors of accumulators stay in the first-level cache.
@@ -36,12 +38,11 @@ Tiling cpu_rows(const Group& group, const SizeClass& sizes, const Work& work, co
   Tiling tiling{.vector = std::min(row_vector(group, sizes, reduction), order.lanes),
                 .lanes = order.lanes,
                 .chunk = order.chunk};
-  const bool overhangs = !reduction.order.is_fixed() && reduction.reduced.size() > 1 &&
-                         sizes.multiple_of(group.extents.back()) < tiling.vector;
   if (reduction.spread) {
     tiling.split = ceil_quotient(work.length, order.chunk);
-  } else if (overhangs) {
+  } else if (!reduction.order.is_fixed() && reduction.reduced.size() > 1) {
     tiling.chunk = 0;
+    tiling.chunks_of_runs = kChunksOfRuns;
   }
   if (work.down_columns.passes > 0) tiling.persistent_blocks = kBlocksToFillCpu;
   if (work.length * work.nested_rows <= kLongestCachedRow) {

@@ -89,7 +89,9 @@ class Tiler {
   /// Lays the order over chunks, steps, registers, threads and a vector.
   void place_row() {
     const std::int64_t vector = is_row_contiguous_ ? tiling_.vector : 1;
-    const AxisId row = tiling_.is_shifted ? aligned_vectors() : whole_vectors(vector);
+    const AxisId row = tiling_.is_shifted            ? aligned_vectors()
+                       : tiling_.chunks_of_runs != 0 ? vectors_of_run()
+                                                     : whole_vectors(vector);
     const auto [steps, lanes] = editor_.split(row, tiling_.lanes / vector);
     steps_ = steps;
     if (tiling_.chunk == 0 && tiling_.split > 1) {
@@ -125,6 +127,14 @@ class Tiler {
     if (schedule_.sizes().multiple_of(start) < tiling_.vector)
       row = editor_.shift(row, graph::floor_mod(start, tiling_.vector), tiling_.vector - 1);
     return vectorize(editor_, row, tiling_.vector);
+  }
+
+  /// The loop over the vectors of one run, inside loops over the runs. No index then takes a division.
+  AxisId vectors_of_run() {
+    const std::vector<AxisId> axes = axes_in(row_axes_);
+    const AxisId runs = editor_.merge({axes.begin(), axes.end() - 1});
+    editor_.rfactor(editor_.split_into(runs, tiling_.chunks_of_runs).first, Role::Chunk);
+    return vectorize(editor_, axes.back(), tiling_.vector);
   }
 
   /// Neighbouring chunks go to the blocks of a cluster, then to the warps of a block, and the rest in turn.
@@ -297,6 +307,7 @@ std::string describe(const Tiling& tiling) {
                    {"vector_axes", tiling.vector_axes},
                    {"lanes", tiling.lanes},
                    {"chunk", tiling.chunk},
+                   {"chunks_of_runs", tiling.chunks_of_runs},
                    {"lane_threads", tiling.lane_threads},
                    {"chunk_threads", tiling.chunk_threads},
                    {"cluster", tiling.cluster},

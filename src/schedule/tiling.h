@@ -23,13 +23,13 @@ struct Tiling {
   // As in `plan::Order`, whether that is planned or free.
   std::int64_t lanes = 1;
   std::int64_t chunk = 0;
+  std::int64_t chunks_of_runs = 0;  // in place of `chunk`; each run of the fastest axis starts at lane 0
 
   // Who shares a row.
   std::int64_t lane_threads = 1;
   std::int64_t chunk_threads = 1;
   std::int64_t cluster = 1;
-  std::int64_t split =
-      1;  // blocks of a split reduction: one for each chunk, or else they share out the steps
+  std::int64_t split = 1;  // blocks of a split reduction: one for each chunk, or else sharing the steps
 
   // Who has rows of their own.
   std::int64_t inner_rows = 1;  // neighbouring threads; on the CPU, the innermost loop
