@@ -84,7 +84,10 @@ _SHAPES: list[tuple[Callable[..., Tensor], str, str]] = [
 PROGRAMS: list[Program] = [
     Product(function, inputs, shape) for function, inputs, shapes in _SHAPES for shape in shapes.split()
 ]
-F32_PROGRAMS: list[Program] = [
+# For the paths that the others do not take: f32, and with SUREFUSE_DISABLE_WGMMA=1, `mma.sync`.
+SQUARE_PROGRAMS: list[Program] = [
+    Product(linear, "mk nk", "4096x4096x4096"),
+    Product(linear, "mk nk", "1x4096x4096"),
     Product(linear, "mk:float32 nk:float32", "4096x4096x4096"),
     Product(input_gradient, "mk:float32 kn:float32", "4096x4096x4096"),
     Product(linear, "mk:float32 nk:float32", "1x4096x4096"),

@@ -35,7 +35,7 @@ _PROGRAMS = {
     "untuned": untuned.PROGRAMS,
     "products": products.PROGRAMS,
     "attention": attention.PROGRAMS,
-    "f32_products": products.F32_PROGRAMS,
+    "square_products": products.SQUARE_PROGRAMS,
 }
 _SETS = ("workloads", *_PROGRAMS)
 _SECONDS_TO_EXIT = 3
