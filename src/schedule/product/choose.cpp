@@ -44,6 +44,7 @@ constexpr double kL2Rate = 44;
 constexpr double kDramRate = 14;
 // In cycles:
 constexpr double kLineInterval = 2.4;  // the copy engine takes a row of a chunk, however narrow
+constexpr double kTransposedLineInterval = 1.7;
 constexpr double kRefillLatency = 2100;
 constexpr double kTensorCoreLatency = 32;
 constexpr double kMmaInterval = 7;
@@ -111,10 +112,11 @@ class Chooser {
     }
   }
 
-  /// Sharing pays most for the larger operand, which comes from DRAM.
+  /// Sharing pays most for the larger operand, which comes from DRAM. Transposed tiles lose by it.
   void try_clusters(ProductParameters p) {
     consider(p);
     if (!is_mapped_ || target_.partitioned || p.multiplier != Multiplier::Wgmma) return;
+    if (!structure_.left.depth_is_inner || !structure_.right.depth_is_inner) return;
     const std::int64_t rows = extent(fuse::kRowAxis);
     (rows > p.rows && rows <= parts_ * extent(fuse::kColumnAxis) ? p.row_cluster : p.column_cluster) = 2;
     consider(p);
@@ -202,7 +204,6 @@ class Chooser {
     const plan::TileLayout right = layout_of(structure_.right, structure_.dtype, p);
     // Each block of a cluster fetches half the chunks, or else whole swizzles of eight rows.
     const auto can_halve = [&](const plan::TileLayout& tile, int rows, int axis) {
-      if (!tile.depth_is_inner) return tile.chunk * element_bytes_ == kLineBytes;
       if (tile.depth > tile.chunk) return true;
       return rows % 16 == 0 && rows <= least_extent(group_, sizes_, axis);
     };
@@ -238,11 +239,11 @@ class Chooser {
     const double width = parts_ * p.columns;
     const double steps_in_slot = static_cast<double>(p.depth * element_bytes_) / kStepBytes;
     // A row that does not start at a line of the cache takes two of them.
-    const auto lines = [&](const ProductOperand& operand, double extent) {
+    const auto copying = [&](const ProductOperand& operand, double extent) {
       const bool straddles =
           operand.is_mapped() && sizes_.multiple_of(operand.maps[0].stride) * element_bytes_ < kLineBytes;
-      return (straddles ? 2 : 1) * extent * kStepBytes /
-             (layout_of(operand, structure_.dtype, p).chunk * element_bytes_);
+      return (operand.depth_is_inner ? kLineInterval : kTransposedLineInterval) * (straddles ? 2 : 1) *
+             extent * kStepBytes / (layout_of(operand, structure_.dtype, p).chunk * element_bytes_);
     };
     const auto distinct_rows = static_cast<double>(
         extent(fuse::kBatchAxis) * (extent(fuse::kRowAxis) + parts_ * extent(fuse::kColumnAxis)));
@@ -253,8 +254,8 @@ class Chooser {
     const double shared =
         reading + ((structure_.left.is_mapped() ? rows : p.rows) + width) * kStepBytes / kSharedRate;
     const double slot = p.consumer_threads() <= kWarpgroupThreads ? kSlotLatency / steps_in_slot : 0;
-    const double engine = kLineInterval * (lines(structure_.left, rows / p.column_cluster) +
-                                           lines(structure_.right, width / p.row_cluster));
+    const double engine =
+        copying(structure_.left, rows / p.column_cluster) + copying(structure_.right, width / p.row_cluster);
     const double l2 = (rows / p.column_cluster + width / p.row_cluster) * kStepBytes * busy / kL2Rate;
     // Fewer SMs do not get all that the idle ones leave.
     const double dram = distinct_rows * kStepBytes * (1 + kRunOverhead / run) /
