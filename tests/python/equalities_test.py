@@ -61,8 +61,8 @@ def decoded(model, sequence, cache, steps=3):
 @pytest.mark.parametrize(
     "make", [llama, *(pytest.param(each, marks=pytest.mark.thorough) for each in (qwen, gpt2))]
 )
-def test_logits_keep_their_bits(tiled, make, monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 32)
+@torch._dynamo.config.patch(recompile_limit=32)
+def test_logits_keep_their_bits(tiled, make):
     model, tokens, length = prepare(make, tiled)
     sequence = tokens[:1, :length].clone()
     with new_report() as report, torch.no_grad():
