@@ -112,11 +112,10 @@ class Chooser {
     }
   }
 
-  /// Sharing pays most for the larger operand, which comes from DRAM. Transposed tiles lose by it.
+  /// Sharing pays most for the larger operand, which comes from DRAM.
   void try_clusters(ProductParameters p) {
     consider(p);
     if (!is_mapped_ || target_.partitioned || p.multiplier != Multiplier::Wgmma) return;
-    if (!structure_.left.depth_is_inner || !structure_.right.depth_is_inner) return;
     const std::int64_t rows = extent(fuse::kRowAxis);
     (rows > p.rows && rows <= parts_ * extent(fuse::kColumnAxis) ? p.row_cluster : p.column_cluster) = 2;
     consider(p);
@@ -128,6 +127,9 @@ class Chooser {
     p.has_one_turn = count_tiles(p) <= p.blocks &&
                      std::count(sizes_.axis_limits.begin(), sizes_.axis_limits.begin() + fuse::kDepthAxis,
                                 kUnbounded) == 0;
+    // Measured: a single wave of transposed tiles loses more by its clusters than it saves.
+    const bool is_transposed = !structure_.left.depth_is_inner || !structure_.right.depth_is_inner;
+    if (p.cluster() > 1 && p.has_one_turn && is_transposed) return;
     if (!fit_ring(p) || !fit_warps(p) || !can_lay_out(p)) return;
     const double cycles = estimate(p);
     if (best_ && cycles >= least_cycles_) return;
@@ -154,11 +156,14 @@ class Chooser {
     if (!p.has_one_turn) room -= staged_bytes;
 
     p.depth = kLineBytes / element_bytes_;
-    while (slot_bytes(p) < kLeastSlotBytes &&
-           p.depth < std::min<std::int64_t>(extent(fuse::kDepthAxis), kLongestBox) &&
+    const std::int64_t deepest = std::min<std::int64_t>(extent(fuse::kDepthAxis), kLongestBox);
+    while (slot_bytes(p) < kLeastSlotBytes && p.depth < deepest &&
            2 * (kFewestStages + 1) * slot_bytes(p) <= room) {
       p.depth *= 2;
     }
+    // Threads that compute an operand wait for their loads once in each slot.
+    if (structure_.right.is_computed && p.depth < deepest && 2 * kFewestStages * slot_bytes(p) <= room)
+      p.depth *= 2;
     if (p.multiplier != Multiplier::Wgmma && kFewestStages * slot_bytes(p) > room) p.depth /= 2;
     p.stages = static_cast<int>(std::min<std::int64_t>(room / slot_bytes(p), kMostStages));
     if (p.stages < kFewestStages) return false;
@@ -204,6 +209,7 @@ class Chooser {
     const plan::TileLayout right = layout_of(structure_.right, structure_.dtype, p);
     // Each block of a cluster fetches half the chunks, or else whole swizzles of eight rows.
     const auto can_halve = [&](const plan::TileLayout& tile, int rows, int axis) {
+      if (!tile.depth_is_inner) return tile.chunk * element_bytes_ == kLineBytes;
       if (tile.depth > tile.chunk) return true;
       return rows % 16 == 0 && rows <= least_extent(group_, sizes_, axis);
     };
