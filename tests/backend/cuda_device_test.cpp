@@ -88,6 +88,7 @@ Driver stand_in() {
     const std::map<int, int> attributes{{kDeviceCapabilityMajor, record.capability / 10},
                                         {kDeviceCapabilityMinor, record.capability % 10},
                                         {kDeviceMostSharedBytes, 96 << 10},
+                                        {kDeviceProcessors, 132},
                                         {kDeviceHasMemoryPools, record.has_pools},
                                         {kDeviceHasClusters, record.largest_cluster > 0}};
     return give(value, attributes.at(which));

@@ -117,13 +117,13 @@ TEST(Printing, KeepsRequirementsAndSchedules) {
 TEST(Printing, KeepsRandomCallsOfEveryFunction) {
   const std::string inputs =
       "input a: f32[M, N]\ninput b: bf16[N]\ninput c: i32[M, N]\ninput d: bool[M, 1]\ninput e: f64[]\n"
-      "input u: u8[N, 4]\ninput q: f8e4m3[M, N]\nscalar s: f32\nscalar k: i64\n";
-  const std::vector<std::string> tensors{"a", "b", "c", "d",   "e", "u",   "q",
-                                         "s", "k", "2", "0.5", "N", "true"};
+      "input u: u8[N, 4]\ninput q: f8e4m3[M, N]\ninput h: f16[1, 1, 1, M, N]\nscalar s: f32\nscalar k: i64\n";
+  const std::vector<std::string> tensors{"a", "b", "c", "d", "e",   "u", "q",
+                                         "h", "s", "k", "2", "0.5", "N", "true"};
   const std::vector<std::string> others{"0",      "1",      "-1",     "[0]",       "[1, 0]",
                                         "[M, N]", "[N, M]", "[1, 1]", "[0, 0]",    "[M * N]",
                                         "[a, a]", "[c, k]", "true",   "[2, M, N]", "[[1, N], [0, -1]]"};
-  const std::vector<std::string> words{"f32", "f64", "bf16", "i16", "i32", "tanh"};
+  const std::vector<std::string> words{"f32", "f64", "bf16", "i16", "i32", "tanh", "forward"};
   std::mt19937 random(1);
   const auto pick = [&](const std::vector<std::string>& list) { return list[random() % list.size()]; };
   for (const graph::Function& function : graph::functions()) {
@@ -133,7 +133,12 @@ TEST(Printing, KeepsRandomCallsOfEveryFunction) {
       for (const graph::Function::Parameter& parameter : function.parameters) {
         if (parameter.fallback && random() % 2 == 0) break;
         const bool is_tensor = random() % 8 < (parameter.name == "x" ? 8U : 4U);
-        arguments.push_back(pick(parameter.takes_word ? words : is_tensor ? tensors : others));
+        // Attention needs three tensors that fit each other.
+        const bool repeats = parameter.name == "k" || parameter.name == "v";
+        arguments.push_back(repeats && !arguments.empty() ? arguments.back()
+                                                          : pick(parameter.takes_word ? words
+                                                                 : is_tensor          ? tensors
+                                                                                      : others));
       }
       const char* result = attempt % 2 == 0 ? "" : "[0]";  // for those that give a list
       graph::Program program;
