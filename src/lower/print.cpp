@@ -107,8 +107,9 @@ class Printer {
       const Instruction& instruction = kernel_[value];
       const auto [operation, has_value] = head(instruction);
       if (operation.empty()) continue;
-      text_ +=
-          indent + (has_value ? formatted("%{}: {} = ", value, spell(instruction.type)) : "") + operation;
+      text_ += indent;
+      if (has_value) text_ += formatted("%{}: {} = ", value, spell(instruction.type));
+      text_ += operation;
       if (!instruction.operands.empty())
         text_ +=
             formatted(" ({})", join(instruction.operands, ", ", [&](Value each) { return operand(each); }));

@@ -86,7 +86,7 @@ class Arranger {
   bool is_constant(ValueId x) const { return out_[x].op == Op::Constant; }
 
   /// All layers that have one mask thus share its summary.
-  ValueId shared(Node node) {
+  ValueId shared(const Node& node) {
     const auto same = std::ranges::find(made_, node, &std::pair<Node, ValueId>::first);
     if (same != made_.end()) return same->second;
     return made_.emplace_back(node, out_.add(node)).second;

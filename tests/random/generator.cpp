@@ -263,7 +263,7 @@ class Generator {
 
   std::string product(const Value& x) {
     const std::string dtype = word({"bf16", "bf16", "f16", "f32"});
-    const std::string left = fill("{}({})", {dtype, x.name});
+    std::string left = fill("{}({})", {dtype, x.name});
     if (x.rank() == 0) return left;
     const std::string other = word({"1", "8", "19", "40", "136"});
     if (x.rank() >= 2 && chance(25)) {

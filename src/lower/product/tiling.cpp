@@ -136,6 +136,7 @@ void Tiling::with_loads_first(std::int64_t count, const std::vector<NodeId>& roo
   std::vector<NodeId> loads = schedule::loads_under(group, roots, structure.staged);
   std::erase_if(loads, [&](NodeId load) { return count == 1 || !group[load].operands.empty(); });
   std::vector<int> buffers;
+  buffers.reserve(loads.size());
   for (const NodeId load : loads) {
     buffers.push_back(builder.add_buffer({.name = group.arguments[group[load].number].name,
                                           .space = ir::Space::Registers,
