@@ -55,7 +55,10 @@ def test_each_stream_has_regions_of_its_own(is_backward, expected, log):
     sine.meta["custom"] = {"stream": 1}
     with new_report() as report:
         run = backend._compile_aten_graph(
-            module, [x], options=backend.Options(Numerics(), strict=True), is_backward=is_backward
+            module,
+            [x],
+            options=backend.Options(Numerics(), strict=True, products="auto"),
+            is_backward=is_backward,
         )
     torch.testing.assert_close(run([x]), ((x * 2).sin() + x * 3,))
     assert [len(region.operators) for region in report().regions] == [1, 1, 2]
