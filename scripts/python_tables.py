@@ -16,7 +16,10 @@ START, END = (
 )
 
 WIDTH = 110
-RESULT_COUNTS = {"max_with_index": 2, "min_with_index": 2, "var_mean": 2, "std_mean": 2, "welford": 3}
+RESULT_COUNTS = {
+    **dict.fromkeys(("max_with_index", "min_with_index", "var_mean", "std_mean", "sort", "topk"), 2),
+    "welford": 3,
+}
 
 
 def hint(name: str, parameters: list[tuple[object, ...]]) -> str:

@@ -61,6 +61,21 @@ std::array<Tensor, 2> var_mean(const Tensor& x, const Operand& axes = {}, bool k
 std::array<Tensor, 3> welford(const Tensor& x, const Operand& axes = {}, bool keepdims = false);
 
 Tensor cumsum(const Tensor& x, int axis);
+Tensor cumprod(const Tensor& x, int axis);
+Tensor cummax(const Tensor& x, int axis);
+Tensor cummin(const Tensor& x, int axis);
+Tensor logcumsumexp(const Tensor& x, int axis);
+
+/// Both give the values and their indices.
+std::array<Tensor, 2> sort(const Tensor& x, int axis = -1, bool descending = false);
+std::array<Tensor, 2> topk(const Tensor& x, const Size& k, int axis = -1, bool largest = true);
+Tensor argsort(const Tensor& x, int axis = -1, bool descending = false);
+
+Tensor gather(const Tensor& x, int axis, const Tensor& index);
+/// `reduce` may also be "sum", "prod", "max" or "min".
+Tensor scatter(const Tensor& x, int axis, const Tensor& index, const Operand& source,
+               const char* reduce = "none");
+
 Tensor softmax(const Tensor& x, const Operand& axes = -1);
 Tensor layer_norm(const Tensor& x, const Operand& weight = {}, const Operand& bias = {},
                   const Operand& axes = -1, const Operand& eps = 1e-5);

@@ -81,8 +81,8 @@ def _concatenate(arrays: Sequence[Tensor], axis: int | None = 0) -> Any:
     return call("cat", [each.flatten() for each in arrays], 0) if axis is None else call("cat", arrays, axis)
 
 
-def _cumsum(a: Tensor, axis: int | None = None) -> Any:
-    return a.flatten().cumsum(0) if axis is None else a.cumsum(axis)
+def _along(name: str, a: Tensor, axis: int | None) -> Any:
+    return call(name, a.flatten(), 0) if axis is None else call(name, a, axis)
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -91,7 +91,10 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(numpy, name): _spread(name) for name in ("var", "std")},
     numpy.amax: _selecting("max"),
     numpy.amin: _selecting("min"),
-    numpy.cumsum: _cumsum,
+    numpy.cumsum: lambda a, axis=None: _along("cumsum", a, axis),
+    numpy.cumprod: lambda a, axis=None: _along("cumprod", a, axis),
+    numpy.sort: lambda a, axis=-1, kind=None, stable=None: _along("sort", a, axis)[0],
+    numpy.argsort: lambda a, axis=-1, kind=None, stable=None: _along("argsort", a, axis),
     numpy.clip: _clip,
     numpy.round: lambda a: call("round", a),
     numpy.where: lambda condition, x, y: call("where", condition != 0, x, y),

@@ -363,7 +363,10 @@ class BodyPrinter {
     const int lanes = source.type.lanes;
 
     Expression store;
-    if (offset.type.lanes > 1) {
+    if (instruction.op != graph::Op::Copy) {
+      store = call(formatted("atomic_{}", graph::name_of(instruction.op)),
+                   {address(base, instruction, 1), value});
+    } else if (offset.type.lanes > 1) {
       store = by_lane ? call("scatter", {base, offset.whole(), value, mask->expression})
                       : call("scatter", {base, offset.whole(), value});
     } else if (by_lane) {

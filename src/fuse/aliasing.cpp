@@ -40,7 +40,8 @@ bool only_feeds(const Group& group, NodeId load, NodeId store) {
 /// Whether one thread reads each element and then writes it, and no other touches it. Beside a reduction that
 /// holds only for one number a row, such as a running mean: threads may take a row's elements in turns.
 bool can_alias(const Group& group, NodeId load, NodeId store) {
-  if (group[load].index != group[store].index || !group[store].guards.empty()) return false;
+  if (group[load].index != group[store].index || !group[store].guards.empty() || group[store].accumulates())
+    return false;
   if (group.nodes_of(Kind::Reduce).empty()) return true;
   return group[store].axes != group.all_axes() && only_feeds(group, load, store);
 }

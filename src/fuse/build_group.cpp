@@ -7,6 +7,7 @@
 #include "fuse/attention.h"
 #include "fuse/inliner.h"
 #include "fuse/product.h"
+#include "fuse/sort.h"
 
 namespace surefuse::fuse {
 namespace {
@@ -28,12 +29,14 @@ class GroupBuilder {
 
   Group run(const Homes& stored_to, const std::optional<Piece>& piece) {
     if (tasks_.list[bundle_.members.front().task].is_attention) return build_attention(stored_to);
-    const bool has_product = tasks_.list[bundle_.members.front().task].is_product;
-    has_product ? number_product_axes() : number_axes(piece);
+    const Task& leader = tasks_.list[bundle_.members.front().task];
+    const bool has_fixed_axes = leader.is_product || leader.is_sort;
+    has_fixed_axes ? number_fixed_axes(leader.is_product ? 2 : 1) : number_axes(piece);
     for (const Member& member : bundle_.members) {
       const Task& task = tasks_.list[member.task];
       const Index index = coordinates(member);
-      const AxisSet axes = has_product ? kResultAxes : axis_set(numbered(member, task.result_dimensions()));
+      const AxisSet axes =
+          has_fixed_axes ? group_.all_axes() >> 1 : axis_set(numbered(member, task.result_dimensions()));
       if (task.is_scatter) {
         inliner_.scatter(task.value, task.unsplit(index), stored_to(task.value), axes);
         continue;
@@ -42,6 +45,8 @@ class GroupBuilder {
         add_reduction(member, index, axes);
       } else if (task.is_product) {
         add_product(task.value, index);
+      } else if (task.is_sort) {
+        add_sort(task, index);
       } else {
         computed_[task.value] = inliner_.compute(task.value, task.unsplit(index));
       }
@@ -108,14 +113,15 @@ class GroupBuilder {
   }
 
   /// However the epilogue divides the batch, the rows and the columns, each is one axis, and its parts are
-  /// digits.
-  void number_product_axes() {
+  /// digits. A sort has its rows in the place of the batch, and one more axis where a product has two.
+  void number_fixed_axes(int after_batch) {
     const Member& leader = bundle_.members.front();
     const graph::Node& product = context_[tasks_.list[leader.task].value];
     const int rank = static_cast<int>(product.shape.size());
-    std::vector<int> batch(rank - 2);
-    std::iota(batch.begin(), batch.end(), 0);
-    for (const std::vector<int>& dimensions : {batch, {rank - 2}, {rank - 1}}) {
+    std::vector<std::vector<int>> axes{std::vector<int>(rank - after_batch)};
+    std::iota(axes.front().begin(), axes.front().end(), 0);
+    for (int dimension = rank - after_batch; dimension < rank; ++dimension) axes.push_back({dimension});
+    for (const std::vector<int>& dimensions : axes) {
       const Axes leaves = bundle_.space.leaves(leader.embedding, dimensions);
       Expr rest = Expr::axis(group_.rank());
       for (auto leaf = leaves.rbegin(); leaf != leaves.rend(); ++leaf) {
@@ -145,6 +151,27 @@ class GroupBuilder {
     }
     computed_[value] = inliner_.add(std::move(node));
     inliner_.name(value, computed_[value], index);
+  }
+
+  void add_sort(const Task& task, Index index) {
+    const graph::Node& source = context_[task.value];
+    const bool merges = source.steps[0] > 1;
+    Node node{.kind = Kind::Sort,
+              .dtype = source.dtype,
+              .op = Op::MergeSort,
+              .number = merges ? 0 : static_cast<int>(source.steps[1]),
+              .index = source.steps[0],
+              .axes = axis_bit(kSortedRowAxis) | axis_bit(kRankAxis),
+              .reduced = {kElementAxis}};
+    index.back() = Expr::axis(kElementAxis);
+    for (const ValueId part : source.operands) node.operands.push_back(inliner_.pull(part, index));
+    const NodeId sort = inliner_.add(std::move(node));
+    for (const ValueId result : task.results) {
+      computed_[result] = inliner_.add({.kind = Kind::Result,
+                                        .dtype = context_[result].dtype,
+                                        .operands = {sort},
+                                        .number = context_[result].axes[0]});
+    }
   }
 
   std::optional<NodeId> resolve(ValueId value, const Index& index, const Guards& guards) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/format.h"
+
 namespace surefuse::fuse {
 namespace {
 
@@ -42,14 +44,17 @@ std::string product_obstacle(const Context& context, const Tasks& tasks, const B
                              const Task& task) {
   const Task& leader = tasks.list[bundle.members.front().task];
   if (task.is_attention) return "is attention";
+  if (task.is_irregular()) return "sorts, searches or scatters, and so leads a kernel";
   if (leader.is_attention)
     return follows_attention(context, tasks, bundle, task) ? ""
                                                            : "does more than go over a result of attention";
-  if (!leader.is_product) return task.is_product ? "is a matrix product" : "";
-  if (task.is_reduction) return "is a reduction, which a product's kernel does not take";
+  if (!leader.is_product && task.is_product) return "is a matrix product";
+  if (!leader.is_product && !leader.is_irregular()) return "";
+  if (leader.accumulates || (leader.is_sort && task.is_scatter)) return "cannot follow a scatter or a sort";
+  if (task.is_reduction) return "is a reduction, which an epilogue does not take";
   if (bundle.node_count + task.node_count > kMostEpilogueNodes ||
       bundle.arguments.size() + task.reads.size() > kMostEpilogueArguments) {
-    return "would make the product's epilogue too large";
+    return "would make the epilogue too large";
   }
   if (task.is_product) {
     const auto is_product = [&](const Member& member) { return tasks.list[member.task].is_product; };
@@ -60,8 +65,10 @@ std::string product_obstacle(const Context& context, const Tasks& tasks, const B
     const auto computes = [&](const Member& member) { return member.task == tasks.of[read.value]; };
     return std::ranges::any_of(bundle.members, computes) && keeps_fastest_dimension(task, read);
   };
-  return std::ranges::any_of(task.reads, continues) ? ""
-                                                    : "does not take the product's elements in their order";
+  return std::ranges::any_of(task.reads, continues)
+             ? ""
+             : formatted("does not take the {} in their order",
+                         leader.is_product ? "product's elements" : "results");
 }
 
 }  // namespace surefuse::fuse

@@ -1,4 +1,4 @@
-// Which tasks may share a kernel with a matrix product, or with attention.
+// Which tasks may share a kernel with a matrix product, attention, or an irregular task.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace surefuse::fuse {
 
-/// Why the task cannot join the bundle, if either has tiles; empty if that does not stand in the way.
+/// Why the task cannot join the bundle, if either has one of those; empty if that does not stand in the way.
 std::string product_obstacle(const Context& context, const Tasks& tasks, const Bundle& bundle,
                              const Task& task);
 

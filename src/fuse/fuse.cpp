@@ -9,6 +9,7 @@
 #include "fuse/build_group.h"
 #include "fuse/product.h"
 #include "fuse/realize.h"
+#include "fuse/sort.h"
 #include "support/format.h"
 
 namespace surefuse::fuse {
@@ -16,7 +17,16 @@ namespace {
 
 using graph::Op;
 
-bool has_tiles(const Group& group) { return has_product(group) || has_attention(group); }
+bool has_tiles(const Group& group) { return has_product(group) || has_attention(group) || has_sort(group); }
+
+/// For each value, how often it is an operand.
+std::vector<int> count_operands(const graph::Program& program) {
+  std::vector<int> counts(program.nodes.size());
+  for (const graph::Node& node : program.nodes) {
+    for (const ValueId operand : node.operands) ++counts[operand];
+  }
+  return counts;
+}
 
 /// Gives every stored value a place in memory, and builds the groups.
 class Assembler {
@@ -27,9 +37,7 @@ class Assembler {
 
   Fusion run(const std::vector<Bundle>& bundles) {
     const std::set<ValueId> read_elsewhere = find_read_elsewhere(bundles);
-    const Homes stored_to = [&](ValueId value) {
-      return homes_[value] = house(value, read_elsewhere.contains(value));
-    };
+    const Homes stored_to = [&](ValueId value) { return housed(value, read_elsewhere.contains(value)); };
     for (const Bundle& bundle : bundles) {
       Group group = build_group(context_, tasks_, bundle, read_from_, stored_to);
       for (const Member& member : bundle.members) {
@@ -71,12 +79,12 @@ class Assembler {
     const auto must_stay_whole = [&](const Member& member) {
       const Task& task = tasks_.list[member.task];
       return task.is_reduction || task.is_scatter || task.is_product || task.is_attention ||
-             !context_.timeline().overwritten_by(task.value).empty();
+             task.is_irregular() || !context_.timeline().overwritten_by(task.value).empty();
     };
     if (context_.hand_scheduled() || std::ranges::any_of(bundle.members, must_stay_whole)) return {};
-    const Homes housed = [&](ValueId value) { return homes_.at(value); };
+    const Homes stored_to = [&](ValueId value) { return homes_.at(value); };
     return cut_at_seams(context_, whole, [&](const Piece& piece) {
-      return build_group(context_, tasks_, bundle, read_from_, housed, piece);
+      return build_group(context_, tasks_, bundle, read_from_, stored_to, piece);
     });
   }
 
@@ -98,6 +106,23 @@ class Assembler {
   int updated_output(ValueId value) const {
     const int output = context_.timeline().updated_output(value);
     return detoured_.contains(output) ? -1 : output;
+  }
+
+  /// A value that serves only as the start of a scatter is computed where that will be.
+  bool starts_a_scatter(ValueId value) const {
+    const Timeline& timeline = context_.timeline();
+    const ValueId user = timeline.last_user(value);
+    return uses_[value] == 1 && tasks_.of[value] >= 0 && context_[user].op == Op::Scatter &&
+           context_[user].operands[0] == value && context_.outputs_of(value).empty() &&
+           timeline.last_step_reading(value) < 0 && timeline.gap(value) == timeline.gap(user);
+  }
+
+  std::vector<Residence> housed(ValueId value, bool read_elsewhere) {
+    if (const auto known = homes_.find(value); known != homes_.end() && context_[value].op == Op::Scatter)
+      return known->second;
+    const bool is_shared = updated_output(value) < 0 && starts_a_scatter(value);
+    return homes_[value] =
+               is_shared ? housed(context_.timeline().last_user(value), true) : house(value, read_elsewhere);
   }
 
   std::vector<Residence> house(ValueId value, bool read_elsewhere) {
@@ -124,9 +149,10 @@ class Assembler {
   /// A scatter stores only what it changes, so each of its homes must hold the rest already.
   void copy_for_scatter(ValueId scatter, int gap) {
     const Storage in_place{Storage::Kind::Output, updated_output(scatter)};
+    const ValueId old = context_[scatter].operands[0];
+    if (updated_output(old) < 0 && starts_a_scatter(old)) return;
     for (const Residence& home : homes_.at(scatter)) {
       if (home.argument.storage == in_place) continue;
-      const ValueId old = context_[scatter].operands[0];
       Group copy = build_copy(context_, context_[old].shape, homes_of(old).front(), home);
       copy.cut_reason = formatted("{} cannot be updated in place", context_.mention(old));
       add(std::move(copy), gap);
@@ -159,6 +185,7 @@ class Assembler {
   const Context& context_;
   const Tasks& tasks_;
   const std::set<int>& detoured_;
+  const std::vector<int> uses_ = count_operands(context_.program());
   const Homes read_from_ = [this](ValueId value) { return homes_of(value); };
   Fusion fusion_;
   std::map<ValueId, std::vector<Residence>> homes_;

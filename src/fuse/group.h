@@ -46,11 +46,16 @@ struct Node {
     Inside,                         // whether all `guards` are met
     Load,                           // element `index` of argument `number`, or zero where a guard is not met
     Apply,                          // the elementwise `op`
-    CheckIndex,  // its first operand if that is in [0, `index`); else 0, and a fault where the guards are met
-    After,       // its first operand, with the others computed all the same
-    Reduce,      // `op` over the axes `reduced`; `Cumsum` keeps them
-    Result,      // part `number` of its operand's state
-    Store,       // its operand, to element `index` of argument `number`, where the guards are met
+    // Its first operand if that is in [0, `index`); else 0, and a fault where the guards are met. If `number`
+    // is 1, it is known to be.
+    CheckIndex,
+    After,   // its first operand, with the others computed all the same
+    Reduce,  // `op` over the axes `reduced`; `Cumsum` keeps them
+    Result,  // part `number` of its operand's state
+    // Its operand, to element `index` of argument `number`, where the guards are met. Along the axes
+    // `reduced`
+    // several may go to one place, and `op` combines each with what is there.
+    Store,
     Check,  // its operand, a bool, and the `graph::Fault` `number` where that is false and the guards are met
     // The sum over the axis `reduced` of the products of its two operands; `number` is 1 if they may be
     // rounded
@@ -58,6 +63,16 @@ struct Node {
     Product,
     Attention,  // the `graph::AttentionPass` `number`, whose results are `Result` nodes. See
                 // fuse/attention.h.
+    // An `Op::MergeSort` of its operands, whose results are `Result` nodes. It sorts runs of `number`
+    // elements,
+    // or if that is 0 merges pairs of runs of `index`. See fuse/sort.h.
+    Sort,
+    // The next two are loops within one element, whose first operand is a `Counter`: a position in [0,
+    // `index`)
+    // that the loop sets. The second operand depends on it.
+    Counter,
+    Search,         // (counter, sorted integer, integer): as `Op::Search`, in `number` steps
+    SegmentReduce,  // (counter, term, start, first, count): by the `Op` `number`
   };
 
   Kind kind = Kind::Constant;
@@ -82,7 +97,8 @@ struct Node {
 
   auto operator<=>(const Node&) const = default;
 
-  bool is_scan() const { return kind == Kind::Reduce && op == graph::Op::Cumsum; }
+  bool is_scan() const { return kind == Kind::Reduce && graph::is_scan(op); }
+  bool accumulates() const { return kind == Kind::Store && !reduced.empty(); }
   bool is_access() const { return kind == Kind::Load || kind == Kind::Store; }
   /// The axes that computing it loops over.
   AxisSet loop_axes() const { return axes | axis_set(reduced); }

@@ -1,6 +1,7 @@
 #include "fuse/inliner.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "fuse/index_arithmetic.h"
 #include "support/error.h"
@@ -73,6 +74,8 @@ NodeId Inliner::inline_node(ValueId value, const Index& index, const Guards& gua
     case Op::Cat: return cat(node, index, guards);
     case Op::Gather: return gather(value, index, guards);
     case Op::Require: return require(value, index, guards);
+    case Op::Search: return search(node, index, guards);
+    case Op::SegmentReduce: return reduce_segments(node, index, guards);
     default: break;
   }
   invariant(graph::is_elementwise(node.op), "reductions are computed on their own");
@@ -222,10 +225,12 @@ Inliner::Place Inliner::locate(ValueId value, const Index& index, const Guards& 
     place.checks.push_back(add({.kind = Kind::CheckIndex,
                                 .dtype = DType::I64,
                                 .operands = {position},
+                                .number = graph::is_unchecked(node) ? 1 : 0,
                                 .index = extent,
                                 .guards = guards}));
     place.index.push_back(Expr::data(place.checks.back()));
-    group_.checks.push_back({context_.plan().origins[value], graph::Fault::Index});
+    if (!graph::is_unchecked(node))
+      group_.checks.push_back({context_.plan().origins[value], graph::Fault::Index});
   }
   return place;
 }
@@ -253,7 +258,54 @@ void Inliner::scatter(ValueId value, const Index& index, const std::vector<Resid
     guards = {
         Expr::data(add({.kind = Kind::CheckIndex, .dtype = DType::I64, .operands = {flag}, .index = 2})) - 1};
   }
-  for (const Residence& home : homes) store(home, place.index, element, axes, guards);
+  const std::vector<int>& accumulation = context_[value].axes;
+  for (const Residence& home : homes) {
+    store(home, place.index, element, axes, guards);
+    if (accumulation.empty()) continue;
+    Node& stored = group_.nodes.back();
+    stored.op = static_cast<Op>(accumulation[1]);
+    for (const Variable axis : graph::variables_of(index[accumulation[0]])) stored.reduced.push_back(axis.id);
+  }
+}
+
+/// Its number keeps it apart from those of other loops.
+NodeId Inliner::add_counter(const Expr& extent, AxisSet axes) {
+  return add({.kind = Kind::Counter,
+              .dtype = DType::I64,
+              .number = static_cast<int>(group_.nodes_of(Kind::Counter).size()),
+              .index = extent,
+              .axes = axes});
+}
+
+NodeId Inliner::search(const graph::Node& node, const Index& index, const Guards& guards) {
+  const Expr& length = context_[node.operands[0]].shape.back();
+  const NodeId wanted = pull(node.operands[1], index, guards);
+  const NodeId counter = add_counter(length, group_.all_axes());
+  return add(
+      {.kind = Kind::Search,
+       .dtype = node.dtype,
+       .operands = {counter, pull(node.operands[0], {index[0], Expr::data(counter)}, guards), wanted},
+       .op = Op::Search,
+       .number = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(context_.value_of(length))))});
+}
+
+NodeId Inliner::reduce_segments(const graph::Node& node, const Index& index, const Guards& guards) {
+  const int axis = node.axes[0];
+  NodeId total = pull_broadcast(node.operands[0], index, guards);
+  for (auto operand = node.operands.begin() + 1; operand != node.operands.end(); operand += 3) {
+    const NodeId first = pull_broadcast(operand[1], index, guards);
+    const NodeId count = pull_broadcast(operand[2], index, guards);
+    const NodeId counter =
+        add_counter(context_[*operand].shape[axis], group_[first].axes | group_[count].axes);
+    Index inner = index;
+    inner[axis] = Expr::data(counter);
+    total = add({.kind = Kind::SegmentReduce,
+                 .dtype = node.dtype,
+                 .operands = {counter, pull(*operand, inner, guards), total, first, count},
+                 .op = Op::SegmentReduce,
+                 .number = node.axes[1]});
+  }
+  return total;
 }
 
 NodeId Inliner::require(ValueId value, const Index& index, const Guards& guards) {

@@ -53,6 +53,9 @@ class Inliner {
   Place locate(ValueId value, const Index& index, const Guards& guards);
   NodeId after(NodeId value, std::vector<NodeId> checks);
   NodeId gather(ValueId value, const Index& index, const Guards& guards);
+  NodeId add_counter(const Expr& extent, AxisSet axes);
+  NodeId search(const graph::Node& node, const Index& index, const Guards& guards);
+  NodeId reduce_segments(const graph::Node& node, const Index& index, const Guards& guards);
   NodeId require(ValueId value, const Index& index, const Guards& guards);
 
   /// The conditions that can fail, or nothing if one always does.

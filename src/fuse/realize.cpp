@@ -76,7 +76,7 @@ class Realizer {
     for (ValueId value = 0; value < count_; ++value) {
       const Op op = context_[value].op;
       realized_[value] = realized_[value] || graph::is_reduction(op) || op == Op::Result ||
-                         has_many_parts(context_[value]) ||
+                         op >= Op::MergeSort || rounds_segments(value) || has_many_parts(context_[value]) ||
                          (!graph::is_source(op) && !context_.outputs_of(value).empty());
       summarize(value);
       if (realized_[value] || (is_score_function[value] && !outlives_a_read(value))) continue;
@@ -89,6 +89,11 @@ class Realizer {
   }
 
  private:
+  /// Only the rounded totals are then stored.
+  bool rounds_segments(ValueId value) const {
+    return context_[value].op == Op::Cast && context_[context_[value].operands[0]].op == Op::SegmentReduce;
+  }
+
   /// An operand counts once where it is read at one index, and otherwise as often as it is named.
   std::multiset<ValueId> operands_read(ValueId value) const {
     const std::vector<ValueId>& operands = context_[value].operands;

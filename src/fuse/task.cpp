@@ -110,10 +110,13 @@ class TaskFinder {
     const graph::Node& node = context_[value];
     Task task{.value = value,
               .is_reduction = graph::is_reduction(node.op),
-              .is_scan = node.op == Op::Cumsum,
+              .is_scan = graph::is_scan(node.op),
               .is_scatter = node.op == Op::Scatter,
               .is_product = node.op == Op::Matmul,
               .is_attention = node.op == Op::Attention,
+              .is_sort = node.op == Op::MergeSort,
+              .is_loop = node.op == Op::Search || node.op == Op::SegmentReduce,
+              .accumulates = node.op == Op::Scatter && !node.axes.empty(),
               .is_packed = node.op == Op::Operand};
     task.space = task.is_reduction ? context_[node.operands[0]].shape : node.shape;
     if (task.is_scatter) task.space = context_[node.operands[graph::kScatterSource]].shape;
@@ -132,6 +135,7 @@ class TaskFinder {
       leading_offset = context_.output(context_.outputs_of(value).front()).offset(index);
     }
     task.memory_order = order_in_memory(context_, task.space, leading_offset);
+    if (task.is_sort) std::ranges::sort(task.memory_order);
     if (task.is_reduction) classify_reduction(task);
     if (task.is_packed || task.is_product) order_as_matrices(task);
     if (task.is_product) {
@@ -193,7 +197,8 @@ class TaskFinder {
   /// After a group norm, channel c reads the mean of group c / G. With c split in two that is one for one,
   /// and the task can join the kernel that computes the mean.
   bool split_for_reads(Task& task) const {
-    if (task.is_reduction || task.is_product || task.is_attention || task.is_packed) return false;
+    if (task.is_reduction || task.is_product || task.is_attention || task.is_packed || task.is_irregular())
+      return false;
     if (context_.hand_scheduled() || std::ssize(task.space) >= kMostSplitRank) return false;
     for (const Expr& position : irregular_positions_) {
       for (const graph::Term& term : position.terms()) {
@@ -232,7 +237,8 @@ class TaskFinder {
       const graph::Shape& shape = context_[value].shape;
       const Expr flat = flatten(at, shape);
       task.reads.push_back({value, as_dimensions(context_, task, flat, graph::product(shape))});
-      if (task.is_product || task.is_attention || (task.is_reduction && has_many_parts(context_[value])))
+      if (task.is_product || task.is_attention || task.is_sort ||
+          (task.is_reduction && has_many_parts(context_[value])))
         task.reads.back().dimensions.reset();
       if (realized_[value] && !task.reads.back().dimensions) irregular_positions_.push_back(flat);
       const Residence residence = likely_residence(value);
@@ -253,6 +259,12 @@ class TaskFinder {
       for (const int side : {0, 1})
         inliner.pull(operands[side],
                      operand_index(context_, task.value, side, index, Expr::axis(scratch.rank() - 1)));
+    } else if (task.is_sort) {
+      const std::vector<ValueId>& keys = context_[task.value].operands;
+      Index element = index;
+      element.back() = Expr::axis(scratch.rank());
+      scratch.extents.push_back(context_[keys.front()].shape.back());
+      for (const ValueId part : keys) inliner.pull(part, element);
     } else if (task.is_scatter) {
       inliner.scatter(task.value, index, {}, 0);
     } else if (realized_[task.value]) {

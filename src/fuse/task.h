@@ -37,6 +37,9 @@ struct Task {
   bool is_scatter = false;    // its space is that of the source
   bool is_product = false;    // its space is that of the result
   bool is_attention = false;  // its space is that of `AttentionAxis`
+  bool is_sort = false;       // its space is that of the results
+  bool is_loop = false;       // a `Search` or a `SegmentReduce`
+  bool accumulates = false;   // it is a scatter that may send several elements to one place
   bool is_packed = false;     // it is a product's operand, whose rows are padded to be aligned
   bool is_inner = false;      // the dimension that is fastest in memory is reduced
   bool spread = false;        // too long, or with too few results, to finish within a block or cluster
@@ -44,6 +47,9 @@ struct Task {
   /// For a product: whether its right operand is a matrix in memory, and if so whether its columns are
   /// contiguous.
   std::optional<bool> right_is_column_major;
+
+  /// Whether it needs a scheduler of its own, and so joins no other task's kernel.
+  bool is_irregular() const { return is_sort || is_loop || accumulates; }
 
   /// The dimensions that index a result, in order.
   std::vector<int> result_dimensions() const;

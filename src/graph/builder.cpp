@@ -115,6 +115,11 @@ void Builder::check_intact(ValueId value) const {
 void Builder::check_steps() const {
   if (!program_.steps.empty() && !program_.schedule.empty())
     fail("a program with opaque steps cannot have a schedule");
+  const auto is_irregular = [](const Node& node) {
+    return node.op == Op::Sort || node.op == Op::ScatterAlong;
+  };
+  if (!program_.schedule.empty() && std::ranges::any_of(nodes_, is_irregular))
+    fail("a program with sort, topk or scatter cannot have a schedule");
   std::set<ValueId> outputs;
   for (const NamedValue& output : program_.outputs) outputs.insert(output.value);
   for (const OpaqueStep& step : program_.steps) {

@@ -99,8 +99,9 @@ Function::Function(std::string_view name, std::string_view signature, Body body,
 const std::vector<Function>& functions() {
   static const std::vector<Function> kTable = [] {
     std::vector<Function> table;
-    for (const auto section : {elementwise_functions, activation_functions, reduction_functions,
-                               attention_functions, view_functions, indexing_functions, creation_functions}) {
+    for (const auto section :
+         {elementwise_functions, activation_functions, reduction_functions, attention_functions,
+          view_functions, indexing_functions, sorting_functions, creation_functions}) {
       for (Function& function : section()) table.push_back(std::move(function));
     }
     std::sort(table.begin(), table.end(),

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 namespace surefuse::graph {
 
@@ -94,10 +95,15 @@ enum class Op : std::uint8_t {
   Gather,
 
   // (tensor, source, bool mask, one i64 index tensor for each axis of the first): the tensor, with each
-  // element
-  // of the source whose mask is true at the place that the indices name. These broadcast to the source's
-  // shape, and are checked as a gather's. No two elements may go to one place.
+  // element of the source whose mask is true at the place that the indices name. These broadcast to the
+  // source's shape, and are checked as a gather's. No two elements may go to one place, unless the planner
+  // has given it the `axes` of a `ScatterAlong`. A GPU then combines integers atomically.
   Scatter,
+  // (tensor, source, i64 index of the source's shape): PyTorch's scatter along `axes[0]`. Each element of the
+  // source in turn is combined with its destination by the `Op` `axes[1]`: `Add`, `Mul`, `Maximum`,
+  // `Minimum`,
+  // or `Copy` to overwrite. A narrow float is combined with an f32 source, and rounded once.
+  ScatterAlong,
 
   // Reductions over `axes`, which are sorted and not empty. The node's shape either drops those axes or keeps
   // them as 1. Operands are f32, f64 or integers, of the result's dtype; bool for `Any` and `All`.
@@ -107,7 +113,11 @@ enum class Op : std::uint8_t {
   Min,
   Any,
   All,
-  Cumsum,  // inclusive, along `axes[0]`; keeps the shape
+  Cumsum,  // the scans are inclusive, along `axes[0]`, and keep the shape
+  Cumprod,
+  Cummax,
+  Cummin,
+  Logcumsumexp,
 
   // Reductions with several results. Only `Result` nodes use these; the node's own dtype is its operand's.
   Welford,  // mean, sum of squared deviations, i64 count; NaN, 0 and 0 over no elements
@@ -125,6 +135,21 @@ enum class Op : std::uint8_t {
   Operand,
   // Has several results. See graph/attention.h.
   Attention,
+  // Has two results: the first elements of a stable sort along `axes[0]`, descending if `axes[1]`, and their
+  // i64 positions. NaN is above every number, and the two zeros are equal.
+  Sort,
+
+  // The planner turns `Sort` and `ScatterAlong` into these three.
+
+  // (one or two integer tensors): the parts of distinct keys, in sorted runs of `steps[0]` along the last
+  // axis.
+  // Its results are the same parts in runs of `steps[1]`, or the first of them if that is a whole row.
+  MergeSort,
+  // (sorted integers [rows, N], integers [rows, Q]): for each of the second, how many of its row are less.
+  Search,
+  // (start, then any number of: terms, first, count): combines with the start, in turn, `count` terms along
+  // `axes[0]` from `first` on, by the `Op` `axes[1]`. `first` and `count` broadcast to the result.
+  SegmentReduce,
 };
 
 /// The positions of a `Scatter`'s operands, after the tensor.
@@ -140,9 +165,19 @@ inline bool is_elementwise(Op op) { return op >= Op::Copy && op <= Op::Philox; }
 inline bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
 inline bool is_view(Op op) { return op >= Op::Expand && op <= Op::Gather; }
 inline bool is_reduction(Op op) { return op >= Op::Sum && op <= Op::ArgMin; }
+inline bool is_scan(Op op) { return op >= Op::Cumsum && op <= Op::Logcumsumexp; }
 inline bool has_several_results(Op op) {
-  return (op >= Op::Welford && op <= Op::ArgMin) || op == Op::Attention;
+  return (op >= Op::Welford && op <= Op::ArgMin) || (op >= Op::Attention && op <= Op::MergeSort);
 }
+
+/// The elementwise operation with which a reduction or a scan takes in an element, and the reduction that
+/// belongs to such an operation. `Logcumsumexp` and the reductions with several results have none.
+Op combiner_of(Op reduction);
+Op reduction_of(Op combiner);
+
+/// What `scatter` calls the operations that it combines with.
+constexpr std::pair<std::string_view, Op> kScatterReductions[] = {
+    {"none", Op::Copy}, {"sum", Op::Add}, {"prod", Op::Mul}, {"max", Op::Maximum}, {"min", Op::Minimum}};
 
 /// Whether each element of the result is one of its operands', unchanged.
 inline bool only_moves(Op op) { return op == Op::Copy || is_view(op); }

@@ -209,6 +209,30 @@ Value scatter(Value x, const std::vector<Value>& indices, Value source, Value ma
   return derive(x, {.op = Op::Scatter, .shape = x.shape(), .operands = ids_of(operands)});
 }
 
+Value scatter_along(Value x, int axis, Value index, Value source, Op combiner) {
+  return derive(x, {.op = Op::ScatterAlong,
+                    .shape = x.shape(),
+                    .operands = {source.id, index.id},
+                    .axes = {axis, static_cast<int>(combiner)}});
+}
+
+Value coordinate(Builder& builder, const Expr& extent, int following) {
+  return unsqueeze(iota(builder, extent), 1, following);
+}
+
+std::vector<Value> indices_along(int axis, Value index, const Shape& shape) {
+  const int rank = static_cast<int>(shape.size());
+  std::vector<Value> indices(rank, index);
+  for (int other = 0; other < rank; ++other) {
+    if (other != axis) indices[other] = coordinate(*index.builder, shape[other], rank - 1 - other);
+  }
+  return indices;
+}
+
+Value corner(Value x, const Shape& shape) {
+  return slice(x, Shape(x.rank()), std::vector<std::int64_t>(x.rank(), 1), shape);
+}
+
 Value unsqueeze(Value x, int axis, int count) {
   Shape shape = x.shape();
   shape.insert(shape.begin() + axis, count, 1);
@@ -238,7 +262,15 @@ std::vector<Value> reduce_to_several(Op op, Value x, const std::vector<int>& axe
   return results;
 }
 
-Value cumsum(Value x, int axis) { return derive(x, {.op = Op::Cumsum, .shape = x.shape(), .axes = {axis}}); }
+Value scan(Op op, Value x, int axis) { return derive(x, {.op = op, .shape = x.shape(), .axes = {axis}}); }
+
+std::vector<Value> sort(Value x, int axis, bool descending, const Expr& count) {
+  Shape shape = x.shape();
+  shape[axis] = count;
+  const Value both = derive(x, {.op = Op::Sort, .shape = shape, .axes = {axis, descending ? 1 : 0}});
+  return {add(*x.builder, {Op::Result, x.dtype(), shape, {both.id}, {0}}),
+          add(*x.builder, {Op::Result, DType::I64, shape, {both.id}, {1}})};
+}
 
 Value matmul(Value a, Value b, bool allow_tf32) {
   Shape shape = broadcast_shape(std::vector{a, b}, 2);

@@ -50,6 +50,14 @@ Value cat(const std::vector<Value>& parts, int axis);
 Value gather(Value x, const std::vector<Value>& indices);
 /// The source, the mask and the indices broadcast to one shape.
 Value scatter(Value x, const std::vector<Value>& indices, Value source, Value mask);
+Value scatter_along(Value x, int axis, Value index, Value source, Op combiner);
+/// The position along an axis, for a result that has `following` more axes.
+Value coordinate(Builder& builder, const Expr& extent, int following);
+/// The indices of a gather or scatter along one axis: `index` for that, and its own coordinates for the
+/// others.
+std::vector<Value> indices_along(int axis, Value index, const Shape& shape);
+/// The first elements on each axis.
+Value corner(Value x, const Shape& shape);
 
 /// Gives `x` new axes of extent 1, the first of which is `axis`.
 Value unsqueeze(Value x, int axis, int count = 1);
@@ -58,7 +66,9 @@ Value unsqueeze(Value x, int axis, int count = 1);
 Value reduce(Op op, Value x, const std::vector<int>& axes, bool keep_axes);
 /// The results of `Welford`, `ArgMax` or `ArgMin`.
 std::vector<Value> reduce_to_several(Op op, Value x, const std::vector<int>& axes, bool keep_axes);
-Value cumsum(Value x, int axis);
+Value scan(Op op, Value x, int axis);
+/// The first `count` values and their positions.
+std::vector<Value> sort(Value x, int axis, bool descending, const Expr& count);
 
 /// The contracted axes must have been unified.
 Value matmul(Value a, Value b, bool allow_tf32);

@@ -41,6 +41,9 @@ struct Node {
 /// Whether a `Matmul` may round its f32 operands to 11 significant bits.
 inline bool allows_tf32(const Node& product) { return product.axes[0] != 0; }
 
+/// Whether the planner made a `Gather`'s indices, and so knows them to be in range.
+inline bool is_unchecked(const Node& gather) { return gather.op == Op::Gather && !gather.axes.empty(); }
+
 struct NamedValue {
   std::string name;
   ValueId value = 0;

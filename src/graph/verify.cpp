@@ -30,8 +30,8 @@ bool accepts(Op op, DType dtype) {
   if (op == Op::Equal || op == Op::NotEqual) return true;
   if (is_one_of(op, {Op::Not, Op::And, Op::Or, Op::Xor})) return !is_float(dtype);
   if (op == Op::ShiftLeft || op == Op::ShiftRight) return is_integer(dtype);
-  const bool needs_floats =
-      (op >= Op::Floor && op <= Op::Erfc) || is_one_of(op, {Op::Atan2, Op::CopySign, Op::Fma, Op::Welford});
+  const bool needs_floats = (op >= Op::Floor && op <= Op::Erfc) ||
+                            is_one_of(op, {Op::Atan2, Op::CopySign, Op::Fma, Op::Welford, Op::Logcumsumexp});
   return needs_floats ? is_float(dtype) : dtype != DType::Bool;
 }
 
@@ -71,10 +71,12 @@ class Verifier {
     if (is_elementwise(node.op)) return check_elementwise(node);
     if (is_view(node.op)) return check_view(node, program_[node.operands[0]]);
     if (node.op == Op::Scatter) return check_scatter(node, program_[node.operands[0]]);
+    if (node.op == Op::ScatterAlong) return check_scatter_along(node);
     if (node.op == Op::Matmul) return check_product(node);
     if (node.op == Op::Attention) return expect(node.operands.size() == kFirstSeen, "has all operands");
     expect(node.operands.size() == 1 && !node.axes.empty(), "has one operand, and axes");
     if (node.op == Op::Result) return check_result(node, program_[node.operands[0]]);
+    if (node.op == Op::Sort) return check_sort(node, program_[node.operands[0]]);
     check_reduction(node, program_[node.operands[0]]);
   }
 
@@ -164,6 +166,28 @@ class Verifier {
     check_broadcast(points, kScatterSource, true);
   }
 
+  void check_scatter_along(const Node& node) const {
+    expect(node.operands.size() == 3 && node.axes.size() == 2,
+           "has a source, an index, an axis and an operation");
+    const Node& x = program_[node.operands[0]];
+    const Node& source = program_[node.operands[1]];
+    const Node& index = program_[node.operands[2]];
+    expect(node.dtype == x.dtype && node.shape == x.shape, "keeps the type");
+    expect(index.dtype == DType::I64 && index.shape == source.shape && index.shape.size() == x.shape.size(),
+           "has an i64 index for each element of a source of its rank");
+    expect(accepts(static_cast<Op>(node.axes[1]), source.dtype) &&
+               (source.dtype == x.dtype || (is_narrow_float(x.dtype) && source.dtype == DType::F32)),
+           "has a source of the dtype that it computes in");
+  }
+
+  void check_sort(const Node& node, const Node& x) const {
+    expect(node.axes.size() == 2 && node.axes[0] >= 0 && node.axes[0] < x.shape.size(),
+           "has an axis and a direction");
+    Shape whole = node.shape;
+    whole.at(node.axes[0]) = x.shape[node.axes[0]];
+    expect(node.dtype == x.dtype && whole == x.shape, "keeps the dtype and the other axes");
+  }
+
   void check_permutation(const Node& node, const Node& x) const {
     std::vector<int> all(x.shape.size());
     std::iota(all.begin(), all.end(), 0);
@@ -195,7 +219,7 @@ class Verifier {
     expect(std::adjacent_find(axes.begin(), axes.end(), std::greater_equal<>()) == axes.end() &&
                axes.front() >= 0 && axes.back() < x.shape.size(),
            "has sorted axes of its operand");
-    if (node.op == Op::Cumsum) return expect(axes.size() == 1 && node.shape == x.shape, "scans one axis");
+    if (is_scan(node.op)) return expect(axes.size() == 1 && node.shape == x.shape, "scans one axis");
     Shape kept = x.shape;
     Shape dropped = x.shape;
     for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {

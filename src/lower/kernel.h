@@ -129,7 +129,7 @@ enum class Opcode : std::uint8_t {
   // lane. The mask is optional, and a scalar or a vector. A lane that is masked off touches no memory, and
   // reads zero.
   Load,   // (offset, mask) from `buffer`; from registers too, element by element, with no mask
-  Store,  // (value, offset, mask) to `buffer`
+  Store,  // (value, offset, mask) to `buffer`; on a GPU, an `op` other than `Copy` is atomic, on one integer
   // (scalar offset, mask, a constant for each lane): a `Load` from the offset plus each constant; CPU only
   LoadPattern,
   // (shared offset, offset, mask): starts an aligned `Load` of 4, 8 or 16 bytes of `type` from the global

@@ -129,6 +129,7 @@ class NestBuilder {
     const int lanes = context_.lanes_of(context_.schedule.placements[stage].loops);
     const fuse::Node& node = group_[stage];
     const Address address = values.address(node, conditions, lanes);
+    if (node.op != Op::Copy) return accumulate(sources_.arguments[node.number], address, node.op, value);
     const auto write = [&](bool streams) {
       context_.store(sources_.arguments[node.number], address, value, streams);
     };
@@ -141,6 +142,23 @@ class NestBuilder {
       return write(false);
     builder_.branch(
         context_.indexer.mask({excess}), [&] { write(true); }, [&] { write(false); });
+  }
+
+  /// On a CPU, only this block has these destinations.
+  void accumulate(int buffer, const Address& address, Op op, Value term) {
+    if (context_.target.is_gpu()) {
+      builder_.effect({.opcode = ir::Opcode::Store,
+                       .operands = {term, address.offset, address.mask},
+                       .op = op,
+                       .buffer = buffer});
+      return;
+    }
+    const Value old = builder_.effect({.opcode = ir::Opcode::Load,
+                                       .type = {builder_.type_of(term).dtype, address.lanes},
+                                       .operands = {address.offset, address.mask},
+                                       .buffer = buffer,
+                                       .alignment = address.alignment});
+    context_.store(buffer, address, builder_.apply(op, {old, term}));
   }
 
   Context& context_;

@@ -12,6 +12,7 @@
 #include "lower/peephole.h"
 #include "lower/product/pipeline.h"
 #include "lower/report.h"
+#include "lower/sort/merge_sort.h"
 #include "lower/workspace.h"
 #include "plan/plan.h"
 #include "schedule/automatic.h"
@@ -44,6 +45,10 @@ class ProgramLowering {
       }
       if (fuse::has_attention(group)) {
         add_attention(schedule::schedule_attention(std::move(group), target_));
+        continue;
+      }
+      if (fuse::has_sort(group)) {
+        add_sort(schedule::schedule_sort(std::move(group), target_));
         continue;
       }
       std::optional<Schedule> by_hand = schedule::schedule_by_hand(group, commands, source_);
@@ -136,6 +141,16 @@ class ProgramLowering {
     const std::string identity = identity_of(schedule) + schedule::describe(attention.parameters);
     add_launch(schedule, memo_.find_or_add(identity, [&] {
       return finished(build_attention(attention, target_, math_), schedule, identity);
+    }));
+  }
+
+  void add_sort(const schedule::SortSchedule& sort) {
+    const schedule::SortParameters& p = sort.parameters;
+    // How many threads a block has follows from the target, which a kernel's name must not.
+    const std::string identity =
+        identity_of(sort.schedule) + formatted("{} {} {} {}", p.tile, p.kept, p.is_whole_row, math_.portable);
+    add_launch(sort.schedule, memo_.find_or_add(identity, [&] {
+      return finished(build_sort(sort, target_, math_), sort.schedule, identity);
     }));
   }
 

@@ -9,28 +9,28 @@ Value shuffle(Builder& builder, Value value, Value bits) {
   return builder.effect({ir::Opcode::Shuffle, builder.type_of(value), {value, bits}});
 }
 
-/// Runs of 1, 2, 4, ... threads exchange their totals, and the later run of each pair adds the earlier's.
-Prefix scan_wave(Context& context, int mask, Value own) {
+/// Runs of 1, 2, 4, ... threads exchange their totals, and the later run of each pair takes in the earlier's.
+Prefix scan_wave(Context& context, const Reducer& reducer, int mask, Value own) {
   Builder& builder = context.builder;
-  Prefix prefix{builder.real(builder.type_of(own).dtype, 0), own};
+  Prefix prefix{reducer.identity().front(), own};
   for (int bit = 1; bit <= mask; bit *= 2) {
     if ((mask & bit) == 0) continue;
     const Value other = shuffle(builder, prefix.total, builder.integer(DType::I32, bit));
     const Value is_later = context.indexer.mask({context.thread_bits(bit) - 1});
-    prefix.before = builder.where(is_later, builder.apply(Op::Add, {other, prefix.before}), prefix.before);
-    prefix.total = builder.apply(Op::Add, {other, prefix.total});
+    prefix.before = builder.where(is_later, reducer.merge({other}, {prefix.before}).front(), prefix.before);
+    prefix.total = reducer.merge({other}, {prefix.total}).front();
   }
   return prefix;
 }
 
 }  // namespace
 
-Prefix scan_threads(Context& context, const Fold& fold, Value own) {
+Prefix scan_threads(Context& context, const Reducer& reducer, const Fold& fold, Value own) {
   Builder& builder = context.builder;
   Indexer& indexer = context.indexer;
   const int mask = fold.threads.front().field.mask();
   const int wave_mask = mask & -context.target.wave_size;
-  const Prefix in_wave = scan_wave(context, mask & ~wave_mask, own);
+  const Prefix in_wave = scan_wave(context, reducer, mask & ~wave_mask, own);
   if (wave_mask == 0) return in_wave;
 
   // Every wave scans all the waves' totals, one in each of its first threads.
@@ -49,11 +49,11 @@ Prefix scan_threads(Context& context, const Fold& fold, Value own) {
                                       .type = type,
                                       .operands = {indexer.value(first + read), kNone},
                                       .buffer = totals});
-  const Prefix of_waves = scan_wave(context, waves - 1, total);
+  const Prefix of_waves = scan_wave(context, reducer, waves - 1, total);
 
   const Value to_own_wave =
       builder.cast(builder.apply(Op::Xor, {indexer.value(wave), indexer.value(read)}), DType::I32);
-  return {builder.apply(Op::Add, {shuffle(builder, of_waves.before, to_own_wave), in_wave.before}),
+  return {reducer.merge({shuffle(builder, of_waves.before, to_own_wave)}, {in_wave.before}).front(),
           of_waves.total};
 }
 

@@ -68,6 +68,7 @@ class Printer {
       case Opcode::LoadPattern: return {on_buffer("load_pattern"), true};
       case Opcode::Load: return {formatted("{} align={}", on_buffer("load"), it.alignment), true};
       case Opcode::Store:
+        if (it.op != graph::Op::Copy) return {on_buffer(formatted("atomic {}", name_of(it.op))), false};
         return {formatted("{} align={}", on_buffer(it.streams ? "stream" : "store"), it.alignment), false};
       case Opcode::Copy:
         return {formatted("{} from {} {}", on_buffer("copy"), buffer(it.number), spell(it.type)), false};

@@ -5,25 +5,8 @@
 #include <numbers>
 
 #include "plan/extreme.h"
-#include "support/error.h"
 
 namespace surefuse::lower {
-namespace {
-
-Op pairwise(Op reduction) {
-  switch (reduction) {
-    case Op::Sum:
-    case Op::Cumsum: return Op::Add;
-    case Op::Prod: return Op::Mul;
-    case Op::Max: return Op::Maximum;
-    case Op::Min: return Op::Minimum;
-    case Op::Any: return Op::Or;
-    case Op::All: return Op::And;
-    default: internal_error("{} has more than one part", graph::name_of(reduction));
-  }
-}
-
-}  // namespace
 
 Reducer::Reducer(Context& context, std::vector<NodeId> reductions)
     : context_(context), builder_(context.builder), reductions_(std::move(reductions)) {}
@@ -31,10 +14,6 @@ Reducer::Reducer(Context& context, std::vector<NodeId> reductions)
 State Reducer::identity(const fuse::Node& node) const {
   const std::vector<DType> dtypes = fuse::state_dtypes(node);
   switch (node.op) {
-    case Op::Prod:
-    case Op::All: return {builder_.real(node.dtype, 1)};
-    case Op::Max:
-    case Op::Min: return {builder_.constant(plan::extreme(node.dtype, node.op == Op::Min))};
     case Op::ArgMax:
     case Op::ArgMin:
       // It wins only if every element ties with it, and then the first is the answer.
@@ -42,7 +21,8 @@ State Reducer::identity(const fuse::Node& node) const {
               builder_.integer(dtypes[1], 0)};
     case Op::SumExp:
       return {builder_.real(node.dtype, std::numeric_limits<float>::lowest()), builder_.real(node.dtype, 0)};
-    default: return State(dtypes.size(), builder_.real(node.dtype, 0));
+    case Op::Welford: return State(dtypes.size(), builder_.real(node.dtype, 0));
+    default: return {builder_.constant(plan::identity_of(node.op, node.dtype))};
   }
 }
 
@@ -148,11 +128,22 @@ State Reducer::merge_exponentials(Part a, Part b) const {
   return {maximum, builder_.where(rises, multiply_add(a[1], scale, b[1]), b_scaled)};
 }
 
+/// log(exp(a) + exp(b)). Equal infinities have no difference.
+Value Reducer::add_logarithms(Value a, Value b) const {
+  const Value distance = builder_.apply(Op::Abs, {builder_.apply(Op::Sub, {a, b})});
+  const Value zero = builder_.real(builder_.type_of(a).dtype, 0);
+  const Value exponent =
+      builder_.apply(Op::Neg, {builder_.where(builder_.apply(Op::Equal, {a, b}), zero, distance)});
+  const Value excess = builder_.apply(Op::Log1p, {builder_.apply(Op::Exp, {exponent})});
+  return builder_.apply(Op::Add, {builder_.apply(Op::Maximum, {a, b}), excess});
+}
+
 State Reducer::merge(const fuse::Node& node, Part a, Part b) const {
   if (node.op == Op::SumExp) return merge_exponentials(a, b);
   if (node.op == Op::Welford) return merge_moments(Moments(a), Moments(b));
   if (node.op == Op::ArgMax || node.op == Op::ArgMin) return merge_extremes(node.op, a, b);
-  return {builder_.apply(pairwise(node.op), {a[0], b[0]})};
+  if (node.op == Op::Logcumsumexp) return {add_logarithms(a[0], b[0])};
+  return {builder_.apply(graph::combiner_of(node.op), {a[0], b[0]})};
 }
 
 State Reducer::merge(const State& a, const State& b) const {

@@ -127,7 +127,7 @@ void Reduction::close_piece(int depth, const std::map<NodeId, StageBuffer>& stag
   if (!node_.is_scan() || levels_.size() == 1 || levels_.back().depth != depth) return;
   const StageBuffer& earlier_tiles = *levels_.front().accumulators;
   const Prefix prefix =
-      scan_threads(context_, levels_.front().fold, levels_.back().accumulators->get(0).front());
+      scan_threads(context_, reducer_, levels_.front().fold, levels_.back().accumulators->get(0).front());
   const State carried = earlier_tiles.get(0);
   const State before = reducer_.merge(carried, {prefix.before});
   earlier_tiles.set(0, reducer_.merge(carried, {prefix.total}));

@@ -35,14 +35,14 @@ std::string kernel_name(const fuse::Group& group, const std::string& identity) {
   std::vector<std::string_view> operations;
   const auto collect = [&](const auto& is_telling) {
     for (const fuse::Node& node : group.nodes) {
-      const bool computes = !node.reduced.empty() || node.kind == Kind::Apply;
+      const bool computes = !node.reduced.empty() || node.kind == Kind::Apply || node.op > graph::Op::Sort;
       if (!computes || !is_telling(node.op) || operations.size() == kMostOperationsInName) continue;
       if (std::count(operations.begin(), operations.end(), graph::name_of(node.op)) == 0)
         operations.push_back(graph::name_of(node.op));
     }
   };
   collect([](graph::Op op) {
-    return op == graph::Op::Matmul || op == graph::Op::Attention || graph::is_reduction(op) ||
+    return op == graph::Op::Matmul || op >= graph::Op::Attention || graph::is_reduction(op) ||
            graph::is_elementary(op);
   });
   if (operations.empty()) collect([](graph::Op op) { return op > graph::Op::Cast; });

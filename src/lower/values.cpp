@@ -138,14 +138,18 @@ Value Values::load(const fuse::Node& node) {
 
 Value Values::check(const fuse::Node& node, Value valid, graph::Fault fault) {
   const Value matters = indexer_.mask(guards_of(node, true));
-  builder_.pure({.opcode = ir::Opcode::Fault,
-                 .operands = {builder_.both(matters, builder_.apply(Op::Not, {valid}))},
-                 .number = static_cast<int>(fault)},
-                at_.least_depth(node.axes));
+  const Value fails = builder_.both(matters, builder_.apply(Op::Not, {valid}));
+  if (on_bad_index_ && node.kind == Kind::CheckIndex) {
+    on_bad_index_(fails);
+  } else {
+    builder_.pure({.opcode = ir::Opcode::Fault, .operands = {fails}, .number = static_cast<int>(fault)},
+                  at_.least_depth(node.axes));
+  }
   return valid;
 }
 
 Value Values::check_index(const fuse::Node& node) {
+  if (node.number != 0) return use(node.operands[0]);
   const fuse::Node& given = context_.group[node.operands[0]];
   const bool is_narrow = given.kind == Kind::Index || (given.kind == Kind::Apply && given.op == Op::Cast &&
                                                        context_.group[given.operands[0]].dtype == DType::I32);
@@ -220,6 +224,8 @@ Value Values::evaluate(const fuse::Node& node) {
     case Kind::CheckIndex: return check_index(node);
     case Kind::Check: return check(node, use(node.operands[0]), static_cast<graph::Fault>(node.number));
     case Kind::Result: return read(node.operands[0], node.number);
+    case Kind::Search: return search(node);
+    case Kind::SegmentReduce: return reduce_segment(node);
     case Kind::Apply:
     case Kind::After: {
       std::vector<Value> operands;
@@ -231,6 +237,8 @@ Value Values::evaluate(const fuse::Node& node) {
     case Kind::Reduce:
     case Kind::Product:
     case Kind::Attention:
+    case Kind::Sort:
+    case Kind::Counter:
     case Kind::Store: break;
   }
   internal_error("a reduction or a store is not a stage");

@@ -49,6 +49,11 @@ class Values {
   /// Returns `valid`.
   Value check(const fuse::Node& node, Value valid, graph::Fault fault);
   Value check_index(const fuse::Node& node);
+  // These are in inner_loops.cpp.
+  Value search(const fuse::Node& node);
+  Value reduce_segment(const fuse::Node& node);
+  /// Runs `body` so many times if this point is in range, with values of its own and the number of the turn.
+  void repeat(Value count, int unroll, const std::function<void(Values&, Value)>& body);
   /// An operand's expression here, if it is an index that is computed where it is used.
   std::optional<Expr> index_of(NodeId operand);
   // Cheaper forms of an operation, or `kNone` where they do not apply.
@@ -64,7 +69,8 @@ class Values {
   const Sources& sources_;
   const Coordinates& at_;
   std::map<NodeId, Value> known_;
-  NodeId storing_ = -1;  // the store whose owner alone may read what it overwrites
+  std::function<void(Value)> on_bad_index_;  // if set, it is told in the place of a fault
+  NodeId storing_ = -1;                      // the store whose owner alone may read what it overwrites
 };
 
 }  // namespace surefuse::lower

@@ -69,7 +69,7 @@ bool is_discontinuous(const Node& node) {
   const bool rounds =
       (node.op >= Op::Floor && node.op <= Op::Round) || (node.op == Op::Cast && !graph::is_float(node.dtype));
   return rounds || graph::is_comparison(node.op) || node.op == Op::Fmod || node.op == Op::Bitcast ||
-         node.op == Op::ArgMax || node.op == Op::ArgMin;
+         node.op == Op::ArgMax || node.op == Op::ArgMin || node.op == Op::Sort;
 }
 
 /// Whether a small relative error in an operand gives no larger one in the result.

@@ -155,13 +155,9 @@ class AlgorithmChooser {
   }
 
   Results over_nothing(const Node& node) {
-    if (node.op == Op::Max || node.op == Op::Min) {
-      return {out_.add(Op::Expand, node.dtype, node.shape,
-                       {out_.constant(extreme(node.dtype, node.op == Op::Min))})};
-    }
-    if (!graph::has_several_results(node.op)) {
-      return {filled(node, node.dtype, node.op == Op::Prod || node.op == Op::All ? 1 : 0)};
-    }
+    if (!graph::has_several_results(node.op))
+      return {
+          out_.add(Op::Expand, node.dtype, node.shape, {out_.constant(identity_of(node.op, node.dtype))})};
     const ValueId zero = filled(node, DType::I64, 0);
     if (node.op != Op::Welford) return {filled(node, node.dtype, 0), zero};
     return {filled(node, node.dtype, std::numeric_limits<double>::quiet_NaN()), filled(node, node.dtype, 0),

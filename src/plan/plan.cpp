@@ -55,7 +55,7 @@ bool order_changes_bits(const Node& node) {
 Order choose_order(const Plan& plan, ValueId id, std::span<const std::int64_t> symbols, const Target& target,
                    const MathOptions& math) {
   const Node& node = plan.program[id];
-  if (node.op == Op::Cumsum) {
+  if (graph::is_scan(node.op)) {
     Order order = is_scanned_in_tiles(node, target, math) ? kTiledScan : Order{};
     if (!node.steps.empty()) order.segment = node.steps.front();
     return order;
@@ -72,7 +72,9 @@ Order choose_order(const Plan& plan, ValueId id, std::span<const std::int64_t> s
 
 DType accumulator_dtype(const Node& reduction) {
   // Each total of a scan builds on the one before, so in f32 it would drift.
-  return reduction.op == Op::Cumsum && graph::is_float(reduction.dtype) ? DType::F64 : reduction.dtype;
+  const bool rounds =
+      graph::is_float(reduction.dtype) && reduction.op != Op::Cummax && reduction.op != Op::Cummin;
+  return graph::is_scan(reduction.op) && rounds ? DType::F64 : reduction.dtype;
 }
 
 graph::Expr reduced_length(const graph::Program& program, const Node& reduction) {
@@ -98,6 +100,9 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   // A CPU's cache makes a second pass over a row cheaper than the running maximum's extra arithmetic.
   if (target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
   current = choose_algorithms(current, symbols, fastest_axes);
+  const bool is_for_cpu = !target.is_gpu() && !math.portable;
+  if (has(Op::ScatterAlong)) current = decompose_scatters(current, symbols, is_for_cpu);
+  if (has(Op::Sort)) current = decompose_sorts(current, symbols, is_for_cpu);
   current = segment_scans(current, symbols, target, math);
   current = select_rows_first(remove_fences(current), symbols);
   if (has(Op::Attention)) current = arrange_attention(current, symbols, target);
@@ -105,7 +110,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   current = narrow_concatenations(current);
 
   Plan plan{std::move(current.program), std::move(current.origins), std::move(current.accuracies)};
-  plan.is_for_cpu = !target.is_gpu() && !math.portable;
+  plan.is_for_cpu = is_for_cpu;
   plan.directions = find_directions(plan.program, symbols, fastest_axes);
   for (ValueId id = 0; id < std::ssize(plan.directions); ++id)
     plan.orders.push_back(choose_order(plan, id, symbols, target, math));

@@ -1,6 +1,9 @@
 // A long scan takes three steps: the total of each segment, a scan of those, and a scan of each segment, to
-// which the totals before it are added. It reads its operand twice, but no block waits for another.
+// which the totals before it are joined. It reads its operand twice, but no block waits for another.
 #include "graph/binding.h"
+#include "graph/functions.h"
+#include "plan/composition.h"
+#include "plan/extreme.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
 
@@ -25,8 +28,9 @@ bool is_along_last_axis(const Node& scan) { return scan.axes[0] + 1 == std::ssiz
 
 class Segmenter {
  public:
-  Segmenter(Rewriter& out, std::span<const std::int64_t> symbols, const MathOptions& math)
-      : out_(out), symbols_(symbols), math_(math) {}
+  Segmenter(Rewriter& out, const graph::Program& source, std::span<const std::int64_t> symbols,
+            const MathOptions& math)
+      : out_(out), source_(source), symbols_(symbols), math_(math) {}
 
   ValueId add(Node scan, bool is_of_totals = false) {
     const int axis = scan.axes[0];
@@ -45,15 +49,14 @@ class Segmenter {
 
     scan.dtype = accumulator_dtype(scan);
     scan.steps = {length};
-    const ValueId segments = reshape(pad(scan.operands[0], padded, axis, 0), segmented);
+    const ValueId segments = reshape(pad(scan, scan.operands[0], padded, 0), segmented);
     // Taken from the end, they leave in the cache what the scan starts with.
-    const ValueId totals =
-        flip(out_.add({Op::Sum, scan.dtype, of_totals, {flip(segments, axis)}, {axis + 1}}), axis);
-    const ValueId running = add({Op::Cumsum, scan.dtype, of_totals, {totals}, {axis}}, true);
-    const ValueId before = reshape(pad(running, of_totals, axis, 1), with_extents(shape, axis, {count, 1}));
+    const ValueId totals = flip(total(scan, flip(segments, axis), of_totals), axis);
+    const ValueId running = add({scan.op, scan.dtype, of_totals, {totals}, {axis}}, true);
+    const ValueId before = reshape(pad(scan, running, of_totals, 1), with_extents(shape, axis, {count, 1}));
     const ValueId spread = reshape(out_.add(Op::Expand, scan.dtype, segmented, {before}), padded);
     const ValueId carried = out_.add(slice_from_start(spread, shape));
-    const ValueId sums = out_.add(Op::Add, scan.dtype, shape, {carried, out_.add(scan)});
+    const ValueId sums = join(scan, carried, out_.add(scan));
     return scan.dtype == dtype ? sums : out_.add(Op::Cast, dtype, shape, {sums});
   }
 
@@ -65,13 +68,37 @@ class Segmenter {
 
   ValueId reshape(ValueId x, const Shape& shape) { return out_.add(Op::Reshape, out_[x].dtype, shape, {x}); }
 
-  /// With zeros: `before` of them on the axis, and after it as many as the shape takes.
-  ValueId pad(ValueId x, const Shape& shape, int axis, std::int64_t before) {
+  ValueId total(const Node& scan, ValueId segments, const Shape& shape) {
+    const int axis = scan.axes[0] + 1;
+    if (scan.op != Op::Logcumsumexp)
+      return out_.add(
+          {graph::reduction_of(graph::combiner_of(scan.op)), scan.dtype, shape, {segments}, {axis}});
+    Composition in(out_, source_, symbols_);
+    const std::vector<graph::Argument> arguments{cast(in.operand(segments), scan.dtype), Expr(axis)};
+    return in.finish({to_tensor(in.builder, call(in.builder, "logsumexp", arguments))}).front();
+  }
+
+  ValueId join(const Node& scan, ValueId earlier, ValueId later) {
+    if (scan.op != Op::Logcumsumexp)
+      return out_.add(graph::combiner_of(scan.op), scan.dtype, scan.shape, {earlier, later});
+    Composition in(out_, source_, symbols_);
+    const graph::Value a = in.operand(earlier);
+    const graph::Value b = in.operand(later);
+    const graph::Value distance = unary(Op::Abs, a - b);
+    const graph::Value zero = constant_like(a, 0);
+    // Equal infinities have no difference.
+    const graph::Value excess =
+        unary(Op::Log1p, unary(Op::Exp, -where(binary(Op::Equal, a, b), zero, distance)));
+    return in.finish({binary(Op::Maximum, a, b) + excess}).front();
+  }
+
+  /// With the scan's identity: `before` times on its axis, and after it as often as the shape takes.
+  ValueId pad(const Node& scan, ValueId x, const Shape& shape, std::int64_t before) {
     const DType dtype = out_[x].dtype;
     if (before == 0 && shape == out_[x].shape) return x;
-    Node node{Op::Pad, dtype, shape, {x, out_.constant(graph::Literal::of_real(dtype, 0))}};
+    Node node{Op::Pad, dtype, shape, {x, out_.constant(identity_of(scan.op, dtype))}};
     node.sizes.resize(shape.size());
-    node.sizes[axis] = before;
+    node.sizes[scan.axes[0]] = before;
     return out_.add(std::move(node));
   }
 
@@ -94,6 +121,7 @@ class Segmenter {
   }
 
   Rewriter& out_;
+  const graph::Program& source_;
   std::span<const std::int64_t> symbols_;
   const MathOptions& math_;
 };
@@ -110,9 +138,9 @@ Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> s
   // A core scans as fast as it reads.
   const bool segments = (target.is_gpu() || math.portable) && source.program.schedule.empty();
   Rewriter out(source);
-  Segmenter segmenter(out, symbols, math);
+  Segmenter segmenter(out, source.program, symbols, math);
   return out.run([&](ValueId, Node node) {
-    return segments && node.op == Op::Cumsum ? segmenter.add(std::move(node)) : out.add(std::move(node));
+    return segments && graph::is_scan(node.op) ? segmenter.add(std::move(node)) : out.add(std::move(node));
   });
 }
 

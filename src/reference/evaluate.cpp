@@ -29,7 +29,8 @@ std::vector<Cells> evaluate_step(const Step& step) {
   if (graph::is_elementwise(op)) return {evaluate_elementwise(step)};
   if (graph::is_view(op)) return {evaluate_view(step)};
   if (op == Op::Scatter) return {evaluate_scatter(step)};
-  return evaluate_reduction(step);
+  if (op == Op::ScatterAlong) return {evaluate_scatter_along(step)};
+  return op == Op::Sort ? evaluate_sort(step) : evaluate_reduction(step);
 }
 
 using Contractions = std::vector<std::optional<Contraction>>;

@@ -32,6 +32,12 @@ Cells evaluate_view(const Step& step);
 /// Throws an `Error` if an index is out of range, or if two elements go to one place.
 Cells evaluate_scatter(const Step& step);
 
+/// Throws an `Error` if an index is out of range.
+Cells evaluate_scatter_along(const Step& step);
+
+/// The values and their positions.
+std::vector<Cells> evaluate_sort(const Step& step);
+
 /// One tensor for each result.
 std::vector<Cells> evaluate_reduction(const Step& step);
 

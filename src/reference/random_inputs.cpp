@@ -57,6 +57,9 @@ std::vector<std::int64_t> find_index_limits(const graph::Program& program,
       const std::span<const ValueId> indices = std::span(node.operands).last(extents.size());
       for (std::size_t axis = 0; axis < extents.size(); ++axis) tighten(indices[axis], extents[axis]);
       tighten(node.operands[0], limits[id]);
+    } else if (node.op == Op::ScatterAlong) {
+      tighten(node.operands[2], graph::evaluate(node.shape[node.axes[0]], symbols));
+      for (const int operand : {0, 1}) tighten(node.operands[operand], limits[id]);
     } else if (wraps_negative(program, node)) {
       tighten(node.operands[2], limits[id]);
     } else if (limits[id] != kNoIndex) {

@@ -40,9 +40,12 @@ Cells fold(const Step& step) {
   const Coding& coding = step.operands[0].coding();
   const auto [op, identity] = [&]() -> std::pair<Op, Key> {
     switch (step.node.op) {
-      case Op::Prod: return {Op::Mul, 1};
-      case Op::Max: return {Op::Maximum, coding.lowest()};
-      case Op::Min: return {Op::Minimum, coding.highest()};
+      case Op::Prod:
+      case Op::Cumprod: return {Op::Mul, 1};
+      case Op::Max:
+      case Op::Cummax: return {Op::Maximum, coding.lowest()};
+      case Op::Min:
+      case Op::Cummin: return {Op::Minimum, coding.highest()};
       case Op::Any: return {Op::Or, 0};
       case Op::All: return {Op::And, 1};
       default: return {Op::Add, 0};
@@ -50,7 +53,7 @@ Cells fold(const Step& step) {
   }();
   const auto rule = make_rule(op, 2, coding.dtype(), coding.dtype(), Rounding::Correct);
   const Cell start = coding.exactly(identity);
-  const bool cumulative = step.node.op == Op::Cumsum;
+  const bool cumulative = graph::is_scan(step.node.op);
   Cells result(coding.dtype(), step.shape);
   for_each_row(step, [&](const Row& row, std::int64_t number) {
     Cell state = start;
@@ -119,6 +122,8 @@ void reduce_rounded(const Step& step, std::vector<Cells>& results) {
       case Op::Sum: return results[0].set(number, Reductions::sum(row, step.latitude));
       case Op::Prod: return results[0].set(number, Reductions::product(row));
       case Op::Cumsum: return Reductions::cumulative_sum(row, step.latitude, results[0]);
+      case Op::Cumprod: return Reductions::cumulative_product(row, results[0]);
+      case Op::Logcumsumexp: return Reductions::cumulative_log_sum(row, results[0]);
       default: {
         const auto [mean, m2] = Reductions::moments(row, step.latitude);
         results[0].set(number, mean);
@@ -134,7 +139,8 @@ void reduce_rounded(const Step& step, std::vector<Cells>& results) {
 std::vector<Cells> evaluate_reduction(const Step& step) {
   const Op op = step.node.op;
   const DType dtype = step.node.dtype;
-  const bool rounds = graph::is_float(dtype) && op != Op::Max && op != Op::Min;
+  const bool rounds =
+      graph::is_float(dtype) && op != Op::Max && op != Op::Min && op != Op::Cummax && op != Op::Cummin;
   if (!rounds && !graph::has_several_results(op)) return {fold(step)};
 
   std::vector<Cells> results{Cells(dtype, step.shape)};

@@ -116,6 +116,62 @@ class Terms {
   bool whole_ = true;
 };
 
+/// All that bounds a product.
+template <class Real>
+class Factors {
+ public:
+  void add(const Cell& cell) {
+    ++count_;
+    ideal_ *= real_of<Real>(cell.ideal);
+    may_be_nan_ |= cell.nan;
+    is_nan_ |= !cell.has_number();
+    if (!cell.has_number()) return;
+    const auto [small, large] = magnitude_range<Real>(cell);
+    least_ *= small;
+    most_ *= large;
+    largest_partial_ *= std::max<W>(large, 1);
+    if (large > 0) smallest_partial_ *= std::min<W>(small, 1);
+    may_be_zero_ |= small == 0;
+    sign_is_known_ &= (cell.low < 0) == (cell.high < 0);
+    negative_ ^= cell.low < 0;
+  }
+
+  Cell total() const {
+    Cell cell = exactly(static_cast<Real>(ideal_));
+    if (is_nan_) return cell;
+
+    // Unlike in a sum, every rounding reaches the result in full, whatever the order.
+    const W relative = growth<Real>(std::max<std::int64_t>(count_ - 1, 0));
+    const bool may_overflow = overflows<Real>(largest_partial_ * (1 + relative));
+    const bool may_underflow =
+        count_ > 1 && smallest_partial_ * (1 - relative) < std::numeric_limits<Real>::min();
+    const W lost = may_underflow && most_ > 0 ? kTiniest<Real> * count_ * largest_partial_ : 0;
+    const W bottom = least_ * (1 - relative) - lost;
+    const Key low = bottom > 0 ? key_of(static_cast<Real>(bottom)) : 0;
+    const Key high =
+        may_overflow ? key_of(kInfinity<Real>) : key_of(static_cast<Real>(most_ * (1 + relative) + lost));
+    if (!sign_is_known_ || !negative_) cell.span({0, low, high});
+    if (!sign_is_known_ || negative_) cell.span({0, ~high, ~low});
+    cell.nan |= may_be_nan_ || (may_overflow && (may_underflow || may_be_zero_));
+    return cell;
+  }
+
+ private:
+  using W = long double;  // for its range: the partial products of some order reach the extremes below
+
+  std::int64_t count_ = 0;
+  W ideal_ = 1;
+  W least_ = 1;
+  W most_ = 1;
+  W largest_partial_ = 1;
+  W smallest_partial_ = 1;  // of those that are not zero
+  bool may_be_nan_ = false;
+  bool is_nan_ = false;
+  bool may_be_zero_ = false;
+  bool sign_is_known_ = true;
+  bool negative_ = false;
+};
+
 /// Stands in for a `Row` whose cells are in no tensor.
 struct LooseRow {
   std::span<const Cell> cells;
@@ -204,48 +260,61 @@ void RoundedReductions<Real>::cumulative_sum(const Row& row, const Latitude& lat
 
 template <class Real>
 Cell RoundedReductions<Real>::product(const Row& row) {
-  using W = long double;  // for its range: the partial products of some order reach the extremes below
-  W ideal = 1;
-  W least = 1;
-  W most = 1;
-  W largest_partial = 1;
-  W smallest_partial = 1;  // of those that are not zero
+  Factors<Real> factors;
+  row.for_each([&](const Cell& cell, std::int64_t) { factors.add(cell); });
+  return factors.total();
+}
+
+template <class Real>
+Cell RoundedReductions<Real>::product(std::span<const Cell> factors) {
+  Factors<Real> all;
+  for (const Cell& cell : factors) all.add(cell);
+  return all.total();
+}
+
+template <class Real>
+void RoundedReductions<Real>::cumulative_product(const Row& row, Cells& result) {
+  Factors<Real> factors;
+  row.for_each([&](const Cell& cell, std::int64_t position) {
+    factors.add(cell);
+    result.set(position, factors.total());
+  });
+}
+
+/// It rises with each term, so the terms' ends give its own. Kernels compute it in f64.
+template <class Real>
+void RoundedReductions<Real>::cumulative_log_sum(const Row& row, Cells& result) {
+  using W = long double;
+  constexpr W kRoundingsInStep = 16;
+  const auto take_in = [](W& total, Key key) {
+    const W term = real_of<Real>(key);
+    total = std::max(term, total) + std::log1p(std::exp(term == total ? 0 : -std::fabs(term - total)));
+  };
+  W ideal = -kInfinity<W>;
+  W low = ideal;
+  W high = ideal;
+  W steps = 0;
   bool may_be_nan = false;
   bool is_nan = false;
-  bool may_be_zero = false;
-  bool sign_is_known = true;
-  bool negative = false;
-  row.for_each([&](const Cell& cell, std::int64_t) {
-    ideal *= real_of<Real>(cell.ideal);
+  row.for_each([&](const Cell& cell, std::int64_t position) {
     may_be_nan |= cell.nan;
     is_nan |= !cell.has_number();
-    if (!cell.has_number()) return;
-    const auto [small, large] = magnitude_range<Real>(cell);
-    least *= small;
-    most *= large;
-    largest_partial *= std::max<W>(large, 1);
-    if (large > 0) smallest_partial *= std::min<W>(small, 1);
-    may_be_zero |= small == 0;
-    sign_is_known &= (cell.low < 0) == (cell.high < 0);
-    negative ^= cell.low < 0;
+    take_in(ideal, cell.ideal);
+    Cell total = exactly(std::isnan(ideal) || is_nan ? std::numeric_limits<Real>::quiet_NaN()
+                                                     : static_cast<Real>(ideal));
+    total.nan |= may_be_nan;
+    if (!is_nan) {
+      take_in(low, cell.low);
+      take_in(high, cell.high);
+      const W relative = ++steps * kRoundingsInStep * kRoundoff<double>;
+      const auto error = [&](W end) {
+        return std::isinf(end) ? 0 : relative * (std::log(steps) + 1 + std::fabs(end));
+      };
+      total.span(
+          {0, key_of(static_cast<Real>(low - error(low))), key_of(static_cast<Real>(high + error(high)))});
+    }
+    result.set(position, total);
   });
-  Cell cell = exactly(static_cast<Real>(ideal));
-  if (is_nan) return cell;
-
-  // Unlike in a sum, every rounding reaches the result in full, whatever the order.
-  const W relative = growth<Real>(std::max<std::int64_t>(row.size - 1, 0));
-  const bool may_overflow = overflows<Real>(largest_partial * (1 + relative));
-  const bool may_underflow =
-      row.size > 1 && smallest_partial * (1 - relative) < std::numeric_limits<Real>::min();
-  const W lost = may_underflow && most > 0 ? kTiniest<Real> * row.size * largest_partial : 0;
-  const W bottom = least * (1 - relative) - lost;
-  const Key low = bottom > 0 ? key_of(static_cast<Real>(bottom)) : 0;
-  const Key high =
-      may_overflow ? key_of(kInfinity<Real>) : key_of(static_cast<Real>(most * (1 + relative) + lost));
-  if (!sign_is_known || !negative) cell.span({0, low, high});
-  if (!sign_is_known || negative) cell.span({0, ~high, ~low});
-  cell.nan |= may_be_nan || (may_overflow && (may_underflow || may_be_zero));
-  return cell;
 }
 
 template <class Real>

@@ -36,6 +36,9 @@ struct RoundedReductions {
   static Real ideal_dot(std::span<const Real> a, std::span<const Real> b);
   static void cumulative_sum(const Row& row, const Latitude& latitude, Cells& result);
   static Cell product(const Row& row);
+  static Cell product(std::span<const Cell> factors);
+  static void cumulative_product(const Row& row, Cells& result);
+  static void cumulative_log_sum(const Row& row, Cells& result);
   /// The mean, and the sum of squared deviations.
   static std::array<Cell, 2> moments(const Row& row, const Latitude& latitude);
 };

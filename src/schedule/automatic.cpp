@@ -3,6 +3,7 @@
 #include <array>
 
 #include "schedule/elementwise.h"
+#include "schedule/indirect.h"
 #include "schedule/plain.h"
 #include "schedule/reductions.h"
 #include "schedule/scan.h"
@@ -27,6 +28,7 @@ struct Scheduler {
 };
 
 constexpr std::array kSchedulers{
+    Scheduler{"indirect", choose_and_apply<choose_indirect>},
     Scheduler{"transpose", choose_and_apply<choose_transpose>},
     Scheduler{"elementwise", choose_and_apply<choose_elementwise>},
     Scheduler{"scan", choose_and_apply<choose_scan>},

@@ -173,6 +173,12 @@ class Printer {
                        spellings_[node.operands[graph::kScatterSource]],
                        spellings_[node.operands[graph::kScatterMask]]);
     }
+    if (node.op == Op::ScatterAlong) {
+      const auto* reduction = std::ranges::find(graph::kScatterReductions, static_cast<Op>(node.axes[1]),
+                                                &std::pair<std::string_view, Op>::second);
+      return formatted("scatter({}, {}, {}, {}, {})", spellings_[node.operands[0]], node.axes[0],
+                       spellings_[node.operands[2]], spellings_[node.operands[1]], reduction->first);
+    }
     if (node.op == Op::Matmul)
       return formatted("matmul({}, dtype=f32{})", spell_operands(node),
                        allows_tf32(node) ? ", tf32=true" : "");
@@ -228,7 +234,11 @@ class Printer {
                        spell_operands(node), node.axes[1] != 0);
     }
     const std::string& x = spellings_[node.operands[0]];
-    if (node.op == Op::Cumsum) return formatted("cumsum({}, axis={})", x, node.axes[0]);
+    if (is_scan(node.op)) return formatted("{}({}, axis={})", name_of(node.op), x, node.axes[0]);
+    if (node.op == Op::Sort) {
+      return formatted("topk({}, {}, axis={}, largest={})", x, spell(program_, node.shape[node.axes[0]]),
+                       node.axes[0], node.axes[1] != 0);
+    }
     const std::string_view function = node.op == Op::ArgMax   ? "max_with_index"
                                       : node.op == Op::ArgMin ? "min_with_index"
                                                               : name_of(node.op);

@@ -1,4 +1,4 @@
-// `scatter_nd`, and other updates of an input in place.
+// `scatter`, `scatter_nd`, and other updates of an input in place.
 #include <gmock/gmock.h>
 
 #include "compiler/lowering.h"
@@ -83,6 +83,115 @@ TEST_P(Scatters, ARunningMeanIsUpdatedBesideItsReduction) {
     const ProgramRun run = run_program(executable, {.dims = {{"M", rows}}, .in_place = {{"y", "old"}}});
     EXPECT_TRUE(matches_reference(executable, run));
     EXPECT_EQ(run.lowered.launches.size(), kernels);
+  }
+}
+
+using ScattersAlong = OnEachDevice;
+SUREFUSE_ON_EACH_DEVICE(ScattersAlong);
+
+/// Whole numbers add up without rounding, so the reference allows one result, however long a run is.
+std::string into_rows(const char* dtype, const char* reduce, const char* index = "i") {
+  return formatted(
+      "input x: {0}[M, C]\ninput v: {0}[N, C]\ninput i: i64[N]\n"
+      "y = scatter(x // 1, 0, expand(({2})[:, None], [N, C]), v // 1, {1})\noutput y",
+      dtype, reduce, index);
+}
+
+constexpr const char* kMostlyEqual = "where(iota(N) % 7 == 0, i, 2)";
+
+struct Sizes {
+  std::int64_t destinations, indices, columns;
+
+  RunSetup setup() const { return {.dims = {{"M", destinations}, {"N", indices}, {"C", columns}}}; }
+};
+
+TEST_P(ScattersAlong, AddRunsOfEveryLength) {
+  for (const char* index : {"i", kMostlyEqual}) {
+    runtime::Executable executable(text::parse(into_rows("f32", "sum", index)), shared_device(),
+                                   {.portable = true});
+    for (const Sizes sizes : {Sizes{5, 3, 4}, {5, 31, 4}, {40, 5003, 4}, {3000, 200, 4}})
+      EXPECT_TRUE(verifies(executable, sizes.setup())) << sizes.destinations << " from " << sizes.indices;
+  }
+}
+
+TEST_P(ScattersAlong, ReduceByEachOperation) {
+  for (const char* reduce : {"none", "sum", "prod", "max", "min"}) {
+    for (const auto& [dtype, sizes] : {std::pair{"bf16", Sizes{50, 100, 136}}, {"i32", {3000, 1500, 1}}}) {
+      EXPECT_TRUE(verifies(shared_device(), into_rows(dtype, reduce), sizes.setup()))
+          << reduce << " " << dtype;
+    }
+  }
+}
+
+TEST_P(ScattersAlong, SpreadAtomicsOverCopies) {
+  for (const auto& [dtype, reduce] :
+       {std::pair{"i64", "sum"}, {"f32", "max"}, {"f64", "min"}, {"u8", "none"}})
+    EXPECT_TRUE(
+        verifies(shared_device(), into_rows(dtype, reduce, kMostlyEqual), Sizes{9, 17001, 2}.setup()));
+}
+
+TEST_P(ScattersAlong, TakeAnIndexForEachElementOfACorner) {
+  for (const char* reduce : {"none", "sum", "max"}) {
+    for (const std::int64_t destinations : {7, 300}) {
+      const std::string text = formatted(
+          "input x: f32[3, M, 5]\ninput v: f32[4, 41, 5]\ninput i: i64[2, 40, 4]\n"
+          "y = scatter(x, 1, i, exp(v), {})\noutput y",
+          reduce);
+      EXPECT_TRUE(verifies(shared_device(), text, {.dims = {{"M", destinations}}})) << reduce;
+    }
+  }
+}
+
+TEST_P(ScattersAlong, UpdateInPlaceAtTheCostOfTheirSource) {
+  for (const char* reduce : {"none", "sum"}) {
+    const std::string text = formatted(
+        "input x: bf16[M, C]\ninput v: bf16[N, C]\ninput i: i64[N, 1]\n"
+        "y = scatter(x, 0, expand(i // 500, [N, C]), v, {})\noutput y",
+        reduce);
+    runtime::Executable executable(text::parse(text), shared_device(), {});
+    for (const std::int64_t indices : {1, 20}) {
+      RunSetup setup = Sizes{4000, indices, 16}.setup();
+      setup.in_place = {{"y", "x"}};
+      const ProgramRun run = run_program(executable, setup);
+      EXPECT_TRUE(matches_reference(executable, run));
+      for (const lower::Launch& launch : run.lowered.launches) EXPECT_LT(launch.bytes_moved, 4000);
+    }
+  }
+}
+
+TEST_P(ScattersAlong, GiveARunTheSameBitsWhateverElseIsScattered) {
+  const char* text =
+      "input v: f32[3000]\ninput i: i64[N]\ninput x: f32[M]\n"
+      "index = cat([maximum(i, 1), zeros([3000], i64)])\n"
+      "y = scatter(x * 0, 0, index, cat([ones([N], f32), v]), sum)[0]\noutput y";
+  runtime::Executable executable(text::parse(text), shared_device(), {});
+  const auto total = [&](std::int64_t destinations, std::int64_t others) {
+    return run_program(executable, {.dims = {{"M", destinations}, {"N", others}}}).outputs.front();
+  };
+  EXPECT_EQ(total(2, 1), total(20000, 777));
+}
+
+TEST(ScatterAlong, StoresNoSourceAndUsesNoFloatingPointAtomics) {
+  const graph::Program program = text::parse(
+      "input v: bf16[100000, 64]\ninput i: i64[100000, 1]\n"
+      "y = scatter(zeros([500, 64], bf16), 0, expand(i, [100000, 64]), relu(v) * v, sum)\noutput y");
+  const lower::LoweredProgram lowered =
+      lower::lower_program(program, runtime::default_call(program, {}), plan::find_target("sm_90"), {});
+  EXPECT_LT(lowered.workspace_bytes, 100000 * 64 / 2);
+  for (const lower::Launch& launch : lowered.launches)
+    EXPECT_THAT(ir::to_string(*launch.kernel), ::testing::Not(HasSubstr("atomic")));
+}
+
+TEST(ScatterAlong, ABadIndexIsAnErrorAtAnySize) {
+  for (const char* reduce : {"none", "sum", "max"}) {
+    for (const Sizes sizes : {Sizes{5, 3, 1}, {5, 40, 1}, {5, 40, 200}}) {
+      for (const char* index : {"where(iota(N) == 1, -1, i)", "where(iota(N) == 1, 1 << 32, i)"}) {
+        const auto run = [&] {
+          run_program(backend::open_device("cpu"), into_rows("f32", reduce, index), sizes.setup());
+        };
+        EXPECT_THAT(error_of(run), HasSubstr("an index is out of range"));
+      }
+    }
   }
 }
 

@@ -227,13 +227,13 @@ def test_an_index_out_of_range_raises():
 
 def test_reports_each_fallback_with_its_reason(randn):
     def function(x):
-        return (x + 1).sort().values * 2, (x.to(torch.complex64) * 1j).abs()
+        return (x + 1).kthvalue(2).values * 2, (x.to(torch.complex64) * 1j).abs()
 
     with new_report() as report:
         assert_as_eager(function, (randn(9),), strict=False)
-    assert "aten.sort.default: Surefuse does not have this operator" in str(report())
+    assert "aten.kthvalue.default: Surefuse does not have this operator" in str(report())
     assert "aten.abs.default: torch.complex64 is not supported" in str(report())
-    with pytest.raises(RuntimeError, match="strict is set.*\n  aten.sort.default"):
+    with pytest.raises(RuntimeError, match="strict is set.*\n  aten.kthvalue.default"):
         fuse(function)(randn(9))
 
 

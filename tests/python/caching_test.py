@@ -152,7 +152,7 @@ def test_a_loaded_graph_falls_back_unless_it_is_strict(monkeypatch):
 
 
 def test_messages_follow_a_source_that_has_moved(tmp_path):
-    source = "def pick(x, i):\n    y = x.sort().values * 2\n    return y.index_select(0, i) + 1\n"
+    source = "def pick(x, i):\n    y = x.kthvalue(1).values * x\n    return y.index_select(0, i) + 1\n"
     for hits, blank_lines in enumerate((0, 5)):
         path = tmp_path / f"model_{hits}.py"
         path.write_text("\n" * blank_lines + source)

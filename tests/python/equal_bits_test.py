@@ -21,7 +21,7 @@ def test_a_value_that_is_computed_twice_equals_itself(device):
         y = (x.float() - 3) / 0.7
         return (y >= y.topk(1).values).any(1)
 
-    assert fuse(keeps_the_top, strict=False)(torch.randn(256, 512, device=device).bfloat16()).all()
+    assert fuse(keeps_the_top)(torch.randn(256, 512, device=device).bfloat16()).all()
 
 
 def test_the_backward_pass_computes_the_forward_s_very_values(device):

@@ -18,12 +18,22 @@ aten = torch.ops.aten
 
 TRIALS = 6
 ELEMENTS_IN_LARGE_BATCH = 2**21
-# Programs sort in order to be cut. The gradient of a sort or a gather is a scatter.
-LEFT_TO_PYTORCH = ("aten.sort", "aten.scatter")
+# Programs take it in order to be cut.
+LEFT_TO_PYTORCH = "aten.kthvalue"
 ROUNDED_BY_US = {
     *(aten.div, aten.sqrt, aten.rsqrt, aten.reciprocal, aten.log, aten.pow, aten.sin, aten.exp, aten.tanh),
     *(aten.sigmoid, aten.erf, aten.gelu, aten.silu, aten.softplus, aten.addcmul, aten.lerp, aten.sum),
-    *(aten.mean, aten.var, aten.cumsum, aten._softmax, aten._log_softmax, aten.logsumexp, aten.avg_pool2d),
+    *(
+        aten.mean,
+        aten.var,
+        aten.cumsum,
+        aten.logcumsumexp,
+        aten.scatter_add,
+        aten._softmax,
+        aten._log_softmax,
+        aten.logsumexp,
+        aten.avg_pool2d,
+    ),
     *(aten.native_layer_norm, aten.native_group_norm, aten.native_batch_norm, aten._fused_rms_norm),
 }
 

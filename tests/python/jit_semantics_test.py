@@ -295,7 +295,7 @@ def test_numpy_computes_on_numbers_in_f64():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (np.sort, "numpy.sort cannot"),
+        (np.median, "numpy.median cannot"),
         (np.add.reduce, "numpy.add.reduce cannot"),
         (lambda x: np.exp(x, where=x > 0), "takes no where"),
         (lambda x: np.sum(x, initial=1), "initial"),

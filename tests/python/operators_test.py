@@ -32,6 +32,8 @@ QUICK = {
     "div.floor_rounding",
     "var_mean",
     "slice_scatter",
+    "topk",
+    "scatter_reduce.amax",
     "nn.functional.group_norm",
     "nn.functional.nll_loss",
 }
@@ -39,13 +41,7 @@ QUICK = {
 LEFT_OUT = ("empty", "new_empty", "resize", "nn.functional.max_unpool", "as_strided", "jiterator")
 # What a sample may leave to PyTorch, and so compare with itself: for each reason, a pattern of operators.
 EXPECTED_FALLBACKS = {
-    "Surefuse does not have this operator": (
-        "cumprod|masked_scatter_backward|put|_unsafe_masked_index_put_accumulate"
-    ),
-    "it scatters more than 8 elements along an axis": "scatter.*|index_(add|copy|fill|put)|_unsafe_index_put",
-    "it scatters along several axes": "(_unsafe_)?index_put",
-    "it scatters into a table of more than 32 rows": "embedding_dense_backward",
-    "it needs the number of elements that meet": "scatter_reduce",
+    "Surefuse does not have this operator": "masked_scatter_backward",
     "the number of its values depends on data": "index_put",
 }
 SAMPLES_IN_A_GRAPH = 32
@@ -94,13 +90,29 @@ class I0eInF32(TorchDispatchMode):
         return operator(*args, **(kwargs or {}))
 
 
+class StableSorts(TorchDispatchMode):
+    """Eager may give equal elements in any order, of which ours is the stable one."""
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.overloadpacket not in (torch.ops.aten.sort, torch.ops.aten.topk) or args[0].ndim == 0:
+            return operator(*args, **(kwargs or {}))
+        given = {each.name: each.default_value for each in operator._schema.arguments}
+        given |= dict(zip(given, args, strict=False)) | (kwargs or {})
+        axis, is_descending = given["dim"], given.get("descending", given.get("largest"))
+        results = args[0].sort(dim=axis, descending=is_descending, stable=True)
+        return tuple(each.narrow(axis, 0, given.get("k", each.shape[axis])) for each in results)
+
+
+EAGER_MODES = {"special.i0e": I0eInF32, **dict.fromkeys(("sort", "argsort", "msort", "topk"), StableSorts)}
+
+
 class Sample:
     """One call of an operator, as a function of its tensors."""
 
     def __init__(self, info, sample):
         self._description = sample.summary()
         self._operator = info.op
-        self.eager_mode = I0eInF32 if info.name == "special.i0e" else contextlib.nullcontext
+        self.eager_mode = EAGER_MODES.get(info.name, contextlib.nullcontext)
         self._leaves, self._structure = tree_flatten((sample.input, sample.args, sample.kwargs))
         self.tensors = [leaf for leaf in self._leaves if isinstance(leaf, torch.Tensor)]
 

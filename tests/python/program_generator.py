@@ -67,6 +67,8 @@ torch.maximum({a}, {b})
 {a} - {a}.amin({d}, keepdim=True)
 {a}.max({d}).values
 {a}.sort(dim={d}, stable=True).values
+{a}.cummax({d}).values
+{a} - {a}.kthvalue(1, {d}, keepdim=True).values.detach()
 F.max_pool2d({a}, {k}, 2, ceil_mode=True)
 """
 # One bit of an operand can move these by a whole step.
@@ -108,6 +110,8 @@ torch.stack([{a}, {a} * {b}, {a} * {a}]).sum(0)
 {a} - {a}.mean({d}, keepdim=True)
 {a}.var({d}, correction=0, keepdim=True)
 {a}.cumsum({d})
+{a}.logcumsumexp({d})
+{a}.scatter_add(-1, {i} // 2, {a}.flip(-1))
 {a}.softmax({d})
 {a}.log_softmax({d})
 {a}.logsumexp({d})

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from comparing import assert_as_eager, fuse, needs_gpu, new_report
+from comparing import assert_as_eager, fuse, needs_gpu
 
 
 def index_copy(cache, rows, values):
@@ -122,7 +122,17 @@ def test_equal_indices_act_in_turn(function, device):
     torch.testing.assert_close(cache.cpu(), given[0])
 
 
-def test_many_rows_are_written_in_place_by_pytorch(device):
+@pytest.mark.parametrize("length", [12, 900])
+@pytest.mark.parametrize("function", [index_copy, index_put, accumulate, index_add, index_fill])
+def test_many_equal_indices_act_in_turn(function, length, device):
+    given = (torch.randn(3, length, 8), torch.randint(10, (40,)), torch.randn(3, 40, 8))
+    cache, *rest = (each.to(device, copy=True) for each in given)
+    fuse(function)(cache, *rest)
+    function(*given)
+    torch.testing.assert_close(cache.cpu(), given[0])
+
+
+def test_many_rows_are_written_between_their_readers(device):
     def function(cache, rows, values):
         old = cache[0] * 2
         cache.index_copy_(0, rows, values.cos())
@@ -134,9 +144,7 @@ def test_many_rows_are_written_in_place_by_pytorch(device):
         torch.arange(20, device=device),
         torch.randn(20, 4, device=device),
     )
-    with new_report() as report:
-        assert_as_eager(function, given, strict=False)
-    assert [each.operator for each in report().fallbacks] == ["aten.index_copy.default"]
+    assert_as_eager(function, given)
 
 
 def test_a_functional_result_keeps_memory_of_its_own(device):

@@ -195,9 +195,9 @@ def test_kernels_show_in_the_profiler(device):
     assert str(surefuse.report()) == "regions: 0, with 0 operators; fallbacks: 0; kernels: 0; launches: 0"
 
 
-def sorts(x):
+def ranks(x):
     y = x + 1
-    return y.sort().values
+    return y.kthvalue(2).values
 
 
 def looks_up(table, words, places):
@@ -211,8 +211,8 @@ def line_in(function, number):
 
 def test_a_fallback_has_its_source_line():
     with new_report() as report:
-        fuse(sorts, strict=False)(torch.randn(5))
-    assert [each.source for each in report().fallbacks] == [line_in(sorts, 2)]
+        fuse(ranks, strict=False)(torch.randn(5))
+    assert [each.source for each in report().fallbacks] == [line_in(ranks, 2)]
 
 
 @pytest.mark.parametrize(("word", "place", "operator", "line"), [(9, 0, "embedding", 1), (0, 9, "gather", 2)])

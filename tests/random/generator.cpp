@@ -206,7 +206,9 @@ class Generator {
     if (chance(25))
       return fill("{}({}, axes={})",
                   {word({"softmax", "log_softmax", "layer_norm", "rms_norm"}), x.name, axes_of(x)});
-    if (chance(10)) return fill("cumsum({}, {})", {x.name, axis_of(x)});
+    if (chance(15))
+      return fill("{}({}, {})", {word({"cumsum", "cumsum", "cumprod", "cummax", "cummin", "logcumsumexp"}),
+                                 x.name, axis_of(x)});
     return fill("{}({}, axes={}, keepdims={})", {word({"sum", "sum", "sum", "mean", "max", "min", "prod",
                                                        "any", "all", "argmax", "argmin", "var", "logsumexp"}),
                                                  x.name, axes_of(x), chance(60) ? "true" : "false"});
@@ -261,6 +263,34 @@ class Generator {
     return fill("gather({}, {}, {})", {x.name, std::to_string(axis), add_input("i64", shape)});
   }
 
+  std::string scattered(const Value& x) {
+    const int axis = below(x.rank());
+    if (x.rank() == 0 || x.extents[axis] == 0) return x.name;
+    const std::string reduce = word({"none", "none", "sum", "sum", "sum", "prod", "max", "min"});
+    // The value is either what is scattered, or where it goes.
+    const bool is_source = chance(50);
+    Words other = x.shape;
+    other[axis] = word({"1", "3", "9", "40", "300", "5000"});
+    const Words& of_source = is_source ? x.shape : other;
+    Words of_index = of_source;
+    for (int each = 0; each < x.rank(); ++each)
+      of_index[each] = each != axis && chance(60) ? "1" : of_index[each];
+    const std::string dtype(name_of(x.dtype));
+    const std::string partner =
+        chance(70) ? add_input(dtype, other) : fill("ones({}, {})", {listed(other), dtype});
+    const std::string index = add_input("i64", of_index);
+    return fill("scatter({}, {}, expand({}, {}), {}, {})",
+                {is_source ? partner : x.name, std::to_string(axis), chance(30) ? index + " // 64" : index,
+                 listed(of_source), is_source ? x.name : partner, reduce});
+  }
+
+  std::string sorted(const Value& x) {
+    const std::string axis = axis_of(x);
+    const std::string is_descending = word({"true", "false"});
+    if (chance(50)) return fill("sort({}, {}, {})", {x.name, axis, is_descending});
+    return fill("topk({}, {}, {}, {})", {x.name, word({"1", "2", "8", "50", "1000"}), axis, is_descending});
+  }
+
   std::string product(const Value& x) {
     const std::string dtype = word({"bf16", "bf16", "f16", "f32"});
     std::string left = fill("{}({})", {dtype, x.name});
@@ -283,7 +313,7 @@ class Generator {
     const Value x = any_value();
     const RandomCase before = case_;
     const std::size_t count = values_.size();
-    const int kind = below(100);
+    const int kind = below(110);
     Words names{fresh("t")};
     std::string formula;
     if (kind < 7) {
@@ -292,6 +322,11 @@ class Generator {
       formula = fill("{}({}, axes={}, keepdims={})", {function, x.name, axes_of(x), word({"true", "false"})});
     } else if (kind < 13) {
       formula = product(x);
+    } else if (kind >= 106) {
+      names.push_back(fresh("t"));
+      formula = sorted(x);
+    } else if (kind >= 100) {
+      formula = scattered(x);
     } else {
       formula = kind < 44 ? elementwise(x) : kind < 69 ? reduction(x) : kind < 93 ? view(x) : indexed(x);
     }

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
 from surefuse._torch import flex, products
+from surefuse._torch.embedding_bag import embedding_bag
 from surefuse._torch.interpolation import interpolate
 from surefuse._torch.rules.scalars import eager_does
 
@@ -58,7 +59,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return torch.where(input.abs() <= lambd, shrunk.detach(), shrunk)
 
 
-_FUNCTIONAL = (interpolate, one_hot, multilabel_margin_loss, softshrink)
+_FUNCTIONAL = (interpolate, embedding_bag, one_hot, multilabel_margin_loss, softshrink)
 REPLACEMENTS: tuple[Callable[..., Any], ...] = (*_FUNCTIONAL, flex.flex_attention)
 
 

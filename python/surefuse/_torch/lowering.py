@@ -132,6 +132,8 @@ class Writer:
                 argument.is_host_scalar or (self._portable and not argument.shape)
             ):
                 return scalars.HostScalar(tensors[argument]._value)
+            if isinstance(argument, Slot) and step.rule.kind is Kind.OTHER and argument.dtype == "i64":
+                return _with_expansion_showing(tensors[argument], argument)
             return tensors[argument] if isinstance(argument, Slot) else argument
 
         arguments, keywords = map_aggregate((step.arguments, step.keywords), convert)
@@ -156,6 +158,15 @@ class Writer:
         value = scalars.converted(value, dtype)
         broadcasts = kind is Kind.ELEMENTWISE or value.ndim in (0, len(shape))
         return value.expand(shape) if broadcasts else value.reshape(shape)
+
+
+def _with_expansion_showing(index: Tensor, slot: Slot) -> Any:
+    """A scatter sorts only the indices that differ, even if they were expanded before the graph began."""
+    shape = [
+        1 if step == 0 and size != 0 else extent
+        for extent, size, step in zip(index.shape, slot.shape, slot.strides, strict=True)
+    ]
+    return call("slice", index, [0] * index.ndim, [1] * index.ndim, shape).expand(index.shape)
 
 
 def _fenced(value: Any) -> Any:

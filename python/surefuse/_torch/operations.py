@@ -168,11 +168,8 @@ def _record_update(
         result = base.detach()
         if mutator is torch.ops.aten.copy_.default:
             return recorder.record(updates.COPY, (base, coordinates, *arguments), {}, result)
-        view = follow(base)
-        with recorder:
-            changed = functional(view, *arguments, **keywords)
-        name = functional.overloadpacket.__name__
-        return recorder.record(updates.INDEXED, (base, coordinates, changed, name, *arguments), {}, result)
+        operands = (base, coordinates, follow(base), functional.overloadpacket.__name__, *arguments)
+        return recorder.record(updates.INDEXED, operands, keywords, result)
 
 
 _SAME = Rule(lambda out, x: x, Kind.VIEW)

@@ -31,7 +31,7 @@ _VIEW_SCATTERS = {
     aten.diagonal_scatter.default: aten.diagonal.default,
 }
 _INDEXED = (
-    *(aten.index_copy, aten.index_put, aten.index_add, aten.index_fill),
+    *(aten.index_copy, aten.index_put, aten.index_add, aten.index_fill, aten.index_reduce),
     *(aten.scatter, aten.scatter_add, aten.scatter_reduce),
 )
 

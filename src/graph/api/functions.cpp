@@ -102,6 +102,28 @@ std::array<Tensor, 3> welford(const Tensor& x, const Operand& axes, bool keepdim
 }
 
 Tensor cumsum(const Tensor& x, int axis) { return call("cumsum", {x, axis}); }
+Tensor cumprod(const Tensor& x, int axis) { return call("cumprod", {x, axis}); }
+Tensor cummax(const Tensor& x, int axis) { return call("cummax", {x, axis}); }
+Tensor cummin(const Tensor& x, int axis) { return call("cummin", {x, axis}); }
+Tensor logcumsumexp(const Tensor& x, int axis) { return call("logcumsumexp", {x, axis}); }
+
+std::array<Tensor, 2> sort(const Tensor& x, int axis, bool descending) {
+  const std::vector<Tensor> results = call_all("sort", {x, axis, descending});
+  return {results[0], results[1]};
+}
+
+std::array<Tensor, 2> topk(const Tensor& x, const Size& k, int axis, bool largest) {
+  const std::vector<Tensor> results = call_all("topk", {x, k, axis, largest});
+  return {results[0], results[1]};
+}
+
+Tensor argsort(const Tensor& x, int axis, bool descending) { return call("argsort", {x, axis, descending}); }
+
+Tensor gather(const Tensor& x, int axis, const Tensor& index) { return call("gather", {x, axis, index}); }
+Tensor scatter(const Tensor& x, int axis, const Tensor& index, const Operand& source, const char* reduce) {
+  return call("scatter", {x, axis, index, source, reduce});
+}
+
 Tensor softmax(const Tensor& x, const Operand& axes) { return call("softmax", {x, axes}); }
 Tensor layer_norm(const Tensor& x, const Operand& weight, const Operand& bias, const Operand& axes,
                   const Operand& eps) {

@@ -1,4 +1,4 @@
-// NumPy's indexing, and PyTorch's gather and index_select.
+// NumPy's indexing, and PyTorch's gather, scatter and index_select.
 #include <algorithm>
 
 #include "graph/functions/formulas.h"
@@ -83,11 +83,6 @@ Value index_tensor(Builder& builder, const Argument& index) {
     fail("an index must be an integer, not {}", describe(builder, index));
   }
   return convert(builder, index, DType::I64);
-}
-
-/// The coordinate along one axis of a result that has `following` more axes.
-Value coordinate(Builder& builder, const Expr& extent, int following) {
-  return unsqueeze(iota(builder, extent), 1, following);
 }
 
 /// Replaces the axes that have an index by the indices' common axes, which come after `place` of the others.
@@ -189,20 +184,47 @@ Argument index_select(const Call& call) {
   return take(x, indices, axis);
 }
 
-Argument gather_along(const Call& call) {
-  const Value x = call.tensor(0);
-  const int along = call.axis(1, x.rank());
+/// The third argument of `gather` or `scatter`.
+Value index_along(const Call& call, Value x, int along) {
   const Value index = index_tensor(call.builder(), call[2]);
   if (x.rank() == 0) call.reject(0, "a tensor with an axis");
   if (index.rank() != x.rank()) call.reject(2, formatted("a tensor of rank {}", x.rank()));
-  std::vector<Value> operands(x.rank(), index);
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axis == along) continue;
-    call.builder().require(index.shape()[axis], Requirement::Relation::AtMost, x.shape()[axis],
-                           formatted("a gather's index may not be longer than its tensor on axis {}", axis));
-    operands[axis] = coordinate(call.builder(), index.shape()[axis], x.rank() - 1 - axis);
+    call.builder().require(
+        index.shape()[axis], Requirement::Relation::AtMost, x.shape()[axis],
+        formatted("a {}'s index may not be longer than its tensor on axis {}", call.name(), axis));
   }
-  return gather(x, operands);
+  return index;
+}
+
+Argument gather_elements(const Call& call) {
+  const Value x = call.tensor(0);
+  const int along = call.axis(1, x.rank());
+  const Value index = index_along(call, x, along);
+  return gather(x, indices_along(along, index, index.shape()));
+}
+
+Argument scatter_elements(const Call& call) {
+  const Value x = call.tensor(0);
+  const int along = call.axis(1, x.rank());
+  const Value index = index_along(call, x, along);
+  const std::string_view word = call.word(4, {"none", "sum", "prod", "max", "min"});
+  const Op combiner =
+      std::ranges::find(kScatterReductions, word, &std::pair<std::string_view, Op>::first)->second;
+
+  const bool widens = combiner != Op::Copy && size_of(x.dtype()) < size_of(DType::I32);
+  Value source = call.tensor(3, widens ? compute_dtype(x.dtype()) : x.dtype());
+  if (source.rank() == 0) source = expand(source, index.shape());
+  if (source.rank() != x.rank()) call.reject(3, formatted("a number or a tensor of rank {}", x.rank()));
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    call.builder().require(index.shape()[axis], Requirement::Relation::AtMost, source.shape()[axis],
+                           formatted("a scatter's index may not be longer than its source on axis {}", axis));
+  }
+  source = corner(source, index.shape());
+  if (!widens || is_float(x.dtype())) return scatter_along(x, along, index, source, combiner);
+  const Value wide = cast(x, DType::I32);
+  return cast(scatter_along(wide, along, index, cast(source, DType::I32), combiner), x.dtype());
 }
 
 std::vector<Value> points_in(const Call& call, Value x) {
@@ -244,7 +266,8 @@ std::vector<Function> indexing_functions() {
   return {
       {"index", "x items", subscript},
       {"index_select", "x axis index", index_select},
-      {"gather", "x axis index", gather_along},
+      {"gather", "x axis index", gather_elements},
+      {"scatter", "x axis index source reduce:none", scatter_elements},
       {"gather_nd", "x indices", gather_points},
       {"tril", "x diagonal=0", triangle<true>},
       {"triu", "x diagonal=0", triangle<false>},

@@ -50,11 +50,13 @@ Argument accumulate(const Call& call) {
   return is_float(result.dtype()) ? r.in.round(result) : result;
 }
 
-Argument cumulative_sum(const Call& call) {
-  const Reduction r(call, Domain::Any);
+Argument cumulate(const Call& call) {
+  const Reduction r(call, call.op() == Op::Logcumsumexp ? Domain::Floats : Domain::Any);
   const int axis = call.axis(1, r.x.rank());
-  const Value result = r.x.rank() == 0 ? widen(r.x) : cumsum(widen(r.x), axis);
-  return is_float(result.dtype()) ? r.in.round(result) : result;
+  const bool picks = call.op() == Op::Cummax || call.op() == Op::Cummin;
+  const Value x = picks && size_of(r.x.dtype()) >= size_of(DType::I32) ? r.x : widen(r.x);
+  const Value result = x.rank() == 0 ? x : scan(call.op(), x, axis);
+  return picks || is_float(result.dtype()) ? r.in.round(result) : result;
 }
 
 Argument mean(const Call& call) {
@@ -239,7 +241,11 @@ std::vector<Function> reduction_functions() {
       {"var_mean", kSpread, spread<false, true>},
       {"std_mean", kSpread, spread<true, true>},
       {"logsumexp", kPlain, logsumexp},
-      {"cumsum", "x axis", cumulative_sum},
+      {"cumsum", "x axis", cumulate, Op::Cumsum},
+      {"cumprod", "x axis", cumulate, Op::Cumprod},
+      {"cummax", "x axis", cumulate, Op::Cummax},
+      {"cummin", "x axis", cumulate, Op::Cummin},
+      {"logcumsumexp", "x axis", cumulate, Op::Logcumsumexp},
       {"softmax", "x axes=-1", softmax},
       {"log_softmax", "x axes=-1", log_softmax},
       {"layer_norm", "x weight=None bias=None axes=-1 eps=1e-5", layer_norm},

@@ -11,6 +11,7 @@ std::vector<Function> reduction_functions();
 std::vector<Function> attention_functions();
 std::vector<Function> view_functions();
 std::vector<Function> indexing_functions();
+std::vector<Function> sorting_functions();
 std::vector<Function> creation_functions();
 
 /// Arithmetic on literals and sizes, which gives a literal or a size as it would in Python, and adds no node.

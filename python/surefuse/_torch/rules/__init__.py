@@ -13,6 +13,8 @@ from surefuse._torch.rules import (  # noqa: F401
     pooling,
     products,
     reductions,
+    scatters,
+    sorting,
     special,
     updates,
     views,

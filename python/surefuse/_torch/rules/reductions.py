@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from surefuse import _functions as sf
+from surefuse._torch.rules.indexing import coordinate, with_an_axis
 from surefuse._torch.rules.registry import Type, decompose, is_float, rule, wide
 from surefuse._tracing import Tensor, call
 
@@ -66,9 +67,21 @@ def _aminmax(out: Type, x: Tensor, dim: int | None = None, keepdim: bool = False
     return sf.min(x, dim, keepdim), sf.max(x, dim, keepdim)
 
 
-@rule("cumsum")
-def _cumsum(out: Type, x: Tensor, axis: int, dtype: Any = None) -> Tensor:
-    return sf.cumsum(x.astype(out.dtype), axis)
+def _scan(name: str, out: Type, x: Tensor, axis: int, dtype: Any = None) -> Any:
+    return call(name, x.astype(out.dtype), axis)
+
+
+def _running_extremum(name: str, out: Type, x: Tensor, axis: int) -> Any:
+    """Of equal elements the last wins, and so does the last NaN."""
+    x = with_an_axis(x)
+    values = call(name, x, axis)
+    return values, sf.cummax(sf.where((x == values) | (x != x), coordinate(x, axis), 0), axis)
+
+
+for _name in ("cumsum", "cumprod", "logcumsumexp"):
+    rule(_name)(functools.partial(_scan, _name))
+for _name in ("cummax", "cummin"):
+    rule(_name)(functools.partial(_running_extremum, _name))
 
 
 @rule("linalg_vector_norm")

@@ -81,6 +81,16 @@ SF_INLINE void store_masked(Vec<bool, N> mask, T* to, Vec<T, N> v) {
   }
 }
 
+//: atomic_add
+SF_INLINE void atomic_add(i32* at, i32 x) { atomicAdd(at, x); }
+SF_INLINE void atomic_add(i64* at, i64 x) { atomicAdd((u64*)at, u64(x)); }
+
+//: atomic_maximum
+template <class T> SF_INLINE void atomic_maximum(T* at, T x) { atomicMax(at, x); }
+
+//: atomic_minimum
+template <class T> SF_INLINE void atomic_minimum(T* at, T x) { atomicMin(at, x); }
+
 //: sync_block
 SF_INLINE void sync_block() { __syncthreads(); }
 
