@@ -1,9 +1,9 @@
 """What the suite measures: each workload's inputs and shapes, and the form of its other programs."""
 
 import math
-import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from torch import Tensor
 import functions
 
 MEGABYTE = 2**20
-_CPU_SHARE = 16
 
 
 @dataclass(frozen=True)
@@ -53,8 +52,26 @@ WORKLOADS = {
 }
 
 
+class Case(ABC):
+    function: Callable[..., Any]
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def make_inputs(self, device: str) -> list[Tensor]: ...
+
+    def run(self, function: Callable[..., Any], inputs: list[Tensor]) -> list[Tensor]:
+        """What is timed, for its own function or a compiled one."""
+        return as_list(function(*inputs))
+
+    def expected(self, inputs: list[Tensor]) -> list[Tensor]:
+        return self.run(self.function, inputs)
+
+
 @dataclass(frozen=True)
-class WorkloadCase:
+class WorkloadCase(Case):
     workload: str
     shape: tuple[int, ...]
     dtype: torch.dtype = torch.bfloat16  # of the inputs that name no other
@@ -82,36 +99,65 @@ class WorkloadCase:
 
 
 @dataclass(frozen=True)
-class Program:
+class Program(Case):
     """A function at one size. Each input is a shape, and may add a kind after a colon as in `Workload`."""
 
     function: Callable[..., Any]
     inputs: str
+    _: KW_ONLY
+    has_gradient: bool = False  # then a call runs the backward pass too, from one more input
+    label: str = ""
 
     @property
     def name(self) -> str:
-        return f"{self.function.__name__}/{self.inputs.split()[0].replace(':', '/')}"
+        first = self.inputs.split()[0].replace(":", "/")
+        return f"{self.function.__name__}/{first}{'/gradient' * self.has_gradient}{self.label}"
 
     def make_inputs(self, device: str) -> list[Tensor]:
         described = (text.partition(":") for text in self.inputs.split())
         with torch.device(device):
-            return [_random(list(_parse(shape)), kind, torch.bfloat16) for shape, _, kind in described]
+            inputs = [_random(list(_parse(shape)), kind, torch.bfloat16) for shape, _, kind in described]
+        return [*inputs, torch.randn_like(self.function(*inputs))] if self.has_gradient else inputs
 
-    def for_cpu(self) -> "Program":
-        """With a smaller batch, which is the leading extent of the first input."""
-        batch = _parse(self.inputs.split()[0].partition(":")[0])[0]
-        smaller = str(math.ceil(batch / _CPU_SHARE))
-        return replace(self, inputs=re.sub(rf"(?<!\S){batch}(?=x)|^{batch}\b", smaller, self.inputs))
+    def run(self, function: Callable[..., Any], inputs: list[Tensor]) -> list[Tensor]:
+        if not self.has_gradient:
+            return super().run(function, inputs)
+        operands = [each.detach().requires_grad_() for each in inputs[:-1]]
+        result = function(*operands)
+        return [result.detach(), *torch.autograd.grad(result, operands, inputs[-1])]
 
+    def expected(self, inputs: list[Tensor]) -> list[Tensor]:
+        if not self.has_gradient:
+            return super().expected(inputs)
+        # Eager adds some gradients up in 16 bits, and in some releases gets one wrong for channels-last.
+        exact = super().expected([each.float().contiguous() for each in inputs])
+        return [each.to(inputs[0].dtype) for each in exact]
 
-Case = WorkloadCase | Program
+    def shrunk(self, factor: float, label: str = "") -> "Program":
+        """With a smaller batch: the first input's leading extent, or that of each if all are vectors."""
+        described = [text.partition(":") for text in self.inputs.split()]
+        shapes = [list(_parse(shape)) for shape, _, _ in described]
+        batch, are_vectors = shapes[0][0], all(len(shape) == 1 for shape in shapes)
+        for shape in shapes:
+            if are_vectors or (len(shape) > 1 and shape[0] == batch):
+                shape[0] = math.ceil(shape[0] / factor)
+        texts = (
+            "x".join(map(str, shape)) + "".join(text[1:])
+            for shape, text in zip(shapes, described, strict=True)
+        )
+        return replace(self, inputs=" ".join(texts), label=label)
+
+    def cpu_cases(self) -> list["Program"]:
+        """With inputs that the last-level cache holds, and with inputs that it does not."""
+        own = bytes_of(self.make_inputs("meta"))
+        return [self.shrunk(own / size, f"/{place}") for place, size in _cpu_input_bytes().items()]
 
 
 def _random(shape: list[int], kind: str, dtype: torch.dtype) -> Tensor:
     if kind == "positive":
         return torch.rand(shape, dtype=torch.float32).add_(0.5)
-    tensor = torch.randn(shape, dtype={"f32": torch.float32, "f64": torch.float64}.get(kind, dtype))
-    return tensor.contiguous(memory_format=torch.channels_last) if kind == "channels_last" else tensor
+    tensor = torch.randn(shape, dtype={"f32": torch.float32, "f64": torch.float64}.get(kind[:3], dtype))
+    return tensor.contiguous(memory_format=torch.channels_last) if "channels_last" in kind else tensor
 
 
 def as_list(results: Any) -> list[Tensor]:
@@ -139,10 +185,13 @@ def last_level_cache_bytes() -> int:
     return max((1024 * int(file.read_text().strip().rstrip("K")) for file in files), default=32 * MEGABYTE)
 
 
+def _cpu_input_bytes() -> dict[str, int]:
+    cache = last_level_cache_bytes()
+    return {"in": min(cache // 8, 4 * MEGABYTE), "out": min(max(2 * cache, 64 * MEGABYTE), 1024 * MEGABYTE)}
+
+
 def cpu_cases() -> list[Case]:
     """In f32 and bf16, at sizes that the last-level cache holds, and at sizes that it does not."""
-    cache = last_level_cache_bytes()
-    sizes = {"in": min(cache // 8, 4 * MEGABYTE), "out": min(max(2 * cache, 64 * MEGABYTE), 1024 * MEGABYTE)}
     cases: list[Case] = []
     for name, workload in WORKLOADS.items():
         rest = _parse(workload.cpu_shape)
@@ -152,7 +201,7 @@ def cpu_cases() -> list[Case]:
             one, two = (
                 bytes_of(WorkloadCase(name, (rows, *rest), dtype).make_inputs("meta")) for rows in (1, 2)
             )
-            for place, size in sizes.items():
+            for place, size in _cpu_input_bytes().items():
                 cases.append(
                     WorkloadCase(name, (max(size // (two - one), 2), *rest), dtype, f"{label}/{place}")
                 )

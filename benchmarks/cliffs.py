@@ -1,6 +1,6 @@
 """Programs from real models, of kinds on which a compiler easily falls far behind a copy.
 
-The schedulers were tuned with these. `untuned.py` has others of the same kinds.
+The schedulers were tuned with these, with `more_cliffs.py` and with `windows.py`, and not with `untuned.py`.
 """
 
 import torch

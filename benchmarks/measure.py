@@ -13,7 +13,7 @@ import torch
 
 import contenders
 import timing
-from cases import Case, as_list, bytes_of
+from cases import Case, bytes_of
 from results import OURS, Result
 
 
@@ -33,7 +33,7 @@ class Measurer:
     def warm_caches(self, case: Case) -> None:
         torch.compiler.reset()
         for name in set(self._names) - set(OURS):
-            contenders.compile_for(name, case.function)(*case.make_inputs(self._device))
+            case.run(contenders.compile_for(name, case.function), case.make_inputs(self._device))
 
     def compile_alone(self, case: Case) -> Result:
         result = Result(case.name)
@@ -63,7 +63,7 @@ class Measurer:
         function = contenders.compile_for(name, case.function)
         if name != "eager":
             start, before = time.perf_counter(), contenders.surefuse_compile_seconds()
-            function(*inputs)
+            case.run(function, inputs)
             result.first_call_seconds[name] = time.perf_counter() - start
             if name in OURS:
                 result.compile_seconds[name] = contenders.surefuse_compile_seconds() - before
@@ -72,9 +72,9 @@ class Measurer:
     def _check_and_time(
         self, case: Case, compiled: dict[str, Any], inputs: list[Any], result: Result
     ) -> None:
-        expected = as_list(case.function(*inputs))
+        expected = case.expected(inputs)
         for name, function in compiled.items():
-            if problem := contenders.mismatch(as_list(function(*inputs)), expected):
+            if problem := contenders.mismatch(case.run(function, inputs), expected):
                 result.errors[name] = problem
         result.bytes_moved = bytes_of(inputs) + bytes_of(expected)
         del expected
@@ -82,7 +82,9 @@ class Measurer:
         count = timing.sets_for(self._device, result.bytes_moved)
         sets = [inputs, *([tensor.clone() for tensor in inputs] for _ in range(count - 1))]
         calls = {"copy": timing.copier(self._device, result.bytes_moved, count)}
-        calls |= {name: functools.partial(_call_on, function, sets) for name, function in compiled.items()}
+        calls |= {
+            name: functools.partial(_call_on, case, function, sets) for name, function in compiled.items()
+        }
         is_gpu = self._device == "cuda"
         result.microseconds = timing.time_on_gpu(calls, count) if is_gpu else timing.time_on_cpu(calls)
 
@@ -114,5 +116,5 @@ class Measurer:
         CachingAutotuner.bench = bench_alone
 
 
-def _call_on(function: Any, sets: list[list[torch.Tensor]], position: int) -> object:
-    return function(*sets[position])
+def _call_on(case: Case, function: Any, sets: list[list[torch.Tensor]], position: int) -> object:
+    return case.run(function, sets[position])

@@ -22,6 +22,13 @@ class Result:
     compile_seconds: dict[str, float] = dataclasses.field(default_factory=dict)
     first_call_seconds: dict[str, float] = dataclasses.field(default_factory=dict)
     errors: dict[str, str] = dataclasses.field(default_factory=dict)
+    set: str = ""
+
+    @property
+    def group(self) -> str:
+        """Its set and, on the CPU, whether the cache holds it."""
+        place = self.case.rpartition("/")[2]
+        return f"{self.set}/{place}" if place in ("in", "out") else self.set
 
     def time_of(self, name: str) -> float | None:
         """A wrong result of ours has no time. "best peer" is the least of the peers'."""
@@ -71,6 +78,7 @@ class Run:
             if ratios := [ratio for each in self.results if (ratio := each.ratio(above, below))]:
                 mean = statistics.geometric_mean(ratios)
                 lines.append(f"{above} / {below}: {mean:.3f}, the geometric mean of {len(ratios)} cases")
+        lines += self._means_by_group()
         lines += self._medians("to compile, without PyTorch's tracing", lambda each: each.compile_seconds)
         lines += self._medians("of a first call", lambda each: each.first_call_seconds)
         if any(each.time_of("best peer") for each in self.results):
@@ -79,6 +87,17 @@ class Run:
         for each in self.results:
             lines += [f"FAILED {each.case}, {name}: {text.strip()}" for name, text in each.errors.items()]
         return "".join(f"- {line}\n" for line in lines)
+
+    def _means_by_group(self) -> list[str]:
+        groups: dict[str, list[float]] = {}
+        for each in self.results:
+            if ratio := each.ratio("best peer", "surefuse"):
+                groups.setdefault(each.group, []).append(ratio)
+        return [
+            f"{name}: best peer / surefuse {statistics.geometric_mean(ratios):.3f} over {len(ratios)} cases, "
+            f"and at least {min(ratios):.2f}"
+            for name, ratios in groups.items()
+        ]
 
     def _medians(self, what: str, seconds_of: Callable[[Result], dict[str, float]]) -> list[str]:
         medians = []

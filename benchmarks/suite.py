@@ -23,21 +23,30 @@ from typing import Any
 import attention
 import cases
 import cliffs
+import cpu_cliffs
 import hardware
+import more_cliffs
 import products
 import untuned
+import windows
 from cases import Case
 from measure import Measurer
 from results import OURS, PEERS, Result, Run
 
-_PROGRAMS = {
+_MEMORY_BOUND = {
     "cliffs": cliffs.PROGRAMS,
+    "more_cliffs": more_cliffs.PROGRAMS,
+    "cpu_cliffs": cpu_cliffs.PROGRAMS,
+    "windows": windows.PROGRAMS,
     "untuned": untuned.PROGRAMS,
+}
+_COMPUTE_BOUND = {
     "products": products.PROGRAMS,
     "attention": attention.PROGRAMS,
     "square_products": products.SQUARE_PROGRAMS,
 }
-_SETS = ("workloads", *_PROGRAMS)
+_SETS = ("workloads", *_MEMORY_BOUND, *_COMPUTE_BOUND)
+_GPU_OVER_CPU_BATCH = 16  # of a compute-bound program
 _SECONDS_TO_EXIT = 3
 _CORES_FOR_A_COMPILE = 5  # a case has up to three kernels, which compile at once
 
@@ -51,6 +60,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--portable", action="store_true", help="also with portable math")
     parser.add_argument("--dynamic", action="store_true", help="also with dynamic=True")
     parser.add_argument(
+        "--compile-alone", action="store_true", help="first time our compiles on a GPU's idle host"
+    )
+    parser.add_argument(
         "--jobs", type=int, default=max(len(os.sched_getaffinity(0)) - 2, 1), help="processes"
     )
     parser.add_argument("--timeout", type=float, default=300, help="seconds for one case")
@@ -59,8 +71,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def cases_of(name: str, on_gpu: bool) -> list[Case]:
-    if name in _PROGRAMS:
-        return [program if on_gpu else program.for_cpu() for program in _PROGRAMS[name]]
+    if name in _MEMORY_BOUND:
+        return [case for each in _MEMORY_BOUND[name] for case in ([each] if on_gpu else each.cpu_cases())]
+    if name in _COMPUTE_BOUND:
+        return [each if on_gpu else each.shrunk(_GPU_OVER_CPU_BATCH) for each in _COMPUTE_BOUND[name]]
     return cases.gpu_cases() if on_gpu else cases.cpu_cases()
 
 
@@ -87,7 +101,7 @@ class Worker:
     def run(self, case: Case, timeout: float) -> Result | None:
         if self._process is None:
             self._connection, theirs = multiprocessing.Pipe()
-            context = multiprocessing.get_context("spawn")
+            context = multiprocessing.get_context("forkserver")
             self._process = context.Process(target=serve, args=(theirs, *self._arguments), daemon=True)
             self._process.start()
             theirs.close()
@@ -138,8 +152,8 @@ def check_that_inductor_vectorizes() -> None:
 def main() -> int:
     options = parse_arguments()
     on_gpu = options.device == "cuda"
-    everything = [case for name in options.sets for case in cases_of(name, on_gpu)]
-    todo = [case for case in everything if re.search(options.cases, case.name)]
+    sets = {case: name for name in options.sets for case in cases_of(name, on_gpu)}
+    todo = [case for case in sets if re.search(options.cases, case.name)]
     if not todo:
         sys.exit(f"no case matches '{options.cases}'")
     peers = options.peers if options.peers is not None else PEERS if on_gpu else ("eager", "inductor")
@@ -152,6 +166,7 @@ def main() -> int:
     compiled_alone: dict[str, Result] = {}
 
     def finish(result: Result) -> None:
+        result.set = sets[todo[order.index(result.case)]]
         if alone := compiled_alone.get(result.case):
             result.compile_seconds |= alone.compile_seconds
         run.results = sorted([*run.results, result], key=lambda each: order.index(each.case))
@@ -159,7 +174,10 @@ def main() -> int:
         print(run.row(result), "FAILED" if result.errors else "", flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(SUREFUSE_CACHE="off", TORCHINDUCTOR_COMPILE_THREADS="1")
+        os.environ.update(
+            SUREFUSE_CACHE="off", TORCHINDUCTOR_COMPILE_THREADS="1", PYTORCH_NVML_BASED_CUDA_CHECK="1"
+        )
+        multiprocessing.set_forkserver_preload(["measure", "torch._dynamo", "torch._inductor.compile_fx"])
         lock = Path(folder, "lock")
         make_measurer = functools.partial(Measurer, options.device, names, lock)
         jobs = min(options.jobs, len(todo))
@@ -168,7 +186,9 @@ def main() -> int:
             if jobs > 1:  # the cores cannot both compile and be timed, so compiling comes first
                 workers = [Worker(make_measurer, "warm_caches") for _ in range(jobs)]
                 share_out(todo, workers, options.timeout, lambda _: None)
-        if on_gpu and jobs > 1:  # beside the peers' compilers, ours would be timed waiting for a core
+        if (
+            on_gpu and options.compile_alone
+        ):  # beside the peers' compilers, ours would be timed waiting for a core
             make_ours = functools.partial(Measurer, options.device, ["surefuse"], lock)
             workers = [
                 Worker(make_ours, "compile_alone") for _ in range(max(jobs // _CORES_FOR_A_COMPILE, 1))

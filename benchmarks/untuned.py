@@ -1,4 +1,7 @@
-"""Programs of the kinds in `cliffs.py` that no scheduler was tuned with. Keep it so: to tune, add a cliff."""
+"""Programs of the kinds in `cliffs.py` that no scheduler was tuned with.
+
+Keep it so: to tune with one, move it to `more_cliffs.py`, and write another here.
+"""
 
 import torch
 from torch import Tensor
@@ -9,76 +12,95 @@ from cases import Program
 aten = torch.ops.aten
 
 
-def softplus_backward(grad: Tensor, x: Tensor) -> object:
-    result = aten.softplus_backward(grad, x, 1, 20)
+def mish_backward(grad: Tensor, x: Tensor) -> object:
+    result = aten.mish_backward(grad, x)
     return result, result.float().sum(0)
 
 
-def geglu(projection: Tensor) -> Tensor:
-    value, gate = projection.chunk(2, -1)
-    return value * functional.gelu(gate)
+def snake(x: Tensor, frequency: Tensor) -> Tensor:
+    rate = frequency.float().exp()[:, None]
+    return (x + torch.sin(rate * x).square() / (rate + 1e-9)).to(x.dtype)
 
 
-def instance_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return functional.leaky_relu(functional.instance_norm(x, weight=weight, bias=bias), 0.2)
+def modulated_group_norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return functional.silu(functional.group_norm(x, 32) * (1 + scale) + shift)
 
 
-def group_norm_residual(x: Tensor, skip: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return functional.relu(functional.group_norm(x, 16, weight, bias) + skip)
+def pixel_norm(x: Tensor) -> Tensor:
+    return x * torch.rsqrt(x.square().mean(1, keepdim=True) + 1e-8)
 
 
-def response_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    norms = x.norm(p=2, dim=(1, 2), keepdim=True)
-    return x + torch.addcmul(bias, weight, x * (norms / (norms.mean(-1, keepdim=True) + 1e-6)))
+def series_norm(x: Tensor) -> Tensor:
+    variance, mean = torch.var_mean(x, 1, keepdim=True, correction=0)
+    return (x - mean) / torch.sqrt(variance + 1e-5)
 
 
-def pixel_softmax(logits: Tensor) -> Tensor:
-    return logits.softmax(1)
+def merged_patches(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    corners = [x[:, row::2, column::2] for column in (0, 1) for row in (0, 1)]
+    return functional.layer_norm(torch.cat(corners, -1), weight.shape, weight, bias)
 
 
-def unit_heads(qkv: Tensor) -> object:
-    query, key, _ = qkv.unflatten(-1, (3, -1, 64)).permute(2, 0, 3, 1, 4)
-    return functional.normalize(query, dim=-1), functional.normalize(key, dim=-1)
+def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
+    p, q = first.float().log_softmax(-1), second.float().log_softmax(-1)
+    middle = torch.logaddexp(p, q) - 0.6931471805599453
+    return (p.exp() * (p - middle) + q.exp() * (q - middle)).sum(-1) / 2
 
 
-def smoothed_loss(logits: Tensor) -> Tensor:
-    logs = (30 * torch.tanh(logits.float() / 30)).log_softmax(-1)
-    return -0.9 * logs[:, 0] - 0.1 * logs.mean(-1)
+def standardized_audio(x: Tensor) -> Tensor:
+    return functional.layer_norm(x, x.shape[-1:])
 
 
-def long_softmax(x: Tensor) -> Tensor:
-    return x.softmax(-1)
+def pyramid_pool(x: Tensor) -> Tensor:
+    return torch.cat((x, functional.max_pool2d(x, 5, 1, 2)), 1)
 
 
-def decay(rates: Tensor) -> Tensor:
-    return functional.logsigmoid(rates).cumsum(1)
+def feature_pyramid(lateral: Tensor, top: Tensor) -> Tensor:
+    return lateral + functional.interpolate(top, size=lateral.shape[2:], mode="bilinear")
 
 
-def positions(tokens: Tensor) -> Tensor:
-    return (tokens > 0).cumsum(-1).float()
+def moving_average(x: Tensor) -> Tensor:
+    return x - functional.avg_pool1d(functional.pad(x, (12, 12), "replicate"), 25, 1)
 
 
-def average_pool(x: Tensor) -> Tensor:
-    return functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False) - x
+def nucleus(probabilities: Tensor) -> Tensor:
+    shares = probabilities.abs()
+    return torch.where(shares.cumsum(-1) - shares > 1e9, 0, shares)
 
 
-def reflect(x: Tensor) -> Tensor:
-    return functional.pad(functional.relu(x), (3, 3, 3, 3), mode="reflect")
+def running_mean(x: Tensor) -> Tensor:
+    return x.cumsum(1) / torch.arange(1, x.shape[1] + 1, device=x.device)[:, None]
 
+
+def moving_weights(*tensors: Tensor) -> object:
+    return tuple(torch._foreach_lerp(tensors[::2], tensors[1::2], 0.01))
+
+
+def stacked_states(*states: Tensor) -> Tensor:
+    return torch.stack([torch.tanh(state) for state in states], 1)
+
+
+def positional_encoding(x: Tensor, rates: Tensor) -> Tensor:
+    angles = torch.arange(x.shape[1], device=x.device)[:, None] * rates.sigmoid()
+    return x + torch.cat((angles.sin(), angles.cos()), -1).to(x.dtype)
+
+
+_WEIGHTS = " ".join(f"{1024 * (1, 256, 4, 1024)[i // 2 % 4]}:f32" for i in range(120))
 
 PROGRAMS = [
-    Program(softplus_backward, "32768x1536 32768x1536"),
-    Program(geglu, "32768x5120"),
-    Program(instance_norm, "32x128x96x96 128 128"),
-    Program(instance_norm, "32x128x96x96:channels_last 128 128"),
-    Program(group_norm_residual, "48x192x60x60:channels_last 48x192x60x60:channels_last 192 192"),
-    Program(response_norm, "64x28x28x768 768 768"),
-    Program(pixel_softmax, "16x150x128x128:f32"),
-    Program(unit_heads, "64x577x3072"),
-    Program(smoothed_loss, "1024x256000"),
-    Program(long_softmax, "6x3000000:f32"),
-    Program(decay, "8x4096x1024:f32"),
-    Program(positions, "24x1000000:f32"),
-    Program(average_pool, "64x128x56x56"),
-    Program(reflect, "16x64x256x256"),
+    Program(mish_backward, "50176x1024 50176x1024"),
+    Program(snake, "32x192x16384 192"),
+    Program(modulated_group_norm, "24x640x48x48:channels_last 24x640x1x1 24x640x1x1"),
+    Program(pixel_norm, "96x256x48x48"),
+    Program(series_norm, "192x720x321:f32"),
+    Program(merged_patches, "192x28x28x384 1536 1536"),
+    Program(jensen_shannon, "768x100352 768x100352"),
+    Program(standardized_audio, "20x1920000:f32"),
+    Program(pyramid_pool, "96x320x40x40:channels_last"),
+    Program(feature_pyramid, "16x256x100x168 16x256x50x84"),
+    Program(moving_average, "128x321x720:f32"),
+    Program(nucleus, "160x200064:f32"),
+    Program(running_mean, "48x1500x512:f32"),
+    Program(moving_weights, _WEIGHTS),
+    Program(stacked_states, "1024x1280 " * 40),
+    Program(positional_encoding, "96x1500x512 256:f32"),
 ]

@@ -1,0 +1,84 @@
+"""Further programs of the kinds in `cliffs.py`. The schedulers were tuned with these too."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cases import Program
+
+aten = torch.ops.aten
+
+
+def softplus_backward(grad: Tensor, x: Tensor) -> object:
+    result = aten.softplus_backward(grad, x, 1, 20)
+    return result, result.float().sum(0)
+
+
+def geglu(projection: Tensor) -> Tensor:
+    value, gate = projection.chunk(2, -1)
+    return value * functional.gelu(gate)
+
+
+def instance_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.leaky_relu(functional.instance_norm(x, weight=weight, bias=bias), 0.2)
+
+
+def group_norm_residual(x: Tensor, skip: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.relu(functional.group_norm(x, 16, weight, bias) + skip)
+
+
+def response_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    norms = x.norm(p=2, dim=(1, 2), keepdim=True)
+    return x + torch.addcmul(bias, weight, x * (norms / (norms.mean(-1, keepdim=True) + 1e-6)))
+
+
+def pixel_softmax(logits: Tensor) -> Tensor:
+    return logits.softmax(1)
+
+
+def unit_heads(qkv: Tensor) -> object:
+    query, key, _ = qkv.unflatten(-1, (3, -1, 64)).permute(2, 0, 3, 1, 4)
+    return functional.normalize(query, dim=-1), functional.normalize(key, dim=-1)
+
+
+def smoothed_loss(logits: Tensor) -> Tensor:
+    logs = (30 * torch.tanh(logits.float() / 30)).log_softmax(-1)
+    return -0.9 * logs[:, 0] - 0.1 * logs.mean(-1)
+
+
+def long_softmax(x: Tensor) -> Tensor:
+    return x.softmax(-1)
+
+
+def decay(rates: Tensor) -> Tensor:
+    return functional.logsigmoid(rates).cumsum(1)
+
+
+def positions(tokens: Tensor) -> Tensor:
+    return (tokens > 0).cumsum(-1).float()
+
+
+def average_pool(x: Tensor) -> Tensor:
+    return functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False) - x
+
+
+def reflect(x: Tensor) -> Tensor:
+    return functional.pad(functional.relu(x), (3, 3, 3, 3), mode="reflect")
+
+
+PROGRAMS = [
+    Program(softplus_backward, "32768x1536 32768x1536"),
+    Program(geglu, "32768x5120"),
+    Program(instance_norm, "32x128x96x96 128 128"),
+    Program(instance_norm, "32x128x96x96:channels_last 128 128"),
+    Program(group_norm_residual, "48x192x60x60:channels_last 48x192x60x60:channels_last 192 192"),
+    Program(response_norm, "64x28x28x768 768 768"),
+    Program(pixel_softmax, "16x150x128x128:f32"),
+    Program(unit_heads, "64x577x3072"),
+    Program(smoothed_loss, "1024x256000"),
+    Program(long_softmax, "6x3000000:f32"),
+    Program(decay, "8x4096x1024:f32"),
+    Program(positions, "24x1000000:f32"),
+    Program(average_pool, "64x128x56x56"),
+    Program(reflect, "16x64x256x256"),
+]
