@@ -33,7 +33,7 @@ class BodyPrinter {
         dialect_(dialect),
         usage_(analyze_usage(kernel)),
         names_(dialect.helpers),
-        operations_(dialect),
+        operations_(dialect, kernel),
         values_(kernel.instructions.size()),
         buffers_(kernel.buffers.size()) {}
 

@@ -9,6 +9,16 @@ namespace {
 
 using graph::Op;
 
+// Each of these is inlined once for every element that a thread unrolls.
+constexpr int kMostInlinedLongFunctions = 4;
+
+/// The helper that calls the operation's function, if it is one of the long ones; else empty.
+std::string outlined_helper(const ir::Instruction& instruction, const Dialect& dialect) {
+  if (instruction.opcode != ir::Opcode::Apply || !graph::is_float(instruction.type.dtype)) return "";
+  const std::string name = formatted("outlined_{}", graph::name_of(instruction.op));
+  return dialect.helpers.defines(name) ? name : "";
+}
+
 bool is_small_integer(DType dtype) { return graph::is_integer(dtype) && size_of(dtype) < 4; }
 
 /// Empty if C++ has none. `is_logic`: on scalar bools.
@@ -82,6 +92,12 @@ Operand promoted(const Operand& operand) {
 
 }  // namespace
 
+Operations::Operations(const Dialect& dialect, const ir::Kernel& kernel)
+    : dialect_(dialect),
+      outlines_(std::ranges::count_if(kernel.instructions, [&](const ir::Instruction& each) {
+                  return !outlined_helper(each, dialect).empty();
+                }) > kMostInlinedLongFunctions) {}
+
 Expression Operations::apply(const ir::Instruction& instruction, std::vector<Operand> operands,
                              bool may_overflow) {
   const ir::Type type = instruction.type;
@@ -127,6 +143,8 @@ std::string Operations::helper_for(const ir::Instruction& instruction, DType dty
       if (dialect_.helpers.defines(prefix + name)) return prefix + name;
     }
   }
+  if (outlines_ && !outlined_helper(instruction, dialect_).empty())
+    return outlined_helper(instruction, dialect_);
   if (op == Op::Mul && graph::is_float(dtype) && instruction.type.lanes == 1 &&
       dialect_.contracts_by_default) {
     return "times";

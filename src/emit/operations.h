@@ -13,7 +13,7 @@ namespace surefuse::emit {
 /// Helpers are written for one register. This records the lines that extend those in use to whole vectors.
 class Operations {
  public:
-  explicit Operations(const Dialect& dialect) : dialect_(dialect) {}
+  Operations(const Dialect& dialect, const ir::Kernel& kernel);
 
   /// An `Opcode::Apply`.
   Expression apply(const ir::Instruction& instruction, std::vector<Operand> operands, bool may_overflow);
@@ -34,6 +34,7 @@ class Operations {
   void extend(std::string line);
 
   const Dialect& dialect_;
+  bool outlines_;
   std::vector<std::string> extensions_;
 };
 

@@ -189,24 +189,52 @@ template <class P, int... I> SF_INLINE bool are_consecutive(Parts<P, I...> offse
   return all(((offsets.part[I] == steps + I * kLanes<P>)&...));
 }
 
+//: gather_nearby
+// Lanes that lie within two registers' length of each other are two masked loads and a permutation.
+template <int bit, class V, int... J> SF_INLINE V partner_lanes(V x, Parts<int, J...>*) {
+  return shuffle<(J ^ bit)...>(x, x);
+}
+template <int bit, class V> SF_INLINE void spread_extremes(V& least, V& most) {
+  constexpr Repeat<int, kLanes<V>>* lanes = nullptr;
+  const V other_least = partner_lanes<bit>(least, lanes), other_most = partner_lanes<bit>(most, lanes);
+  least = least < other_least ? least : other_least;
+  most = most > other_most ? most : other_most;
+  if constexpr (bit > 1) spread_extremes<bit / 2>(least, most);
+}
+template <class T, class Offsets> SF_INLINE auto gather_nearby(const T* from, Offsets offsets) {
+  constexpr int N = kLanes<Offsets>;
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
+  if constexpr (N == 16 && sizeof offsets == 64 && sizeof(T) <= 4) {
+    using P = Register<T, N>;
+    auto least = offsets.part[0], most = least;
+    spread_extremes<N / 2>(least, most);
+    if (const u32 span = u32(most[0]) - u32(least[0]); span < 2 * N) {
+      const u32 bits = ~0U >> (2 * N - 1 - span);
+      P x = load_lanes<P>(from + least[0], u16(bits), Mask<P>());
+      const P further = load_lanes<P>(from + least[0] + (span < N ? 0 : N), u16(bits >> N), Mask<P>());
+      asm("vpermt2ps %2, %1, %0" : "+v"(x) : "v"(offsets.part[0] - least), "v"(further));
+      return Vec<T, N>{{x}};
+    }
+  }
+#endif
+  return generate<T, N>([&](int i) { return from[lane_of(offsets, i)]; });
+}
+
 //: gather
 // A vector that runs over several axes mostly stays within one row.
 template <class T, class Offsets> SF_INLINE auto gather(const T* from, Offsets offsets) {
-  constexpr int N = kLanes<Offsets>;
-  if (are_consecutive(offsets)) return load<N>(from + lane_of(offsets, 0));
-  return generate<T, N>([&](int i) { return from[lane_of(offsets, i)]; });
+  if (are_consecutive(offsets)) return load<kLanes<Offsets>>(from + lane_of(offsets, 0));
+  return gather_nearby(from, offsets);
 }
 template <class T, class Offsets> SF_INLINE auto gather(const T* from, Offsets offsets, bool mask) {
   return mask ? gather(from, offsets) : splat<kLanes<Offsets>>(T());
 }
 // A lane that is masked off repeats one that is not, which spares a branch for each.
 template <class T, class Offsets, class M> SF_INLINE auto gather(const T* from, Offsets offsets, M mask) {
-  constexpr int N = kLanes<Offsets>;
   const u64 bits = lane_bits(mask);
-  if (bits == 0) return splat<N>(T());
+  if (bits == 0) return splat<kLanes<Offsets>>(T());
   const auto spare = lane_of(offsets, __builtin_ctzll(bits));
-  const Offsets safe = where(mask, offsets, spare);
-  return where(mask, generate<T, N>([&](int i) { return from[lane_of(safe, i)]; }), Lane<T>());
+  return where(mask, gather_nearby(from, where(mask, offsets, spare)), Lane<T>());
 }
 
 //: Pattern
