@@ -35,7 +35,7 @@ struct Fusion {
 
 Fusion fuse(const plan::Plan& plan, const Call& call);
 
-/// Merges neighbouring axes that every access walks as one.
+/// Merges neighbouring axes that every access walks as one, and splits one that a reduction reads in runs.
 Group coalesce(Group group);
 
 }  // namespace surefuse::fuse

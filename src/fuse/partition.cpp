@@ -19,6 +19,8 @@ constexpr std::size_t kMostArguments = 128;
 constexpr int kRegistersOfElement = 2;
 constexpr int kLeastColumnSums = 2;
 constexpr std::int64_t kMostElementsOfWarp = 2048;
+// Across the rows of a result, a CPU stores a vector's lanes one at a time.
+constexpr double kWasteOfCpuScatter = 8;
 // The rows of a nested reduction stay in the shared memory of one cluster, two blocks to an SM.
 constexpr std::int64_t kMostNestedRows = 64;
 constexpr std::int64_t kBlocksInCluster = 8;
@@ -273,21 +275,31 @@ class Partitioner {
     return true;
   }
 
-  /// A warp holds only a few whole rows, so a result that is contiguous across them is stored in short runs.
-  /// Apart, it would be stored in tiles, at the cost of reading its operands again.
+  /// How many times its own bytes a store costs, if it is contiguous across a reduction's vectors.
+  double crosswise_waste(const Space& space, const Sweep& sweep, int element_bytes) const {
+    if (context_.plan().is_for_cpu) return kWasteOfCpuScatter;
+    if (!sweep.is_inner) return 1;  // the threads along a column share the result's runs
+    // A warp holds only a few whole rows, so the runs are short.
+    const double rows_of_warp =
+        std::max(1.0 * kMostElementsOfWarp / length_of(space, space.leaves(sweep.axes)), 1.0);
+    return plan::sector_waste(rows_of_warp * element_bytes);
+  }
+
+  /// Apart, such a result would be stored in tiles, at the cost of reading its operands again.
   bool is_slower_than_apart(const Task& task, const Bundle& bundle, const Fit& fit) const {
-    const auto rows = std::ranges::find_if(
-        fit.sweeps, [](const Sweep& each) { return each.is_inner && each.order.is_fixed(); });
+    const auto rows = std::ranges::find_if(fit.sweeps, [](const Sweep& each) {
+      return (each.is_inner || !each.is_scan) && each.order.is_fixed();
+    });
     if (rows == fit.sweeps.end() || context_.hand_scheduled()) return false;
     const Axes row_axes = fit.space.leaves(rows->axes);
-    const double rows_of_warp = std::max(1.0 * kMostElementsOfWarp / length_of(fit.space, row_axes), 1.0);
     const auto wasted_bytes = [&](const Task& stored, const Embedding& embedding) {
       const bool is_full_size =
           fit.space.other_leaves(fit.space.leaves(embedding, stored.dimensions)).empty();
       if (stored.is_reduction || !is_full_size || context_.outputs_of(stored.value).empty()) return 0.0;
       const Axes in_memory = fit.space.leaves(embedding, stored.memory_order);
-      if (in_memory.empty() || std::ranges::count(row_axes, in_memory.back()) > 0) return 0.0;
-      return (plan::sector_waste(rows_of_warp * size_of(context_[stored.value].dtype)) - 1) *
+      if (in_memory.empty() || (std::ranges::count(row_axes, in_memory.back()) > 0) == rows->is_inner)
+        return 0.0;
+      return (crosswise_waste(fit.space, *rows, size_of(context_[stored.value].dtype)) - 1) *
              context_.bytes(stored.value);
     };
     double wasted = wasted_bytes(task, fit.embedding);

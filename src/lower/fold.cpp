@@ -191,36 +191,66 @@ class Folder {
     }
   }
 
+  /// The bits of a thread's number that tell apart the threads of a wave which hold the same state.
+  int copy_bits() const { return wave_bits() & ~own_mask(); }
+
   /// An inbox serves once, and must know how many bytes will come.
-  bool can_send() const {
-    const auto is_word = [&](Value part) {
-      return builder_.lanes_of(part) == 1 && size_of(builder_.type_of(part).dtype) >= 4;
-    };
-    return fold_.cluster && builder_.depth() == 0 && own_mask() == 0 &&
-           std::all_of(state_.begin(), state_.end(), is_word);
+  bool can_send(std::int64_t entries) const {
+    if (!fold_.cluster || builder_.depth() > 0 || values_of(copy_bits()) < context_.mapping.cluster)
+      return false;
+    std::int64_t bytes = 0;
+    bool are_scalars = own_mask() == 0;
+    for (const Value part : state_) {
+      const ir::Type type = builder_.type_of(part);
+      if (size_of(type.dtype) < 4) return false;
+      bytes += entries * values_of(own_mask()) * type.lanes * size_of(type.dtype);
+      are_scalars = are_scalars && type.lanes == 1;
+    }
+    return are_scalars || context_.fold_bytes + bytes <= schedule::kMostFoldBytes;
   }
 
-  /// Each wave sends its state to every block, one from each of its first threads. That spares the cluster a
-  /// barrier, whose fences cost more than all the rest of a row.
+  /// How many different states a block's threads hold.
+  std::int64_t count_states(int wave_mask) const {
+    const std::int64_t last_wave = *exists(0, wave_mask).constant();
+    std::int64_t count = 0;
+    for (int thread = 0; thread < context_.mapping.threads; ++thread) {
+      count += (thread & ~(own_mask() | wave_mask)) == 0 && packed(thread, wave_mask) <= last_wave ? 1 : 0;
+    }
+    return count;
+  }
+
+  /// The bits under the mask, side by side.
+  static int packed(int bits, int mask) {
+    int value = 0;
+    for (const int bit : highest_first(mask)) value = 2 * value + ((bits & bit) != 0 ? 1 : 0);
+    return value;
+  }
+
+  /// Each state goes to every block, from one of the threads that hold it. That spares the cluster a barrier,
+  /// whose fences cost more than all the rest of a row.
   void send_to_cluster(int wave_mask) {
     const std::int64_t blocks = context_.mapping.cluster;
     const Expr wave = context_.thread_bits(wave_mask);
-    const Expr receiver = context_.thread_bits(wave_bits());
-    const Value sends = indexer_.mask(
-        {context_.is_first_thread(wave_mask | wave_bits()), blocks - 1 - receiver, exists(wave, wave_mask)});
-    const Value slot = indexer_.value(wave * ceil_power_of_two(blocks) + context_.rank());
+    const Expr receiver = context_.thread_bits(copy_bits());
+    const Value sends = indexer_.mask({context_.is_first_thread(wave_mask | wave_bits() | own_mask()),
+                                       blocks - 1 - receiver, exists(wave, wave_mask)});
+    const Expr slot = slot_of(wave * ceil_power_of_two(blocks) + context_.rank());
     const Value rank = builder_.cast(indexer_.value(receiver), DType::I32);
     const int inbox =
         builder_.add_buffer({.name = "inbox", .space = ir::Space::Shared, .dtype = DType::I64, .count = 1});
     std::int64_t bytes = 0;
     for (const Value part : state_) {
-      const DType dtype = builder_.type_of(part).dtype;
-      buffers_.push_back(add_buffer(dtype, values_of(wave_mask) * ceil_power_of_two(blocks), false));
-      builder_.effect({.opcode = Opcode::Send,
-                       .operands = {part, slot, rank, sends},
-                       .number = inbox,
-                       .buffer = buffers_.back()});
-      bytes += size_of(dtype) * blocks * (*exists(0, wave_mask).constant() + 1);
+      const auto [dtype, lanes] = builder_.type_of(part);
+      buffers_.push_back(
+          add_buffer(dtype, values_of(wave_mask | own_mask()) * ceil_power_of_two(blocks) * lanes, false));
+      for (int lane = 0; lane < lanes; ++lane) {
+        builder_.effect(
+            {.opcode = Opcode::Send,
+             .operands = {builder_.lane(part, lane), indexer_.offset_value(slot * lanes + lane), rank, sends},
+             .number = inbox,
+             .buffer = buffers_.back()});
+      }
+      bytes += size_of(dtype) * lanes * blocks * count_states(wave_mask);
     }
     builder_.effect({.opcode = Opcode::Receive, .number = static_cast<int>(bytes), .buffer = inbox});
     was_sent_ = true;
@@ -234,7 +264,7 @@ class Folder {
     unfolded_ &= wave_bits();
 
     const int helper_mask = helpers(entries);
-    if (can_send()) {
+    if (can_send(entries)) {
       send_to_cluster(wave_mask);
     } else {
       publish(wave_mask);
@@ -244,7 +274,7 @@ class Folder {
       const Expr entry = first + context_.thread_bits(helper_mask);
       const Expr wave = indexer_.simplified(graph::floor_div(entry, entries / waves));
       const Expr block = entry - wave * (entries / waves);
-      states.push_back(read(was_sent_ ? entry : slot_of(wave), block, exists(wave, wave_mask)));
+      states.push_back(read(slot_of(was_sent_ ? entry : wave), block, exists(wave, wave_mask)));
     }
     for (std::size_t half = states.size() / 2; half > 0; half /= 2) {
       for (std::size_t i = 0; i < half; ++i) states[i] = reducer_.merge(states[i], states[i + half]);

@@ -112,7 +112,8 @@ class ProgramLowering {
     ir::Kernel& kernel = lowered.kernel = run_peepholes(std::move(lowered.kernel), target_);
     kernel.identity = identity;
     kernel.name = kernel_name(schedule.group, identity);
-    kernel.comments = {formatted("Scheduled as: {}.", schedule.scheduler),
+    kernel.comments = {formatted("Scheduled as: {}{}{}.", schedule.scheduler,
+                                 schedule.parameters.empty() ? "" : ", with ", schedule.parameters),
                        formatted("Sizes: {}.", schedule::describe(schedule.group, schedule.sizes()))};
     verify(kernel);
     if (kernel.shared_bytes > target_.shared_bytes) {

@@ -11,7 +11,7 @@ namespace {
 
 // More accumulators than this are in memory anyway, so unrolling would only add code.
 constexpr std::int64_t kMostUnrolledOnGpu = 64;
-constexpr std::int64_t kMostUnrolledOnCpu = 8;
+constexpr std::int64_t kMostUnrolledOnCpu = 16;
 
 bool same_loops(const Nest& a, const Nest& b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(),

@@ -7,8 +7,7 @@
 namespace surefuse::lower {
 namespace {
 
-// A small share of a CPU thread's stack. A GPU's driver sets this much aside for each of 270,000 threads.
-constexpr std::int64_t kMostCpuBytes = 256 * 1024;
+// A GPU's driver sets this much aside for each of 270,000 threads.
 constexpr std::int64_t kMostGpuThreadBytes = 32 * 1024;
 constexpr int kLeastCopiedBytes = 4;
 
@@ -38,7 +37,7 @@ StageBuffer::StageBuffer(Context& context, NodeId stage, const Nest& loops,
   if (name.empty())
     name = node.is_access() ? context.group.arguments[node.number].name : graph::name_of(node.op);
   const std::int64_t most_bytes =
-      context.target.is_gpu() && !is_shared_ ? kMostGpuThreadBytes : kMostCpuBytes;
+      context.target.is_gpu() && !is_shared_ ? kMostGpuThreadBytes : schedule::kMostCpuBufferBytes;
   for (const ir::Type& part : parts) {
     if (elements_ > most_bytes / size_of(part.dtype)) {
       fail("'{}' needs a buffer of more than {} KB; compute it at a deeper position, or split its loops",

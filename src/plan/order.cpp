@@ -48,6 +48,9 @@ constexpr std::int64_t kFineClasses = 16;
 
 // Four AVX-512 accumulators cover the latency of an addition.
 constexpr std::int64_t kCpuLanes = 64;
+// A short row takes as long to clear and fold its lanes as to add its elements, so it has fewer.
+constexpr std::int64_t kLeastCpuLanes = 16;
+constexpr std::int64_t kLeastCpuSteps = 8;
 constexpr std::int64_t kCpuChunk = 16384;
 
 Order ragged_order(std::int64_t padded, graph::Op op) {
@@ -98,7 +101,8 @@ Order row_order(const Row& row, const Target& target, const MathOptions& math) {
   const Order order = gpu_order(row);
   if (target.is_gpu() || math.portable) return order;
   const std::int64_t padded = ceil_power_of_two(row.length);
-  return {std::min(padded, kCpuLanes), padded > kCpuChunk ? kCpuChunk : 0, order.kind};
+  const std::int64_t lanes = std::clamp(padded / kLeastCpuSteps, std::min(padded, kLeastCpuLanes), kCpuLanes);
+  return {lanes, padded > kCpuChunk ? kCpuChunk : 0, order.kind};
 }
 
 Order column_order(std::int64_t length, std::int64_t columns) {

@@ -56,6 +56,8 @@ class TwoPasses {
   ValueId number(double value) { return out_.constant(graph::Literal::of_real(node_.dtype, value)); }
   ValueId sum(ValueId terms) { return out_.add({Op::Sum, node_.dtype, node_.shape, {terms}, node_.axes}); }
   ValueId per_element(ValueId total) { return apply(Op::Div, total, cast(count_, out_[total].dtype)); }
+  /// For a mere correction, which is not worth a row's waiting for a division.
+  ValueId share_of_element() { return apply(Op::Div, number(1), cast(count_, node_.dtype)); }
 
   /// A result with its reduced axes back in place.
   ValueId beside_elements(ValueId result) {
@@ -71,7 +73,8 @@ class TwoPasses {
     const ValueId minus_count = out_.add(Op::Neg, accumulator, {}, {cast(count_, accumulator)});
     const ValueId remainder =
         out_.add(Op::Fma, accumulator, node_.shape, {cast(high, accumulator), minus_count, total});
-    const ValueId low = unless_overflowed(per_element(cast(remainder, node_.dtype)), high);
+    const ValueId low =
+        unless_overflowed(apply(Op::Mul, cast(remainder, node_.dtype), share_of_element()), high);
     const ValueId centered = deviation(out_, x_, {beside_elements(high), beside_elements(low)}, shape_);
     return {{high, low}, sum(apply(Op::Mul, centered, centered))};
   }

@@ -15,6 +15,11 @@ constexpr std::int64_t kLeastStepsOfBlock = 64;
 constexpr std::int64_t kChunksOfRuns = 4;
 // Two such rows of f32 fit in a core's second-level cache.
 constexpr std::int64_t kLongestCachedRow = 65536;
+// Rows of up to this length wait longer for their folds than for their elements, so several are taken
+// together.
+constexpr std::int64_t kLongestInterleavedRow = 1024;
+constexpr std::int64_t kInterleavedElements = 4096;
+constexpr std::int64_t kMostInterleavedRows = 16;
 // This many vectors of accumulators stay in the first-level cache.
 constexpr std::int64_t kMostAccumulators = 256;
 // Runs of 1,024 elements suit the prefetcher.
@@ -45,9 +50,14 @@ Tiling cpu_rows(const Group& group, const SizeClass& sizes, const Work& work, co
     tiling.chunks_of_runs = kChunksOfRuns;
   }
   if (work.down_columns.passes > 0) tiling.persistent_blocks = kBlocksToFillCpu;
+  const bool has_lone_rows =
+      std::ssize(reduction.reduced) < group.rank() && work.down_columns.passes + work.of_results.passes == 0;
+  if (has_lone_rows && work.passes > 1 && work.length <= kLongestInterleavedRow)
+    tiling.rows_per_thread =
+        std::min(kInterleavedElements / ceil_power_of_two(work.length), kMostInterleavedRows);
   if (work.length * work.nested_rows <= kLongestCachedRow) {
     tiling.residence = Residence::Registers;
-    if (work.reused_bytes() > 0) tiling.prefetched_rows = work.nested_rows;
+    if (work.reused_bytes() > 0) tiling.prefetched_rows = work.nested_rows * tiling.rows_per_thread;
   }
   return tiling;
 }
@@ -59,6 +69,11 @@ Tiling cpu_columns(const Group& group, const SizeClass& sizes, const Work& work)
                 .vector_axes = axes_under_vector(group, sizes, reduction.axes, kCpuVector),
                 .chunk = order.chunk};
   if (order.is_fixed()) tiling.lanes = std::min(order.lanes, ceil_power_of_two(work.length));
+  // The prefetcher follows so few streams, and then the sums can stay in registers.
+  if (work.length <= kMostCpuAccumulators && !reduction.spread) {
+    tiling.rows_per_thread = kMostInterleavedRows;
+    return tiling;
+  }
   const std::int64_t vectors = ceil_quotient(work.rows, kCpuVector);
   tiling.inner_rows =
       std::clamp<std::int64_t>(kMostAccumulators / tiling.lanes, 1, std::min(vectors, kMostVectorsAcross));

@@ -23,6 +23,7 @@ constexpr std::int64_t kMostUnrolledLoads = 16;
 // L1 delivers 128 bytes a cycle, and DRAM an SM's share of about five 16-bit elements.
 constexpr std::int64_t kMostRepeatedBytes = 8;
 constexpr std::int64_t kRowsSharingLoads = 4;
+constexpr std::int64_t kResampledVector = 2;
 // Loading everything first holds it all in registers at once.
 constexpr std::size_t kMostLoadsFirst = 8;
 // 4,096 elements make the arithmetic that starts a block negligible, and still leave many blocks to share
@@ -74,6 +75,19 @@ std::int64_t repeated_bytes(const Group& group, int row_axes) {
   return bytes;
 }
 
+/// Whether some load takes its elements from where a table says that several rows share, as in an
+/// interpolation.
+bool resamples_rows(const Group& group) {
+  const auto is_table = [&](NodeId index) {
+    return has_fastest_axis(group, group[index].axes) &&
+           (group[index].axes & last_axes(group, 2)) != last_axes(group, 2);
+  };
+  return group.rank() > 1 && std::ranges::any_of(group.nodes, [&](const fuse::Node& node) {
+           return node.kind == Kind::Load && node.axes == group.all_axes() &&
+                  std::ranges::any_of(node.operands, is_table);
+         });
+}
+
 ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes) {
   ElementwiseParameters chosen{.threads = kThreads};
   const Traffic traffic = measure_traffic(group);
@@ -87,11 +101,18 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
         ++chosen.row_axes;
     }
   }
-  const std::int64_t most_unrolled =
-      std::clamp<std::int64_t>(kMostUnrolledLoads / ceil_power_of_two(traffic.loads), 1, kMostUnrolled);
+  const auto affordable = static_cast<std::int64_t>(kMostUnrolledInstructions /
+                                                    std::max(chosen.vector * traffic.instructions, 1.0));
+  const std::int64_t most_unrolled = std::clamp<std::int64_t>(
+      std::min(kMostUnrolledLoads / ceil_power_of_two(traffic.loads), affordable), 1, kMostUnrolled);
   // A small kernel finishes soonest with its work spread over as many threads as it has vectors.
   const bool is_small = sizes.kept_limit <= kSmallKernel;
-  if (!is_small && repeated_bytes(group, chosen.row_axes) >= kMostRepeatedBytes) {
+  if (!is_small && resamples_rows(group)) {
+    // Each lane is a load of its own, which touches the fewest lines where threads take neighbouring
+    // elements.
+    chosen.vector = std::min(chosen.vector, kResampledVector);
+    chosen.rows_per_thread = traffic.loads <= kMostUnrolledLoads ? kRowsSharingLoads : 1;
+  } else if (!is_small && repeated_bytes(group, chosen.row_axes) >= kMostRepeatedBytes) {
     chosen.rows_per_thread = std::min(kRowsSharingLoads, most_unrolled);
   } else {
     // Threads that spend much of their time computing have loads in flight for less of it.
@@ -100,6 +121,13 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
         is_small ? kBytesInFlightPerThread / 2 : kBytesInFlightPerThread * (is_busy ? 2 : 1);
     chosen.vectors_per_thread =
         std::clamp<std::int64_t>(in_flight / (chosen.vector * traffic.loaded_bytes), 1, most_unrolled);
+    // The thread at a ragged end would wait for each of its loads in turn, after all others have finished.
+    const bool is_ragged =
+        chosen.vector > 1 &&
+        sizes.multiple_of(group.size_of(last_axes(group, chosen.row_axes))) < chosen.vector;
+    if (is_small && is_ragged && traffic.loads > 1)
+      chosen.vectors_per_thread =
+          std::max(chosen.vectors_per_thread, std::min<std::int64_t>(most_unrolled, 2));
   }
   return chosen;
 }

@@ -11,6 +11,9 @@ constexpr std::int64_t kCpuVector = 16;
 
 constexpr int kWidestAccessBytes = 16;
 
+/// A GPU thread with this much to compute gains nothing by unrolling, which takes long to compile.
+constexpr double kMostUnrolledInstructions = 2500;
+
 /// How many elements of this dtype a GPU thread moves at once, at best.
 std::int64_t full_vector(DType dtype);
 /// The most elements along `axis` that a GPU thread can move in one aligned access. It divides the extent, so

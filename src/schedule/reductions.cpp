@@ -128,7 +128,9 @@ class Candidates {
   Tilings in_row_order(bool is_lone) const {
     if (!reduction_.order.is_fixed() && !work_.is_row_contiguous) return {};
     plan::Order order = order_of_row(group_, sizes_, machine_);
-    const bool has_long_chunks = order.kind == plan::Order::Kind::RaggedRows || reduction_.spread;
+    // A second kernel has the first one's kind of order, for its few partial results.
+    const bool has_long_chunks =
+        (order.kind == plan::Order::Kind::RaggedRows || reduction_.spread) && work_.length > order.lanes;
     const fuse::Node* load = is_lone && has_long_chunks ? load_to_align(group_) : nullptr;
     if (load != nullptr && vectors().front() < full_vector(load->dtype) && order.lanes >= plan::kWidestVector)
       return {{.vector = full_vector(load->dtype),

@@ -21,6 +21,9 @@ struct Lookahead {
 /// need.
 constexpr std::int64_t kMostFoldBytes = std::int64_t{15} * 1024;
 
+/// A small share of a CPU thread's stack.
+constexpr std::int64_t kMostCpuBufferBytes = std::int64_t{256} * 1024;
+
 struct Placement {
   /// A stage has loops of its own and a buffer for those past `position`. Stores and reductions are stages,
   /// and so are cached values. Any other value is computed where it is used, as far out as its operands

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <set>
+#include <span>
 
 #include "plan/cost.h"
 #include "schedule/recipes.h"
@@ -17,7 +18,6 @@ namespace {
 using Kind = fuse::Node::Kind;
 
 // A CPU's pass gains from having its accumulators in registers only if they are few, and it does little else.
-constexpr std::int64_t kMostCpuAccumulators = 8;
 constexpr double kMostInstructionsUnrolled = 4;
 
 class Tiler {
@@ -65,7 +65,7 @@ class Tiler {
     if (!is_row_contiguous_) vectorize_last(editor_, kept, tiling_.vector_axes, tiling_.vector);
     if (tiling_.rows_per_thread > 1) {
       const auto [rest, own] = editor_.split(kept.back(), tiling_.rows_per_thread);
-      editor_[own].unroll = static_cast<int>(tiling_.rows_per_thread);
+      if (target_.is_gpu()) editor_[own].unroll = static_cast<int>(tiling_.rows_per_thread);
       kept.back() = rest;
     }
     AxisId rows = editor_.merge(kept);
@@ -152,9 +152,13 @@ class Tiler {
     return within;
   }
 
-  /// How many loops lie outside what is kept on chip: a row, or all the rows of a nested reduction.
+  /// A core then overlaps one row's folds and divisions with the next row's, which it would otherwise wait
+  /// for.
+  bool takes_rows_pass_by_pass() const { return !target_.is_gpu() && tiling_.rows_per_thread > 1; }
+
+  /// How many loops lie outside what is kept on chip: a row, or all the rows that are taken together.
   int residence_position() const {
-    if (nested_ != nullptr) return 1;
+    if (nested_ != nullptr || takes_rows_pass_by_pass()) return 1;
     const auto inside = [&](const Loop& loop) { return loop.parallel != Parallel::Block && is_in_row(loop); };
     return static_cast<int>(std::ranges::find_if(nest_, inside) - nest_.begin());
   }
@@ -196,7 +200,8 @@ class Tiler {
         schedule_.cache(load, nest_, residence_position(), Memory::Registers);
       } else if (tiling_.residence == Residence::Shared && is_reused && is_full_size) {
         schedule_.cache(load, nest_, residence_position(), Memory::Shared);
-        for (Loop& loop : schedule_.placements[load].loops) loop.unroll = kCopiesInFlight;
+        for (Loop& loop : std::span(schedule_.placements[load].loops).subspan(residence_position()))
+          loop.unroll = kCopiesInFlight;
       }
     }
   }
@@ -249,24 +254,45 @@ class Tiler {
   void keep_costly_value() {
     for (NodeId node = std::ssize(passes_) - 1; node >= 0; --node) {
       const bool is_costly = group_[node].kind == Kind::Apply && graph::is_elementary(group_[node].op);
-      if (is_costly && std::popcount(passes_[node]) > 1)
-        return schedule_.cache(node, nest_, residence_position(), Memory::Registers);
+      if (!is_costly || std::popcount(passes_[node]) <= 1) continue;
+      schedule_.cache(node, nest_, residence_position(), Memory::Registers);
+      // Each axis of a row may have a bound that is far looser than the row's.
+      std::int64_t bytes = size_of(group_[node].dtype);
+      for (const Loop& loop : schedule_.buffered_loops(node))
+        bytes = fuse::saturating_mul(bytes, limit(loop.axis));
+      if (bytes > kMostCpuBufferBytes) schedule_.placements[node] = {};
+      return;
+    }
+  }
+
+  /// Where a loop over rows lies inside a pass, nothing else takes a mean or the like out of that.
+  void keep_row_values() {
+    for (const NodeId reduction : group_.nodes_of(Kind::Reduce))
+      schedule_.placements[reduction].position = residence_position();
+    for (const fuse::Node& user : group_.nodes) {
+      if ((user.loop_axes() & row_axes_) == 0) continue;
+      for (const NodeId operand : user.operands) {
+        const fuse::Node& value = group_[operand];
+        if (value.kind == Kind::Apply && value.axes != 0 && (value.axes & row_axes_) == 0)
+          schedule_.cache(operand, nest_, residence_position(), Memory::Registers);
+      }
     }
   }
 
   void finish_for_cpu() {
     schedule_.follow(nest_);
     if (nested_ != nullptr) place_nested_reductions();
+    if (inner_rows_ >= 0 || takes_rows_pass_by_pass()) keep_row_values();
     if (tiling_.residence == Residence::Registers) keep_costly_value();
     if (tiling_.vector_axes > 1) keep_loads();
     stream_outputs(schedule_);
-    if (!is_row_contiguous_) return;
+    if (inner_rows_ >= 0) return;
 
     // The busiest pass has the time to fetch the next row.
     const std::vector<double> instructions = instructions_by_stage();
     const NodeId busiest =
         std::max_element(instructions.rbegin(), instructions.rend()).base() - instructions.begin() - 1;
-    if (instructions[busiest] > 0) prefetch_rows(busiest);
+    if (instructions[busiest] > 0 && is_row_contiguous_) prefetch_rows(busiest);
 
     if (tiling_.persistent_blocks != 0 || limit(own_lanes_) > kMostCpuAccumulators) return;
     for (const NodeId reduction : group_.nodes_of(Kind::Reduce)) {

@@ -15,6 +15,9 @@ enum class Residence : std::uint8_t { Reread, Registers, Shared };
 /// How far the loop that fills shared memory is unrolled.
 constexpr int kCopiesInFlight = 4;
 
+/// The vectors of one reduction that a CPU keeps in registers.
+constexpr std::int64_t kMostCpuAccumulators = 16;
+
 struct Tiling {
   std::int64_t vector = 1;  // along the fastest axis: within a row, or else across rows
   int vector_axes = 1;      // that it walks as one, across rows

@@ -27,7 +27,7 @@ constexpr double kRegistersOfOffset = 1;
 constexpr double kRegistersOfInstruction = 0.021;
 constexpr double kRegistersOfRepeatedInstruction = 0.018;
 constexpr double kRegistersOfHoistedWord = 0.4;
-constexpr double kRegistersOfColumnSum = 1.7;
+constexpr double kRegistersOfColumnSum = 1.7;  // of which all but one can be done without
 
 // Issue slots of a thread.
 constexpr double kInstructionsToCopy = 24;
@@ -40,6 +40,8 @@ constexpr double kInstructionsToShuffle = 5.1;
 constexpr double kInstructionsToPublish = 3.5;
 constexpr double kInstructionsOfChunk = 2;
 
+// A cluster's barrier has fences, which wait for all the loads that are under way.
+constexpr double kSendsInBarrier = 10;
 // A partial result is written at the very end of one kernel and read at the start of the next.
 constexpr double kBytesOfPartialWord = 9;
 // For each register that is spilled, in each batch.
@@ -195,7 +197,10 @@ class Estimator {
       cost_.barriers += 2 * chunks * along.passes;
     }
     add_fold(along, tiling_.chunk_threads * tiling_.cluster, 2);
-    if (tiling_.cluster > 1) cost_.cluster_barriers += along.passes;
+    // As lower/fold.cpp has it, a state is sent to each block by another of the threads that hold it.
+    const bool is_sent = tiling_.inner_rows * tiling_.cluster <= target_.wave_size;
+    if (tiling_.cluster > 1)
+      cost_.cluster_barriers += is_sent ? along.passes : kSendsInBarrier * (along.passes + 1);
     if (tiling_.chunk_threads > 1) cost_.barriers += along.passes;
 
     const Reductions& nested = work_.of_results;
@@ -209,7 +214,9 @@ class Estimator {
 
   void add_spills() {
     const std::int64_t allowed = plan::most_registers(trips_.threads * tiling_.resident_blocks);
-    const std::int64_t spilled = footprint_of(work_, tiling_, trips_, target_).registers - allowed;
+    const double spare =
+        (kRegistersOfColumnSum - 1) * trips_.vectors() * tiling_.vector * work_.down_columns.state_words;
+    const double spilled = footprint_of(work_, tiling_, trips_, target_).registers - spare - allowed;
     if (spilled <= 0) return;
     const double accesses =
         kAccessesOfSpill * spilled * trips_.chunks * ceil_quotient(trips_.steps, tiling_.batch);

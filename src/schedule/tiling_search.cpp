@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "schedule/recipes.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -31,10 +32,10 @@ constexpr std::int64_t kMostResidentBlocks = 16;
 constexpr std::int64_t kElementsAlwaysInRegisters = 32;
 constexpr std::int64_t kMostElementsInRegisters = 48;
 constexpr std::int64_t kMostElementsIfSmall = 64;
+constexpr std::int64_t kLongestIndexedRowInRegisters = 8192;
 
 constexpr std::int64_t kMostUnrolledElements = 64;
 constexpr std::int64_t kMostUnrolledSteps = 16;
-constexpr double kMostUnrolledInstructions = 2500;
 constexpr std::int64_t kUsualBatchElements = 32;
 
 // A row in shared memory loads nothing while it is computed, so L2 is asked for a few microseconds' traffic
@@ -57,11 +58,15 @@ bool TilingSearch::try_keeping(Tiling tiling, const Trips& trips, Fill fill) {
   const bool is_small = work_.rows * work_.length <= kSmallKernel;
   tiling.residence = Residence::Registers;
   tiling.batch = trips.steps;
-  if (elements <= (is_small ? kMostElementsIfSmall : kMostElementsInRegisters)) try_occupancies(tiling, fill);
+  // Over several axes, offsets take the registers that a long 16-bit row would need.
+  const bool suits_registers = is_small || work_.indexed_axes == 1 || work_.reused_bytes() > 2 ||
+                               work_.length <= kLongestIndexedRowInRegisters || tiling.vector == 1;
+  if (suits_registers && elements <= (is_small ? kMostElementsIfSmall : kMostElementsInRegisters))
+    try_occupancies(tiling, fill);
   // Column sums take registers for every element, so the row may as well.
   const bool is_short =
       elements <= (fill == Fill::PersistentBlocks ? kMostElementsInRegisters : kElementsAlwaysInRegisters);
-  if (is_short &&
+  if (suits_registers && is_short &&
       footprint_of(work_, tiling, trips, target_).registers <= plan::most_registers(trips.threads))
     return true;
 
@@ -100,7 +105,9 @@ void TilingSearch::try_occupancies(Tiling tiling, Fill fill) {
                                     kMostResidentBlocks);
   };
   const std::int64_t ample = resident_with(tiling.residence == Residence::Shared ? kIfShared : kAmple);
-  const std::int64_t most = ample <= kFewBlocks ? std::clamp(resident_with(kTight), ample, ample + 1) : ample;
+  // Short of registers, the compiler would issue a batch's loads a few at a time.
+  const bool may_be_tight = ample <= kFewBlocks && tiling.residence != Residence::Reread;
+  const std::int64_t most = may_be_tight ? std::clamp(resident_with(kTight), ample, ample + 1) : ample;
   const std::int64_t least = fill == Fill::Nothing ? ample : std::max<std::int64_t>(ample / 2, 1);
   for (std::int64_t resident = most; resident >= least; --resident) {
     tiling.resident_blocks = resident;

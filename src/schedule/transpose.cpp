@@ -1,6 +1,7 @@
 #include "schedule/transpose.h"
 
 #include <algorithm>
+#include <set>
 
 #include "schedule/recipes.h"
 #include "support/integers.h"
@@ -14,6 +15,8 @@ using Kind = fuse::Node::Kind;
 constexpr std::int64_t kSide = 64;
 // A CPU's prefetcher follows the crosswise loads only along runs of many lines.
 constexpr std::int64_t kCpuHeight = 256;
+// Its stores then fill whole lines, even of 16-bit elements.
+constexpr std::int64_t kCpuWidth = 32;
 constexpr std::int64_t kThreads = 512;
 // Enough for several blocks on an SM, on every GPU.
 constexpr std::int64_t kSharedBudget = 48 * 1024;
@@ -26,6 +29,54 @@ AxisId crosswise_axis(const Group& group, const fuse::Node& node) {
   if (node.kind != Kind::Load || !moves_along_fastest_axis(group, node)) return -1;
   const AxisId axis = fuse::unit_stride_axis(node);
   return axis == group.rank() - 1 ? -1 : axis;
+}
+
+bool uses_any(const Group& group, NodeId user, const std::set<NodeId>& values) {
+  std::vector<bool> uses(user + 1);
+  for (NodeId id = 0; id <= user; ++id) {
+    uses[id] = std::ranges::any_of(group[id].operands,
+                                   [&](NodeId operand) { return uses[operand] || values.contains(operand); });
+  }
+  return uses[user];
+}
+
+/// The values that are computed in the order of reading, and then transposed: the crosswise loads, or else
+/// what follows from them, if that takes fewer bytes.
+std::vector<NodeId> values_to_transpose(const Group& group, AxisId down) {
+  const AxisSet both = fuse::axis_set({down, group.rank() - 1});
+  std::vector<bool> is_crosswise(group.nodes.size());  // it has such a load beneath it
+  std::vector<bool> is_pinned(group.nodes.size());     // to the order of writing
+  std::set<NodeId> loads;
+  std::set<NodeId> results;
+  for (NodeId id = 0; id < std::ssize(group.nodes); ++id) {
+    const fuse::Node& node = group[id];
+    is_crosswise[id] = crosswise_axis(group, node) == down;
+    if (is_crosswise[id]) {
+      loads.insert(id);
+      continue;
+    }
+    is_pinned[id] = node.kind == Kind::Store ||
+                    (node.kind == Kind::Load &&
+                     (fuse::contains(node.axes, both) || group.arguments[node.number].aliased));
+    for (const NodeId operand : node.operands) {
+      is_crosswise[id] = is_crosswise[id] || is_crosswise[operand];
+      is_pinned[id] = is_pinned[id] || is_pinned[operand];
+    }
+    for (const NodeId operand : node.operands) {
+      if (is_pinned[id] && is_crosswise[operand] && !is_pinned[operand]) results.insert(operand);
+    }
+  }
+  const auto bytes_of = [&](const std::set<NodeId>& nodes) {
+    int bytes = 0;
+    for (const NodeId node : nodes) bytes += size_of(group[node].dtype);
+    return bytes;
+  };
+  // One that another uses would have to be transposed back.
+  const auto is_computed_apart = [&](NodeId result) { return !uses_any(group, result, results); };
+  const bool takes_results =
+      bytes_of(results) < bytes_of(loads) && std::ranges::all_of(results, is_computed_apart);
+  const std::set<NodeId>& chosen = takes_results ? results : loads;
+  return {chosen.begin(), chosen.end()};
 }
 
 /// Spreads a tile over the threads, with vectors along `inner`.
@@ -49,10 +100,9 @@ void transpose_in_registers(Schedule& schedule, Nest squares, AxisId row, AxisId
   std::swap(reading.end()[-1], reading.end()[-2]);
   squares.back().parallel = reading.back().parallel = Parallel::Vectorize;
   schedule.follow(squares);
-  for (const NodeId load : schedule.group.nodes_of(Kind::Load)) {
-    if (crosswise_axis(schedule.group, schedule.group[load]) != down) continue;
-    schedule.cache(load, reading, static_cast<int>(squares.size()) - 2, Memory::Registers);
-    schedule.placements[load].is_transposed = true;
+  for (const NodeId value : values_to_transpose(schedule.group, down)) {
+    schedule.cache(value, reading, static_cast<int>(squares.size()) - 2, Memory::Registers);
+    schedule.placements[value].is_transposed = true;
   }
 }
 
@@ -65,20 +115,21 @@ void transpose_in_shared_memory(const TransposeParameters& parameters, Schedule&
       map_to_threads(schedule.tree, tiled, column, row, parameters.read_vector, parameters.threads);
   schedule.follow(writing);
   std::int64_t shared_bytes = 0;
+  for (const NodeId value : values_to_transpose(group, parameters.read_axis)) {
+    // One more bank a row puts the elements of a column in different banks.
+    const std::int64_t element = size_of(group[value].dtype);
+    const std::int64_t pitch = parameters.height + std::max<std::int64_t>(kBankBytes / element, 1);
+    if (shared_bytes + parameters.width * pitch * element > kSharedBudget) continue;
+    shared_bytes += parameters.width * pitch * element;
+    schedule.cache(value, reading, 1, Memory::Shared);
+    schedule.placements[value].layout = Expr::axis(column) * pitch + Expr::axis(row);
+    schedule.placements[value].layout_size = parameters.width * pitch;
+  }
   const std::vector<NodeId> loads = group.nodes_of(Kind::Load);
   for (const NodeId load : loads) {
-    // One more bank a row puts the elements of a column in different banks.
-    const std::int64_t element = size_of(group[load].dtype);
-    const std::int64_t pitch = parameters.height + std::max<std::int64_t>(kBankBytes / element, 1);
-    if (crosswise_axis(group, group[load]) == parameters.read_axis &&
-        shared_bytes + parameters.width * pitch * element <= kSharedBudget) {
-      shared_bytes += parameters.width * pitch * element;
-      schedule.cache(load, reading, 1, Memory::Shared);
-      schedule.placements[load].layout = Expr::axis(column) * pitch + Expr::axis(row);
-      schedule.placements[load].layout_size = parameters.width * pitch;
-    } else if (group[load].axes == group.all_axes() && loads.size() <= kMostLoadsFirst) {
+    if (crosswise_axis(group, group[load]) != parameters.read_axis && group[load].axes == group.all_axes() &&
+        loads.size() <= kMostLoadsFirst)
       schedule.cache(load, writing, 1, Memory::Registers);
-    }
   }
 }
 
@@ -94,8 +145,10 @@ Choice<TransposeParameters> choose_transpose(const Group& group, const SizeClass
   const AxisId across = group.rank() - 1;
   if (std::min(sizes.axis_limits[down], sizes.axis_limits[across]) <= kShortAxis)
     return "one of the two axes is too short to fill a tile";
-  if (!machine.target.is_gpu())
-    return TransposeParameters{down, kCpuHeight, kCpuVector, kCpuVector, kCpuVector};
+  if (!machine.target.is_gpu()) {
+    const std::int64_t height = round_up(std::min(sizes.axis_limits[down], kCpuHeight), kCpuVector);
+    return TransposeParameters{down, height, kCpuWidth, kCpuVector, kCpuVector};
+  }
 
   // Where one axis is short, the tile grows along the other.
   const auto side_for = [&](AxisId axis) {

@@ -72,6 +72,43 @@ TEST(Schedulers, ColumnSumsLeaveAKernelThatHasNoRegistersForThem) {
               ElementsAre("persistent_rows", "columns", "columns", "columns"));
 }
 
+TEST(Schedulers, OnACpuAResultInAnotherLayoutLeavesTheKernelOfItsNorm) {
+  const char* text = "input x: bf16[32, 4096, 128]\ny = permute(layer_norm(x, axes=1), [0, 2, 1])\noutput y";
+  EXPECT_THAT(schedulers_of(text, {}, "cpu"), ElementsAre("columns", "transpose"));
+  EXPECT_THAT(schedulers_of(text), ElementsAre("columns"));
+}
+
+TEST(Schedulers, APersistentBlocksTurnsAreNotUnrolled) {
+  const lower::LoweredProgram program = lowered(workload("layer_norm_backward"), {{"M", 4096}, {"N", 12288}});
+  const ir::Kernel& kernel = *program.launches.front().kernel;
+  for (const ir::Value value : kernel.body) EXPECT_LE(kernel[value].unroll, 1);
+}
+
+TEST(Schedulers, AFewRaggedRowsAreSplitOnAGpuWithoutClusters) {
+  EXPECT_THAT(schedulers_of("input x: f16[8, N]\ny = sum(f32(x), 1)\noutput y", {{"N", 70001}}, "sm_80"),
+              ElementsAre("rows", "rows"));
+}
+
+TEST(Schedulers, ACpuKeepsNoValueOfARowWhoseAxesHaveLooseBounds) {
+  EXPECT_THAT(
+      schedulers_of("input x: f32[17, 255, C]\ny = softmax(x, axes=[0, 2])\noutput y", {{"C", 2}}, "cpu"),
+      ElementsAre("rows"));
+}
+
+constexpr const char* kInstanceVariance =
+    "input x: bf16[N, P, 64]\ny = var(f32(reshape(permute(x, [0, 2, 1]), [N * 64, P])), 1)\noutput y";
+
+TEST(Schedulers, ChannelsThatAreMergedWithTheBatchKeepTheirVectors) {
+  EXPECT_THAT(lowered(kInstanceVariance, {{"N", 64}, {"P", 4096}}).launches[0].parameters,
+              HasSubstr("vector="));
+}
+
+TEST(Schedulers, AClusterExchangesItsColumnsWithNoBarrier) {
+  const lower::LoweredProgram program = lowered("input x: bf16[48, 3600, 192]\ny = var(f32(x), 1)\noutput y");
+  EXPECT_TRUE(uses(program, ir::Opcode::Send));
+  EXPECT_FALSE(uses(program, ir::Opcode::LoadRemote));
+}
+
 class Reductions : public OnEachDevice {
  protected:
   /// With `x` contiguous, and with these strides.
@@ -90,6 +127,10 @@ class Reductions : public OnEachDevice {
   }
 };
 SUREFUSE_ON_EACH_DEVICE(Reductions);
+
+TEST_P(Reductions, ChannelsThatAreMergedWithTheBatchVerify) {
+  EXPECT_TRUE(verifies(shared_device(), kInstanceVariance, {.dims = {{"N", 3}, {"P", 2500}}}));
+}
 
 TEST_P(Reductions, AGroupNormHasTheSameBitsInBothLayouts) {
   expect_for_images(group_norm("f32"), 17, 40, 7, 7);

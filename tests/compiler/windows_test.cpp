@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/lowering.h"
+#include "emit/emit.h"
 #include "support/format.h"
 #include "testing/devices.h"
 #include "testing/run_program.h"
@@ -49,6 +50,34 @@ TEST_P(Windows, ReadNothingOutsideATensorThatEndsWithinAVector) {
   const char* text = "input x: bf16[3, 31]\ny = x[:, ::2]\noutput y";
   EXPECT_TRUE(verifies(shared_device(), text, {.input_layouts = {{"x", {.strides = {32, 1}}}}}));
   EXPECT_TRUE(verifies(shared_device(), text, {.input_layouts = {{"x", {.strides = {-32, 1}}}}}));
+}
+
+TEST_P(Windows, GathersVerifyWhetherTheirLanesLieNearOrFar) {
+  for (const char* dtype : {"i8", "bf16", "f32"}) {
+    const std::string text = formatted(
+        "input x: {}[3, 99]\ni = iota(70)\ny = x[:, minimum(i * i // 24, 98)]\nz = x[:, 98 - i * 7 // "
+        "5]\noutput y, z",
+        dtype);
+    EXPECT_TRUE(verifies(shared_device(), text, {})) << dtype;
+  }
+}
+
+TEST_P(Windows, TapsInAnotherLayoutAreCombinedBeforeTheyAreTransposed) {
+  const char* text =
+      "input x: f32[70, 50]\ninput w: f32[50]\ninput r: f32[50, 70]\np = pad(x, [[1, 1], [0, 0]])\n"
+      "y = permute((p[:-2] + p[1:-1] + p[2:]) * w, [1, 0]) + r\noutput y";
+  EXPECT_TRUE(verifies(shared_device(), text, {}));
+  const lower::LoweredProgram program = lowered(text);
+  EXPECT_EQ(std::ranges::count(program.launches[0].kernel->buffers, ir::Space::Shared, &ir::Buffer::space),
+            1);
+}
+
+TEST_P(Windows, AChainOfLongFunctionsCallsThem) {
+  const char* text = "input x: f32[999]\ny = pow(abs(tan(cos(sin(cos(sin(x * 1e5)))))), x)\noutput y";
+  EXPECT_TRUE(verifies(shared_device(), text, {}));
+  const lower::LoweredProgram program = lowered(text);
+  EXPECT_THAT(emit::source(*program.launches[0].kernel, plan::find_target("sm_90")),
+              ::testing::HasSubstr("outlined_sin("));
 }
 
 TEST(WindowLoads, TapsFlipsAndUpsamplingLoadWholeVectors) {

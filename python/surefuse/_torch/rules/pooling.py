@@ -124,9 +124,10 @@ def to_maxima(out: Type, grad: Any, offsets: Any, axes: Sequence[Axis]) -> Any:
             own = total([each.distance(j, out.shape[each.axis]) * (units[each] // unit) for each, j in taps])
             # One test for each position, in place of one for each element.
             own = sf.where(_is_reached(taps, out), own, -1)
-            matches = (chosen if unit == 1 else sf.trunc_divide(chosen, unit)) == own
+            rest = chosen - own * unit
+            matches = chosen == own if unit == 1 else (rest >= 0) & (rest < unit)
             terms.append((matches, _covering(grad, taps, out)))
-            rests.append(sf.where(matches, sf.fmod(chosen, unit), 0))
+            rests.append(sf.where(matches, rest, 0))
         grad, offsets = step.sum_where(terms), _narrow(step.fold(rests, MAX), unit)
     return grad
 
