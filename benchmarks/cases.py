@@ -82,7 +82,7 @@ class WorkloadCase(Case):
         return f"{self.workload}/{'x'.join(map(str, self.shape))}{self.label}"
 
     @property
-    def function(self) -> Any:
+    def function(self) -> Any:  # type: ignore[override]
         return getattr(functions, WORKLOADS[self.workload].function or self.workload)
 
     def make_inputs(self, device: str) -> list[Tensor]:
