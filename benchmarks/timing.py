@@ -15,6 +15,8 @@ _BYTES_IN_ROTATION = 400 * 2**20
 _MOST_SETS = 64
 _LEAST_CALLS_IN_GRAPH = 8  # so that the graph's own start is a small part
 _SECONDS_IN_TURN = 0.005
+_SECONDS_IN_LONG_ROUND = 0.05
+_LONG_ROUNDS = 3
 
 
 def sets_for(device: str, bytes_moved: int) -> int:
@@ -76,17 +78,18 @@ def _capture(
 
 
 def time_on_cpu(calls: Calls) -> dict[str, float]:
-    """Median microseconds a call, by the wall clock."""
+    """Median microseconds a call. A lone thread's clock stops while others have its core."""
+    clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
 
     def seconds_each(call: Callable[[int], object], count: int) -> float:
         call(0)  # brings this contender's memory back into the cache
-        start = time.perf_counter()
+        start = clock()
         for _ in range(count):
             call(0)
-        return (time.perf_counter() - start) / count
+        return (clock() - start) / count
 
-    counts = {name: math.ceil(_SECONDS_IN_TURN / seconds_each(call, 1)) for name, call in calls.items()}
-    rounds = [
-        {name: seconds_each(call, counts[name]) for name, call in calls.items()} for _ in range(_ROUNDS)
-    ]
+    first = {name: seconds_each(call, 1) for name, call in calls.items()}
+    counts = {name: math.ceil(_SECONDS_IN_TURN / seconds) for name, seconds in first.items()}
+    count = _ROUNDS if sum(first.values()) < _SECONDS_IN_LONG_ROUND else _LONG_ROUNDS
+    rounds = [{name: seconds_each(call, counts[name]) for name, call in calls.items()} for _ in range(count)]
     return {name: statistics.median(each[name] for each in rounds) * 1e6 for name in calls}

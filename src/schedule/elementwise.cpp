@@ -23,7 +23,7 @@ constexpr std::int64_t kMostUnrolledLoads = 16;
 // L1 delivers 128 bytes a cycle, and DRAM an SM's share of about five 16-bit elements.
 constexpr std::int64_t kMostRepeatedBytes = 8;
 constexpr std::int64_t kRowsSharingLoads = 4;
-constexpr std::int64_t kResampledVector = 2;
+constexpr std::int64_t kSampledVector = 2;
 // Loading everything first holds it all in registers at once.
 constexpr std::size_t kMostLoadsFirst = 8;
 // 4,096 elements make the arithmetic that starts a block negligible, and still leave many blocks to share
@@ -75,17 +75,19 @@ std::int64_t repeated_bytes(const Group& group, int row_axes) {
   return bytes;
 }
 
-/// Whether some load takes its elements from where a table says that several rows share, as in an
-/// interpolation.
-bool resamples_rows(const Group& group) {
-  const auto is_table = [&](NodeId index) {
-    return has_fastest_axis(group, group[index].axes) &&
-           (group[index].axes & last_axes(group, 2)) != last_axes(group, 2);
+/// Whether some load picks from a longer row, where a table says that several rows share, as in an
+/// interpolation's gradient.
+bool samples_rows(const Group& group) {
+  if (group.rank() < 2 || !group.extents.back().constant()) return false;
+  const auto is_table = [&](NodeId id) {
+    const fuse::Node& index = group[id];
+    return (index.axes & last_axes(group, 2)) == last_axes(group, 1) &&
+           index.index.constant().value_or(0) > *group.extents.back().constant();
   };
-  return group.rank() > 1 && std::ranges::any_of(group.nodes, [&](const fuse::Node& node) {
-           return node.kind == Kind::Load && node.axes == group.all_axes() &&
-                  std::ranges::any_of(node.operands, is_table);
-         });
+  return std::ranges::any_of(group.nodes, [&](const fuse::Node& node) {
+    return node.kind == Kind::Load && node.axes == group.all_axes() &&
+           std::ranges::any_of(node.operands, is_table);
+  });
 }
 
 ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes) {
@@ -107,10 +109,10 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
       std::min(kMostUnrolledLoads / ceil_power_of_two(traffic.loads), affordable), 1, kMostUnrolled);
   // A small kernel finishes soonest with its work spread over as many threads as it has vectors.
   const bool is_small = sizes.kept_limit <= kSmallKernel;
-  if (!is_small && resamples_rows(group)) {
+  if (!is_small && samples_rows(group)) {
     // Each lane is a load of its own, which touches the fewest lines where threads take neighbouring
     // elements.
-    chosen.vector = std::min(chosen.vector, kResampledVector);
+    chosen.vector = std::min(chosen.vector, kSampledVector);
     chosen.rows_per_thread = traffic.loads <= kMostUnrolledLoads ? kRowsSharingLoads : 1;
   } else if (!is_small && repeated_bytes(group, chosen.row_axes) >= kMostRepeatedBytes) {
     chosen.rows_per_thread = std::min(kRowsSharingLoads, most_unrolled);

@@ -27,7 +27,7 @@ constexpr double kRegistersOfOffset = 1;
 constexpr double kRegistersOfInstruction = 0.021;
 constexpr double kRegistersOfRepeatedInstruction = 0.018;
 constexpr double kRegistersOfHoistedWord = 0.4;
-constexpr double kRegistersOfColumnSum = 1.7;  // of which all but one can be done without
+constexpr double kRegistersOfColumnSum = 1.7;
 
 // Issue slots of a thread.
 constexpr double kInstructionsToCopy = 24;
@@ -214,8 +214,11 @@ class Estimator {
 
   void add_spills() {
     const std::int64_t allowed = plan::most_registers(trips_.threads * tiling_.resident_blocks);
-    const double spare =
-        (kRegistersOfColumnSum - 1) * trips_.vectors() * tiling_.vector * work_.down_columns.state_words;
+    // A block that has an SM to itself for one row has no looser choice, and the compiler then does with
+    // less.
+    const bool is_cramped = tiling_.resident_blocks == 1 && tiling_.outer_rows == 1;
+    const double column_sums = 1.0 * trips_.vectors() * tiling_.vector * work_.down_columns.state_words;
+    const double spare = is_cramped ? (kRegistersOfColumnSum - 1) * column_sums : 0;
     const double spilled = footprint_of(work_, tiling_, trips_, target_).registers - spare - allowed;
     if (spilled <= 0) return;
     const double accesses =

@@ -53,20 +53,23 @@ void TilingSearch::offer(Tiling tiling, Fill fill) {
   if (!may_keep || !try_keeping(tiling, trips, fill)) try_batches(tiling, trips, fill);
 }
 
+bool TilingSearch::suits_registers(const Tiling& tiling) const {
+  // Over several axes, offsets take the registers that a long 16-bit row would need.
+  return work_.rows * work_.length <= kSmallKernel || work_.indexed_axes == 1 || work_.reused_bytes() != 2 ||
+         work_.length <= kLongestIndexedRowInRegisters || tiling.vector == 1;
+}
+
 bool TilingSearch::try_keeping(Tiling tiling, const Trips& trips, Fill fill) {
   const std::int64_t elements = trips.vectors() * tiling.vector;
   const bool is_small = work_.rows * work_.length <= kSmallKernel;
   tiling.residence = Residence::Registers;
   tiling.batch = trips.steps;
-  // Over several axes, offsets take the registers that a long 16-bit row would need.
-  const bool suits_registers = is_small || work_.indexed_axes == 1 || work_.reused_bytes() > 2 ||
-                               work_.length <= kLongestIndexedRowInRegisters || tiling.vector == 1;
-  if (suits_registers && elements <= (is_small ? kMostElementsIfSmall : kMostElementsInRegisters))
+  if (suits_registers(tiling) && elements <= (is_small ? kMostElementsIfSmall : kMostElementsInRegisters))
     try_occupancies(tiling, fill);
   // Column sums take registers for every element, so the row may as well.
   const bool is_short =
       elements <= (fill == Fill::PersistentBlocks ? kMostElementsInRegisters : kElementsAlwaysInRegisters);
-  if (suits_registers && is_short &&
+  if (suits_registers(tiling) && is_short &&
       footprint_of(work_, tiling, trips, target_).registers <= plan::most_registers(trips.threads))
     return true;
 
@@ -83,7 +86,10 @@ void TilingSearch::try_batches(Tiling tiling, const Trips& trips, Fill fill) {
   const std::int64_t step = trips.own_lanes * tiling.vector;
   const auto affordable =
       static_cast<std::int64_t>(kMostUnrolledInstructions / (step * work_.element_instructions));
-  const std::int64_t most_steps = std::min({kMostUnrolledSteps, affordable, trips.steps});
+  // A row that is one batch would stay in registers.
+  const bool holds_no_row = trips.chunks == 1 && !suits_registers(tiling);
+  const std::int64_t most_steps =
+      std::min({kMostUnrolledSteps, affordable, holds_no_row ? trips.steps / 2 : trips.steps});
   // A block along a row has few batches, and the first and last of them overlap with nothing.
   const std::int64_t most = work_.is_row_contiguous ? kUsualBatchElements : kMostUnrolledElements;
   std::int64_t previous = 0;

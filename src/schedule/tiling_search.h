@@ -22,6 +22,7 @@ class TilingSearch {
   Tiling best() const;
 
  private:
+  bool suits_registers(const Tiling& tiling) const;
   /// Returns whether the row is so short that nothing but registers is worth trying.
   bool try_keeping(Tiling tiling, const Trips& trips, Fill fill);
   void try_batches(Tiling tiling, const Trips& trips, Fill fill);
