@@ -9,8 +9,20 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import transformers
 from torch.nn import functional
+
+# By name, so that they are loaded once, before the benchmark forks.
+from transformers import (
+    BertConfig,
+    BertModel,
+    GPT2Config,
+    GPT2LMHeadModel,
+    LlamaConfig,
+    LlamaForCausalLM,
+    StaticCache,
+    T5Config,
+    T5ForConditionalGeneration,
+)
 
 Compile = Callable[[Any], Any]
 Step = Callable[[], torch.Tensor]
@@ -18,7 +30,7 @@ Step = Callable[[], torch.Tensor]
 
 def _llama(device: str, layers: int, size: int = 2048, vocabulary: int = 128256) -> Any:
     """With 16 layers, it has the shape of Llama 3.2 1B."""
-    config = transformers.LlamaConfig(
+    config = LlamaConfig(
         vocab_size=vocabulary,
         hidden_size=size,
         intermediate_size=4 * size,
@@ -29,7 +41,7 @@ def _llama(device: str, layers: int, size: int = 2048, vocabulary: int = 128256)
         max_position_embeddings=8192,
     )
     with torch.device(device):
-        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+        return LlamaForCausalLM._from_config(config, dtype=torch.bfloat16)
 
 
 def _training(model: Any, loss: Step, device: str, autocast: bool = True) -> Step:
@@ -59,7 +71,8 @@ def vision(
 ) -> Step:
     import timm
 
-    model = timm.create_model(name, **options).to(device, memory_format=memory_format)
+    with torch.device(device):
+        model = timm.create_model(name, **options).to(memory_format=memory_format)
     images = torch.randn(batch, 3, 224, 224, device=device).contiguous(memory_format=memory_format)
     labels = torch.randint(1000, (batch,), device=device)
     return _training(model, compile(lambda: functional.cross_entropy(model(images), labels)), device)
@@ -67,7 +80,7 @@ def vision(
 
 def _decoding(model: Any, compile: Compile, batch: int, context: int = 512) -> Step:
     """One token after `context` others. The cache is wound back, so that every step does the same work."""
-    cache = transformers.StaticCache(config=model.config, max_cache_len=2 * context)
+    cache = StaticCache(config=model.config, max_cache_len=2 * context)
     tokens = torch.randint(model.config.vocab_size, (batch, context + 1), device=model.device)
     with torch.no_grad():
         model.eval()(input_ids=tokens[:, :-1], past_key_values=cache, logits_to_keep=1)
@@ -85,18 +98,21 @@ def _decoding(model: Any, compile: Compile, batch: int, context: int = 512) -> S
 
 
 def _bert(compile: Compile, device: str) -> Step:
-    model = transformers.BertModel(transformers.BertConfig()).to(device, torch.bfloat16).eval()
+    with torch.device(device):
+        model = BertModel(BertConfig()).bfloat16().eval()
     tokens = torch.randint(model.config.vocab_size, (8, 128), device=device)
     step: Step = torch.no_grad()(compile(lambda: model(input_ids=tokens)[0]))
     return step
 
 
 def _gpt2(device: str) -> Any:
-    return transformers.GPT2LMHeadModel(transformers.GPT2Config()).to(device)
+    with torch.device(device):
+        return GPT2LMHeadModel(GPT2Config())
 
 
 def _t5(device: str) -> Any:
-    return transformers.T5ForConditionalGeneration(transformers.T5Config(decoder_start_token_id=0)).to(device)
+    with torch.device(device):
+        return T5ForConditionalGeneration(T5Config(decoder_start_token_id=0))
 
 
 JOBS: dict[str, Callable[[Compile, str], Step]] = {

@@ -110,6 +110,10 @@ def measure(result: Result, device: str, with_kernels: bool, ready: Any, turn: A
     try:
         step = ALL_JOBS[result.job](compile, device)
         result.first_step_s += timed(step, device)[1]
+        print(
+            f"{result.job} with {result.contender}: first step in {result.first_step_s:.1f} s",
+            file=sys.stderr,
+        )
         result.own_compile_s = sum(region.compile_seconds for region in surefuse.report().regions)
         if device == "cuda":
             # A replay allocates nothing, so its memory is that of the step which recorded it.
