@@ -8,6 +8,7 @@
 #include "executables.h"
 #include "graph/access.h"
 #include "module.h"
+#include "plan/tiled.h"
 #include "runtime/executable.h"
 #include "support/error.h"
 #include "support/process.h"
@@ -87,7 +88,17 @@ void bind_executables(nb::module_& module) {
            })
       .def(
           "synchronize", [](const Device& device) { device.kernels->device().synchronize(nullptr); },
-          unlocked);
+          unlocked)
+      .def("has_tiled_products",
+           [](const Device& device, std::string_view dtype, bool portable, bool fma) {
+             return plan::has_tiled_products(dtype_named(dtype), device.kernels->device().target(),
+                                             runtime::with_environment({portable, fma}));
+           })
+      .def("largest_tiled_head", [](const Device& device, std::string_view dtype, bool has_gradients,
+                                    bool portable, bool fma) {
+        return plan::largest_tiled_head(dtype_named(dtype), has_gradients, device.kernels->device().target(),
+                                        runtime::with_environment({portable, fma}));
+      });
 
   nb::class_<Allocation>(module, "Allocation")
       .def(nb::init<const Device&, std::size_t>())

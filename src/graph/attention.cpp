@@ -15,7 +15,8 @@ constexpr int kKeyAxis = 4;
 
 class Composer {
  public:
-  Composer(const Program& program, const Node& attention) : attention_(attention) {
+  Composer(const Program& program, const Node& attention)
+      : attention_(attention), is_capped_(program[attention.operands[kCap]].literal.real() != 0) {
     for (const std::string& symbol : program.symbols) builder_.symbol(symbol);
     for (const ValueId id : attention.operands) {
       // The prefix keeps clear of the symbols' names.
@@ -43,15 +44,19 @@ class Composer {
         builder_, call(builder_, "matmul", std::vector<Argument>{a, b, result, Argument::boolean(is_rough)}));
   }
 
-  Value scores() {
-    const Value products = product(operands_[kQuery], transposed(operands_[kKey]));
+  Value scaled_products() {
+    const Value scaled = product(operands_[kQuery], transposed(operands_[kKey])) * operands_[kScale];
+    return is_capped_ ? unary(Op::Tanh, scaled) : scaled;
+  }
+
+  Value scores(Value products) {
     Value visible = operands_[kMask];
     if (attention_.axes[1] != 0) {
       const Value keys = iota(builder_, products.shape()[kKeyAxis]);
       const Value queries = unsqueeze(iota(builder_, products.shape()[kKeyAxis - 1]), 1);
       visible = binary(Op::And, visible, binary(Op::LessEqual, keys, queries));
     }
-    const Value biased = products * operands_[kScale] + operands_[kBias];
+    const Value biased = (is_capped_ ? products * operands_[kCap] : products) + operands_[kBias];
     return where(visible, biased, constant_like(biased, -HUGE_VAL));
   }
 
@@ -62,7 +67,7 @@ class Composer {
   }
 
   std::vector<Value> forward() {
-    const Value all = scores();
+    const Value all = scores(scaled_products());
     const Value peak = reduce(Op::Max, all, {kKeyAxis}, true);
     const Value shift = zero_at(peak, -HUGE_VAL, peak);
     const Value weights = unary(Op::Exp, all - shift);
@@ -74,23 +79,27 @@ class Composer {
   }
 
   std::vector<Value> backward() {
-    const Value all = scores();
+    const Value products = scaled_products();
+    const Value all = scores(products);
     const Value weights = zero_at(all, -HUGE_VAL, unary(Op::Exp, all - operands_[kLogSum]));
     const Value of_weights = product(operands_[kGradient], transposed(operands_[kValue])) * operands_[kKeep];
     const Value of_scores = weights * (of_weights - operands_[kDelta]);
     if (pass_of(attention_) == AttentionPass::ScoreGradient) return {of_scores};
+    const Value of_products = is_capped_ ? of_scores * (1.0 - products * products) : of_scores;
+    const Value factor = is_capped_ ? operands_[kScale] * operands_[kCap] : operands_[kScale];
     if (pass_of(attention_) == AttentionPass::QueryGradient)
-      return {cast(product(of_scores, wide(kKey)) * operands_[kScale], dtype())};
+      return {cast(product(of_products, wide(kKey)) * factor, dtype())};
 
     const auto over_queries = [&](Value factors, int operand) {
       const Value left = transposed(factors);
       return reduce(Op::Sum, product(left, wide(operand)), {kGroupAxis}, true);
     };
-    const Value of_keys = cast(over_queries(of_scores, kQuery) * operands_[kScale], dtype());
+    const Value of_keys = cast(over_queries(of_products, kQuery) * factor, dtype());
     return {of_keys, cast(over_queries(weights * operands_[kKeep], kGradient), dtype())};
   }
 
   const Node& attention_;
+  const bool is_capped_;
   Builder builder_{"attention"};
   std::vector<Value> operands_;
 };

@@ -17,7 +17,7 @@ enum class AttentionPass : std::uint8_t {
   Forward,        // gives the result, and the log of each query's sum of exponentials
   QueryGradient,  // gives that
   KeyGradient,    // gives those of the keys and of the values
-  ScoreGradient,  // gives that, which is also the bias's; it is always composed
+  ScoreGradient,  // gives that of the bias; it is always composed
   // Only the planner makes these two. They are `Forward` with its segments of keys on different SMs.
   Segments,  // gives for each segment the weighted values, the greatest score and the sum of the weights
   Merge,     // takes those three
@@ -35,9 +35,10 @@ enum AttentionOperand : std::uint8_t {
   kKey,    // [B, H, 1, S, D]
   kValue,  // [B, H, 1, S, E]
   kScale,  // 0-d
+  kCap,    // a constant; unless it is zero, a scaled score x becomes cap * tanh(x)
   // These broadcast to [B, H, G, L, S], and are never stored at that size.
   kMask,
-  kBias,      // is added to the scaled scores; minus infinity hides a key
+  kBias,      // is added after that; minus infinity hides a key
   kKeep,      // multiplies the weights, as dropout does
   kGradient,  // of the result
   kLogSum,    // [B, H, G, L, 1], from the forward pass

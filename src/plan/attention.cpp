@@ -10,6 +10,7 @@
 
 #include "graph/binding.h"
 #include "plan/passes.h"
+#include "plan/tiled.h"
 #include "plan/tiles.h"
 #include "plan/views.h"
 #include "support/integers.h"
@@ -53,16 +54,15 @@ Rewritten replace_attention(const Rewritten& source, Rewriter& out, const Replac
   });
 }
 
-bool fits_tiles(const graph::Program& program, const Node& attention, std::span<const std::int64_t> symbols) {
-  const std::int64_t largest =
-      pass_of(attention) == AttentionPass::Forward ? kLargestHead : kLargestHeadWithGradients;
+bool fits_tiles(const graph::Program& program, const Node& attention, std::span<const std::int64_t> symbols,
+                std::int64_t largest) {
   const auto fits = [&](int operand) {
     const Shape& shape = program[attention.operands[operand]].shape;
     return graph::evaluate(graph::product(shape), symbols) > 0 &&
            graph::evaluate(shape.back(), symbols) <= largest &&
            graph::evaluate(shape[kQueryAxis], symbols) < kNoKey;
   };
-  return size_of(attention.dtype) == 2 && pass_of(attention) != AttentionPass::ScoreGradient &&
+  return pass_of(attention) != AttentionPass::ScoreGradient && program.schedule.empty() &&
          fits(graph::kQuery) && fits(graph::kKey) && fits(graph::kValue);
 }
 
@@ -279,12 +279,19 @@ class Arranger {
 
 }  // namespace
 
+std::int64_t largest_tiled_head(DType dtype, bool has_gradients, const Target& target,
+                                const MathOptions& math) {
+  if (size_of(dtype) != 2 || !target.has_wgmma || math.portable || !math.fma) return 0;
+  return has_gradients ? kLargestHeadWithGradients : kLargestHead;
+}
+
 Rewritten decompose_attention(const Rewritten& source, std::span<const std::int64_t> symbols,
                               const Target& target, const MathOptions& math) {
-  const bool has_tiles = target.has_wgmma && !math.portable && math.fma && source.program.schedule.empty();
   Rewriter out(source);
   return replace_attention(source, out, [&](ValueId id, const Node& node) -> std::optional<Results> {
-    if (has_tiles && fits_tiles(source.program, source.program[id], symbols)) return std::nullopt;
+    const std::int64_t largest =
+        largest_tiled_head(node.dtype, pass_of(node) != AttentionPass::Forward, target, math);
+    if (fits_tiles(source.program, source.program[id], symbols, largest)) return std::nullopt;
     const graph::Program composition = graph::compose_attention(source.program, source.program[id]);
     std::vector<ValueId> added = node.operands;
     for (Node part : std::span(composition.nodes).subspan(added.size())) {

@@ -6,6 +6,7 @@
 
 #include "graph/binding.h"
 #include "plan/passes.h"
+#include "plan/tiled.h"
 #include "plan/tiles.h"
 #include "plan/views.h"
 
@@ -35,8 +36,9 @@ constexpr int kLargestPrologue = 48;
 
 class Decomposer {
  public:
-  Decomposer(const Rewritten& source, std::span<const std::int64_t> symbols, bool has_tiles, bool fma)
-      : symbols_(symbols), has_tiles_(has_tiles), fma_(fma), out_(source) {}
+  Decomposer(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
+             const MathOptions& math)
+      : source_(source.program), symbols_(symbols), target_(target), math_(math), out_(source) {}
 
   Rewritten run() {
     return out_.run([&](ValueId, Node node) {
@@ -46,8 +48,9 @@ class Decomposer {
       const auto is_long = [&](const Expr& extent) {
         return graph::evaluate(extent, symbols_) > kLongestTiledAxis;
       };
-      const bool is_narrow = out_[node.operands[0]].dtype != DType::F32;
-      if (!has_tiles_ || !(fma_ || is_narrow) || depth == 0 || results == 0 || depth > kLongestTiledAxis ||
+      const bool has_tiles =
+          has_tiled_products(out_[node.operands[0]].dtype, target_, math_) && source_.schedule.empty();
+      if (!has_tiles || depth == 0 || results == 0 || depth > kLongestTiledAxis ||
           std::ranges::any_of(node.shape, is_long)) {
         return as_sum(node);
       }
@@ -79,9 +82,10 @@ class Decomposer {
     return views_.reshaped(sum, product.shape);
   }
 
+  const graph::Program& source_;
   std::span<const std::int64_t> symbols_;
-  bool has_tiles_;
-  bool fma_;
+  const Target& target_;
+  const MathOptions& math_;
   Rewriter out_;
   Views views_{out_};
 };
@@ -117,7 +121,7 @@ class Arranger {
 
     if (graph::allows_tf32(product)) {  // its tensor cores cannot transpose
       a = marked(a, OperandForm::RowMajor);
-      b = views_.swapped(marked(views_.swapped(b), OperandForm::RowMajor));
+      b = in_column_major_order(b);
     } else {
       int budget = kLargestPrologue;
       const bool has_prologue = value_of(product.shape.end()[-2]) <= kMostRowsWithPrologue &&
@@ -150,7 +154,8 @@ class Arranger {
            std::ranges::all_of(node.operands, [&](ValueId operand) { return is_cheap(operand, budget); });
   }
 
-  /// Marks the tensor under a transposition or a repeated batch, which all its products can then share.
+  /// Marks the tensor under a transposition, or a repeated or gathered batch, which all its products can then
+  /// share.
   ValueId as_matrix(ValueId x) {
     const Node node = out_[x];
     const int rank = static_cast<int>(node.shape.size());
@@ -164,7 +169,38 @@ class Arranger {
       if (repeated.size() >= 2 && std::equal(repeated.end() - 2, repeated.end(), node.shape.end() - 2))
         return as_matrix(node.operands[0]);
     }
+    if (node.op == Op::Gather && takes_whole_matrices(node)) {
+      return once(Op::Gather, x, [&] {
+        Node gather = node;
+        gather.operands[0] = as_matrix(node.operands[0]);
+        return out_.add(std::move(gather));
+      });
+    }
     return marked(x, OperandForm::Matrix);
+  }
+
+  ValueId in_column_major_order(ValueId x) {
+    Node node = out_[x];
+    if (node.op != Op::Gather || !takes_whole_matrices(node))
+      return views_.swapped(marked(views_.swapped(x), OperandForm::RowMajor));
+    node.operands[0] = in_column_major_order(node.operands[0]);
+    return out_.add(std::move(node));
+  }
+
+  /// As a mixture of experts picks its weights. Copying them first would cost more than the product.
+  bool takes_whole_matrices(const Node& gather) const {
+    const Shape& source = out_[gather.operands[0]].shape;
+    if (source.size() < 3 || gather.shape.size() < 3) return false;
+    for (int back = 1; back <= std::ssize(source); ++back) {
+      ValueId index = gather.operands.end()[-back];
+      Shape shape = out_[index].shape;
+      shape.insert(shape.begin(), 2, 1);
+      while (out_[index].op == Op::Reshape) index = out_[index].operands[0];
+      const bool fits = back > 2 ? shape.back() == 1 && shape.end()[-2] == 1
+                                 : out_[index].op == Op::Iota && shape.end()[-back] == source.end()[-back];
+      if (!fits) return false;
+    }
+    return true;
   }
 
   ValueId marked(ValueId x, OperandForm form) {
@@ -221,10 +257,15 @@ class Arranger {
 
 }  // namespace
 
+bool has_tiled_products(DType dtype, const Target& target, const MathOptions& math) {
+  const bool has_multiplier =
+      dtype == DType::BF16 || dtype == DType::F16 || (dtype == DType::F32 && math.fma);
+  return has_multiplier && target.has_mma && !math.portable;
+}
+
 Rewritten decompose_products(const Rewritten& source, std::span<const std::int64_t> symbols,
                              const Target& target, const MathOptions& math) {
-  const bool has_tiles = target.has_mma && !math.portable && source.program.schedule.empty();
-  return Decomposer(source, symbols, has_tiles, math.fma).run();
+  return Decomposer(source, symbols, target, math).run();
 }
 
 Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols) {

@@ -62,7 +62,6 @@ AttentionParameters choose(const Group& group, const SizeClass& sizes, const pla
   p.key_depth = static_cast<int>(round_up(sizes.axis_limits[fuse::kKeyDepthAxis], kDepthMultiple));
   p.value_depth = static_cast<int>(round_up(sizes.axis_limits[fuse::kValueDepthAxis], kDepthMultiple));
   const int depths = p.key_depth + p.value_depth;
-  const bool is_forward = p.resident().size() == 1;
   p.merges_segments =
       p.pass == AttentionPass::Forward && sizes.axis_limits[fuse::kKeyAxis] > plan::kSegmentKeys;
 
@@ -70,14 +69,14 @@ AttentionParameters choose(const Group& group, const SizeClass& sizes, const pla
   // A backward pass holds the scores and their gradient, beside its own results.
   const int results = (p.is_by_key() ? depths : p.key_depth) / 2;
   const bool is_short = sizes.axis_limits[p.column_axis()] <= p.columns / 2;
-  if (!is_forward && (results + p.columns > kMostAccumulators || is_short)) p.columns /= 2;
+  if (!p.is_forward() && (results + p.columns > kMostAccumulators || is_short)) p.columns /= 2;
 
   if (p.is_by_key()) p.staged = loads_by_query(group, attention);
   int column_bytes = depths * kElementBytes;
   for (const fuse::NodeId load : p.staged) column_bytes += size_of(group[load].dtype);
 
   const auto bytes = [&] {
-    return p.resident_slots * p.rows * (is_forward ? p.key_depth : depths) * kElementBytes +
+    return p.resident_slots * p.rows * (p.is_forward() ? p.key_depth : depths) * kElementBytes +
            p.stages * p.columns * column_bytes +
            (p.merges_segments ? p.rows * p.value_depth * size_of(DType::F32) : 0) + kBarrierBytes;
   };

@@ -22,12 +22,15 @@ struct AttentionParameters {
   int stages = 0;
   int resident_slots = 0;  // with two, the next tile's rows arrive early
   bool merges_segments = false;
-  bool pairs_tiles =
-      false;  // a block takes a tile from each end, so that a causal mask leaves all the same work
+  /// A block takes a tile from each end, so that a causal mask leaves all the same work.
+  bool pairs_tiles = false;
   int blocks = 1;
   /// Loads with one number for each column, which the producer puts beside the first streamed operand.
   std::vector<fuse::NodeId> staged;
 
+  bool is_forward() const {
+    return pass == graph::AttentionPass::Forward || pass == graph::AttentionPass::Segments;
+  }
   bool is_by_key() const { return pass == graph::AttentionPass::KeyGradient; }
   int row_axis() const { return is_by_key() ? fuse::kKeyAxis : fuse::kQueryAxis; }
   int column_axis() const { return is_by_key() ? fuse::kQueryAxis : fuse::kKeyAxis; }

@@ -125,6 +125,18 @@ TEST_P(Attention, HasGradients) {
   expect_right(backward(", mask=m, bias=b, keep=where(b > 0, 2.0, 0.0)"), {.dims = dims(1, 1, 70, 135, 24)});
 }
 
+TEST_P(Attention, CapsItsScores) {
+  const std::string text = R"(
+input q: bf16[1, 1, 2, L, 32]
+input k: bf16[1, 1, 1, S, 32]
+input m: bool[L, S]
+y, t = attention_pass(forward, q, k, k, scale=0.3, cap=2.5, mask=m)
+output y, t)";
+  expect_right(text, {.dims = {{"L", 70}, {"S", 135}}});
+  expect_right(backward(", cap=2.5, causal=true"), {.dims = dims(1, 1, 70, 70, 128)}, "key_gradient");
+  expect_right(backward(", cap=-3, mask=m, bias=b"), {.dims = dims(1, 1, 30, 135, 24)}, "key_gradient");
+}
+
 TEST_P(Attention, GivesAQueryTheSameBitsInPrefillDecodingAndBehindPadding) {
   if (!device().target().has_wgmma) GTEST_SKIP() << "a composition's sums follow the number of keys";
   // Each result is that of the last query, which sees keys 37 to 1186.

@@ -8,6 +8,7 @@ from torch.nn import functional
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 from comparing import assert_as_eager, fuse, needs_gpu, new_report
+from surefuse._torch import attention_operators
 
 attend = functional.scaled_dot_product_attention
 
@@ -79,7 +80,7 @@ def test_the_operators_alone_are_eagers():
     grad = torch.randn(2, 4, 9, 8)
 
     def whole(*each):
-        return torch.ops.surefuse.attention(*each, None, 0.0, False, None, [0, 1, 2, 3])[0]
+        return attention_operators.forward(*each, None, 0.0, False, None, 0.0, [0, 1, 2, 3])[0]
 
     expected = with_gradients(functools.partial(attend, enable_gqa=True), arguments, grad)
     torch.testing.assert_close(with_gradients(whole, arguments, grad), expected)
@@ -102,17 +103,29 @@ def test_dropout_drops_the_same_weights_in_both_passes(tiled):
     assert not torch.equal(compiled(zeros, zeros, identity), weights)
 
 
-@pytest.mark.parametrize("cap", [None, 2.0], ids=["position bias", "soft cap"])
-def test_flex_attention_is_taken(tiled, cap, monkeypatch):
+SCORE_FUNCTIONS = {
+    "position bias": (lambda score, bias: score - bias, True),
+    "soft cap": (lambda score, bias: (score / 2.0).tanh() * 2.0, True),
+    "all in one": (
+        lambda score, bias: torch.where(bias < 0.5, 3 * torch.tanh(score * 0.4) - bias, -torch.inf) / 2,
+        True,
+    ),
+    "capped bias": (lambda score, bias: (score - bias).tanh(), False),
+    "square": (lambda score, bias: score * score / 4, False),
+}
+
+
+@pytest.mark.parametrize("name", SCORE_FUNCTIONS)
+def test_flex_attention_is_taken(tiled, name, monkeypatch):
     """A sliding window within documents. The loss takes the log-sum too."""
-    length = 40
+    length, (function, is_tiled) = 40, SCORE_FUNCTIONS[name]
     slopes, documents = torch.rand(2, device=tiled) / 8, torch.arange(length, device=tiled) // 25
 
     def sees(batch, head, query, key):
         return (key <= query) & (key > query - 9) & (documents[query] == documents[key])
 
     def changed(score, batch, head, query, key):
-        return (score / cap).tanh() * cap if cap else score - slopes[head] * (query - key)
+        return function(score, slopes[head] * (query - key))
 
     blocks = create_block_mask(sees, None, None, length, length, device=tiled)
 
@@ -132,9 +145,70 @@ def test_flex_attention_is_taken(tiled, cap, monkeypatch):
         monkeypatch.setattr("torch.nn.attention.flex_attention._validate_device", lambda *_: None)
     with new_report() as report:
         ours = with_gradients(fuse(flexible, products="surefuse"), arguments, grad)
-    assert any("attention" in name for name in report().regions[0].operators) == (cap is None)
+    assert any("attention" in each for each in report().regions[0].operators) == is_tiled
     for mine, exact in zip(ours, with_gradients(plain, list(map(in_f64, arguments)), grad), strict=True):
         assert (mine - exact).norm() <= 2**-7 * exact.norm()
+
+
+@pytest.mark.parametrize(
+    ("device", "kernel", "arguments"),
+    [
+        ("cpu", "flash_attention_for_cpu", lambda bias: (0.0, True)),
+        ("cpu", "attention_math", lambda bias: (bias,)),
+        pytest.param("cuda", "flash_attention", lambda bias: (0.0, True), marks=needs_gpu),
+        pytest.param("cuda", "efficient_attention", lambda bias: (bias, True, 0.0, True), marks=needs_gpu),
+        pytest.param("cuda", "cudnn_attention", lambda bias: (None, True, 0.0, True), marks=needs_gpu),
+    ],
+)
+def test_a_chosen_kernel_is_taken(device, kernel, arguments):
+    operator = getattr(torch.ops.aten, f"_scaled_dot_product_{kernel}").default
+    tensors = [heads(2, length, device) for length in (8, 16, 16)]
+    rest = arguments(torch.randn(2, 2, 8, 16, device=device, dtype=torch.bfloat16))
+    grad = heads(2, 8, device).detach()
+
+    def chosen(*each):
+        return operator(*each, *rest, scale=0.2)[0]
+
+    with new_report() as report:
+        ours = with_gradients(fuse(chosen, products="surefuse"), tensors, grad)
+    assert "surefuse.attention" in " ".join(report().regions[0].operators)
+    pytorchs = with_gradients(chosen, tensors, grad)
+    assert ours[0].stride() == pytorchs[0].stride()
+    for mine, theirs in zip(ours, pytorchs, strict=True):
+        assert (mine - theirs).float().norm() <= 2**-7 * theirs.float().norm()
+
+
+def test_a_kernel_whose_log_sum_is_used_stays_with_pytorch():
+    x = heads(2, 8, "cpu").detach()
+    with new_report() as report:
+        assert_as_eager(
+            lambda x: torch._scaled_dot_product_flash_attention_for_cpu(x, x, x), [x], products="surefuse"
+        )
+    assert len(report().libraries) == 1
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"norm_first": True, "activation": "gelu"}], ids=["norm last", "norm first"]
+)
+@torch.no_grad()
+def test_the_fast_paths_of_modules_are_taken(device, options):
+    """They give what training does. On a GPU, eager's fast path approximates the GELU."""
+    layer = torch.nn.TransformerEncoderLayer(
+        16, 2, 24, 0.0, batch_first=True, device=device, **options
+    ).eval()
+    padding = torch.arange(6, device=device) >= torch.tensor([[6], [4]], device=device)
+    future = torch.ones(6, 6, dtype=torch.bool, device=device).triu(1)
+
+    def both(x):
+        attended = layer.self_attn(x, x, x, padding, average_attn_weights=not options)
+        return layer(x, future, padding), *attended, layer.self_attn(x, x, x, need_weights=False)[0]
+
+    x = torch.randn(2, 6, 16, device=device)
+    with new_report() as report:
+        ours = fuse(both, products="surefuse")(x)
+    assert report().batch_invariant
+    layer.train()
+    torch.testing.assert_close(ours, both(x))
 
 
 def test_eagers_errors_are_raised():

@@ -48,25 +48,41 @@ def _trace(
         return _PYTORCHS._op_dk(_COMPOSITE, *tensors, dropout_p, is_causal, **options)
 
     tensors = (query, key, value, attn_mask)
-    if not (is_plain(*tensors) and policy.takes_attention(query, key, value)):
+    if not is_ours(policy, *tensors):
         return pytorchs(*tensors)
     # This also raises eager's errors. The user's code may depend on the strides.
     with disable_proxy_modes_tracing():
-        eagers = _with_four_axes(pytorchs(*map(_stand_in, tensors)))
-    layout = layout_of(eagers)
-    noise = None
-    if dropout_p > 0:
-        uniform = torch.rand(*eagers.shape[:3], 1, dtype=torch.float64, device=query.device)
-        noise = (uniform * 2**32).long().int()
-    heads = map(_with_four_axes, (query, key, value))
-    result = forward(*heads, attn_mask, noise, dropout_p, is_causal, options.get("scale"), layout)[0]
+        layout = layout_of(_with_four_axes(pytorchs(*map(_stand_in, tensors))))
+    heads = (_with_four_axes(query), _with_four_axes(key), _with_four_axes(value))
+    result = attend(*heads, attn_mask, dropout_p, is_causal, options.get("scale"), layout)
     return result if query.ndim == 4 else result.flatten(0, 4 - query.ndim)
+
+
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout: float,
+    is_causal: bool,
+    scale: float | None,
+    layout: list[int],
+) -> Any:
+    noise = None
+    if dropout > 0:
+        uniform = torch.rand(*query.shape[:3], 1, dtype=torch.float64, device=query.device)
+        noise = (uniform * 2**32).long().int()
+    return forward(query, key, value, mask, noise, dropout, is_causal, scale, 0.0, layout)[0]
 
 
 def layout_of(x: Tensor) -> list[int]:
     """Its axes from the outermost in memory, with a head's elements last."""
-    strides = [each if isinstance(each, int) else sizes.traced_number(each) for each in x.stride()]
-    return [*sorted(range(3), key=lambda axis: -strides[axis]), 3]
+    return [*sorted(range(3), key=lambda axis: -sizes.traced_number(x.stride(axis))), 3]
+
+
+def is_ours(policy: products.Policy, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
+    is_trained = torch.is_grad_enabled() and any(each.requires_grad for each in (query, key, value))
+    return is_plain(query, key, value, mask) and policy.takes_attention(query, value, is_trained)
 
 
 def _with_four_axes(x: Tensor) -> Tensor:

@@ -25,15 +25,24 @@ def _for_each_head(x: Tensor, query: Tensor) -> Tensor:
     return _wide(x).repeat_interleave(query.shape[1] // x.shape[1], 1)
 
 
-def _scores(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None) -> Tensor:
-    scores = (
-        _wide(query) @ _for_each_head(key, query).mT * (query.shape[-1] ** -0.5 if scale is None else scale)
-    )
-    if is_causal:
-        mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
-    if mask is None:
+def _scale(query: Tensor, scale: float | None) -> Any:
+    return query.shape[-1] ** -0.5 if scale is None else scale
+
+
+def _products(query: Tensor, key: Tensor, scale: float | None, cap: float) -> Tensor:
+    products: Tensor = _wide(query) @ _for_each_head(key, query).mT * _scale(query, scale)
+    return products.tanh() if cap else products
+
+
+def _scores(products: Tensor, mask: Tensor | None, is_causal: bool, cap: float) -> Tensor:
+    scores = products * (cap or 1)
+    if mask is not None:
+        scores = scores + mask if mask.is_floating_point() else scores.where(mask, -torch.inf)
+    if not is_causal:
         return scores
-    return scores + mask if mask.is_floating_point() else scores.where(mask, -torch.inf)
+    return scores.where(
+        torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril(), -torch.inf
+    )
 
 
 def _factors(noise: Tensor | None, key: Tensor, dropout: float) -> Any:
@@ -57,11 +66,15 @@ def forward(
     dropout: float,
     is_causal: bool,
     scale: float | None,
+    cap: float,
     layout: list[int],
 ) -> tuple[Tensor, Tensor]:
-    """Also gives the log of each query's sum of exponentials. `noise` has an i32 for each query."""
+    """Also gives the log of each query's sum of exponentials. `noise` has an i32 for each query.
+
+    Unless `cap` is zero, a scaled score x becomes `cap * tanh(x)`.
+    """
     result, log_sum = _allocate_forward(query, key, value, layout)
-    scores = _scores(query, key, mask, is_causal, scale)
+    scores = _scores(_products(query, key, scale, cap), mask, is_causal, cap)
     log_sum.copy_(scores.logsumexp(-1, keepdim=True))
     weights = _weights(scores, log_sum) * _factors(noise, key, dropout)
     return result.copy_(weights @ _for_each_head(value, query)), log_sum
@@ -84,16 +97,18 @@ def _backward(
     dropout: float,
     is_causal: bool,
     scale: float | None,
+    cap: float,
     grad: Tensor,
     log_sum: Tensor,
     delta: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The gradients of the queries, the keys, the values and the scores. `delta` is `grad` dot the result."""
     results: tuple[Tensor, Tensor, Tensor, Tensor] = _allocate_backward(query, key, value, log_sum, delta)
-    weights = _weights(_scores(query, key, mask, is_causal, scale), log_sum)
+    products = _products(query, key, scale, cap)
+    weights = _weights(_scores(products, mask, is_causal, cap), log_sum)
     factors = _factors(noise, key, dropout)
     results[3].copy_(weights * (_wide(grad) @ _for_each_head(value, query).mT * factors - delta))
-    of_products = results[3] * (query.shape[-1] ** -0.5 if scale is None else scale)
+    of_products = results[3] * _scale(query, scale) * (cap * (1 - products**2) if cap else 1)
     results[0].copy_(of_products @ _for_each_head(key, query))
     for result, left, right in ((results[1], of_products, query), (results[2], weights * factors, grad)):
         result.copy_((left.mT @ _wide(right)).unflatten(1, (key.shape[1], -1)).sum(2))
@@ -110,7 +125,7 @@ def _allocate_backward(
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(*inputs[:5], *output)
-    ctx.options = inputs[5:8]
+    ctx.options = inputs[5:9]
 
 
 def _differentiate(ctx: Any, grad: Tensor, of_log_sum: Tensor) -> tuple[Tensor | None, ...]:
@@ -119,7 +134,7 @@ def _differentiate(ctx: Any, grad: Tensor, of_log_sum: Tensor) -> tuple[Tensor |
     *gradients, of_scores = _backward(*tensors, *ctx.options, grad, log_sum, delta)
     mask = tensors[3]
     of_mask = of_scores.sum_to_size(mask.shape).to(mask.dtype) if ctx.needs_input_grad[3] else None
-    return *gradients, of_mask, *[None] * 5
+    return *gradients, of_mask, *[None] * 6
 
 
 forward.register_autograd(_differentiate, setup_context=_save)

@@ -64,7 +64,7 @@ def compile_graph(
         return compiler(graph, inputs, is_backward=True, capture=capture)
 
     streams.keep_waits(module)
-    policy = products.Policy(choice, numerics.portable, is_backward=False)
+    policy = products.Policy(choice, numerics, is_backward=False)
     composites.replace(module, policy)
     with mutators.slicing_from_the_base(), attention.traced_whole(policy):
         compiled: Callable[..., Any] = caching.compile_or_load(

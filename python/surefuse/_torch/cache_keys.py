@@ -91,7 +91,7 @@ def _settings() -> tuple[object, ...]:
     """Those that choose which operators a trace holds."""
     cuda, distributed = torch.backends.cuda, torch.distributed
     return (
-        os.environ.get("SUREFUSE_DISABLE_FMA"),
+        (os.environ.get("SUREFUSE_DISABLE_FMA"), os.environ.get("SUREFUSE_DISABLE_WGMMA")),
         (torch.get_default_dtype(), torch.get_default_device(), torch.is_inference_mode_enabled()),
         [(torch.is_autocast_enabled(each), torch.get_autocast_dtype(each)) for each in ("cpu", "cuda")],
         (torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled, torch._C._get_sdp_priority_order()),

@@ -1,5 +1,6 @@
 """Replaces, in Dynamo's graph, the functions whose meaning changes when tracing takes them apart."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import flex, products
+from surefuse._torch import chosen_attention, flex, products
 from surefuse._torch.embedding_bag import embedding_bag
 from surefuse._torch.interpolation import interpolate
 from surefuse._torch.rules.scalars import eager_does
@@ -60,20 +61,25 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 
 _FUNCTIONAL = (interpolate, embedding_bag, one_hot, multilabel_margin_loss, softshrink)
-REPLACEMENTS: tuple[Callable[..., Any], ...] = (*_FUNCTIONAL, flex.flex_attention)
+REPLACEMENTS: tuple[Callable[..., Any], ...] = (
+    *_FUNCTIONAL,
+    flex.flex_attention,
+    *chosen_attention.REPLACEMENTS,
+)
 
 
 def replace(module: fx.GraphModule, policy: products.Policy) -> None:
     replacements: list[Callable[..., Tensor]] = list(_FUNCTIONAL)
-    if policy.is_portable or _rounds_softshrink_on_cpu():
+    if policy.numerics.portable or _rounds_softshrink_on_cpu():
         replacements.remove(softshrink)
     for each in module.modules():
         if isinstance(each, fx.GraphModule):
             for replacement in replacements:
                 _replace_calls(each, getattr(functional, replacement.__name__), replacement)
             if policy.choice != "library":
-                options = {"choice": policy.choice, "is_portable": policy.is_portable}
+                options = {"choice": policy.choice, "numerics": dataclasses.asdict(policy.numerics)}
                 _replace_calls(each, torch.ops.higher_order.flex_attention, flex.flex_attention, **options)
+                chosen_attention.replace(each, policy)
 
 
 def _replace_calls(module: fx.GraphModule, function: Any, replacement: Any, **options: Any) -> None:

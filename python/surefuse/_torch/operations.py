@@ -19,7 +19,7 @@ from surefuse._torch import aliasing, effects, locations, sizes
 from surefuse._torch.rules import DECOMPOSED, Kind, Rule, Unsupported, rule_for, updates
 from surefuse._torch.specialization import SizeUses
 
-_VECTOR_BYTES = 16
+VECTOR_BYTES = 16
 _NUMBER_DTYPES = {torch.SymInt: "i64", torch.SymFloat: "f64", torch.SymBool: "bool"}
 
 
@@ -45,7 +45,7 @@ class Slot:
             raise Unsupported(f"{tensor.dtype} is not supported")
         shape, strides = (tuple(map(sizes.expression_of, each)) for each in (tensor.shape, tensor.stride()))
         offset = sizes.expression_of(tensor.storage_offset())
-        is_aligned = offset.is_Integer and int(offset) * tensor.itemsize % _VECTOR_BYTES == 0
+        is_aligned = offset.is_Integer and int(offset) * tensor.itemsize % VECTOR_BYTES == 0
         device = scalar_device if scalar_device and not shape else tensor.device
         return Slot(dtype, shape, strides, device, tensor.device, is_aligned)
 

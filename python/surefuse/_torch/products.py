@@ -7,7 +7,9 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from surefuse._torch import effects, sizes
+from surefuse import _devices, _dtypes, _native
+from surefuse._torch import effects, layouts, sizes
+from surefuse._torch.operations import VECTOR_BYTES
 from surefuse._torch.rules import Kind, rule_for
 
 CHOICES = ("auto", "surefuse", "library")
@@ -16,18 +18,15 @@ _LIBRARY_OPERATORS = re.compile(
     r"(add|addb|b|baddb|_int_|_scaled_|_grouped_|_scaled_grouped_)?mm(_v2)?|(add)?mv|v?dot|_addmm_activation"
     r"|_trilinear|.*conv(olution|_|\dd).*|.*attention.*"
 )
-_TILED_DTYPES = (torch.bfloat16, torch.float16, torch.float32)
-_VECTOR_BYTES = 16
-_LARGEST_HEAD, _LARGEST_TRAINED_HEAD = 256, 128
-_HOPPER = 9
+_GROUPED = torch.ops.aten._grouped_mm.default
 # Blackwell's datacenter GPUs have tensor cores of another kind.
-_WITH_NATIVE_INSTRUCTION = (8, _HOPPER, 12)
+_WITH_NATIVE_INSTRUCTION = (8, 9, 12)
 
 
 @dataclass(frozen=True)
 class Policy:
     choice: str
-    is_portable: bool
+    numerics: _devices.Numerics
     is_backward: bool
 
     def leaves(self, node: fx.Node) -> str | None:
@@ -37,31 +36,29 @@ class Policy:
         rule = rule_for(node.target)
         if rule is None or rule.kind is not Kind.PRODUCT:
             return "a library has it"
+        left, right = (each.meta["val"] for each in _factors(node))
+        if node.target is _GROUPED and right.ndim == 2:
+            return "a library has groups of columns or of terms"
         if self.choice != "auto":
             return None if self.choice == "surefuse" else 'products is "library"'
-        left, right = (each.meta["val"] for each in _factors(node))
-        if _architecture(left.device) not in _WITH_NATIVE_INSTRUCTION:
+        device, dtype = _with_tensor_cores(left.device), _dtypes.name_of(left.dtype)
+        if device is None:
             return f"a library is faster on {left.device}"
-        if self.is_portable or left.dtype not in _TILED_DTYPES:
-            return (
-                "a library is faster with portable math"
-                if self.is_portable
-                else f"a library has {left.dtype}"
-            )
+        if not (dtype and device.has_tiled_products(dtype, self.numerics.portable, self.numerics.fma)):
+            return f"a library is faster for {left.dtype} with these options for math"
         if self.is_backward and _is_aligned(left) and _is_aligned(right) and _is_aligned(node.meta["val"]):
             return "a library is as fast for this gradient"
         return None
 
-    def takes_attention(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> bool:
+    def takes_attention(self, query: torch.Tensor, value: torch.Tensor, is_trained: bool) -> bool:
         """By default only where it has a kernel of tiles: its composition stores every score."""
         if self.choice != "auto":
             return self.choice == "surefuse" and query.device.type in ("cpu", "cuda")
-        is_trained = torch.is_grad_enabled() and any(each.requires_grad for each in (query, key, value))
-        largest = _LARGEST_TRAINED_HEAD if is_trained else _LARGEST_HEAD
-        fits = query.itemsize == 2 and all(
-            guard_or_false(each.shape[-1] <= largest) for each in (query, value)
-        )
-        return fits and not self.is_portable and _architecture(query.device) == _HOPPER
+        device, dtype = _with_tensor_cores(query.device), _dtypes.name_of(query.dtype)
+        if device is None or dtype is None:
+            return False
+        largest = device.largest_tiled_head(dtype, is_trained, self.numerics.portable, self.numerics.fma)
+        return largest > 0 and all(guard_or_false(each.shape[-1] <= largest) for each in (query, value))
 
 
 def is_library_operator(node: fx.Node) -> bool:
@@ -69,16 +66,19 @@ def is_library_operator(node: fx.Node) -> bool:
 
 
 def _factors(node: fx.Node) -> list[fx.Node]:
-    return [each for each in node.args if isinstance(each, fx.Node)][-2:]
+    operands = [each for each in node.args if isinstance(each, fx.Node)]
+    return operands[:2] if node.target is _GROUPED else operands[-2:]
 
 
-def _architecture(device: torch.device) -> int | None:
-    """The major number of an NVIDIA GPU's compute capability."""
+def _with_tensor_cores(device: torch.device) -> _native.Device | None:
+    """The device, if our kernels use its own instruction."""
     is_nvidia = device.type == "cuda" and not torch.version.hip
-    return torch.cuda.get_device_capability(device)[0] if is_nvidia else None
+    if not (is_nvidia and torch.cuda.get_device_capability(device)[0] in _WITH_NATIVE_INSTRUCTION):
+        return None
+    return _devices.open_device(_devices.name_of(layouts.place_of(device)))
 
 
 def _is_aligned(matrix: torch.Tensor) -> bool:
     """cuBLAS takes a much slower kernel otherwise."""
-    strides = (each if isinstance(each, int) else sizes.traced_number(each) for each in matrix.stride()[-2:])
-    return all(stride == 1 or stride * matrix.itemsize % _VECTOR_BYTES == 0 for stride in strides)
+    strides = map(sizes.traced_number, matrix.stride()[-2:])
+    return all(stride == 1 or stride * matrix.itemsize % VECTOR_BYTES == 0 for stride in strides)

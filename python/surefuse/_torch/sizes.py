@@ -36,6 +36,8 @@ def traced_values(sources: Sources) -> Values:
 
 def traced_number(value: Any) -> Any:
     """A Python number for a symbolic one or a 0-d tensor: of its type, and for a size of its traced value."""
+    if isinstance(value, int):
+        return value
     if isinstance(value, torch.Tensor):
         return 0.0 if value.is_floating_point() else False if value.dtype == torch.bool else 0
     return value.node.pytype(value.node.hint or 0)

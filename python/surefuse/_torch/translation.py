@@ -143,7 +143,7 @@ def _spell_out_constants(graph: fx.Graph, module: fx.GraphModule) -> None:
 def _select(
     graph: fx.Graph, sources: sizes.Sources, options: Options, is_backward: bool
 ) -> tuple[regions.Operations, list[_report.Fallback], list[_report.Fallback]]:
-    policy = products.Policy(options.products, options.numerics.portable, is_backward)
+    policy = products.Policy(options.products, options.numerics, is_backward)
     operations, fallbacks, libraries = selection.select_operations(
         graph, sources, options.scalar_device, policy
     )

@@ -78,6 +78,9 @@ Argument run_pass(const Call& call) {
   operands.push_back(scale_of(call, 1 + kScale, operands[kQuery]));
 
   const DType wide = compute_dtype(operands[kQuery].dtype());
+  operands.push_back(call.tensor(1 + kCap, wide));
+  if (call.builder()[operands[kCap].id].op != Op::Constant || operands[kCap].rank() != 0)
+    call.reject(1 + kCap, "a constant");
   const auto add = [&](std::string_view name, DType dtype, double neutral, const Expr& last,
                        bool is_optional) {
     const int position = 1 + static_cast<int>(operands.size());
@@ -125,8 +128,13 @@ Argument attend(const Call& call) {
   }
   operands.push_back(scale_of(call, 5, operands[kQuery]));
   const DType wide = compute_dtype(operands[kQuery].dtype());
-  for (const auto& [dtype, neutral] :
-       {std::pair(DType::Bool, 1), {wide, 0}, {wide, 1}, {operands[kQuery].dtype(), 0}, {wide, 0}, {wide, 0}})
+  for (const auto& [dtype, neutral] : {std::pair(wide, 0),
+                                       {DType::Bool, 1},
+                                       {wide, 0},
+                                       {wide, 1},
+                                       {operands[kQuery].dtype(), 0},
+                                       {wide, 0},
+                                       {wide, 0}})
     operands.push_back(constant_of(call, dtype, neutral));
 
   if (!call[3].is_none()) {
@@ -152,7 +160,7 @@ Argument attend(const Call& call) {
 std::vector<Function> attention_functions() {
   return {{"attention", "q k v mask=None causal=false scale=None", attend},
           {"attention_pass",
-           "kind: q k v scale=None mask=None bias=None keep=None gradient=None log_sum=None delta=None "
+           "kind: q k v scale=None cap=0 mask=None bias=None keep=None gradient=None log_sum=None delta=None "
            "causal=false",
            run_pass}};
 }

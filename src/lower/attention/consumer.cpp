@@ -8,9 +8,6 @@ namespace {
 using ir::Opcode;
 using Kind = fuse::Node::Kind;
 
-constexpr int kPair = 2;
-constexpr int kQuad = 4;
-constexpr int kFragment = 8;
 constexpr int kWarpRows = 16;
 
 // Stays finite in base 2, as the least number of a dtype must when it is used as a mask.
@@ -108,24 +105,29 @@ bool RowConsumer::is_constant(int operand, double number) const {
   return node.kind == Kind::Constant && graph::Literal{node.dtype, node.literal}.real() == number;
 }
 
+Value RowConsumer::capped(Value product, Values& values) {
+  if (!has_cap()) return product;
+  const Value scaled = builder.apply(Op::Mul, {product, values.use(walk.operand(graph::kScale))});
+  return builder.apply(Op::Tanh, DType::F32, {scaled}, plan::Accuracy::Coarse);
+}
+
 Value RowConsumer::exponent(Value product, Values& values) {
-  const fuse::Node& scale = walk.context.group[walk.operand(graph::kScale)];
+  const fuse::Node& scale = walk.context.group[score_factor()];
   if (has_bias()) {
-    const Value score = builder.apply(
-        Op::Fma, {product, values.use(walk.operand(graph::kScale)), values.use(walk.operand(graph::kBias))});
+    const Value score =
+        builder.apply(Op::Fma, {product, values.use(score_factor()), values.use(walk.operand(graph::kBias))});
     const Value bounded = builder.apply(Op::Maximum, {score, builder.real(DType::F32, kLeastScore)});
     return builder.apply(Op::Mul, {bounded, builder.real(DType::F32, kLog2E)});
   }
   if (scale.kind == Kind::Constant && graph::Literal{scale.dtype, scale.literal}.real() > 0) return product;
-  const Value sign =
-      builder.apply(Op::CopySign, {builder.real(DType::F32, 1), values.use(walk.operand(graph::kScale))});
+  const Value sign = builder.apply(Op::CopySign, {builder.real(DType::F32, 1), values.use(score_factor())});
   return builder.apply(Op::Mul, {product, sign});
 }
 
 Value RowConsumer::exponent_factor(const RowTile& tile) {
   if (has_bias()) return builder.real(DType::F32, 1);
-  const Value scale = builder.apply(
-      Op::Abs, {Values(walk.context, walk.sources, walk.point(tile, {})).use(walk.operand(graph::kScale))});
+  const Value scale =
+      builder.apply(Op::Abs, {Values(walk.context, walk.sources, walk.point(tile, {})).use(score_factor())});
   const Value factor = builder.apply(Op::Mul, {scale, builder.real(DType::F32, kLog2E)});
   return builder.named(builder.apply(Op::Maximum, {factor, builder.real(DType::F32, kLeastFactor)}),
                        "factor");

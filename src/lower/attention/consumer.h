@@ -51,7 +51,10 @@ class RowConsumer {
   void for_each_pair(int columns, const std::function<void(int row, const Expr& index)>& body);
   void for_each_score(const RowTile& tile, const Block& block, const std::function<void(const Pair&)>& body);
 
-  /// A product becomes the exponent of 2 that it stands for, but for the positive `exponent_factor`.
+  bool has_cap() const { return !is_constant(graph::kCap, 0); }
+  /// Under a soft cap, the tanh of the scaled product. Otherwise the product.
+  Value capped(Value product, Values& values);
+  /// That becomes the exponent of 2 that it stands for, but for the positive `exponent_factor`.
   Value exponent(Value product, Values& values);
   Value exponent_factor(const RowTile& tile);
   bool has_bias() const { return !is_constant(graph::kBias, 0); }
@@ -67,6 +70,8 @@ class RowConsumer {
 
  private:
   bool is_constant(int operand, double number) const;
+  /// What turns the result of `capped` into a score.
+  NodeId score_factor() const { return walk.operand(has_cap() ? graph::kCap : graph::kScale); }
   Expr row_of(const RowTile& tile, int row) const { return tile.row + first_row_ + 8 * row; }
 
   Indexer& indexer_;

@@ -10,7 +10,6 @@ namespace {
 
 constexpr int kKeys = 0;
 constexpr int kValues = 1;
-constexpr int kPair = 2;
 
 class Forward {
  public:
@@ -134,7 +133,7 @@ class Forward {
                      const Registers& totals) {
     consumer_.for_each_score(tile_, block, [&](const RowConsumer::Pair& pair) {
       const Value product = scores.get(pair.index);
-      const Value exponent = consumer_.exponent(product, pair.values);
+      const Value exponent = consumer_.exponent(consumer_.capped(product, pair.values), pair.values);
       if (exponent != product) scores.set(pair.index, exponent);
     });
     consumer_.hide(tile_, block, scores, -HUGE_VAL);

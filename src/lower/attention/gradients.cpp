@@ -1,5 +1,7 @@
 // The backward passes of one tile. Each result has one owner, which adds its terms in order, so there are no
 // atomics. The price is that both passes compute the weights again.
+#include <cmath>
+
 #include "lower/attention/consumer.h"
 #include "lower/attention/softmax.h"
 
@@ -26,14 +28,37 @@ class Gradient {
                    [&](const Expr& number) { take_block(head, block_at(span.first + number)); });
       });
     });
-    const Value scale =
-        Values(walk_.context, walk_.sources, walk_.point(tile_, {})).use(walk_.operand(graph::kScale));
+    const Coordinates at = walk_.point(tile_, {});
+    Values values(walk_.context, walk_.sources, at);
+    Value scale = values.use(walk_.operand(graph::kScale));
+    if (consumer_.has_cap()) scale = builder_.apply(Op::Mul, {scale, values.use(walk_.operand(graph::kCap))});
     consumer_.store_matrix(tile_, 0, sums_[0], fuse::kKeyDepthAxis, {scale, scale});
     if (parameters_.is_by_key())
       consumer_.store_matrix(tile_, 1, sums_[1], fuse::kValueDepthAxis, {kNone, kNone});
   }
 
  private:
+  Value weight_of(Value capped, Value factor, Values& values) {
+    const Value shift = builder_.apply(
+        Op::Mul, {values.use(walk_.operand(graph::kLogSum)), builder_.real(DType::F32, -kLog2E)});
+    Value exponent = builder_.apply(Op::Fma, {consumer_.exponent(capped, values), factor, shift});
+    // Beside a huge bias, rounding may leave the sum under one of its terms.
+    if (consumer_.has_bias())
+      exponent = builder_.apply(Op::Minimum, {exponent, builder_.real(DType::F32, 0)});
+    return Softmax(builder_).exp2(exponent);
+  }
+
+  /// The weight, and that times the slope of the tanh, which is minus infinity where the key is hidden.
+  std::pair<Value, Value> weights_under_cap(Value tanh, Value factor, Values& values) {
+    const Value is_hidden = builder_.apply(Op::Equal, {tanh, builder_.real(DType::F32, -HUGE_VAL)});
+    const Value weight = weight_of(tanh, factor, values);
+    const Value slope =
+        builder_.apply(Op::Fma, {builder_.apply(Op::Neg, {tanh}), tanh, builder_.real(DType::F32, 1)});
+    const Value zero = builder_.real(DType::F32, 0);
+    return {builder_.where(is_hidden, zero, weight),
+            builder_.where(is_hidden, zero, builder_.apply(Op::Mul, {weight, slope}))};
+  }
+
   void take_block(const RowTile& tile, const Block& block) {
     const Registers weights = consumer_.fragments("weights", parameters_.columns);
     const Registers of_weights = consumer_.fragments("of_weights", parameters_.columns);
@@ -44,17 +69,13 @@ class Gradient {
 
     consumer_.await_products(1, {&weights});
     const Value factor = consumer_.exponent_factor(tile);
+    // A cap's tanh is needed for its slope too. To save registers, it stands in for the weight until then.
+    const bool has_cap = consumer_.has_cap();
     consumer_.for_each_score(tile, block, [&](const RowConsumer::Pair& pair) {
-      const Value shift = builder_.apply(
-          Op::Mul, {pair.values.use(walk_.operand(graph::kLogSum)), builder_.real(DType::F32, -kLog2E)});
-      Value exponent =
-          builder_.apply(Op::Fma, {consumer_.exponent(weights.get(pair.index), pair.values), factor, shift});
-      // Beside a huge bias, rounding may leave the sum under one of its terms.
-      if (consumer_.has_bias())
-        exponent = builder_.apply(Op::Minimum, {exponent, builder_.real(DType::F32, 0)});
-      weights.set(pair.index, Softmax(builder_).exp2(exponent));
+      const Value capped = consumer_.capped(weights.get(pair.index), pair.values);
+      weights.set(pair.index, has_cap ? capped : weight_of(capped, factor, pair.values));
     });
-    consumer_.hide(tile, block, weights, 0);
+    consumer_.hide(tile, block, weights, has_cap ? -HUGE_VAL : 0);
 
     consumer_.await_products(0, {&of_weights});
     if (!parameters_.is_by_key()) consumer_.release_stream(kWithValueDepth, block);
@@ -63,11 +84,13 @@ class Gradient {
     if (parameters_.is_by_key())
       factors.push_back(consumer_.fragments("kept_weights", parameters_.columns, narrow));
     consumer_.for_each_score(tile, block, [&](const RowConsumer::Pair& pair) {
-      const Value weight = weights.get(pair.index);
+      const Value held = weights.get(pair.index);
+      const auto [weight, sloped] =
+          has_cap ? weights_under_cap(held, factor, pair.values) : std::pair(held, held);
       const Value of_weight = consumer_.kept(of_weights.get(pair.index), pair.values);
       const Value centered =
           builder_.apply(Op::Sub, {of_weight, pair.values.use(walk_.operand(graph::kDelta))});
-      factors[0].set(pair.index, builder_.cast(builder_.apply(Op::Mul, {weight, centered}), narrow));
+      factors[0].set(pair.index, builder_.cast(builder_.apply(Op::Mul, {sloped, centered}), narrow));
       if (parameters_.is_by_key())
         factors[1].set(pair.index, builder_.cast(consumer_.kept(weight, pair.values), narrow));
     });

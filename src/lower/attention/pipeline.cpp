@@ -58,7 +58,7 @@ void produce(Walk& walk) {
   const Registers blocks(walk.context, "blocks_given", {walk.indexer.dtype()}, 1);
   tiles.fill(walk.value(0));
   blocks.fill(walk.value(0));
-  const bool is_forward = walk.resident.operands.size() == 1;
+  const bool is_forward = walk.parameters.is_forward();
   walk.for_each_tile([&](const RowTile& tile) {
     const auto give_rows = [&] { fill_slot(walk, walk.resident, walk.advance(tiles, 1), tile, tile.row); };
     if (!is_forward) give_rows();
@@ -83,7 +83,7 @@ void build_roles(Walk& walk) {
   const Value warp =
       builder.cast(builder.named(walk.statement(TileOp::WarpIndex), "warp"), walk.indexer.dtype());
   const auto is_before = [&](int number) { return builder.apply(Op::Less, {warp, walk.value(number)}); };
-  const bool is_forward = walk.resident.operands.size() == 1;
+  const bool is_forward = walk.parameters.is_forward();
   const auto enter_role = [&](bool is_consumer) {
     const int of_consumer = is_forward ? kForwardRegisters : kGradientRegisters;
     const int registers = is_consumer ? of_consumer : kRegistersOfThree - 2 * of_consumer;

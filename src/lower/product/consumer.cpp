@@ -6,11 +6,6 @@ namespace {
 using fuse::kColumnAxis;
 using schedule::kWarpThreads;
 
-// Of a fragment of 8 by 8, lane t holds two neighbouring elements in row t / 4.
-constexpr int kFragment = 8;
-constexpr int kPair = 2;
-constexpr int kLanesInRow = kFragment / kPair;
-
 class Consumer {
  public:
   Consumer(Tiling& tiling, const Tile& tile, const Expr& warp)
@@ -33,7 +28,7 @@ class Consumer {
     if (parameters_.has_one_turn) tiling_.arrive_as_warp(tiling_.staged_empty, 0);
     tiling_.await(tiling_.staged_empty, 0, parameters_.has_one_turn ? 0 : tile_.turn + 1);
     const Expr lane = graph::floor_mod(thread_, kWarpThreads);
-    const Expr lane_row = indexer_.variable(tiling_.value(graph::floor_div(lane, kLanesInRow)), kFragment);
+    const Expr lane_row = indexer_.variable(tiling_.value(graph::floor_div(lane, kQuad)), kFragment);
     const auto stage_row = [&](const Expr& i, const Expr& j) {
       stage(first_row_ + kFragment * i + lane_row, i, j);
     };
@@ -87,8 +82,7 @@ class Consumer {
 
   /// The warp's fragment in row `i` and column `j`, of each product.
   void stage(const Expr& row, const Expr& i, const Expr& j) {
-    const Expr lane_column =
-        indexer_.variable(tiling_.value(graph::floor_mod(thread_, kLanesInRow)), kLanesInRow);
+    const Expr lane_column = indexer_.variable(tiling_.value(graph::floor_mod(thread_, kQuad)), kQuad);
     const Expr column = first_column_ + kFragment * j + kPair * lane_column + indexer_.lane(kPair);
     const Coordinates at = tiling_.point_in(tile_, row, column);
     const Address to = indexer_.address(row * parameters_.staged_pitch() + column, kNone, kPair);

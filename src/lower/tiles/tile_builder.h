@@ -12,6 +12,11 @@ namespace surefuse::lower {
 
 using ir::TileOp;
 
+// Of a fragment of 8 by 8 accumulators, each row belongs to a quad of threads, which hold a pair each.
+constexpr int kFragment = 8;
+constexpr int kPair = 2;
+constexpr int kQuad = kFragment / kPair;
+
 /// What one instruction of the copy engine takes from a matrix.
 struct Box {
   int chunk = 0;

@@ -9,7 +9,7 @@ from surefuse._tracing import Tensor, call
 
 
 def _operands(
-    scale: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, noise: Any, dropout: float
+    scale: Any, cap: float, query: Tensor, key: Tensor, value: Tensor, mask: Any, noise: Any, dropout: float
 ) -> list[Any]:
     """Those of `attention_pass` from `q` to `keep`."""
     keep = None
@@ -20,7 +20,7 @@ def _operands(
     if mask is not None:
         mask = _grouped(mask.reshape([1] * (4 - mask.ndim) + list(mask.shape)), key)
         masks = [mask, None] if mask.dtype == "bool" else [None, mask.astype(wide(query).dtype)]
-    return [*(_grouped(each, key) for each in (query, key, value)), scale, *masks, keep]
+    return [*(_grouped(each, key) for each in (query, key, value)), scale, cap, *masks, keep]
 
 
 def _grouped(x: Tensor, key: Tensor) -> Any:
@@ -32,14 +32,14 @@ def _grouped(x: Tensor, key: Tensor) -> Any:
 
 @rule("surefuse.attention", Kind.PRODUCT)
 def _forward(out: Type, *arguments: Any, tf32: bool) -> Any:
-    *first, is_causal, scale, _ = arguments
-    return call("attention_pass", "forward", *_operands(scale, *first), None, None, None, is_causal)
+    *first, is_causal, scale, cap, _ = arguments
+    return call("attention_pass", "forward", *_operands(scale, cap, *first), None, None, None, is_causal)
 
 
 @rule("surefuse.attention_backward", Kind.PRODUCT)
 def _backward(out: Type, *arguments: Any, tf32: bool) -> Any:
-    *first, is_causal, scale, grad, log_sum, delta = arguments
-    operands = _operands(scale, *first) + [_grouped(each, first[1]) for each in (grad, log_sum, delta)]
+    *first, is_causal, scale, cap, grad, log_sum, delta = arguments
+    operands = _operands(scale, cap, *first) + [_grouped(each, first[1]) for each in (grad, log_sum, delta)]
     of_queries = call("attention_pass", "query_gradient", *operands, is_causal)
     of_keys, of_values = call("attention_pass", "key_gradient", *operands, is_causal)
     return of_queries, of_keys, of_values, call("attention_pass", "score_gradient", *operands, is_causal)
