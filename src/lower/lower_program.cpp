@@ -8,6 +8,7 @@
 #include "lower/indexer.h"
 #include "lower/kernel_memo.h"
 #include "lower/multi_launch.h"
+#include "lower/paired_launch.h"
 #include "lower/passes.h"
 #include "lower/peephole.h"
 #include "lower/product/pipeline.h"
@@ -68,6 +69,7 @@ class ProgramLowering {
     }
     lowered_.donations = std::move(fusion.donations);
     if (target_.is_gpu()) merge_launches(lowered_, call, memo_);
+    pair_launches(lowered_, call, target_, memo_);
     place_temporaries(lowered_);
     lowered_.updated = std::move(fusion.updated);
     lowered_.hides_operand = fusion.hides_operand;

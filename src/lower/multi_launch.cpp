@@ -5,6 +5,7 @@
 #include <map>
 
 #include "lower/kernel_memo.h"
+#include "lower/launch_memory.h"
 #include "support/format.h"
 #include "support/integers.h"
 
@@ -39,12 +40,8 @@ struct Batch {
 /// Puts each launch into the latest batch of its kernel, if all that it waits for comes before that.
 class Batcher {
  public:
-  Batcher(const LoweredProgram& program, const fuse::Call& call) : launches_(program.launches) {
-    for (const fuse::Overlap& overlap : call.overlaps)
-      unite({Storage::Kind::Input, overlap.input}, {Storage::Kind::Output, overlap.output});
-    for (const fuse::Donation& donation : program.donations)
-      unite({Storage::Kind::Input, donation.input}, donation.recipient);
-  }
+  Batcher(const LoweredProgram& program, const fuse::Call& call)
+      : launches_(program.launches), memory_(program, call) {}
 
   std::vector<Batch> run() {
     for (int first = 0; first < std::ssize(launches_);) {
@@ -66,23 +63,9 @@ class Batcher {
     int touched = -1;
   };
 
-  Storage memory_of(Storage storage) const {
-    for (auto next = shares_.find(storage); next != shares_.end(); next = shares_.find(storage))
-      storage = next->second;
-    return storage;
-  }
-
-  void unite(Storage a, Storage b) {
-    if (memory_of(a) != memory_of(b)) shares_.emplace(memory_of(b), memory_of(a));
-  }
-
   template <class Visit>
   void for_each_tensor(const Launch& launch, Visit visit) {
-    for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
-      const int buffer = launch.kernel->parameters[i].buffer;
-      if (buffer != ir::kNone)
-        visit(uses_[memory_of(launch.arguments[i].storage())], launch.kernel->buffers[buffer].written);
-    }
+    for (const auto& [memory, writes] : memory_.accesses_of(launch)) visit(uses_[memory], writes);
   }
 
   int place(int number) {
@@ -112,7 +95,7 @@ class Batcher {
   }
 
   const std::vector<Launch>& launches_;
-  std::map<Storage, Storage> shares_;
+  const LaunchMemory memory_;
   std::map<Storage, Uses> uses_;
   std::map<std::pair<int, const ir::Kernel*>, int> latest_;  // by gap and kernel
   std::vector<Batch> batches_;
