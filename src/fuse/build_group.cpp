@@ -145,9 +145,9 @@ class GroupBuilder {
               .reduced = {kDepthAxis},
               .origin = context_.plan().origins[value]};
     for (const int side : {0, 1}) {
+      const Index element = operand_index(context_, value, side, index, Expr::axis(kDepthAxis));
       node.operands.push_back(
-          inliner_.pull(context_[value].operands[side],
-                        operand_index(context_, value, side, index, Expr::axis(kDepthAxis))));
+          without_repeated_checks(group_, inliner_.pull(context_[value].operands[side], element)));
     }
     computed_[value] = inliner_.add(std::move(node));
     inliner_.name(value, computed_[value], index);

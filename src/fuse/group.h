@@ -58,8 +58,7 @@ struct Node {
     Store,
     Check,  // its operand, a bool, and the `graph::Fault` `number` where that is false and the guards are met
     // The sum over the axis `reduced` of the products of its two operands; `number` is 1 if they may be
-    // rounded
-    // to TF32. See fuse/product.h.
+    // rounded to TF32. See fuse/product.h.
     Product,
     Attention,  // the `graph::AttentionPass` `number`, whose results are `Result` nodes. See
                 // fuse/attention.h.

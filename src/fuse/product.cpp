@@ -64,10 +64,24 @@ Index operand_index(const Context& context, ValueId product, int side, const Ind
   return index;
 }
 
+NodeId without_repeated_checks(const Group& group, NodeId operand) {
+  const Node& node = group[operand];
+  if (node.kind != Node::Kind::After) return operand;
+  const Node& load = group[node.operands.front()];
+  const auto is_its_index = [&](NodeId check) { return std::ranges::count(load.operands, check) > 0; };
+  const bool are_repeated =
+      load.kind == Node::Kind::Load && std::ranges::all_of(std::span(node.operands).subspan(1), is_its_index);
+  return are_repeated ? node.operands.front() : operand;
+}
+
 std::optional<MatrixAccess> as_matrix_access(const Group& group, NodeId load, int first, int second) {
   const Node& node = group[load];
-  if (node.kind != Node::Kind::Load || !node.guards.empty() || !node.operands.empty() ||
-      !group.arguments[node.number].aligned) {
+  const auto varies_in_matrix = [&](NodeId index) {
+    return (first >= 0 && contains(group[index].axes, axis_bit(first))) ||
+           (second >= 0 && contains(group[index].axes, axis_bit(second)));
+  };
+  if (node.kind != Node::Kind::Load || !node.guards.empty() ||
+      std::ranges::any_of(node.operands, varies_in_matrix) || !group.arguments[node.number].aligned) {
     return std::nullopt;
   }
   const auto is_aligned = [&](const Expr& elements) {

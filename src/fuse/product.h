@@ -23,11 +23,14 @@ inline bool has_product(const Group& group) { return !group.nodes_of(Node::Kind:
 Index operand_index(const Context& context, ValueId product, int side, const Index& result,
                     const Expr& depth);
 
+/// A gather of whole matrices, as of experts' weights, is one load whose own index is checked.
+NodeId without_repeated_checks(const Group& group, NodeId operand);
+
 /// A load that the copy engine can do: one axis is contiguous, and all else moves by multiples of 16 bytes.
 struct MatrixAccess {
   bool second_is_inner = true;
   Expr stride;  // of the other axis
-  Expr offset;  // of the matrix; it may vary along any further axes
+  Expr offset;  // of the matrix; it may vary along any further axes, and with indices from memory
 };
 
 /// For a load over these two axes of the group. An axis of extent 1 may be given as -1.

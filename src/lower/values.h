@@ -40,6 +40,8 @@ class Values {
   void prefetch(NodeId load);
   /// Where a load or store goes, if these further conditions hold too.
   Address address(const fuse::Node& access, Guards conditions, int lanes = 1);
+  /// A node's expression at this point, with any indices that it reads from memory.
+  Expr here(const Expr& expr);
 
  private:
   Value evaluate(const fuse::Node& node);
@@ -59,7 +61,6 @@ class Values {
   // Cheaper forms of an operation, or `kNone` where they do not apply.
   Value draw(const fuse::Node& node);
   Value compare_narrowly(const fuse::Node& node);
-  Expr here(const Expr& expr);
   /// The node's own guards, and with `in_range` those of the loops.
   Guards guards_of(const fuse::Node& node, bool in_range);
 

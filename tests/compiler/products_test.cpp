@@ -139,6 +139,32 @@ output y)";
   expect_launches(1, nibbles, {});
 }
 
+TEST_P(Products, RunBesideAnIndependentNeighbour) {
+  const std::string text = program("bf16", R"(
+h = silu(x)
+q = h @ t
+k = h @ u[:, :N / 4]
+p = q + flip(q, [1])
+l = k * flip(k, [1])
+output p, l)");
+  const std::size_t count = launches(text, {.dims = dims(3, 1024, 200)});
+  if (!device().target().has_mma) return;
+  EXPECT_EQ(count, device().target().starts_early ? 3U : 5U);
+}
+
+TEST_P(Products, ReadGatheredMatricesInPlace) {
+  const auto text = [](const char* weights) {
+    return formatted(
+        "input x: bf16[B, M, K]\ninput w: bf16[5, N, K]\ninput n: i32[B]\n"
+        "y = x @ {}\noutput y",
+        weights);
+  };
+  Dims sizes = dims(3, 40, 72);
+  sizes["B"] = 7;
+  expect_launches(1, text("transpose(index_select(w, 0, n % 5))"), {.dims = sizes});
+  expect_launches(1, text("index_select(transpose(w), 0, n % 5)"), {.dims = sizes});
+}
+
 TEST_P(Products, FollowEachOther) {
   expect_launches(3, program("bf16", "y = relu(rms_norm(x) @ t) @ v\noutput y"), {.dims = dims(5, 48, 64)});
   // The first stores its odd rows with the padding that the second needs.
@@ -222,6 +248,8 @@ TEST(LargeProducts, PassTheSimulatorsChecks) {
       {"sm_90", {"bf16", kPlain, dims(250, 1000, 520), "clusters of 2 x 1"}},
       {"sm_90", {"bf16", kGated, dims(500, 250, 200), "224 epilogue threads"}},
       {"sm_90", {"bf16", kResidual, dims(5, 1100, 520), "224 epilogue threads"}},
+      {"sm_90", {"bf16", kDequantized, dims(5, 600, 1400), "512 producer"}},
+      {"sm_80", {"bf16", kDequantized, dims(5, 600, 700), "mma.sync"}},
       {"sm_90", {"f32", kPlain, dims(250, 500, 104), "FMA"}},
       {"sm_80", {"bf16", kResidual, dims(380, 380, 200), "mma.sync"}}};
   for (const auto& [name, kind] : kinds) {

@@ -53,6 +53,38 @@ def test_a_gated_layer_is_three_launches_and_keeps_a_rows_bits(tiled):
     assert torch.equal(trained, whole)
 
 
+def by_groups(x, weights, ends):
+    return torch._grouped_mm(x, weights.mT, ends)
+
+
+@pytest.mark.parametrize("sizes", [[0, 150, 1, 0, 30, 0], [0, 0, 2, 0, 0, 1]], ids=["many rows", "few"])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_row_of_a_grouped_product_has_the_bits_of_a_plain_one(tiled, sizes, dynamic):
+    x, weights = (torch.randn(shape, device=tiled).bfloat16() for shape in [(sum(sizes), 40), (6, 24, 40)])
+    ends = torch.tensor(sizes, device=tiled).cumsum(0).int()
+    compiled = torch.compile(by_groups, backend="surefuse", dynamic=dynamic, options={"products": "surefuse"})
+    with new_report() as report:
+        result = compiled(x, weights, ends)
+    assert report().batch_invariant
+    everything = fuse(lambda x, weights: x @ weights.mT, products="surefuse")(x, weights)
+    groups = torch.arange(6).repeat_interleave(torch.tensor(sizes))
+    assert torch.equal(result, everything[groups, torch.arange(len(x))])
+    assert not compiled(x, weights, ends.clamp(max=1))[1:].any()
+
+
+def test_a_grouped_product_has_eagers_gradients(device):
+    x, weights = (small_integers(*shape, device=device).requires_grad_() for shape in [(48, 16), (3, 8, 16)])
+    ends = torch.tensor([16, 16, 48], device=device, dtype=torch.int32)
+    assert_as_eager(by_groups, [x, weights, ends], products="surefuse")
+
+
+@pytest.mark.parametrize("ends", [[5, 3, 8], [-1, 3, 8], [2, 3, 9]])
+def test_bad_offsets_of_groups_are_an_error(ends):
+    x, weights = (small_integers(*shape, device="cpu") for shape in [(8, 16), (3, 8, 16)])
+    with pytest.raises(Exception, match="out of range"):
+        fuse(by_groups, products="surefuse")(x, weights, torch.tensor(ends, dtype=torch.int32))
+
+
 def test_a_librarys_product_is_reported(device):
     a = torch.randn(16, 16, device=device)
     with new_report() as report:

@@ -11,10 +11,6 @@ using fuse::kDepthAxis;
 using fuse::kRowAxis;
 using ir::Opcode;
 
-constexpr int kVectorBytes = 16;
-constexpr int kSectorBytes = 32;
-constexpr int kStepsAhead = 4;
-
 /// Where an element lies in a tile, before the swizzle.
 Expr place_in(const plan::TileLayout& layout, const Expr& row, const Expr& depth) {
   const Expr& inner = layout.depth_is_inner ? depth : row;
@@ -41,7 +37,7 @@ Producer::Producer(Tiling& tiling)
 }
 
 int Producer::arrivals() const {
-  return (has_maps_ ? 1 : 0) + (has_threads_ ? parameters_.producer_threads : 0);
+  return (has_maps_ ? 1 : 0) + (has_threads_ ? parameters_.team_threads() : 0);
 }
 
 void Producer::declare_maps(const Operand& operand) {
@@ -67,7 +63,8 @@ void Producer::declare_maps(const Operand& operand) {
 }
 
 void Producer::run(const Expr& warp) {
-  warp_ = warp;
+  std::tie(team_, warp_) =
+      tiling_.divide(warp, parameters_.team_threads() / schedule::kWarpThreads, parameters_.producer_teams);
   if (has_threads_) return fill_ring();
   tiling_.when(-warp, [&] { tiling_.in_one_lane([&] { fill_ring(); }); });
 }
@@ -84,7 +81,7 @@ void Producer::fill_ring() {
   const Expr early_steps = starts_early ? graph::minimum(tiling_.steps(), parameters_.stages) : 0;
   if (starts_early) {
     const Tile first = tiling_.tile_at(0);
-    tiling_.loop(early_steps, "step", [&](const Expr& number) {
+    for_own_steps(0, early_steps, [&](const Expr& number) {
       const Step step{number, number, number, 0};
       open_slot(step);
       fetch(true, first, step);
@@ -94,11 +91,8 @@ void Producer::fill_ring() {
   if (tiling_.builder.kernel().awaits_caller) tiling_.signal(ir::Signal::AdmitNextKernel);
 
   tiling_.for_each_tile([&](const Tile& tile) {
-    const bool prefetches = tiling_.structure.right.is_computed;
-    if (prefetches) tiling_.loop(kStepsAhead, "step", [&](const Expr& number) { prefetch(tile, number); });
-    tiling_.loop(tiling_.steps(), "step", [&](const Expr& number) {
+    for_own_steps(tile.turn * tiling_.steps(), tiling_.steps(), [&](const Expr& number) {
       const Step step = tiling_.step_at(tile, number);
-      if (prefetches) prefetch(tile, number + kStepsAhead);
       tiling_.when(step.count - early_steps, [&] {
         await_slot(step);
         open_slot(step);
@@ -114,29 +108,13 @@ void Producer::fill_ring() {
                [&](const Expr& number) { await_slot(tiling_.step_at({.turn = tiling_.turns()}, number)); });
 }
 
-/// Weights that pass through registers have only one step in flight, which would leave DRAM mostly idle.
-void Producer::prefetch(const Tile& tile, const Expr& step) {
-  const Operand& operand = tiling_.structure.right;
-  const fuse::Group& group = tiling_.context.group;
-  const int threads = parameters_.producer_threads;
-  const Expr thread = tiling_.thread_among(parameters_.threads() - threads, threads);
-  for (const NodeId load : schedule::loads_under(group, operand.parts)) {
-    const fuse::AxisSet both = fuse::axis_bit(operand.axis) | fuse::axis_bit(kDepthAxis);
-    if (!group[load].operands.empty() || (group[load].axes & both) != both) continue;
-    const int in_sector = kSectorBytes / size_of(group[load].dtype);
-    const auto in_line =
-        ceil_quotient(operand.depth_is_inner ? parameters_.depth : parameters_.columns, in_sector);
-    const std::int64_t sectors = in_line * (operand.depth_is_inner ? parameters_.columns : parameters_.depth);
-    tiling_.indexer.repeat(ceil_quotient(sectors, threads), true, [&](const Expr& i) {
-      const Expr sector = i * threads + thread;
-      Expr column = graph::floor_div(sector, in_line);
-      Expr depth = (sector - column * in_line) * in_sector;
-      if (!operand.depth_is_inner) std::swap(column, depth);
-      const Coordinates at = tiling_.point(
-          tile.batch, {{operand.axis, tile.column + column}, {kDepthAxis, step * parameters_.depth + depth}});
-      tiling_.prefetch_line(load, at, {sectors - 1 - sector});
-    });
-  }
+void Producer::for_own_steps(const Expr& before, const Expr& count,
+                             const std::function<void(const Expr&)>& body) {
+  const int teams = parameters_.producer_teams;
+  if (teams == 1) return tiling_.loop(count, "step", body);
+  const Expr first = tiling_.divide(team_ + teams - tiling_.divide(before, teams).second, teams).second;
+  tiling_.loop(graph::ceil_div(count - first, teams), "round",
+               [&](const Expr& round) { body(tiling_.named(first + round * teams, count, "step")); });
 }
 
 void Producer::await_slot(const Step& step) { tiling_.await(tiling_.empty, step.slot, step.lap + 1); }
@@ -202,11 +180,13 @@ void Producer::copy_vectors(const Operand& operand, int part, const Tile& tile, 
   const DType dtype = tiling_.structure.dtype;
   const plan::TileLayout layout = layout_of(operand, dtype, parameters_);
   const int extent = layout.rows / static_cast<int>(operand.parts.size());
-  const int lanes = kVectorBytes / size_of(dtype);
+  const int lanes = fuse::kVectorBytes / size_of(dtype);
   const int in_line = (operand.depth_is_inner ? layout.depth : extent) / lanes;
   const int vectors = extent * layout.depth / lanes;
-  const int threads = parameters_.producer_threads;
-  const Expr thread = tiling_.thread_among(parameters_.threads() - threads, threads);
+  const int threads = parameters_.team_threads();
+  const Expr among_all = tiling_.thread_among(parameters_.threads() - parameters_.producer_threads,
+                                              parameters_.producer_threads);
+  const Expr thread = tiling_.named(among_all - team_ * threads, threads);
 
   // Of a thread's vector in the part: the row and the depth.
   const auto position = [&](const Expr& i, const Expr& lane) {
@@ -261,13 +241,16 @@ void Producer::copy_vectors(const Operand& operand, int part, const Tile& tile, 
                                                          {kDepthAxis, step.number * layout.depth + depth}});
     const auto copy = [&] {
       tiling_.when(vectors - 1 - i * threads - thread, [&] {
-        builder.effect({.opcode = Opcode::Copy,
-                        .type = {dtype, lanes},
-                        .operands = {destination(i), tiling_.value(first.evaluate(context.group[node].index)),
-                                     indexer.mask(in_range)},
-                        .number = tiling_.sources.arguments[context.group[node].number],
-                        .buffer = tiling_.tiles_of(operand),
-                        .alignment = lanes});
+        builder.effect(
+            {.opcode = Opcode::Copy,
+             .type = {dtype, lanes},
+             .operands = {destination(i),
+                          tiling_.value(
+                              Values(context, tiling_.sources, first).here(context.group[node].index)),
+                          indexer.mask(in_range)},
+             .number = tiling_.sources.arguments[context.group[node].number],
+             .buffer = tiling_.tiles_of(operand),
+             .alignment = lanes});
       });
     };
     // A vector that passes the end of a row goes through registers.

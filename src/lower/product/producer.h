@@ -32,7 +32,8 @@ class Producer {
 
   void declare_maps(const Operand& operand);
   void fill_ring();
-  void prefetch(const Tile& tile, const Expr& step);
+  /// Of `count` steps that follow `before` others, those that are this team's.
+  void for_own_steps(const Expr& before, const Expr& count, const std::function<void(const Expr&)>& body);
   void await_slot(const Step& step);
   void open_slot(const Step& step);
   void fetch(bool early, const Tile& tile, const Step& step);
@@ -47,7 +48,8 @@ class Producer {
   bool has_maps_;
   bool has_threads_;
   std::map<int, Boxes> boxes_;  // by the operand's axis
-  Expr warp_;
+  Expr team_;
+  Expr warp_;  // within the team
 };
 
 }  // namespace surefuse::lower

@@ -74,19 +74,25 @@ Tile Tiling::tile_at(const Expr& turn) {
   const Expr number = named(graph::floor_div(block_index(), parameters.cluster()) +
                                 turn * (parameters.blocks / parameters.cluster()),
                             tiles(), "tile_number");
-  const Expr down = count_along(kRowAxis, std::int64_t{parameters.rows} * parameters.row_cluster);
+  const Expr in_one = count_along(kRowAxis, std::int64_t{parameters.rows} * parameters.row_cluster);
+  // Neighbours in a gathered batch often have one right operand, so a band runs on through the batch.
+  const Expr& batches = context.group.extents[kBatchAxis];
+  const Expr stacked = structure.right.is_gathered ? batches : 1;
+  const Expr down = stacked * in_one;
   const Expr across = count_along(kColumnAxis, std::int64_t{parameters.columns} * parameters.column_cluster);
-  const auto [batch, in_matrix] = divide(number, down * across, context.group.extents[kBatchAxis]);
+  const auto [stack, in_matrix] = divide(number, down * across, structure.right.is_gathered ? 1 : batches);
 
   const Expr bands =
-      count_along(kRowAxis, std::int64_t{parameters.rows} * parameters.row_cluster * parameters.band);
+      stacked != 1
+          ? graph::ceil_div(down, parameters.band)
+          : count_along(kRowAxis, std::int64_t{parameters.rows} * parameters.row_cluster * parameters.band);
   const auto [band, in_band] = divide(in_matrix, parameters.band * across, bands);
   const Expr height = bands == 1 ? down
                       : bands * parameters.band == down
                           ? parameters.band
                           : graph::minimum(down - band * parameters.band, parameters.band);
   const auto [column, row_in_band] = divide(in_band, height, across);
-  const Expr row = named(band * parameters.band + row_in_band, down);
+  const auto [in_stack, row] = divide(named(band * parameters.band + row_in_band, down), in_one, stacked);
   const auto of_block = [&](const Expr& of_cluster, int blocks) {
     return blocks == 1 ? of_cluster : of_cluster * blocks + context.rank();
   };
@@ -96,7 +102,7 @@ Tile Tiling::tile_at(const Expr& turn) {
   const auto [first_column, repeated_columns] =
       moved_inside(structure.right, of_block(column, parameters.column_cluster) * parameters.columns,
                    parameters.columns, parameters.column_cluster);
-  return {turn, batch, first_row, first_column, repeated_rows, repeated_columns};
+  return {turn, stack + in_stack, first_row, first_column, repeated_rows, repeated_columns};
 }
 
 Step Tiling::step_at(const Tile& tile, const Expr& number) {

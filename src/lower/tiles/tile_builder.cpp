@@ -148,8 +148,8 @@ void TileBuilder::copy_box(const TensorMap& map, const Coordinates& at, const Ex
                               value(outer)};
   if (map.box.chunks > 1) operands.push_back(value(graph::floor_div(inner, map.box.chunk)));
   if (map.offset != 0)
-    operands.push_back(
-        value(graph::floor_div(at.evaluate(map.offset), kOffsetUnitBytes / size_of(map.dtype))));
+    operands.push_back(value(graph::floor_div(Values(context, sources, at).here(map.offset),
+                                              kOffsetUnitBytes / size_of(map.dtype))));
   statement(TileOp::CopyBox, std::move(operands));
 }
 

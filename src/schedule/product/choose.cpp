@@ -32,6 +32,7 @@ constexpr int kEpilogueRegisters = 104;
 
 constexpr int kFewestStages = 3;
 constexpr int kMostStages = 12;
+constexpr int kMostTeams = 4;
 constexpr int kBarrierBytes = 256;
 // A smaller slot spends much of its time on its barriers.
 constexpr int kLeastSlotBytes = 24 * 1024;
@@ -114,6 +115,10 @@ class Chooser {
 
   /// Sharing pays most for the larger operand, which comes from DRAM.
   void try_clusters(ProductParameters p) {
+    if (structure_.right.is_computed) {
+      for (p.producer_teams = kMostTeams; p.producer_teams > 1; --p.producer_teams) consider(p);
+      return;
+    }
     consider(p);
     if (!is_mapped_ || target_.partitioned || p.multiplier != Multiplier::Wgmma) return;
     const std::int64_t rows = extent(fuse::kRowAxis);
@@ -161,16 +166,14 @@ class Chooser {
            2 * (kFewestStages + 1) * slot_bytes(p) <= room) {
       p.depth *= 2;
     }
-    // Threads that compute an operand wait for their loads once in each slot.
-    if (structure_.right.is_computed && p.depth < deepest && 2 * kFewestStages * slot_bytes(p) <= room)
-      p.depth *= 2;
     if (p.multiplier != Multiplier::Wgmma && kFewestStages * slot_bytes(p) > room) p.depth /= 2;
     p.stages = static_cast<int>(std::min<std::int64_t>(room / slot_bytes(p), kMostStages));
     if (p.stages < kFewestStages) return false;
     const std::int64_t steps =
         ceil_quotient(extent(fuse::kDepthAxis), p.depth) * ceil_quotient(count_tiles(p), p.blocks);
     p.stages = static_cast<int>(std::clamp<std::int64_t>(steps, 2, p.stages));
-    return true;
+    // A team that is two laps ahead would mistake a barrier's phase.
+    return p.producer_teams <= p.stages;
   }
 
   static int registers_for_all(const ProductParameters& p) {
@@ -179,8 +182,7 @@ class Chooser {
   }
 
   bool fit_warps(ProductParameters& p) const {
-    p.producer_threads =
-        is_mapped_ ? kWarpThreads : kWarpgroupThreads * (structure_.right.is_computed ? 2 : 1);
+    p.producer_threads = is_mapped_ ? kWarpThreads : kWarpgroupThreads * p.producer_teams;
     const int accumulators = p.warp_rows * p.warp_columns * parts_ / kWarpThreads;
     if (!p.has_one_turn && p.multiplier == Multiplier::Wgmma && is_mapped_) {
       // The assembler wants an instruction's registers within what every thread has at the start, whatever
@@ -266,7 +268,8 @@ class Chooser {
     // Fewer SMs do not get all that the idle ones leave.
     const double dram = distinct_rows * kStepBytes * (1 + kRunOverhead / run) /
                         static_cast<double>(count_tiles(p)) * std::sqrt(busy) / kDramRate;
-    const double refill = kRefillLatency / ((p.stages - 1) * steps_in_slot);
+    const double refill =
+        kRefillLatency / ((structure_.right.is_computed ? p.producer_teams : p.stages - 1) * steps_in_slot);
     return std::max({std::max(arithmetic, shared) + slot, engine, l2, dram, refill}) +
            kHiddenShare * (std::max(arithmetic, shared) + l2);
   }

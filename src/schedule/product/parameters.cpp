@@ -29,8 +29,7 @@ std::string describe(const ProductParameters& p) {
   constexpr std::array kMultipliers{"wgmma", "mma.sync", "FMA"};
   return formatted(
       "{}, tiles of {} x {} x {} in {} stages, {} x {} a warp, clusters of {} x {}, up to {} blocks in bands "
-      "of {}, "
-      "{} producer and {} epilogue threads",
+      "of {}, {} producer and {} epilogue threads",
       kMultipliers[static_cast<int>(p.multiplier)], p.rows, p.columns, p.depth, p.stages, p.warp_rows,
       p.warp_columns, p.row_cluster, p.column_cluster, p.blocks, p.band, p.producer_threads,
       p.epilogue_threads);

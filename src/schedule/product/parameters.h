@@ -35,6 +35,8 @@ struct ProductParameters {
   bool has_one_turn = false;
 
   int producer_threads = 0;
+  /// Teams fill the slots in turn, so that one computes its weights while the others wait for their loads.
+  int producer_teams = 1;
   int epilogue_threads = 0;  // with none, the consumers run the epilogue
   // For each thread, if the other warps give the consumers some of theirs.
   int consumer_registers = 0;
@@ -43,6 +45,7 @@ struct ProductParameters {
   int cluster() const { return row_cluster * column_cluster; }
   int warps_across() const { return columns / warp_columns; }
   int consumer_threads() const;
+  int team_threads() const { return producer_threads / producer_teams; }
   int threads() const { return consumer_threads() + epilogue_threads + producer_threads; }
   /// In elements. An odd multiple of 8 spreads a warp's accumulators over all banks.
   int staged_pitch() const { return columns | 8; }

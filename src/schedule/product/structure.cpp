@@ -31,6 +31,7 @@ ProductOperand describe_operand(const Group& group, int axis, std::vector<NodeId
   });
   operand.is_computed =
       std::ranges::any_of(operand.parts, [&](NodeId part) { return group[part].kind != Kind::Load; });
+  operand.is_gathered = !operand.is_computed && !group[operand.parts.front()].operands.empty();
   operand.depth_is_inner = is_tf32 || std::ranges::none_of(loads, [&](NodeId load) {
                              return fuse::unit_stride_axis(group[load]) == axis &&
                                     (group[load].axes & fuse::axis_bit(kDepthAxis)) != 0;

@@ -19,6 +19,7 @@ struct ProductOperand {
   std::vector<fuse::MatrixAccess> maps;
   bool depth_is_inner = true;
   bool is_computed = false;
+  bool is_gathered = false;     // an index in memory says which matrix it is
   bool is_ready_early = false;  // no kernel that may still be running writes what it reads
 
   bool is_mapped() const { return !maps.empty(); }

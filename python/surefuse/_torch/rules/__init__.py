@@ -7,6 +7,7 @@ from surefuse._torch.rules import (  # noqa: F401
     attention,
     bounds,
     creation,
+    grouped_products,
     indexing,
     losses,
     norms,

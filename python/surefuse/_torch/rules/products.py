@@ -6,24 +6,24 @@ from surefuse._torch.rules.registry import Kind, Type, is_constant, is_float, ru
 from surefuse._tracing import Tensor, call
 
 
-def _product(a: Tensor, b: Tensor, tf32: bool) -> Any:
+def product(a: Tensor, b: Tensor, tf32: bool) -> Any:
     """Before its rounding."""
     dtype = "f32" if is_float(a.dtype) and a.dtype != "f64" else a.dtype
     return call("matmul", a, b, dtype, tf32)
 
 
-def _added(x: Tensor, product: Any, beta: Any, alpha: Any) -> Any:
+def _added(x: Tensor, term: Any, beta: Any, alpha: Any) -> Any:
     """A `beta` of zero hides even NaN."""
-    product = scaled(product, alpha)
+    term = scaled(term, alpha)
     if is_constant(beta, 0):
-        return product
-    term = scaled(wide(x), beta)
-    return product + (call("where", beta == 0, 0, term) if isinstance(beta, Tensor) else term)
+        return term
+    bias = scaled(wide(x), beta)
+    return term + (call("where", beta == 0, 0, bias) if isinstance(beta, Tensor) else bias)
 
 
 @rule("mm bmm mv dot vdot", Kind.PRODUCT)
 def _multiply(out: Type, a: Tensor, b: Tensor, out_dtype: Any = None, *, tf32: bool) -> Any:
-    return _product(a, b, tf32)
+    return product(a, b, tf32)
 
 
 @rule("addmm baddbmm addmv", Kind.PRODUCT, takes_values=True)
@@ -38,7 +38,7 @@ def _multiply_and_add(
     beta: Any = 1,
     alpha: Any = 1,
 ) -> Any:
-    return _added(x, _product(a, b, tf32), beta, alpha)
+    return _added(x, product(a, b, tf32), beta, alpha)
 
 
 @rule("addbmm", Kind.PRODUCT, takes_values=True)
@@ -48,4 +48,4 @@ def _add_batch(
     """The batch is only a longer K."""
     depth = a.shape[0] * a.shape[2]
     left = call("permute", a, [1, 0, 2]).reshape([a.shape[1], depth])
-    return _added(x, _product(left, b.reshape([depth, b.shape[2]]), tf32), beta, alpha)
+    return _added(x, product(left, b.reshape([depth, b.shape[2]]), tf32), beta, alpha)
