@@ -19,6 +19,8 @@ from transformers import (
     GPT2LMHeadModel,
     LlamaConfig,
     LlamaForCausalLM,
+    Qwen3MoeConfig,
+    Qwen3MoeForCausalLM,
     StaticCache,
     T5Config,
     T5ForConditionalGeneration,
@@ -42,6 +44,23 @@ def _llama(device: str, layers: int, size: int = 2048, vocabulary: int = 128256)
     )
     with torch.device(device):
         return LlamaForCausalLM._from_config(config, dtype=torch.bfloat16)
+
+
+def _mixture(device: str, layers: int) -> Any:
+    """Its layers are those of Qwen3-30B-A3B, with half the experts."""
+    config = Qwen3MoeConfig(
+        vocab_size=32768,
+        hidden_size=2048,
+        moe_intermediate_size=768,
+        num_experts=64,
+        num_experts_per_tok=8,
+        num_hidden_layers=layers,
+        num_attention_heads=32,
+        num_key_value_heads=4,
+        head_dim=128,
+    )
+    with torch.device(device):
+        return Qwen3MoeForCausalLM._from_config(config, dtype=torch.bfloat16)
 
 
 def _training(model: Any, loss: Step, device: str, autocast: bool = True) -> Step:
@@ -127,6 +146,9 @@ JOBS: dict[str, Callable[[Compile, str], Step]] = {
     "bert_infer": _bert,
     "llama_decode_1": lambda compile, device: _decoding(_llama(device, 16), compile, 1),
     "llama_decode_32": lambda compile, device: _decoding(_llama(device, 16), compile, 32),
+    "moe_train": lambda compile, device: language(_mixture(device, 4), compile, 2, 2048, autocast=False),
+    "moe_decode_1": lambda compile, device: _decoding(_mixture(device, 8), compile, 1),
+    "moe_decode_32": lambda compile, device: _decoding(_mixture(device, 8), compile, 32),
 }
 # Small enough to try the benchmark on a CPU.
 TOY_JOBS: dict[str, Callable[[Compile, str], Step]] = {

@@ -113,6 +113,9 @@ Expression Operations::apply(const ir::Instruction& instruction, std::vector<Ope
     return call(formatted("{}_{}", graph::name_of(instruction.op), name_of(type.dtype)),
                 {operands[0].whole(), operands[1].whole()});
   }
+  const std::string packed = formatted("{}_{}", graph::name_of(instruction.op), name_of(type.dtype));
+  if (is_small_integer(type.dtype) && type.lanes > 1 && dialect_.helpers.defines(packed))
+    return call(packed, {operands[0].whole(), operands[1].whole()});
   for (Operand& operand : operands) operand = promoted(operand);
   const Expression result = compute(instruction, std::move(operands), may_overflow);
   return is_small_integer(type.dtype) ? plain_cast(result, type) : result;
@@ -157,7 +160,9 @@ Expression Operations::convert(const Operand& operand, DType dtype) {
   const ir::Type to{dtype, operand.type.lanes};
   if (from == dtype) return operand.whole();
   if (graph::is_narrow_float(from)) return call(formatted("from_{}", name_of(from)), {operand.whole()});
-  if (graph::is_narrow_float(dtype)) return call(formatted("to_{}", name_of(dtype)), {operand.whole()});
+  if (graph::is_narrow_float(dtype))
+    return call(formatted("{}to_{}", is_small_integer(from) ? "bytes_" : "", name_of(dtype)),
+                {operand.whole()});
   if (dtype == DType::Bool) {
     const Operand number = promoted(operand);
     return lanewise_operator("!=", {number, constant_like(number, number.type.dtype, 0)});

@@ -44,6 +44,12 @@ class Packer {
         type.lanes == 1)
       return;
     const Instruction wide = kernel_[kernel_[value].operands[0]];
+    if (is_cast(wide) && wide.type.dtype == DType::F32 &&
+        graph::is_integer(kernel_[wide.operands[0]].type.dtype) &&
+        size_of(kernel_[wide.operands[0]].type.dtype) == 1) {
+      kernel_.instructions[value].operands = wide.operands;
+      return;
+    }
     const Op op = wide.op == Op::Neg ? Op::Mul : wide.op;
     if (wide.opcode != Opcode::Apply || !has_packed_form(op)) return;
 

@@ -17,6 +17,7 @@ ir::Kernel simplify_for_cpu(ir::Kernel kernel);
 
 /// Turns "widen, operate, round" into one operation on 16-bit vectors, for sums, products and extremes.
 /// That keeps every bit: an f32 has over twice their precision, so rounding twice is as good as once.
+/// Bytes become 16-bit floats directly too.
 ir::Kernel pack_narrow_arithmetic(ir::Kernel kernel);
 
 inline ir::Kernel run_peepholes(ir::Kernel kernel, const plan::Target& target) {

@@ -139,6 +139,21 @@ output y)";
   expect_launches(1, nibbles, {});
 }
 
+TEST_P(Products, ConvertEveryByteOfAWeight) {
+  launches(R"(
+input q: u8[8, 1]
+u = q + u8(iota(256))
+s = bitcast(u, i8)
+a = bf16(u)
+b = bf16(s & -113)
+c = f16(u >> u8(iota(256) % 11))
+d = f16(s)
+e = f16(u)
+f = bf16(s)
+output a, b, c, d, e, f)",
+           {});
+}
+
 TEST_P(Products, RunBesideAnIndependentNeighbour) {
   const std::string text = program("bf16", R"(
 h = silu(x)

@@ -215,8 +215,10 @@ void Producer::copy_vectors(const Operand& operand, int part, const Tile& tile, 
     // Past the end of K a term must be zero. Other rows and columns are never stored.
     const fuse::AxisSet unmasked =
         context.group[node].kind == fuse::Node::Kind::Load ? ~context.group[node].axes : ~fuse::AxisSet{0};
-    vector = builder.where(indexer.mask(at.open_guards(unmasked & fuse::axis_bit(kDepthAxis))), vector,
-                           builder.constant({dtype, 0}));
+    if (context.schedule.sizes().multiple_of(context.group.extents[kDepthAxis]) % layout.depth != 0) {
+      vector = builder.where(indexer.mask(at.open_guards(unmasked & fuse::axis_bit(kDepthAxis))), vector,
+                             builder.constant({dtype, 0}));
+    }
     context.store(tiling_.tiles_of(operand),
                   {destination(i), indexer.mask({vectors - 1 - i * threads - thread}), lanes, lanes}, vector);
   };
