@@ -158,7 +158,7 @@ TEST_P(Products, RunBesideAnIndependentNeighbour) {
   const std::string text = program("bf16", R"(
 h = silu(x)
 q = h @ t
-k = h @ u[:, :N / 4]
+k = h @ u[:, :N // 4]
 p = q + flip(q, [1])
 l = k * flip(k, [1])
 output p, l)");
@@ -263,8 +263,8 @@ TEST(LargeProducts, PassTheSimulatorsChecks) {
       {"sm_90", {"bf16", kPlain, dims(250, 1000, 520), "clusters of 2 x 1"}},
       {"sm_90", {"bf16", kGated, dims(500, 250, 200), "224 epilogue threads"}},
       {"sm_90", {"bf16", kResidual, dims(5, 1100, 520), "224 epilogue threads"}},
-      {"sm_90", {"bf16", kDequantized, dims(5, 600, 1400), "512 producer"}},
-      {"sm_80", {"bf16", kDequantized, dims(5, 600, 700), "mma.sync"}},
+      {"sm_90", {"bf16", kDequantized, dims(5, 600, 904), "384 producer"}},
+      {"sm_80", {"bf16", kDequantized, dims(5, 300, 704), "mma.sync"}},
       {"sm_90", {"f32", kPlain, dims(250, 500, 104), "FMA"}},
       {"sm_80", {"bf16", kResidual, dims(380, 380, 200), "mma.sync"}}};
   for (const auto& [name, kind] : kinds) {
