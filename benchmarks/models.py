@@ -39,7 +39,7 @@ CONTENDERS: dict[str, dict[str, Any]] = {
 DEFAULT_CONTENDERS = ["surefuse", "surefuse+graphs", "inductor", "inductor+graphs", "eager"]
 ALL_JOBS = jobs.JOBS | jobs.TOY_JOBS
 WARM_UP_STEPS = 4
-TURNS = 6
+TURNS = 4
 SECONDS_IN_A_TURN = 0.06
 KERNELS_SHOWN = 12
 

@@ -1,4 +1,4 @@
-"""Matrix products, alone and with what surrounds them in a model. A shape is M, N and K."""
+"""Matrix products, alone and with what surrounds them in a model. A shape is M, N, K and any groups."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,6 +42,15 @@ def int8_linear(x: Tensor, weight: Tensor, scale: Tensor) -> Tensor:
     return functional.linear(x, weight.to(x.dtype)) * scale
 
 
+def int4_linear(x: Tensor, packed: Tensor, scale: Tensor) -> Tensor:
+    codes = torch.stack([packed & 15, packed >> 4], -1).flatten(1)
+    return functional.linear(x, (codes.to(x.dtype) - 8) * scale[:, None])
+
+
+def grouped_linear(x: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
+    return torch._grouped_mm(x, weights.mT, ends)
+
+
 @dataclass(frozen=True)
 class Product(Program):
     """Each input is a letter for each axis, and may add a dtype after a colon."""
@@ -53,12 +62,18 @@ class Product(Program):
         return f"{self.function.__name__}/{self.shape}" + ("/f32" if "float32" in self.inputs else "")
 
     def make_inputs(self, device: str) -> list[Tensor]:
-        extents = dict(zip("mnk", map(int, self.shape.split("x")), strict=True))
+        extents = dict(zip("mnkg", map(int, self.shape.split("x")), strict=False))
+        extents["h"] = extents["k"] // 2
 
         def make(axes: str, _: str, dtype: str) -> Tensor:
             shape = [extents[axis] for axis in axes]
             if dtype == "int8":
                 return torch.randint(-127, 128, shape, dtype=torch.int8, device=device)
+            if dtype == "uint8":
+                return torch.randint(256, shape, dtype=torch.uint8, device=device)
+            if dtype == "ends":
+                groups = torch.randint(extents["g"], (extents["m"],), device=device)
+                return groups.bincount(minlength=extents["g"]).cumsum(0).int()
             tensor = torch.randn(shape, dtype=getattr(torch, dtype or "bfloat16"), device=device)
             return tensor.mul_(extents["k"] ** -0.25)  # so that results stay near 1
 
@@ -80,10 +95,20 @@ _SHAPES: list[tuple[Callable[..., Tensor], str, str]] = [
     (norm_linear, "mk k nk", "1x3072x2048"),
     (int8_linear, "mk nk:int8 n", "8x14336x4096"),
 ]
-
-PROGRAMS: list[Program] = [
-    Product(function, inputs, shape) for function, inputs, shapes in _SHAPES for shape in shapes.split()
+# No tile and no constant of the cost model was chosen with these.
+_UNTUNED_SHAPES: list[tuple[Callable[..., Tensor], str, str]] = [
+    (linear, "mk nk", "4x5120x13824 96x3584x3584 700x11008x4096 3000x1280x5120"),
+    (linear_gelu, "mk nk n", "6000x4096x1024"),
+    (gated_linear, "mk nk nk", "24x18944x3584"),
+    (int8_linear, "mk nk:int8 n", "1x5120x5120"),
+    (int4_linear, "mk nh:uint8 n", "4x11008x4096"),
+    (grouped_linear, "mk gnk g:ends", "8x1536x2048x64 256x1536x2048x64 32768x1536x2048x64 8192x7168x4096x8"),
 ]
+
+PROGRAMS, UNTUNED_PROGRAMS = (
+    [Product(function, inputs, shape) for function, inputs, shapes in table for shape in shapes.split()]
+    for table in (_SHAPES, _UNTUNED_SHAPES)
+)
 # For the paths that the others do not take: f32, and with SUREFUSE_DISABLE_WGMMA=1, `mma.sync`.
 SQUARE_PROGRAMS: list[Program] = [
     Product(linear, "mk nk", "4096x4096x4096"),

@@ -42,6 +42,7 @@ _MEMORY_BOUND = {
 }
 _COMPUTE_BOUND = {
     "products": products.PROGRAMS,
+    "untuned_products": products.UNTUNED_PROGRAMS,
     "attention": attention.PROGRAMS,
     "square_products": products.SQUARE_PROGRAMS,
 }
@@ -186,9 +187,8 @@ def main() -> int:
             if jobs > 1:  # the cores cannot both compile and be timed, so compiling comes first
                 workers = [Worker(make_measurer, "warm_caches") for _ in range(jobs)]
                 share_out(todo, workers, options.timeout, lambda _: None)
-        if (
-            on_gpu and options.compile_alone
-        ):  # beside the peers' compilers, ours would be timed waiting for a core
+        # Beside the peers' compilers, ours would be timed waiting for a core.
+        if on_gpu and options.compile_alone:
             make_ours = functools.partial(Measurer, options.device, ["surefuse"], lock)
             workers = [
                 Worker(make_ours, "compile_alone") for _ in range(max(jobs // _CORES_FOR_A_COMPILE, 1))
