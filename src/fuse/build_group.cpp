@@ -155,11 +155,10 @@ class GroupBuilder {
 
   void add_sort(const Task& task, Index index) {
     const graph::Node& source = context_[task.value];
-    const bool merges = source.steps[0] > 1;
     Node node{.kind = Kind::Sort,
               .dtype = source.dtype,
-              .op = Op::MergeSort,
-              .number = merges ? 0 : static_cast<int>(source.steps[1]),
+              .op = Op::SortPass,
+              .number = source.axes[0],
               .index = source.steps[0],
               .axes = axis_bit(kSortedRowAxis) | axis_bit(kRankAxis),
               .reduced = {kElementAxis}};
@@ -232,6 +231,7 @@ class GroupBuilder {
               .dtype = accumulator,
               .operands = {cast(inliner_.pull(source.operands[0], index), accumulator)},
               .op = source.op,
+              .accuracy = context_.plan().accuracies[task.value],
               .axes = axes,
               .reduced = numbered(member, task.reduced),
               .order = context_.plan().orders[task.value],

@@ -62,9 +62,7 @@ struct Node {
     Product,
     Attention,  // the `graph::AttentionPass` `number`, whose results are `Result` nodes. See
                 // fuse/attention.h.
-    // An `Op::MergeSort` of its operands, whose results are `Result` nodes. It sorts runs of `number`
-    // elements,
-    // or if that is 0 merges pairs of runs of `index`. See fuse/sort.h.
+    // The `plan::SortPass` `number`, with runs of `index`. Its results are `Result` nodes. See fuse/sort.h.
     Sort,
     // The next two are loops within one element, whose first operand is a `Counter`: a position in [0,
     // `index`)

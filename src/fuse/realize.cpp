@@ -76,7 +76,7 @@ class Realizer {
     for (ValueId value = 0; value < count_; ++value) {
       const Op op = context_[value].op;
       realized_[value] = realized_[value] || graph::is_reduction(op) || op == Op::Result ||
-                         op >= Op::MergeSort || rounds_segments(value) || has_many_parts(context_[value]) ||
+                         op >= Op::SortPass || rounds_segments(value) || has_many_parts(context_[value]) ||
                          (!graph::is_source(op) && !context_.outputs_of(value).empty());
       summarize(value);
       if (realized_[value] || (is_score_function[value] && !outlives_a_read(value))) continue;

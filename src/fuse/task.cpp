@@ -114,7 +114,7 @@ class TaskFinder {
               .is_scatter = node.op == Op::Scatter,
               .is_product = node.op == Op::Matmul,
               .is_attention = node.op == Op::Attention,
-              .is_sort = node.op == Op::MergeSort,
+              .is_sort = node.op == Op::SortPass,
               .is_loop = node.op == Op::Search || node.op == Op::SegmentReduce,
               .accumulates = node.op == Op::Scatter && !node.axes.empty(),
               .is_packed = node.op == Op::Operand};

@@ -20,7 +20,7 @@ constexpr std::string_view kNames[] = {
     "expand", "reshape", "permute", "slice", "pad", "cat", "gather", "scatter", "scatter_along",
     "sum", "prod", "max", "min", "any", "all", "cumsum", "cumprod", "cummax", "cummin", "logcumsumexp",
     "welford", "sum_exp", "argmax", "argmin", "result", "matmul", "operand", "attention",
-    "sort", "merge_sort", "search", "segment_reduce"};
+    "sort", "sort_pass", "search", "segment_reduce"};
 // clang-format on
 static_assert(std::size(kNames) == static_cast<int>(Op::SegmentReduce) + 1);
 

@@ -141,10 +141,8 @@ enum class Op : std::uint8_t {
 
   // The planner turns `Sort` and `ScatterAlong` into these three.
 
-  // (one or two integer tensors): the parts of distinct keys, in sorted runs of `steps[0]` along the last
-  // axis.
-  // Its results are the same parts in runs of `steps[1]`, or the first of them if that is a whole row.
-  MergeSort,
+  // One pass over integer keys along the last axis, with several results. See plan/sort_pass.h.
+  SortPass,
   // (sorted integers [rows, N], integers [rows, Q]): for each of the second, how many of its row are less.
   Search,
   // (start, then any number of: terms, first, count): combines with the start, in turn, `count` terms along
@@ -167,7 +165,7 @@ inline bool is_view(Op op) { return op >= Op::Expand && op <= Op::Gather; }
 inline bool is_reduction(Op op) { return op >= Op::Sum && op <= Op::ArgMin; }
 inline bool is_scan(Op op) { return op >= Op::Cumsum && op <= Op::Logcumsumexp; }
 inline bool has_several_results(Op op) {
-  return (op >= Op::Welford && op <= Op::ArgMin) || (op >= Op::Attention && op <= Op::MergeSort);
+  return (op >= Op::Welford && op <= Op::ArgMin) || (op >= Op::Attention && op <= Op::SortPass);
 }
 
 /// The elementwise operation with which a reduction or a scan takes in an element, and the reduction that

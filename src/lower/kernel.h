@@ -118,7 +118,7 @@ enum class Opcode : std::uint8_t {
   Displace,
   // (key, counter), scalars with a counter that 4 divides: `graph::Op::Philox` of consecutive counters.
   Draw,
-  Call,   // the lanewise device `helper`, of operands with one type; only a peephole makes it
+  Call,   // the lanewise device `helper`, of operands with one type; or one for a whole warp, if it is named
   Splat,  // (scalar)
   Half,   // (vector): its lower half if `number` is 0, else its upper; half of two lanes is a scalar
   Lane,   // (vector): its lane `number`

@@ -13,7 +13,7 @@
 #include "lower/peephole.h"
 #include "lower/product/pipeline.h"
 #include "lower/report.h"
-#include "lower/sort/merge_sort.h"
+#include "lower/sort/sort_builder.h"
 #include "lower/workspace.h"
 #include "plan/plan.h"
 #include "schedule/automatic.h"

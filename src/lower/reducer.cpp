@@ -128,21 +128,26 @@ State Reducer::merge_exponentials(Part a, Part b) const {
   return {maximum, builder_.where(rises, multiply_add(a[1], scale, b[1]), b_scaled)};
 }
 
-/// log(exp(a) + exp(b)). Equal infinities have no difference.
-Value Reducer::add_logarithms(Value a, Value b) const {
-  const Value distance = builder_.apply(Op::Abs, {builder_.apply(Op::Sub, {a, b})});
-  const Value zero = builder_.real(builder_.type_of(a).dtype, 0);
+/// log(exp(a) + exp(b)). Equal infinities have no difference. Under default math, a scan of f32 keeps only
+/// its total in f64.
+Value Reducer::add_logarithms(Value a, Value b, plan::Accuracy accuracy) const {
+  const DType dtype = accuracy == plan::Accuracy::Portable ? DType::F64 : DType::F32;
+  const Value distance = builder_.apply(Op::Abs, {builder_.cast(builder_.apply(Op::Sub, {a, b}), dtype)});
+  const Value zero = builder_.real(dtype, 0);
   const Value exponent =
       builder_.apply(Op::Neg, {builder_.where(builder_.apply(Op::Equal, {a, b}), zero, distance)});
-  const Value excess = builder_.apply(Op::Log1p, {builder_.apply(Op::Exp, {exponent})});
-  return builder_.apply(Op::Add, {builder_.apply(Op::Maximum, {a, b}), excess});
+  const Value excess =
+      builder_.apply(Op::Log1p, dtype, {builder_.apply(Op::Exp, dtype, {exponent}, accuracy)}, accuracy);
+  // A NaN comes through the excess.
+  const Value greater = builder_.where(builder_.apply(Op::Less, {a, b}), b, a);
+  return builder_.apply(Op::Add, {greater, builder_.cast(excess, DType::F64)});
 }
 
 State Reducer::merge(const fuse::Node& node, Part a, Part b) const {
   if (node.op == Op::SumExp) return merge_exponentials(a, b);
   if (node.op == Op::Welford) return merge_moments(Moments(a), Moments(b));
   if (node.op == Op::ArgMax || node.op == Op::ArgMin) return merge_extremes(node.op, a, b);
-  if (node.op == Op::Logcumsumexp) return {add_logarithms(a[0], b[0])};
+  if (node.op == Op::Logcumsumexp) return {add_logarithms(a[0], b[0], node.accuracy)};
   return {builder_.apply(graph::combiner_of(node.op), {a[0], b[0]})};
 }
 

@@ -39,7 +39,7 @@ class Reducer {
   State merge(const fuse::Node& node, Part a, Part b) const;
   State merge_extremes(Op op, Part a, Part b) const;
   State step_extremes(Op op, Part state, Part later) const;
-  Value add_logarithms(Value a, Value b) const;
+  Value add_logarithms(Value a, Value b, plan::Accuracy accuracy) const;
   State merge_exponentials(Part a, Part b) const;
   State merge_moments(const Moments& a, const Moments& b) const;
   State step_moments(const Moments& state, Value x) const;

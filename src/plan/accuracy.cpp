@@ -149,6 +149,9 @@ std::vector<Accuracy> choose_accuracies(const Program& program) {
       const Op source = program[node.operands[0]].op;
       const bool once_a_row = graph::is_reduction(source) || source == Op::Result;
       if (node.dtype != DType::F32 || demand.feeds_a_step || stands_alone || once_a_row) continue;
+    } else if (node.op == Op::Logcumsumexp && node.dtype == DType::F32) {
+      accuracies[id] = Accuracy::Full;
+      continue;
     } else if (!graph::is_elementary(node.op)) {
       continue;
     }

@@ -57,8 +57,10 @@ Rewritten arrange_attention(const Rewritten& source, std::span<const std::int64_
                             const Target& target);
 
 /// Writes each `ScatterAlong` and each `Sort` as the operations that suit its sizes.
-Rewritten decompose_scatters(const Rewritten& source, std::span<const std::int64_t> symbols, bool is_for_cpu);
-Rewritten decompose_sorts(const Rewritten& source, std::span<const std::int64_t> symbols, bool is_for_cpu);
+Rewritten decompose_scatters(const Rewritten& source, std::span<const std::int64_t> symbols,
+                             const Target& target, const MathOptions& math);
+Rewritten decompose_sorts(const Rewritten& source, std::span<const std::int64_t> symbols,
+                          const Target& target, const MathOptions& math);
 
 /// Once all is decided, equal nodes on both sides of a fence can be one again.
 Rewritten remove_fences(const Rewritten& source);

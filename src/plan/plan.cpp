@@ -100,9 +100,8 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   // A CPU's cache makes a second pass over a row cheaper than the running maximum's extra arithmetic.
   if (target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
   current = choose_algorithms(current, symbols, fastest_axes);
-  const bool is_for_cpu = !target.is_gpu() && !math.portable;
-  if (has(Op::ScatterAlong)) current = decompose_scatters(current, symbols, is_for_cpu);
-  if (has(Op::Sort)) current = decompose_sorts(current, symbols, is_for_cpu);
+  if (has(Op::ScatterAlong)) current = decompose_scatters(current, symbols, target, math);
+  if (has(Op::Sort)) current = decompose_sorts(current, symbols, target, math);
   current = segment_scans(current, symbols, target, math);
   current = select_rows_first(remove_fences(current), symbols);
   if (has(Op::Attention)) current = arrange_attention(current, symbols, target);
@@ -110,7 +109,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   current = narrow_concatenations(current);
 
   Plan plan{std::move(current.program), std::move(current.origins), std::move(current.accuracies)};
-  plan.is_for_cpu = is_for_cpu;
+  plan.is_for_cpu = !target.is_gpu() && !math.portable;
   plan.directions = find_directions(plan.program, symbols, fastest_axes);
   for (ValueId id = 0; id < std::ssize(plan.directions); ++id)
     plan.orders.push_back(choose_order(plan, id, symbols, target, math));

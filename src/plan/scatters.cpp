@@ -79,8 +79,8 @@ Value ordered(Value x, Op op) {
 class Decomposer {
  public:
   /// With `may_update`, the result may be given the memory of `x`.
-  Decomposer(Composition& in, bool is_for_cpu, bool may_update)
-      : in_(in), is_for_cpu_(is_for_cpu), may_update_(may_update) {}
+  Decomposer(Composition& in, Hardware hardware, bool may_update)
+      : in_(in), hardware_(hardware), may_update_(may_update) {}
 
   Value run(const Operands& s, const Indices& indices) {
     const std::int64_t count = in_.value_of(s.count());
@@ -91,10 +91,11 @@ class Decomposer {
     const bool is_exact = s.op == Op::Maximum || s.op == Op::Minimum || (s.op == Op::Add && !is_float(s.x));
 
     if (count <= kMostChoices && !updates) return with_rest(s, choose_each(s));
-    if (is_for_cpu_ && slice < kWideSliceOnCpu && count > 1 && !(updates && s.x.dtype() != s.source.dtype()))
+    if (hardware_.is_cpu && slice < kWideSliceOnCpu && !indices.ascend && count > 1 &&
+        !(updates && s.x.dtype() != s.source.dtype()))
       return cast(accumulate(s), s.x.dtype());
     if (s.op == Op::Copy && !is_sparse) return with_rest(s, take_last(s));
-    if (is_exact && slice < kWideSlice && count > 1 && !(is_sparse && is_float(s.x)))
+    if (is_exact && slice < kWideSlice && !indices.ascend && count > 1 && !(is_sparse && is_float(s.x)))
       return updates ? accumulate(s) : with_rest(s, reduce_exactly(s));
     const Sorted sorted = sort_destinations(s, indices);
     if (!is_sparse) return with_rest(s, reduce_into_all(s, sorted));
@@ -175,7 +176,7 @@ class Decomposer {
       return bitcast(flip_negative(reduce_exactly({keys, s.index, ordered(s.source, s.op), s.axis, s.op})),
                      start.dtype());
     }
-    if (is_for_cpu_) return accumulate({start, s.index, s.source, s.axis, s.op});
+    if (hardware_.is_cpu) return accumulate({start, s.index, s.source, s.axis, s.op});
     const std::int64_t count = in_.value_of(s.count());
     const Op reduction = graph::reduction_of(s.op);
     const Value nothing = identity(s.op, start.dtype());
@@ -210,7 +211,7 @@ class Decomposer {
       may_last = binary(Op::And, may_last,
                         binary(Op::NotEqual, s.index, part_of(padded, s.axis, distance, s.count())));
     const Value start = expand(none, with_extent(s.index.shape(), s.axis, s.destinations()));
-    const Value last = Decomposer(in_, is_for_cpu_, false)
+    const Value last = Decomposer(in_, hardware_, false)
                            .reduce_exactly({start, s.index, positions, s.axis, Op::Maximum}, may_last);
     const Value taken = take(s.source, s.axis, binary(Op::Maximum, last, 0.0));
     const Value is_untouched = last < 0.0;
@@ -224,9 +225,12 @@ class Decomposer {
     const Value in_order = is_last ? indices.flat : move_axis(s.index, s.axis, s.x.rank() - 1);
     const Value keys = checked(reshape(in_order, {graph::product(rows), s.count()}), s.destinations());
     if (indices.ascend) return {keys, reshape(iota(in_.builder, s.count()), keys.shape())};
-    const int bits =
-        1 + static_cast<int>(std::bit_width(static_cast<std::uint64_t>(in_.value_of(s.destinations()))));
-    return sort_keys(in_, {keys, bits}, s.count(), is_for_cpu_);
+    // Keys are signed, and each bit that they need may cost a pass.
+    const int bits = static_cast<int>(
+        std::bit_width(static_cast<std::uint64_t>((in_.value_of(s.destinations()) - 1) | 1)));
+    const Value middle = integer_like(keys, std::int64_t{1} << (bits - 1));
+    const Sorted sorted = sort_keys(in_, {keys - middle, bits}, s.count(), hardware_);
+    return {cast(sorted.keys, keys.dtype()) + middle, sorted.positions};
   }
 
   /// From [rows, n] to the index's own axes.
@@ -289,7 +293,7 @@ class Decomposer {
   Value reduce_runs(const Operands& s, const Sorted& sorted, const Runs& runs, Value run_at, Value start,
                     Value lengths) const {
     std::vector<Pieces> levels{{take(s.source, s.axis, spread(s, sorted.positions))}};
-    for (int bits = kFirstPieceBits; !is_for_cpu_ && in_.value_of(s.count()) >> bits > 0;
+    for (int bits = kFirstPieceBits; !hardware_.is_cpu && in_.value_of(s.count()) >> bits > 0;
          bits += kFurtherPieceBits)
       levels.push_back(total_pieces(s, levels.back(), runs, run_at, bits));
 
@@ -345,7 +349,7 @@ class Decomposer {
   }
 
   Composition& in_;
-  bool is_for_cpu_;
+  Hardware hardware_;
   bool may_update_;
 };
 
@@ -378,7 +382,8 @@ Shape before_expansion(const Rewriter& out, ValueId value) {
   return shape;
 }
 
-Value decompose(Composition& in, const Rewriter& out, const Node& scatter, bool is_for_cpu, bool may_update) {
+Value decompose(Composition& in, const Rewriter& out, const Node& scatter, Hardware hardware,
+                bool may_update) {
   const int axis = scatter.axes[0];
   Value x = in.operand(scatter.operands[0]);
   Value source = in.operand(scatter.operands[1]);
@@ -403,19 +408,19 @@ Value decompose(Composition& in, const Rewriter& out, const Node& scatter, bool 
     source = part_of(source, each, 0, 1);
   }
   const Operands operands{x, index, source, axis, static_cast<Op>(scatter.axes[1])};
-  return expand(Decomposer(in, is_for_cpu, may_update).run(operands, indices), scatter.shape);
+  return expand(Decomposer(in, hardware, may_update).run(operands, indices), scatter.shape);
 }
 
 }  // namespace
 
 Rewritten decompose_scatters(const Rewritten& source, std::span<const std::int64_t> symbols,
-                             bool is_for_cpu) {
+                             const Target& target, const MathOptions& math) {
   const std::vector<bool> updates = find_updates(source.program);
   Rewriter out(source);
   return out.run([&](ValueId id, Node node) {
     if (node.op != Op::ScatterAlong) return out.add(std::move(node));
     Composition in(out, source.program, symbols);
-    return in.finish({decompose(in, out, node, is_for_cpu, updates[id])}).front();
+    return in.finish({decompose(in, out, node, {target, math}, updates[id])}).front();
   });
 }
 

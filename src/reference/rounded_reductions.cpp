@@ -281,11 +281,13 @@ void RoundedReductions<Real>::cumulative_product(const Row& row, Cells& result) 
   });
 }
 
-/// It rises with each term, so the terms' ends give its own. Kernels compute it in f64.
+/// It rises with each term, so the terms' ends give its own. Kernels keep the total in f64, and may round
+/// what each step adds to it, which is the logarithm of the count at most.
 template <class Real>
 void RoundedReductions<Real>::cumulative_log_sum(const Row& row, Cells& result) {
   using W = long double;
   constexpr W kRoundingsInStep = 16;
+  constexpr W kRoundingsInExcess = 32;
   const auto take_in = [](W& total, Key key) {
     const W term = real_of<Real>(key);
     total = std::max(term, total) + std::log1p(std::exp(term == total ? 0 : -std::fabs(term - total)));
@@ -307,8 +309,11 @@ void RoundedReductions<Real>::cumulative_log_sum(const Row& row, Cells& result) 
       take_in(low, cell.low);
       take_in(high, cell.high);
       const W relative = ++steps * kRoundingsInStep * kRoundoff<double>;
+      const W excess = std::log(steps) + 1;
       const auto error = [&](W end) {
-        return std::isinf(end) ? 0 : relative * (std::log(steps) + 1 + std::fabs(end));
+        return std::isinf(end)
+                   ? 0
+                   : relative * (excess + std::fabs(end)) + kRoundingsInExcess * kRoundoff<Real> * excess;
       };
       total.span(
           {0, key_of(static_cast<Real>(low - error(low))), key_of(static_cast<Real>(high + error(high)))});

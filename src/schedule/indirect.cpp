@@ -9,9 +9,18 @@ namespace {
 
 using Kind = fuse::Node::Kind;
 
-constexpr std::int64_t kThreads = 128;
-// Each load of a term waits for that of its index, so it takes many threads to keep the memory busy.
+constexpr std::int64_t kThreads = 256;
+// Each load of a term waits for that of its index, so it takes many threads to keep the memory busy. These
+// have 64 registers each, and the more have 40, which hold little more than the terms in flight.
 constexpr int kResidentThreads = 1024;
+constexpr int kMoreResidentThreads = 1536;
+constexpr int kFirstCapabilityWithMore = 80;
+constexpr int kMostLightOperations = 8;
+// In a large kernel, so many atomics are in flight together, or so many vectors share the look-up of their
+// run.
+constexpr std::int64_t kVectorsPerThread = 4;
+// In a shorter row, the thread with the longest run would then keep all others waiting.
+constexpr std::int64_t kLeastVectorsInSharedRow = 512;
 constexpr std::int64_t kCpuVectorsPerBlock = 256;
 // The blocks of a scatter share out the columns, and each walks over all the indices.
 constexpr std::int64_t kCpuVectorsOfScatter = 16;
@@ -23,7 +32,8 @@ AxisSet colliding_axes(const Group& group) {
 }
 
 /// Whether all the lanes of a vector along the last axis would take the same turns, and the same indices.
-bool suits_vectors(const Group& group, bool accumulates) {
+bool suits_vectors(const Group& group) {
+  const bool accumulates = colliding_axes(group) != 0;
   return group.rank() > 0 && !has_fastest_axis(group, colliding_axes(group)) &&
          std::ranges::none_of(group.nodes, [&](const fuse::Node& node) {
            const bool steers = node.kind == Kind::Counter || (accumulates && node.kind == Kind::CheckIndex);
@@ -51,27 +61,67 @@ void apply_to_gpu(const IndirectParameters& parameters, Schedule& schedule) {
   NestEditor editor(schedule.tree, nest);
   std::vector<AxisId> axes = axes_in(schedule.group.all_axes());
   vectorize_last(editor, axes, 1, parameters.vector);
-  const auto [blocks, threads] = editor.split(editor.merge(axes), parameters.threads);
+  const bool shares_row = parameters.vectors_per_thread > 1 && colliding_axes(schedule.group) == 0;
+  std::optional<AxisId> turns;
+  if (shares_row)
+    std::tie(turns, axes.back()) = editor.split_into(axes.back(), parameters.vectors_per_thread);
+  auto [blocks, threads] = editor.split(editor.merge(axes), parameters.threads);
+  if (!shares_row && parameters.vectors_per_thread > 1) {
+    std::tie(blocks, turns) = editor.split(blocks, parameters.vectors_per_thread);
+    editor.parallelize(*turns, Parallel::Unroll);
+  }
   editor.parallelize(threads, Parallel::Thread);
   editor.parallelize(blocks, Parallel::Block);
+  if (turns) editor.reorder({blocks, threads, *turns});
   schedule.follow(nest);
-  schedule.resident_threads = kResidentThreads;
+  schedule.resident_threads = parameters.resident_threads;
+}
+
+/// The extent of the last axis if it is a constant that vectors may run along, and otherwise 0.
+std::int64_t known_row(const Group& group, const SizeClass& sizes) {
+  return suits_vectors(group) && sizes.axis_limits.back() != kUnbounded ? sizes.axis_limits.back() : 0;
+}
+
+IndirectParameters choose_for_cpu(const Group& group, const SizeClass& sizes) {
+  const std::int64_t vector = suits_vectors(group) ? kCpuVector : 1;
+  if (colliding_axes(group) != 0) return {.vector = vector, .vectors_per_thread = kCpuVectorsOfScatter};
+  // Rows lie anywhere in memory, so as much of each as registers hold is fetched at once.
+  const std::int64_t row = known_row(group, sizes);
+  return {.vector = row > 0 && row % kMostLanes == 0 ? kMostLanes : vector,
+          .vectors_per_thread = kCpuVectorsPerBlock};
+}
+
+/// Whether little is computed or loaded for each element, beside the terms themselves.
+bool is_light(const Group& group) {
+  int operations = 0;
+  for (const fuse::Node& node : group.nodes) {
+    if (!graph::is_float(node.dtype)) continue;
+    if (node.dtype == DType::F64 || graph::is_elementary(node.op)) return false;
+    if (node.kind == Kind::Load || (node.kind == Kind::Apply && node.op != graph::Op::Cast)) ++operations;
+  }
+  return operations <= kMostLightOperations;
+}
+
+IndirectParameters choose_for_gpu(const Group& group, const SizeClass& sizes, const plan::Target& target) {
+  const bool is_large = sizes.kept_limit > kSmallKernel;
+  const bool fits_more = plan::capability_of(target.name) >= kFirstCapabilityWithMore && is_light(group);
+  IndirectParameters chosen{.threads = kThreads,
+                            .resident_threads = fits_more ? kMoreResidentThreads : kResidentThreads};
+  const bool accumulates = colliding_axes(group) != 0;
+  if (!accumulates && suits_vectors(group)) chosen.vector = gpu_vector(group, sizes, group.rank() - 1);
+  if (is_large && (accumulates || known_row(group, sizes) >= kLeastVectorsInSharedRow * chosen.vector))
+    chosen.vectors_per_thread = kVectorsPerThread;
+  return chosen;
 }
 
 }  // namespace
 
 Choice<IndirectParameters> choose_indirect(const Group& group, const SizeClass& sizes,
                                            const Machine& machine) {
-  const bool accumulates = colliding_axes(group) != 0;
-  if (!accumulates && group.nodes_of(Kind::Counter).empty())
+  if (colliding_axes(group) == 0 && group.nodes_of(Kind::Counter).empty())
     return "no loop or destination of the group depends on data";
-  const bool has_vector = suits_vectors(group, accumulates);
-  if (!machine.target.is_gpu()) {
-    return IndirectParameters{.vector = has_vector ? kCpuVector : 1,
-                              .vectors_per_thread = accumulates ? kCpuVectorsOfScatter : kCpuVectorsPerBlock};
-  }
-  return IndirectParameters{has_vector && !accumulates ? gpu_vector(group, sizes, group.rank() - 1) : 1,
-                            kThreads};
+  return machine.target.is_gpu() ? choose_for_gpu(group, sizes, machine.target)
+                                 : choose_for_cpu(group, sizes);
 }
 
 void apply(const IndirectParameters& parameters, Schedule& schedule, const plan::Target& target) {
@@ -81,7 +131,8 @@ void apply(const IndirectParameters& parameters, Schedule& schedule, const plan:
 std::string describe(const IndirectParameters& parameters) {
   return describe({{"vector", parameters.vector},
                    {"threads", parameters.threads},
-                   {"vectors_per_thread", parameters.vectors_per_thread}});
+                   {"vectors_per_thread", parameters.vectors_per_thread},
+                   {"resident_threads", parameters.resident_threads}});
 }
 
 }  // namespace surefuse::schedule

@@ -10,6 +10,7 @@ struct IndirectParameters {
   std::int64_t vector = 1;
   std::int64_t threads = 1;
   std::int64_t vectors_per_thread = 1;
+  int resident_threads = 0;
 };
 
 Choice<IndirectParameters> choose_indirect(const Group& group, const SizeClass& sizes,

@@ -23,7 +23,8 @@ Expr add_symbol(Group& group, const char* name, std::int64_t value) {
 SortParameters choose_merge(Group& group, fuse::Node& sort) {
   const std::int64_t run = group.value_of(sort.index);
   const std::int64_t keys = group.value_of(group.size_of(sort.axes));
-  SortParameters chosen{.tile = keys < kLeastKeysForLongTiles ? kMergedTile / 2 : kMergedTile};
+  SortParameters chosen{.pass = plan::SortPass::Merge,
+                        .tile = keys < kLeastKeysForLongTiles ? kMergedTile / 2 : kMergedTile};
   chosen.kept = chosen.tile;
   chosen.run = sort.index = add_symbol(group, "run", run);
   chosen.run_bits =
@@ -32,30 +33,41 @@ SortParameters choose_merge(Group& group, fuse::Node& sort) {
 }
 
 SortParameters choose_tiles(const Group& group, const fuse::Node& sort) {
+  const std::int64_t longest = group.value_of(sort.index);
   const auto within_tile = [&](int axis) {
     const std::int64_t extent = ceil_power_of_two(group.value_of(group.extents[axis]));
-    return static_cast<int>(std::clamp<std::int64_t>(extent, kKeysOfThread, sort.number));
+    return static_cast<int>(std::clamp<std::int64_t>(extent, kKeysOfThread, longest));
   };
   return {.tile = within_tile(fuse::kElementAxis),
           .kept = within_tile(fuse::kRankAxis),
-          .is_whole_row = group.value_of(group.extents[fuse::kElementAxis]) <= sort.number};
+          .is_whole_row = group.value_of(group.extents[fuse::kElementAxis]) <= longest};
+}
+
+SortParameters choose(Group& group, const plan::Target& target) {
+  fuse::Node& sort = group.nodes[group.nodes_of(fuse::Node::Kind::Sort).front()];
+  const auto pass = static_cast<plan::SortPass>(sort.number);
+  if (pass >= plan::SortPass::Count)
+    return {.pass = pass, .tile = plan::kRadixTile, .kept = plan::kRadixTile, .threads = plan::kDigits};
+  SortParameters chosen =
+      pass == plan::SortPass::Merge ? choose_merge(group, sort) : choose_tiles(group, sort);
+  if (target.is_gpu()) {
+    chosen.threads = std::max(chosen.tile / kKeysOfThread, kLeastThreads);
+    chosen.tiles_per_block = chosen.threads * kKeysOfThread / chosen.tile;
+  }
+  return chosen;
 }
 
 }  // namespace
 
 std::string describe(const SortParameters& p) {
-  return formatted("{} tiles of {}{}{}, {} to a block of {} threads", p.merges() ? "merging" : "sorting",
+  constexpr const char* kVerbs[] = {"sorting", "merging", "counting digits in", "distributing"};
+  return formatted("{} tiles of {}{}{}, {} to a block of {} threads", kVerbs[static_cast<int>(p.pass)],
                    p.tile, p.is_whole_row ? " that are rows" : "",
                    p.kept < p.tile ? formatted(", keeping {}", p.kept) : "", p.tiles_per_block, p.threads);
 }
 
 SortSchedule schedule_sort(Group group, const plan::Target& target) {
-  fuse::Node& sort = group.nodes[group.nodes_of(fuse::Node::Kind::Sort).front()];
-  SortParameters parameters = sort.number == 0 ? choose_merge(group, sort) : choose_tiles(group, sort);
-  if (target.is_gpu()) {
-    parameters.threads = std::max(parameters.tile / kKeysOfThread, kLeastThreads);
-    parameters.tiles_per_block = parameters.threads * kKeysOfThread / parameters.tile;
-  }
+  const SortParameters parameters = choose(group, target);
   SizeClass sizes;
   for (const Expr& extent : group.extents)
     sizes.axis_limits.push_back(extent.constant().value_or(kUnbounded));

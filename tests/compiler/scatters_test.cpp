@@ -106,7 +106,7 @@ struct Sizes {
 };
 
 TEST_P(ScattersAlong, AddRunsOfEveryLength) {
-  for (const char* index : {"i", kMostlyEqual}) {
+  for (const char* index : {"i", kMostlyEqual, "cummax(minimum(i, iota(N) // 50), 0)"}) {
     runtime::Executable executable(text::parse(into_rows("f32", "sum", index)), shared_device(),
                                    {.portable = true});
     for (const Sizes sizes : {Sizes{5, 3, 4}, {5, 31, 4}, {40, 5003, 4}, {3000, 200, 4}})
@@ -128,6 +128,17 @@ TEST_P(ScattersAlong, SpreadAtomicsOverCopies) {
        {std::pair{"i64", "sum"}, {"f32", "max"}, {"f64", "min"}, {"u8", "none"}})
     EXPECT_TRUE(
         verifies(shared_device(), into_rows(dtype, reduce, kMostlyEqual), Sizes{9, 17001, 2}.setup()));
+}
+
+TEST_P(ScattersAlong, GiveEachThreadSeveralElementsOfALargeKernel) {
+  const char* text = R"(
+input v: bf16[40, 4104]
+input i: i64[40, 1]
+input j: i32[2100001]
+y = scatter(zeros([520, 4104], bf16), 0, expand(i, [40, 4104]), v, sum)
+z = scatter(zeros([100], i32), 0, j, 1, sum)
+output y, z)";
+  EXPECT_TRUE(verifies(shared_device(), text));
 }
 
 TEST_P(ScattersAlong, TakeAnIndexForEachElementOfACorner) {

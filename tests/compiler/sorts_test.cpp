@@ -85,11 +85,21 @@ TEST_P(Sorts, ComputeTheirKeysAndResultsInOneKernel) {
   EXPECT_EQ(run.lowered.launches.size(), 1);
 }
 
+TEST_P(Sorts, GoByDigitsWhereThatIsFaster) {
+  for (const auto& [dtype, rows, length] : {std::tuple{"i8", 3, 9001}, {"f16", 1, 140001}}) {
+    runtime::Executable executable(text::parse(of_rows(dtype, "sort(x)")), shared_device(), {});
+    const ProgramRun run = run_program(executable, sized(rows, length));
+    EXPECT_TRUE(matches_reference(executable, run));
+    EXPECT_EQ(run.lowered.launches.back().parameters.starts_with("distributing"),
+              device().target().kind == plan::Target::Kind::Cuda);
+  }
+}
+
 TEST(Sort, AllMergesShareTheirKernels) {
   const graph::Program program = text::parse("input x: f32[16000000]\ny = argsort(x)\noutput y");
   std::set<std::string> kernels;
   for (const lower::Launch& launch :
-       lower::lower_program(program, runtime::default_call(program, {}), plan::find_target("sm_90"), {})
+       lower::lower_program(program, runtime::default_call(program, {}), plan::find_target("gfx942"), {})
            .launches)
     kernels.insert(launch.kernel->name);
   EXPECT_EQ(kernels.size(), 3);

@@ -66,6 +66,17 @@ constexpr const char* kEveryHelper = R"(
   at = argmax(f64(h) ** 3)
   output wide, half, coarse, bytes, at)";
 
+/// Merges in a block and across blocks, sums over long runs, and each atomic.
+constexpr const char* kSortsAndScatters = R"(
+  input x: f32[17000]
+  input i: i64[17000]
+  values, places = sort(x)
+  sums = scatter(zeros([5]), 0, i, x, sum)
+  peaks = scatter(zeros([5]), 0, i, x, max)
+  counts = scatter(zeros([5], i64), 0, i, 1, sum)
+  firsts = scatter(counts, 0, i, places, min)
+  output values, sums, peaks, firsts)";
+
 std::string source_of(const Workload& workload) {
   return read_file(formatted("benchmarks/workloads/{}.fuse", workload.name));
 }
@@ -149,6 +160,11 @@ TEST_F(HipKernels, RandomProgramsCompileWithNoWarning) {
       }
     }
   }
+}
+
+TEST_F(HipKernels, SortsAndScattersCompileCleanly) {
+  for (const char* target : kTargets)
+    EXPECT_TRUE(holds(compile_cleanly(kSortsAndScatters, {}, target), "global_atomic_add")) << target;
 }
 
 TEST_F(HipKernels, UseNoInstructionThatRoundsInItsOwnWay) {
@@ -235,6 +251,7 @@ TEST(WavesOf64, GiveTheCpusBitsWithPortableMath) {
   };
   for (const Workload& workload : kWorkloads) expect_same(source_of(workload), workload.small);
   expect_same(kEveryHelper, {{"N", 300}});
+  expect_same(kSortsAndScatters, {});
 }
 
 TEST(WavesOf64, MatchTheReferenceWithDefaultMath) {

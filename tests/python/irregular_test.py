@@ -73,9 +73,23 @@ def test_an_index_out_of_range_is_not_taken_for_another():
         put(torch.zeros(4, 4), torch.zeros(20).long(), torch.full([20], 4))
 
 
+def test_the_gradient_of_a_transformed_interpolation_is_a_scatter(device):
+    gradient = torch.func.grad(lambda x: functional.interpolate(x, (12, 9), mode="bilinear").square().sum())
+    assert_as_eager(gradient, (torch.randn(2, 3, 5, 7, device=device),), tolerance=1e-4)
+
+
 def test_a_histogram_counts_as_eager_does(tiled):
     x = torch.randn(30000, device=tiled)
     assert_as_eager(lambda x: (torch.histc(x, 7, -1, 2), torch.histc(x.round(), 5)), (x,))
+
+
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+def test_bincount_gives_as_many_bins_as_eager(device):
+    def function(x, weights):
+        return torch.bincount(x) * 2, torch.bincount(x.int(), weights, minlength=50)
+
+    weights = whole_numbers(700, device=device).detach()
+    assert_as_eager(function, *((mostly_equal(700, limit, device), weights) for limit in (9, 300)))
 
 
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])

@@ -4,6 +4,8 @@ import re
 import pytest
 import torch
 import transformers
+from torch import nn
+from torch.nn import functional
 
 from comparing import new_report
 
@@ -53,7 +55,100 @@ def resnet():
     return transformers.ResNetForImageClassification(config)
 
 
+EXPERTS = {"vocab_size": VOCABULARY, "num_experts_per_tok": 2, "use_cache": False, **ENCODER}
+
+
+def mixtral():
+    config = transformers.MixtralConfig(
+        num_key_value_heads=2, num_local_experts=4, output_router_logits=True, **EXPERTS
+    )
+    return transformers.MixtralForCausalLM(config)
+
+
+def qwen3_moe():
+    config = transformers.Qwen3MoeConfig(
+        num_key_value_heads=2, num_experts=16, moe_intermediate_size=16, norm_topk_prob=True, **EXPERTS
+    )
+    return transformers.Qwen3MoeForCausalLM(config)
+
+
+def deepseek_v3():
+    experts = {"n_routed_experts": 16, "n_group": 4, "topk_group": 2, "moe_intermediate_size": 16}
+    heads = {
+        "q_lora_rank": 16,
+        "kv_lora_rank": 16,
+        "qk_rope_head_dim": 8,
+        "qk_nope_head_dim": 8,
+        "v_head_dim": 8,
+    }
+    config = transformers.DeepseekV3Config(
+        num_key_value_heads=4, first_k_dense_replace=1, **experts, **heads, **EXPERTS
+    )
+    return transformers.DeepseekV3ForCausalLM(config)
+
+
+class GraphNetwork(nn.Module):
+    """Attention over each node's edges, then the mean of its neighbours, then a sum for each graph."""
+
+    def __init__(self):
+        super().__init__()
+        self.project, self.score, self.mix, self.head = map(nn.Linear, (8, 32, 16, 16), (16, 1, 16, 5))
+
+    @staticmethod
+    def batch(graphs, length):
+        nodes = 4 * graphs * length
+        edges = torch.randint(nodes, (2, 9 * nodes))
+        edges[1, ::3] = 0  # a hub
+        owners = torch.arange(nodes) % graphs
+        return {
+            "x": torch.randn(nodes, 8),
+            "edges": edges,
+            "owners": owners,
+            "labels": torch.randint(5, (graphs,)),
+        }
+
+    def forward(self, x, edges, owners, labels):
+        (sources, targets), x = edges, self.project(x)
+        scores = functional.leaky_relu(self.score(torch.cat([x[sources], x[targets]], 1)))[:, 0]
+        blank = x.new_zeros(x.shape[0])
+        peaks = blank.scatter_reduce(0, targets, scores.detach(), "amax", include_self=False)
+        weights = (scores - peaks[targets]).exp()
+        weights = weights / blank.index_add(0, targets, weights)[targets]
+        x = self.mix(x.index_add(0, targets, x[sources] * weights[:, None])).tanh()
+        x = x.scatter_reduce(0, targets[:, None].expand(-1, 16), x[sources], "mean")
+        pooled = x.new_zeros(labels.shape[0], 16).index_add(0, owners, x) / 32
+        return {"loss": functional.cross_entropy(self.head(pooled), labels)}
+
+
+class Recommender(nn.Module):
+    """Bags of what a user has seen, against the best few of some items."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen, self.tags = nn.EmbeddingBag(500, 16, mode="sum"), nn.EmbeddingBag(40, 16)
+        self.items, self.head = nn.Embedding(500, 16, padding_idx=0), nn.Linear(3, 1)
+
+    @staticmethod
+    def batch(users, length):
+        seen, tags, items = (torch.randint(limit, (users, 4 * length)) for limit in (500, 40, 500))
+        offsets = torch.arange(users).square()
+        return {
+            "seen": seen.flatten(),
+            "offsets": offsets,
+            "tags": tags,
+            "items": items,
+            "labels": torch.rand(users),
+        }
+
+    def forward(self, seen, offsets, tags, items, labels):
+        user = (self.seen(seen, offsets) + self.tags(tags)).tanh()
+        best = (self.items(items) * user[:, None]).sum(-1).topk(3).values
+        return {"loss": functional.binary_cross_entropy_with_logits(self.head(best)[:, 0], labels)}
+
+
 def batch_for(model, batch, length):
+    if hasattr(model, "batch"):
+        return model.batch(batch, length)
     if model.main_input_name == "pixel_values":
         return {"pixel_values": torch.randn(batch, 3, 16, 16), "labels": torch.randint(5, (batch,))}
     tokens = torch.randint(VOCABULARY, (batch, length))
@@ -62,10 +157,10 @@ def batch_for(model, batch, length):
     return {"input_ids": tokens, "attention_mask": mask, "labels": tokens.masked_fill(mask == 0, -100)}
 
 
-def train_beside_eager(make_model, device, shapes, tolerance, autocast=False):
+def train_beside_eager(make_model, device, shapes, tolerance, autocast=False, strict=False):
     eager = make_model().to(device).train()
     ours = copy.deepcopy(eager)
-    runners = [eager, torch.compile(ours, backend="surefuse")]
+    runners = [eager, torch.compile(ours, backend="surefuse", options={"strict": strict})]
     optimizers = [torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9) for model in (eager, ours)]
     for shape in shapes:
         batch = {name: value.to(device) for name, value in batch_for(eager, *shape).items()}
@@ -73,7 +168,7 @@ def train_beside_eager(make_model, device, shapes, tolerance, autocast=False):
         for runner, optimizer in zip(runners, optimizers, strict=True):
             optimizer.zero_grad()
             with torch.autocast(device, torch.bfloat16, enabled=autocast):
-                losses.append(runner(**batch).loss)
+                losses.append(runner(**batch)["loss"])
             losses[-1].backward()
             optimizer.step()
         torch.testing.assert_close(losses[1], losses[0], rtol=tolerance, atol=0)
@@ -95,6 +190,36 @@ def test_trains_as_eager_does_while_shapes_change(make_model, device):
     fused = sum(len(region.operators) for region in report().regions)
     print(f"{fused} operators fused;", re.sub(r"\s+", " ", str(report()).partition("Left to PyTorch:")[2]))
     assert fused / (fused + len(report().fallbacks)) >= 0.97, report()
+
+
+SCATTERING_MODELS = [
+    *(mixtral, GraphNetwork, Recommender),
+    *(pytest.param(model, marks=pytest.mark.thorough) for model in (qwen3_moe, deepseek_v3)),
+]
+
+
+@pytest.mark.parametrize("make_model", SCATTERING_MODELS)
+def test_a_model_that_sorts_and_scatters_trains_under_strict(make_model, device):
+    train_beside_eager(make_model, device, [(3, 12), (3, 12), (5, 7)], tolerance=2e-4, strict=True)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("make_model", SCATTERING_MODELS)
+def test_its_gradients_are_the_same_on_every_run(make_model, device):
+    model = make_model().to(device)
+    batch = {name: value.to(device) for name, value in batch_for(model, 16, 64).items()}
+    compiled = torch.compile(model, backend="surefuse", options={"products": "surefuse"})
+
+    def gradients(threads):
+        torch.set_num_threads(threads)
+        return torch.autograd.grad(compiled(**batch)["loss"], list(model.parameters()))
+
+    before = torch.get_num_threads()
+    try:
+        first, *others = map(gradients, (1, 1, 3))
+    finally:
+        torch.set_num_threads(before)
+    torch.testing.assert_close(others, [first] * len(others), rtol=0, atol=0)
 
 
 @pytest.mark.thorough

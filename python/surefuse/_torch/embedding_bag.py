@@ -35,7 +35,8 @@ def embedding_bag(
         rows = rows if per_sample_weights is None else rows * per_sample_weights[..., None]
         result = bags.reduce(rows if padding_idx is None else rows.where(is_used, 0), "sum", 0)
     if mode == "mean":
-        result = result / bags.reduce(is_used.int(), "sum", 0).clamp(min=1)
+        counts = bags.lengths() if padding_idx is None else bags.reduce(is_used.int(), "sum", 0)
+        result = result / counts.clamp(min=1)
     return (result[:-1] if include_last_offset and offsets is not None else result).to(weight.dtype)
 
 
@@ -43,13 +44,19 @@ class _Bags:
     """Either the rows of a matrix of indices, or the runs of a list that start at the offsets."""
 
     def __init__(self, indices: Tensor, offsets: Tensor | None) -> None:
-        self._numbers = None
+        self._length, self._offsets, self._numbers = indices.shape[-1], offsets, None
+        self._device = indices.device
         if offsets is not None:
             self._count = offsets.shape[0]
             each = torch.arange(self._count, device=offsets.device, dtype=torch.int32)
             starts = each.new_zeros(indices.shape[0] + 1).scatter_reduce(0, offsets.long(), each, "amax")
             # A running maximum is known to ascend, which spares the scatter its sort.
             self._numbers = starts[:-1].long().cummax(0).values
+
+    def lengths(self) -> Tensor:
+        if self._offsets is None:
+            return torch.full([], self._length, device=self._device)
+        return (functional.pad(self._offsets[1:], [0, 1], value=self._length) - self._offsets)[:, None]
 
     def reduce(self, rows: Tensor, name: str, identity: Any) -> Tensor:
         if self._numbers is None:

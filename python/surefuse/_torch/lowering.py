@@ -48,6 +48,7 @@ class Writer:
         self._numbers = itertools.count()
         self.values: dict[fx.Node, Any] = {}
         self.inputs: list[fx.Node] = []
+        self._expanded: set[fx.Node] = set()  # indices among those, with a stride of 0
         self.symbols: dict[str, sympy.Expr] = {}
 
     def new_name(self) -> str:
@@ -67,12 +68,16 @@ class Writer:
         else:
             shape = [unwrap(extent) for extent in self._shape(slot)]
             self.values[node] = wrap(self._builder.input(name, slot.dtype, shape))
+            if slot.dtype == "i64" and 0 in slot.strides:
+                self._expanded.add(node)
 
     def write(self, node: fx.Node, operation: Operation) -> None:
         """Its operands must have been declared or written."""
         tensors: dict[Slot, Tensor] = {}
         for operand, slots in operation.operands.items():
             _assign(tensors, slots, self.values[operand])
+            if operand in self._expanded and operation.kind is Kind.OTHER:
+                tensors[slots] = _with_expansion_showing(tensors[slots], slots)
         if operation.seed is not None:
             tensors.setdefault(operation.seed, call("zeros", [], "i64"))  # until the graph has its seeds
         for step in operation.steps:
@@ -132,8 +137,6 @@ class Writer:
                 argument.is_host_scalar or (self._portable and not argument.shape)
             ):
                 return scalars.HostScalar(tensors[argument]._value)
-            if isinstance(argument, Slot) and step.rule.kind is Kind.OTHER and argument.dtype == "i64":
-                return _with_expansion_showing(tensors[argument], argument)
             return tensors[argument] if isinstance(argument, Slot) else argument
 
         arguments, keywords = map_aggregate((step.arguments, step.keywords), convert)

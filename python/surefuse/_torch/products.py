@@ -62,7 +62,11 @@ class Policy:
 
 
 def is_library_operator(node: fx.Node) -> bool:
-    return bool(_LIBRARY_OPERATORS.fullmatch(effects.name_of(node).split(".")[1]))
+    name = effects.name_of(node)
+    # Outside bf16, `transformers` multiplies by its experts in a custom operator.
+    return bool(_LIBRARY_OPERATORS.fullmatch(name.split(".")[1])) or name.startswith(
+        "transformers.grouped_mm"
+    )
 
 
 def _factors(node: fx.Node) -> list[fx.Node]:

@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from surefuse import _native, _report
 from surefuse._devices import Numerics
 from surefuse._torch import (
+    bincount,
     boundaries,
     codegen,
     compiled_region,
@@ -77,6 +78,7 @@ def translate(
     start = time.perf_counter()
     graph = _own_copy(module, is_backward)
     norm_parts.split_norms(graph)  # in inference too, which must give the bits of training
+    bincount.as_scatters(graph)
     donated = donation.take_donated_inputs(graph) if is_backward and not is_body else set()
     mutators.note_traced_offsets(graph)
     reinplace.update_inputs_in_place(graph, may_return_aliases=not is_backward and not is_body)

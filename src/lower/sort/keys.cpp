@@ -64,17 +64,28 @@ Value KeyOrder::less(const Key& a, const Key& b) const {
   return builder_.apply(Op::Or, {is_less, builder_.both(ties, builder_.apply(Op::Less, {a[1], b[1]}))});
 }
 
+/// A host compiler would make one branch of several choices, and no CPU can predict a comparison of keys.
+Value KeyOrder::select(Value condition, Value then, Value otherwise) const {
+  if (tiles_.context.target.is_gpu()) return builder_.where(condition, then, otherwise);
+  const Value mask = builder_.apply(Op::Neg, {builder_.cast(condition, builder_.type_of(then).dtype)});
+  const Value change = builder_.apply(Op::And, {builder_.apply(Op::Xor, {then, otherwise}), mask});
+  return builder_.apply(Op::Xor, {otherwise, change});
+}
+
 Key KeyOrder::choose(Value condition, const Key& then, const Key& otherwise) const {
   Key chosen;
-  for (std::size_t i = 0; i < then.size(); ++i)
-    chosen.push_back(builder_.where(condition, then[i], otherwise[i]));
+  for (std::size_t i = 0; i < then.size(); ++i) chosen.push_back(select(condition, then[i], otherwise[i]));
   return chosen;
 }
 
 Key KeyOrder::or_greatest(const Guards& conditions, const Key& key) const {
   Key greatest;
-  for (const DType dtype : parts_) greatest.push_back(builder_.constant(plan::extreme(dtype, true)));
-  return choose(indexer_.mask(conditions), key, greatest);
+  const Value is_inside = indexer_.mask(conditions);
+  for (const Value part : key) {
+    const Value top = builder_.constant(plan::extreme(builder_.type_of(part).dtype, true));
+    greatest.push_back(builder_.where(is_inside, part, top));
+  }
+  return greatest;
 }
 
 Expr KeyOrder::or_first(Value mask, const Expr& position) const {
@@ -148,14 +159,14 @@ void KeyOrder::merge(const RunPair& runs, const Expr& count, bool is_unrolled, c
     const Value at_right = positions.get(1);
     const Value takes_right = less(right, left);
     take(rank, choose(takes_right, right, left));
-    const Expr next = tiles_.named(indexer_.variable(builder_.where(takes_right, at_right, at_left)) + 1);
+    const Expr next = tiles_.named(indexer_.variable(select(takes_right, at_right, at_left)) + 1);
     const Value end_of_left = tiles_.value(left_end);
-    const Value end = builder_.where(takes_right, tiles_.value(right_end), end_of_left);
+    const Value end = select(takes_right, tiles_.value(right_end), end_of_left);
     const Key following = key_before(next, indexer_.variable(end));
     heads.set(0, choose(takes_right, left, following));
     heads.set(1, choose(takes_right, following, right));
-    positions.set(0, builder_.where(takes_right, at_left, tiles_.value(next)));
-    positions.set(1, builder_.where(takes_right, tiles_.value(next), at_right));
+    positions.set(0, select(takes_right, at_left, tiles_.value(next)));
+    positions.set(1, select(takes_right, tiles_.value(next), at_right));
   };
   tiles_.loop(count, "rank", step, is_unrolled ? ir::kUnrollAll : 1);
 }

@@ -64,6 +64,7 @@ class KeyOrder {
 
  private:
   Value less(const Key& a, const Key& b) const;
+  Value select(Value condition, Value then, Value otherwise) const;
   Key choose(Value condition, const Key& then, const Key& otherwise) const;
   /// The position if the mask is true, and otherwise one that may be read.
   Expr or_first(Value mask, const Expr& position) const;

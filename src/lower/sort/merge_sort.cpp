@@ -1,13 +1,11 @@
-#include "lower/sort/merge_sort.h"
-
+// The kernels of a merge sort: one that sorts tiles, and one that merges pairs of sorted runs.
 #include <bit>
 
-#include "lower/sort/keys.h"
+#include "lower/sort/sort_builder.h"
 
 namespace surefuse::lower {
 namespace {
 
-using Kind = fuse::Node::Kind;
 using schedule::kKeysOfThread;
 
 // A search in global memory waits for each round, so half a warp takes four bits at once.
@@ -16,82 +14,21 @@ constexpr int kWays = 1 << kBitsInRound;
 
 int log2_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
 
-struct Tile {
-  Expr row;
-  Expr start;
-};
-
-class SortBuilder : TileBuilder {
+class MergeSort : public SortBuilder {
  public:
-  SortBuilder(Context& context, const schedule::SortParameters& parameters)
-      : TileBuilder(context),
-        p_(parameters),
-        group_(context.group),
-        sort_(group_[group_.nodes_of(Kind::Sort).front()]),
-        order_(*this, dtypes_of_parts()) {}
+  using SortBuilder::SortBuilder;
 
-  LoweredKernel run() {
-    builder.kernel().one_nan = context.math.portable;
-    signal(ir::Signal::AwaitEarlierKernels);
-    signal(ir::Signal::AdmitNextKernel);
-    if (context.target.is_gpu()) {
-      p_.merges() ? merge_in_block() : sort_in_block();
-    } else {
-      p_.merges() ? merge_in_thread() : sort_in_thread();
-    }
-    return finish(graph::ceil_div(tiles(), p_.tiles_per_block));
+  void build() {
+    const bool merges = p_.pass == plan::SortPass::Merge;
+    if (context.target.is_gpu()) return merges ? merge_in_block() : sort_in_block();
+    merges ? merge_in_thread() : sort_in_thread();
   }
 
  private:
-  std::vector<DType> dtypes_of_parts() const {
-    std::vector<DType> parts;
-    for (const NodeId operand : sort_.operands) parts.push_back(group_[operand].dtype);
-    return parts;
-  }
-
-  const Expr& length() const { return group_.extents[fuse::kElementAxis]; }
-  const Expr& results() const { return group_.extents[fuse::kRankAxis]; }
-  Expr tiles_in_row() const { return p_.is_whole_row ? 1 : graph::ceil_div(results(), p_.tile); }
-  Expr tiles() const { return group_.extents[fuse::kSortedRowAxis] * tiles_in_row(); }
-
-  Tile tile_at(const Expr& number) {
-    const auto [row, place] = divide(named(number), tiles_in_row(), group_.extents[fuse::kSortedRowAxis]);
-    return {row, place * p_.tile};
-  }
-
-  Coordinates point(const Expr& row, int axis, const Expr& position) {
-    Coordinates at(context.schedule.tree, indexer);
-    at.bind(fuse::kSortedRowAxis, row, false);
-    at.bind(axis, named(position), false);
-    return at;
-  }
-
-  Key compute_key(const Expr& row, const Expr& element) {
-    const Coordinates at = point(row, fuse::kElementAxis, element);
-    Values values(context, sources, at);
-    Key key;
-    for (const NodeId operand : sort_.operands) key.push_back(values.use(operand));
-    return key;
-  }
-
   /// Past the row's end it computes the last key again, since loads without masks are issued together.
   Key key_or_padding(const Expr& row, const Expr& element) {
     return order_.or_greatest({length() - 1 - element},
-                              compute_key(row, graph::minimum(element, length() - 1)));
-  }
-
-  void store_results(const Expr& row, const Expr& rank, const Key& key) {
-    const Coordinates at = point(row, fuse::kRankAxis, rank);
-    Values values(context, sources, at);
-    for (const NodeId result : group_.nodes_of(Kind::Result))
-      values.define(result, key[group_[result].number]);
-    const std::vector<NodeId> stores = group_.nodes_of(Kind::Store);
-    // Everything is read before anything is written, since an output may be an input too.
-    for (const NodeId store : stores) values.use(group_[store].operands.front());
-    for (const NodeId store : stores) {
-      const Address to = values.address(group_[store], {});
-      context.store(sources.arguments[group_[store].number], to, values.use(group_[store].operands.front()));
-    }
+                              compute(operands, row, graph::minimum(element, length() - 1)));
   }
 
   Expr shifted_left(const Expr& number, const Expr& bits) {
@@ -112,11 +49,6 @@ class SortBuilder : TileBuilder {
     const Expr right = named(start + left);
     return {std::move(at), start, named(graph::minimum(left, kept)), right,
             named(graph::minimum(end - right, kept))};
-  }
-
-  void barrier() { builder.effect({.opcode = ir::Opcode::Barrier}); }
-  void unrolled(int count, const std::function<void(const Expr&)>& body) {
-    indexer.repeat(count, true, body);
   }
 
   /// Each key holds its position, so it does not matter which thread starts with it.
@@ -190,7 +122,7 @@ class SortBuilder : TileBuilder {
   /// The runs that a tile of the merge takes from, and the rank of its first key.
   std::pair<RunPair, Expr> runs_of(const Tile& tile) {
     const Expr rank = rank_in_pair(tile.start, p_.run);
-    const KeyAt at = [this, row = tile.row](const Expr& element) { return compute_key(row, element); };
+    const KeyAt at = [this, row = tile.row](const Expr& element) { return compute(operands, row, element); };
     return {runs_at(at, named(tile.start - rank), p_.run, p_.run, length()), rank};
   }
 
@@ -270,19 +202,16 @@ class SortBuilder : TileBuilder {
                  [&](const Expr& rank, const Key& key) { store_results(tile.row, tile.start + rank, key); });
   }
 
-  const schedule::SortParameters& p_;
-  const fuse::Group& group_;
-  const fuse::Node& sort_;
-  const KeyOrder order_;
+  const schedule::SortParameters& p_ = parameters;
+  const KeyOrder order_{*this, dtypes_of(operands)};
 };
 
 }  // namespace
 
-LoweredKernel build_sort(const schedule::SortSchedule& sort, const plan::Target& target,
-                         const plan::MathOptions& math) {
-  const Mapping mapping{.threads = sort.parameters.threads};
-  Context context(sort.schedule, mapping, target, math);
-  return SortBuilder(context, sort.parameters).run();
+LoweredKernel build_merge_sort(Context& context, const schedule::SortParameters& parameters) {
+  MergeSort sort(context, parameters);
+  sort.build();
+  return sort.finish();
 }
 
 }  // namespace surefuse::lower

@@ -4,6 +4,21 @@
 //: exchange
 SF_INLINE u32 exchange(u32 word, i32 bits) { return __shfl_xor_sync(0xffffffff, word, bits); }
 
+//: rank_in_warp
+// How many keys with this digit of 8 bits the warp has had before this one. It keeps count in `counts`.
+SF_INLINE i32 rank_in_warp(i32* counts, i32 digit) {
+  u32 peers = 0xffffffff;
+  SF_UNROLL for (int bit = 1; bit < 256; bit *= 2) {
+    const bool is_set = digit & bit;
+    const u32 votes = __ballot_sync(0xffffffff, is_set);
+    peers &= is_set ? votes : ~votes;
+  }
+  const i32 rank = __popc(peers & ((1u << threadIdx.x % 32) - 1));
+  i32 earlier = 0;
+  if (rank == 0) earlier = atomicAdd(counts + digit, __popc(peers));
+  return __shfl_sync(0xffffffff, earlier, __ffs(peers) - 1) + rank;
+}
+
 //: sync_cluster
 SF_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
