@@ -1,5 +1,6 @@
 """What is compared, and how a result is checked."""
 
+import functools
 from typing import Any
 
 import torch
@@ -22,7 +23,19 @@ _TOLERANCES = {torch.bfloat16: 2**-4, torch.float32: 1e-3, torch.float64: 1e-9}
 def compile_for(contender: str, function: Any) -> Any:
     if contender == "eager":
         return function
+    if contender == "deterministic":
+        return functools.partial(_run_deterministically, function)
     return torch.compile(function, **{"dynamic": False, "fullgraph": True, **OPTIONS[contender]})
+
+
+def _run_deterministically(function: Any, *inputs: Tensor) -> Any:
+    """Eager's deterministic operators where it has them, without its filling of new tensors."""
+    torch.utils.deterministic.fill_uninitialized_memory = False
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        return function(*inputs)
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def surefuse_compile_seconds() -> float:

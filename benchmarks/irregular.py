@@ -100,6 +100,13 @@ class Irregular(Program):
         with torch.device(device):
             return [self._make([*map(int, shape.split("x"))], kind) for shape, _, kind in described]
 
+    def expected(self, inputs: list[Tensor]) -> list[Tensor]:
+        if not self.are_mostly_equal:
+            return super().expected(inputs)
+        # Eager's sum of a million terms in turn is too far off in f32.
+        exact = super().expected([each.double() if each.dtype == torch.float32 else each for each in inputs])
+        return [each.float() if each.dtype == torch.float64 else each for each in exact]
+
     def _make(self, shape: list[int], kind: str) -> Tensor:
         if kind.startswith("<"):
             index = torch.randint(int(kind[1:]), shape)

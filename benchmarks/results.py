@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 OURS = ("surefuse", "portable", "dynamic")
-PEERS = ("eager", "inductor", "tuned")
+PEERS = ("eager", "inductor", "tuned", "deterministic")
 
 _FORMAT_VERSION = 1
 # When a case counts as lost: by a ratio, and by microseconds.
@@ -74,6 +74,7 @@ class Run:
         lines = []
         pairs = [(name, "copy") for name in (*self.contenders, "best peer")]
         pairs += [("best peer", "surefuse"), ("inductor", "portable"), ("dynamic", "surefuse")]
+        pairs += [("eager", "surefuse"), ("deterministic", "surefuse")] * ("deterministic" in self.contenders)
         for above, below in pairs:
             if ratios := [ratio for each in self.results if (ratio := each.ratio(above, below))]:
                 mean = statistics.geometric_mean(ratios)
@@ -117,7 +118,7 @@ class Run:
         figure = Figure(figsize=(9, 1.5 + 0.22 * len(self.results)), layout="constrained")
         axes = figure.subplots()
         rows = range(len(self.results))
-        for name, marker in zip((*OURS, *PEERS), "oD^x+1", strict=True):
+        for name, marker in zip((*OURS, *PEERS), "oD^x+12", strict=True):
             if name in self.contenders:
                 ratios = [each.ratio(name, "copy") or float("nan") for each in self.results]
                 axes.plot(ratios, rows, marker, label=name, zorder=3 if name == "surefuse" else 2)

@@ -25,6 +25,7 @@ import cases
 import cliffs
 import cpu_cliffs
 import hardware
+import irregular
 import more_cliffs
 import products
 import untuned
@@ -46,7 +47,7 @@ _COMPUTE_BOUND = {
     "attention": attention.PROGRAMS,
     "square_products": products.SQUARE_PROGRAMS,
 }
-_SETS = ("workloads", *_MEMORY_BOUND, *_COMPUTE_BOUND)
+_SETS = ("workloads", "irregular", *_MEMORY_BOUND, *_COMPUTE_BOUND)
 _GPU_OVER_CPU_BATCH = 16  # of a compute-bound program
 _SECONDS_TO_EXIT = 3
 _CORES_FOR_A_COMPILE = 5  # a case has up to three kernels, which compile at once
@@ -76,6 +77,8 @@ def cases_of(name: str, on_gpu: bool) -> list[Case]:
         return [case for each in _MEMORY_BOUND[name] for case in ([each] if on_gpu else each.cpu_cases())]
     if name in _COMPUTE_BOUND:
         return [each if on_gpu else each.shrunk(_GPU_OVER_CPU_BATCH) for each in _COMPUTE_BOUND[name]]
+    if name == "irregular":
+        return [*irregular.PROGRAMS]
     return cases.gpu_cases() if on_gpu else cases.cpu_cases()
 
 
@@ -157,7 +160,8 @@ def main() -> int:
     todo = [case for case in sets if re.search(options.cases, case.name)]
     if not todo:
         sys.exit(f"no case matches '{options.cases}'")
-    peers = options.peers if options.peers is not None else PEERS if on_gpu else ("eager", "inductor")
+    usual_peers = ("eager", "inductor", "tuned") if on_gpu else ("eager", "inductor")
+    peers = usual_peers if options.peers is None else options.peers
     names = [*(name for name in OURS if getattr(options, name, True)), *peers]
     command = " ".join(["python benchmarks/suite.py", *sys.argv[1:]])
     run = Run(command, options.device, hardware.describe(options.device), names, [])
@@ -182,7 +186,7 @@ def main() -> int:
         lock = Path(folder, "lock")
         make_measurer = functools.partial(Measurer, options.device, names, lock)
         jobs = min(options.jobs, len(todo))
-        if not on_gpu and set(peers) - {"eager"}:
+        if not on_gpu and set(peers) - {"eager", "deterministic"}:
             check_that_inductor_vectorizes()
             if jobs > 1:  # the cores cannot both compile and be timed, so compiling comes first
                 workers = [Worker(make_measurer, "warm_caches") for _ in range(jobs)]

@@ -14,6 +14,7 @@ _ROUNDS = 11
 _BYTES_IN_ROTATION = 400 * 2**20
 _MOST_SETS = 64
 _LEAST_CALLS_IN_GRAPH = 8  # so that the graph's own start is a small part
+_LONGEST_REPEATED = 50_000  # microseconds; a call that takes longer is timed once
 _SECONDS_IN_TURN = 0.005
 _SECONDS_IN_LONG_ROUND = 0.05
 _LONG_ROUNDS = 3
@@ -41,10 +42,11 @@ def copier(device: str, bytes_moved: int, sets: int) -> Callable[[int], object]:
 def time_on_gpu(calls: Calls, sets: int) -> dict[str, float]:
     """Median microseconds a call, in a CUDA graph that is replayed after L2 has been emptied."""
     count = sets * math.ceil(_LEAST_CALLS_IN_GRAPH / sets)
-    graphs = {name: _capture(call, sets, count) for name, call in calls.items()}
+    slow = {name: once for name, call in calls.items() if (once := _time_once(call)) > _LONGEST_REPEATED}
+    graphs = {name: _capture(call, sets, count) for name, call in calls.items() if name not in slow}
     cache_bytes = torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size
     evictor = torch.zeros(cache_bytes, dtype=torch.float32, device="cuda")  # four times the cache
-    events: dict[str, list[list[torch.cuda.Event]]] = {name: [] for name in calls}
+    events: dict[str, list[list[torch.cuda.Event]]] = {name: [] for name in graphs}
     for _ in range(_ROUNDS + 1):
         for name, (graph, _) in graphs.items():
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -54,10 +56,20 @@ def time_on_gpu(calls: Calls, sets: int) -> dict[str, float]:
             end.record()
             events[name].append([start, end])
     torch.cuda.synchronize()
-    return {
+    return slow | {
         name: statistics.median(start.elapsed_time(end) for start, end in pairs[1:]) * 1e3 / count
         for name, pairs in events.items()
     }
+
+
+def _time_once(call: Callable[[int], object]) -> float:
+    call(0)  # the allocator may have to ask the driver
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    call(0)
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) * 1e3
 
 
 def _capture(
