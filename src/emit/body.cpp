@@ -408,8 +408,10 @@ class BodyPrinter {
 
   Expression place(const Instruction& instruction) const {
     const ir::Buffer& buffer = kernel_.buffers[instruction.buffer];
-    if (buffer.space == ir::Space::Registers) return {buffers_[instruction.buffer]};
-    Expression at = address(pointer(instruction), instruction, 0);
+    if (instruction.operands.empty()) return pointer(instruction);
+    const bool is_variable = buffer.space == ir::Space::Registers && buffer.count == 1;
+    Expression at =
+        address(is_variable ? prefix("&", pointer(instruction)) : pointer(instruction), instruction, 0);
     if (!buffer.tiles) return at;
     const plan::TileLayout& tile = *buffer.tiles;
     return call(formatted("tile<{}, {}, {}, {}>", tile.rows, tile.depth, tile.chunk, tile.depth_is_inner),

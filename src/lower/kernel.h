@@ -99,6 +99,13 @@ enum class TileOp : std::uint8_t {
   // (pending; registers...): until only so many products are under way. Those registers are not touched
   // before.
   AwaitProducts,
+
+  // A CPU has only these two. See schedule/cpu/panel.h.
+  // (vectors, word stride, most rows; sums, left, row stride, panel, rows, words, whether the sums start at
+  // 0)
+  MultiplyPanel,
+  // (pitch; to, from, stride, rows, elements, ahead): 16 rows of memory become the lanes of a panel's vectors
+  TransposeWords,
 };
 
 enum class Opcode : std::uint8_t {

@@ -5,6 +5,7 @@
 #include "fuse/fuse.h"
 #include "fuse/product.h"
 #include "lower/attention/pipeline.h"
+#include "lower/cpu/kernels.h"
 #include "lower/indexer.h"
 #include "lower/kernel_memo.h"
 #include "lower/multi_launch.h"
@@ -41,11 +42,11 @@ class ProgramLowering {
     for (fuse::Group& group : fusion.groups) {
       original_names_ = fuse::localize(group);
       if (fuse::has_product(group)) {
-        add_product(schedule::schedule_product(std::move(group), target_));
+        add_product(std::move(group));
         continue;
       }
       if (fuse::has_attention(group)) {
-        add_attention(schedule::schedule_attention(std::move(group), target_));
+        add_attention(std::move(group));
         continue;
       }
       if (fuse::has_sort(group)) {
@@ -129,22 +130,42 @@ class ProgramLowering {
     add_launch(schedule, memo_.find_or_add(identity, [&] { return lower_kernel(schedule, identity); }));
   }
 
-  void add_product(const schedule::ProductSchedule& product) {
-    const Schedule& schedule = product.schedule;
-    const std::string identity = identity_of(schedule) + schedule::describe(product.parameters);
-    add_launch(schedule, memo_.find_or_add(identity, [&] {
-      return finished(build_pipeline(product, target_, math_), schedule, identity);
-    }));
-    for (const NodeId node : schedule.group.nodes_of(fuse::Node::Kind::Product))
-      lowered_.reduction_depths[schedule.group[node].origin] = rounding_depth(product);
+  /// For a kernel whose lowering makes its own loops, from the schedule's parameters.
+  template <class Build>
+  void add_tiles(const Schedule& schedule, const Build& build) {
+    const std::string identity =
+        identity_of(schedule) + schedule.parameters + (math_.portable ? " portable" : "");
+    add_launch(schedule, memo_.find_or_add(identity, [&] { return finished(build(), schedule, identity); }));
   }
 
-  void add_attention(const schedule::AttentionSchedule& attention) {
-    const Schedule& schedule = attention.schedule;
-    const std::string identity = identity_of(schedule) + schedule::describe(attention.parameters);
-    add_launch(schedule, memo_.find_or_add(identity, [&] {
-      return finished(build_attention(attention, target_, math_), schedule, identity);
-    }));
+  void add_product(fuse::Group group) {
+    const auto add = [&](const Schedule& schedule, plan::Multiplier multiplier, const auto& build) {
+      add_tiles(schedule, build);
+      for (const NodeId node : schedule.group.nodes_of(fuse::Node::Kind::Product))
+        lowered_.reduction_depths[schedule.group[node].origin] = rounding_depth(schedule.group, multiplier);
+    };
+    if (!target_.is_gpu()) {
+      const schedule::CpuProductSchedule product = schedule::schedule_cpu_product(std::move(group));
+      add(product.schedule, plan::Multiplier::Fma,
+          [&] { return build_cpu_product(product, target_, math_); });
+    } else if (target_.has_mma) {
+      const schedule::ProductSchedule product = schedule::schedule_product(std::move(group), target_);
+      add(product.schedule, product.parameters.multiplier,
+          [&] { return build_pipeline(product, target_, math_); });
+    } else {
+      const Schedule plain = schedule::schedule_plain_product(std::move(group));
+      add(plain, plan::Multiplier::Fma, [&] { return build_plain_product(plain, target_, math_); });
+    }
+  }
+
+  void add_attention(fuse::Group group) {
+    if (target_.is_gpu()) {
+      const schedule::AttentionSchedule attention = schedule::schedule_attention(std::move(group), target_);
+      add_tiles(attention.schedule, [&] { return build_attention(attention, target_, math_); });
+    } else {
+      const schedule::CpuAttentionSchedule attention = schedule::schedule_cpu_attention(std::move(group));
+      add_tiles(attention.schedule, [&] { return build_cpu_attention(attention, target_, math_); });
+    }
   }
 
   void add_sort(const schedule::SortSchedule& sort) {

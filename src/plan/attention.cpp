@@ -221,7 +221,7 @@ class Arranger {
     const std::int64_t rows = value_of(query[kQueryAxis]);
     const std::int64_t tiles =
         value_of(query[0] * query[1] * query[2]) * ceil_quotient(rows, kMostFoldedRows);
-    return value_of(keys) > kSegmentKeys &&
+    return target_.is_gpu() && value_of(keys) > kSegmentKeys &&
            tiles < (rows <= kMostFoldedRows / 2 ? 4 * target_.processors : target_.processors / 2);
   }
 
@@ -281,7 +281,9 @@ class Arranger {
 
 std::int64_t largest_tiled_head(DType dtype, bool has_gradients, const Target& target,
                                 const MathOptions& math) {
-  if (size_of(dtype) != 2 || !target.has_wgmma || math.portable || !math.fma) return 0;
+  if (math.portable || !math.fma) return 0;
+  if (!target.is_gpu()) return size_of(dtype) == 2 || dtype == DType::F32 ? kLargestHead : 0;
+  if (size_of(dtype) != 2 || !target.has_wgmma) return 0;
   return has_gradients ? kLargestHeadWithGradients : kLargestHead;
 }
 

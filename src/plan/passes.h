@@ -48,7 +48,8 @@ Rewritten decompose_products(const Rewritten& source, std::span<const std::int64
                              const Target& target, const MathOptions& math);
 
 /// Marks the operands of the other products, and cuts a long K into segments.
-Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols);
+Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols,
+                           const Target& target, const MathOptions& math);
 
 /// The same two for attention, whose composition has matrix products.
 Rewritten decompose_attention(const Rewritten& source, std::span<const std::int64_t> symbols,

@@ -105,7 +105,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   current = segment_scans(current, symbols, target, math);
   current = select_rows_first(remove_fences(current), symbols);
   if (has(Op::Attention)) current = arrange_attention(current, symbols, target);
-  if (has(Op::Matmul)) current = arrange_products(current, symbols);
+  if (has(Op::Matmul)) current = arrange_products(current, symbols, target, math);
   current = narrow_concatenations(current);
 
   Plan plan{std::move(current.program), std::move(current.origins), std::move(current.accuracies)};

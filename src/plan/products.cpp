@@ -50,7 +50,9 @@ class Decomposer {
       };
       const bool has_tiles =
           has_tiled_products(out_[node.operands[0]].dtype, target_, math_) && source_.schedule.empty();
-      if (!has_tiles || depth == 0 || results == 0 || depth > kLongestTiledAxis ||
+      // One chain would leave a CPU waiting for each term, and a dot product has no batch to agree with.
+      const bool is_dot = !target_.is_gpu() && !math_.portable && node.shape == Shape{1};
+      if (!has_tiles || is_dot || depth == 0 || results == 0 || depth > kLongestTiledAxis ||
           std::ranges::any_of(node.shape, is_long)) {
         return as_sum(node);
       }
@@ -92,8 +94,9 @@ class Decomposer {
 
 class Arranger {
  public:
-  Arranger(const Rewritten& source, std::span<const std::int64_t> symbols)
-      : source_(source.program), symbols_(symbols), out_(source) {
+  Arranger(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
+           const MathOptions& math)
+      : source_(source.program), symbols_(symbols), target_(target), math_(math), out_(source) {
     for (const graph::NamedValue& output : source_.outputs) outputs_.insert(output.value);
   }
 
@@ -119,7 +122,20 @@ class Arranger {
       product.shape.insert(product.shape.end(), {rows, result.back()});
     }
 
-    if (graph::allows_tf32(product)) {  // its tensor cores cannot transpose
+    if (!target_.is_gpu() || math_.portable) product.axes = {0};  // never TF32
+    if (!target_.is_gpu()) {
+      // A CPU multiplies f32 or pairs of bf16, and converts the right operand as it fills a panel.
+      int budget = kLargestPrologue;
+      const ValueId right = source_[id].operands[1];
+      if (!is_strided_input(right) && !(is_conversion(right) && is_cheap(right, budget))) b = as_matrix(b);
+      const bool has_pairs =
+          out_[a].dtype == DType::BF16 && value_of(left.back()) % 2 == 0 && !math_.portable;
+      a = marked(has_pairs ? a : widened(a), OperandForm::RowMajor);
+      b = marked(has_pairs ? b : widened(b), OperandForm::Prologue);
+    } else if (math_.portable) {
+      a = as_matrix(widened(a));
+      b = as_matrix(widened(b));
+    } else if (graph::allows_tf32(product)) {  // its tensor cores cannot transpose
       a = marked(a, OperandForm::RowMajor);
       b = in_column_major_order(b);
     } else {
@@ -134,6 +150,16 @@ class Arranger {
     const std::int64_t segments = count_segments(value_of(left.back()), value_of(result.back()));
     return views_.reshaped(segments == 1 ? out_.add(std::move(product)) : in_segments(product, segments),
                            result);
+  }
+
+  ValueId widened(ValueId x) {
+    return once(Op::Cast, x, [&] { return views_.widened(x); });
+  }
+
+  bool is_strided_input(ValueId value) const {
+    const Node& node = source_[value];
+    const bool keeps_strides = node.op == Op::Permute || node.op == Op::Expand || node.op == Op::Slice;
+    return keeps_strides ? is_strided_input(node.operands[0]) : node.op == Op::Input;
   }
 
   /// Whether the value is computed, and not only a view.
@@ -248,6 +274,8 @@ class Arranger {
 
   const graph::Program& source_;
   std::span<const std::int64_t> symbols_;
+  const Target& target_;
+  const MathOptions& math_;
   Rewriter out_;
   Views views_{out_};
   std::set<ValueId> outputs_;
@@ -258,9 +286,9 @@ class Arranger {
 }  // namespace
 
 bool has_tiled_products(DType dtype, const Target& target, const MathOptions& math) {
-  const bool has_multiplier =
-      dtype == DType::BF16 || dtype == DType::F16 || (dtype == DType::F32 && math.fma);
-  return has_multiplier && target.has_mma && !math.portable;
+  const bool is_narrow = dtype == DType::BF16 || dtype == DType::F16;
+  if (!target.is_gpu() || math.portable) return (is_narrow || dtype == DType::F32) && math.fma;
+  return target.has_mma && (is_narrow || (dtype == DType::F32 && math.fma));
 }
 
 Rewritten decompose_products(const Rewritten& source, std::span<const std::int64_t> symbols,
@@ -268,8 +296,9 @@ Rewritten decompose_products(const Rewritten& source, std::span<const std::int64
   return Decomposer(source, symbols, target, math).run();
 }
 
-Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols) {
-  return Arranger(source, symbols).run();
+Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols,
+                           const Target& target, const MathOptions& math) {
+  return Arranger(source, symbols, target, math).run();
 }
 
 }  // namespace surefuse::plan

@@ -22,6 +22,7 @@ constexpr std::int64_t kMostSegments = 16;
 /// from a fresh maximum and sum, so that another SM can take it.
 constexpr int kSegmentKeys = 1024;
 constexpr int keys_in_block(int head_size) { return head_size <= 128 ? 128 : 64; }
+constexpr int kCpuKeysInBlock = 64;  // a CPU has no segments
 /// The first key of a query that sees none.
 constexpr int kNoKey = 1 << 30;
 

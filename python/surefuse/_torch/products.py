@@ -41,12 +41,13 @@ class Policy:
             return "a library has groups of columns or of terms"
         if self.choice != "auto":
             return None if self.choice == "surefuse" else 'products is "library"'
-        device, dtype = _with_tensor_cores(left.device), _dtypes.name_of(left.dtype)
+        device, dtype = _with_tiles(left.device), _dtypes.name_of(left.dtype)
         if device is None:
             return f"a library is faster on {left.device}"
         if not (dtype and device.has_tiled_products(dtype, self.numerics.portable, self.numerics.fma)):
             return f"a library is faster for {left.dtype} with these options for math"
-        if self.is_backward and _is_aligned(left) and _is_aligned(right) and _is_aligned(node.meta["val"]):
+        # On the CPU, a library's order follows the number of threads.
+        if self.is_backward and left.is_cuda and all(map(_is_aligned, (left, right, node.meta["val"]))):
             return "a library is as fast for this gradient"
         return None
 
@@ -54,9 +55,11 @@ class Policy:
         """By default only where it has a kernel of tiles: its composition stores every score."""
         if self.choice != "auto":
             return self.choice == "surefuse" and query.device.type in ("cpu", "cuda")
-        device, dtype = _with_tensor_cores(query.device), _dtypes.name_of(query.dtype)
+        device, dtype = _with_tiles(query.device), _dtypes.name_of(query.dtype)
         if device is None or dtype is None:
             return False
+        if self.numerics.portable:  # only the composition has the same bits on every device
+            return device.has_tiled_products(dtype, True, self.numerics.fma)
         largest = device.largest_tiled_head(dtype, is_trained, self.numerics.portable, self.numerics.fma)
         return largest > 0 and all(guard_or_false(each.shape[-1] <= largest) for each in (query, value))
 
@@ -74,10 +77,11 @@ def _factors(node: fx.Node) -> list[fx.Node]:
     return operands[:2] if node.target is _GROUPED else operands[-2:]
 
 
-def _with_tensor_cores(device: torch.device) -> _native.Device | None:
+def _with_tiles(device: torch.device) -> _native.Device | None:
     """The device, if our kernels use its own instruction."""
     is_nvidia = device.type == "cuda" and not torch.version.hip
-    if not (is_nvidia and torch.cuda.get_device_capability(device)[0] in _WITH_NATIVE_INSTRUCTION):
+    is_native = is_nvidia and torch.cuda.get_device_capability(device)[0] in _WITH_NATIVE_INSTRUCTION
+    if not is_native and device.type != "cpu":
         return None
     return _devices.open_device(_devices.name_of(layouts.place_of(device)))
 

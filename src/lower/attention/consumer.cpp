@@ -101,8 +101,7 @@ void RowConsumer::for_each_score(const RowTile& tile, const Block& block,
 }
 
 bool RowConsumer::is_constant(int operand, double number) const {
-  const fuse::Node& node = walk.context.group[walk.operand(operand)];
-  return node.kind == Kind::Constant && graph::Literal{node.dtype, node.literal}.real() == number;
+  return is_constant_operand(walk.context.group, operand, number);
 }
 
 Value RowConsumer::capped(Value product, Values& values) {
@@ -227,29 +226,6 @@ void RowConsumer::store_numbers(const RowTile& tile, int result, const ByRow& nu
         walk.point(tile, {{parameters.row_axis(), row_of(tile, row)}, {fuse::kValueDepthAxis, 0}});
     store_result(walk, result, numbers[row], at, {-in_quad_});
   }
-}
-
-void store_result(TileBuilder& tiles, int result, Value value, const Coordinates& at,
-                  const Guards& conditions) {
-  const fuse::Group& group = tiles.context.group;
-  std::vector<bool> follows(group.nodes.size());
-  for (NodeId node = 0; node < std::ssize(follows); ++node) {
-    follows[node] = group[node].kind == Kind::Result && group[node].number == result;
-    for (const NodeId operand : group[node].operands) follows[node] = follows[node] || follows[operand];
-  }
-  // The rows that do not exist hold anything, on which nothing may branch.
-  Guards exists = at.open_guards(fuse::axis_bit(fuse::kQueryAxis) | fuse::axis_bit(fuse::kKeyAxis));
-  exists.insert(exists.end(), conditions.begin(), conditions.end());
-  tiles.builder.branch(tiles.indexer.mask(exists), [&] {
-    Values values(tiles.context, tiles.sources, at);
-    for (NodeId node = 0; node < std::ssize(follows); ++node) {
-      if (follows[node] && group[node].kind == Kind::Result) values.define(node, value);
-      if (!follows[node] || group[node].kind != Kind::Store) continue;
-      const Value stored = values.use(group[node].operands.front());
-      tiles.context.store(tiles.sources.arguments[group[node].number],
-                          values.address(group[node], {}, tiles.builder.lanes_of(value)), stored);
-    }
-  });
 }
 
 }  // namespace surefuse::lower

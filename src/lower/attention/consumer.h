@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "lower/attention/ends.h"
 #include "lower/attention/walk.h"
 
 namespace surefuse::lower {
@@ -82,10 +83,6 @@ class RowConsumer {
   Registers blocks_taken_;
   Slot resident_;
 };
-
-/// Stores a result at a point, through whatever has joined the kernel.
-void store_result(TileBuilder& tiles, int result, Value value, const Coordinates& at,
-                  const Guards& conditions = {});
 
 void consume_forward(RowConsumer& consumer, const RowTile& tile);
 void consume_gradient(RowConsumer& consumer, const RowTile& tile);

@@ -108,13 +108,7 @@ void finish_tile(Tiling& tiling, const Tile& tile, int first_thread, int threads
             const Address from = indexer.address(place, kNone, widest_alignment(group[node].dtype), lanes);
             values.define(node, context.load(tiling.staged[part], from, tiling.builder.depth()));
           }
-          // Everything is read before anything is written, since an output may be an input too.
-          for (const NodeId store : stores) values.use(group[store].operands.front());
-          for (const NodeId store : stores) {
-            const Value value = values.use(group[store].operands.front());
-            context.store(tiling.sources.arguments[group[store].number],
-                          values.address(group[store], {}, lanes), value);
-          }
+          tiling.store_all(values, stores, lanes);
         });
   });
   if (!parameters.has_one_turn) tiling.arrive_as_warp(tiling.staged_empty, 0);

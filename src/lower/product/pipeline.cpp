@@ -92,13 +92,12 @@ LoweredKernel build_pipeline(const schedule::ProductSchedule& product, const pla
   return tiling.finish(tiling.blocks());
 }
 
-std::int64_t rounding_depth(const schedule::ProductSchedule& product) {
+std::int64_t rounding_depth(const fuse::Group& group, plan::Multiplier multiplier) {
   // On Ampere, which errs most, a step cuts five terms of TF32 or nine of 16 bits, and then their sum.
   constexpr std::int64_t kTermsOfStep = 4;
   constexpr std::int64_t kRoundingsOfStep = 7;
-  const fuse::Group& group = product.schedule.group;
   const std::int64_t depth = group.value_of(group.extents[fuse::kDepthAxis]);
-  const bool is_exact = product.parameters.multiplier == plan::Multiplier::Fma;
+  const bool is_exact = multiplier == plan::Multiplier::Fma;
   return (is_exact ? depth : ceil_quotient(depth, kTermsOfStep) * kRoundingsOfStep) + plan::kMostSegments;
 }
 

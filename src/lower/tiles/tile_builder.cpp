@@ -46,6 +46,17 @@ Value Registers::address() const {
   return context_.builder.effect({.opcode = Opcode::Address, .buffer = buffer_});
 }
 
+Value Registers::address(const Expr& index) const {
+  const Value position = context_.indexer.value(context_.indexer.simplified(index));
+  return context_.builder.effect({.opcode = Opcode::Address, .operands = {position}, .buffer = buffer_});
+}
+
+Value Registers::element(const Expr& index) const {
+  const Value position = context_.indexer.value(context_.indexer.simplified(index));
+  return context_.builder.effect(
+      {.opcode = Opcode::Load, .type = {type_.dtype}, .operands = {position}, .buffer = buffer_});
+}
+
 TileBuilder::TileBuilder(Context& context)
     : context(context),
       builder(context.builder),
@@ -193,13 +204,23 @@ Expr TileBuilder::thread_among(int first, int count) {
   return indexer.variable(first == 0 ? thread : builder.apply(Op::Sub, {thread, value(first)}), count);
 }
 
+/// Everything is read before anything is written, since an output may be an input too.
+void TileBuilder::store_all(Values& values, const std::vector<NodeId>& stores, int lanes) {
+  const fuse::Group& group = context.group;
+  for (const NodeId store : stores) values.use(group[store].operands.front());
+  for (const NodeId store : stores) {
+    const Value stored = values.use(group[store].operands.front());
+    context.store(sources.arguments[group[store].number], values.address(group[store], {}, lanes), stored);
+  }
+}
+
 void TileBuilder::loop(const Expr& count, const char* name, const std::function<void(const Expr&)>& body,
-                       int unroll) {
+                       int unroll, std::int64_t most) {
   if (count == 0) return;
   if (count == 1) return body(0);
   const Value end = value(count);
   const Value counter = builder.open_loop(indexer.dtype(), name);
-  body(indexer.variable(counter, count.constant().value_or(fuse::kUnbounded)));
+  body(indexer.variable(counter, count.constant().value_or(most)));
   builder.close_loop(counter, end, unroll);
 }
 

@@ -43,6 +43,10 @@ class Registers {
   void fill(Value value) const;
   /// All of them, for a tile statement.
   Value address() const;
+  /// Those from this vector on.
+  Value address(const Expr& index) const;
+  /// One lane, counted through all the vectors.
+  Value element(const Expr& index) const;
 
  private:
   Context& context_;
@@ -90,8 +94,11 @@ class TileBuilder {
   /// The thread's number among `count` that start at `first`.
   Expr thread_among(int first, int count);
 
-  void loop(const Expr& count, const char* name, const std::function<void(const Expr&)>& body,
-            int unroll = 1);
+  void store_all(Values& values, const std::vector<NodeId>& stores, int lanes);
+
+  /// `most` bounds a count that is no constant.
+  void loop(const Expr& count, const char* name, const std::function<void(const Expr&)>& body, int unroll = 1,
+            std::int64_t most = fuse::kUnbounded);
   void when(const Expr& not_negative, const std::function<void()>& then,
             const std::function<void()>& otherwise = {});
   void in_one_lane(const std::function<void()>& body);

@@ -45,4 +45,13 @@ ProductSchedule schedule_product(Group group, const plan::Target& target) {
   return {std::move(schedule), std::move(structure), parameters};
 }
 
+Schedule schedule_plain_product(Group group) {
+  SizeClass sizes{std::vector(group.rank(), kUnbounded)};
+  classify_accesses(group, fuse::kResultAxes, 0, sizes);
+  Schedule schedule(std::move(group), std::move(sizes));
+  schedule.scheduler = "product";
+  schedule.parameters = "a thread for each result";
+  return schedule;
+}
+
 }  // namespace surefuse::schedule

@@ -67,5 +67,7 @@ struct ProductSchedule {
 };
 
 ProductSchedule schedule_product(Group group, const plan::Target& target);
+/// For a GPU that has no tiles. There is nothing to choose.
+Schedule schedule_plain_product(Group group);
 
 }  // namespace surefuse::schedule
