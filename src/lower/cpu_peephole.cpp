@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 namespace surefuse::lower {
 namespace {
@@ -18,16 +19,27 @@ enum class Known : std::uint8_t {
   Bf16,      // its low half is zero
 };
 
+/// The least and the greatest value of a float that holds a small whole number, such as a quantized weight.
+struct WholeRange {
+  double least = 0;
+  double most = 0;
+};
+constexpr double kLargestWholeBf16 = 256;  // up to which bf16 has every whole number
+
 class Simplifier {
  public:
   explicit Simplifier(ir::Kernel& kernel)
-      : before_(kernel), kernel_(kernel), known_(kernel.instructions.size()) {}
+      : before_(kernel), kernel_(kernel), known_(kernel.instructions.size()), ranges_(known_.size()) {}
 
   /// An instruction's operands have lower numbers than it has.
   void run() {
     for (Value value = 0; value < std::ssize(known_); ++value) {
       const Instruction& instruction = before_[value];
-      known_[value] = find_known(instruction);
+      ranges_[value] = find_range(instruction);
+      if (ranges_[value] && std::max(-ranges_[value]->least, ranges_[value]->most) > kLargestWholeBf16)
+        ranges_[value].reset();
+      known_[value] =
+          ranges_[value] && instruction.type.dtype == DType::F32 ? Known::Bf16 : find_known(instruction);
       if (instruction.opcode != Opcode::Apply || instruction.type.lanes == 1) continue;
       if (instruction.op == Op::Maximum || instruction.op == Op::Minimum) clamp(value);
       if (is_cast(instruction, DType::BF16, DType::F32)) widen(value);
@@ -40,6 +52,25 @@ class Simplifier {
   bool is_cast(const Instruction& instruction, DType from, DType to) const {
     return instruction.opcode == Opcode::Apply && instruction.op == Op::Cast &&
            instruction.type.dtype == to && before_[instruction.operands[0]].type.dtype == from;
+  }
+
+  std::optional<WholeRange> find_range(const Instruction& instruction) const {
+    const DType dtype = instruction.type.dtype;
+    if (dtype != DType::F32 && dtype != DType::BF16) return std::nullopt;
+    if (instruction.opcode == Opcode::Constant) {
+      const double number = instruction.literal.real();
+      return number == std::floor(number) ? std::optional(WholeRange{number, number}) : std::nullopt;
+    }
+    if (is_cast(instruction, DType::U8, dtype)) return WholeRange{0, UINT8_MAX};
+    if (is_cast(instruction, DType::I8, dtype)) return WholeRange{INT8_MIN, INT8_MAX};
+    const auto is = [&](Op op) { return instruction.opcode == Opcode::Apply && instruction.op == op; };
+    if (instruction.opcode == Opcode::Splat || is(Op::Cast)) return ranges_[instruction.operands[0]];
+    if (!is(Op::Add) && !is(Op::Sub)) return std::nullopt;
+    const std::optional<WholeRange>&a = ranges_[instruction.operands[0]],
+          &b = ranges_[instruction.operands[1]];
+    if (!a || !b) return std::nullopt;
+    return is(Op::Add) ? WholeRange{a->least + b->least, a->most + b->most}
+                       : WholeRange{a->least - b->most, a->most - b->least};
   }
 
   Known find_known(const Instruction& instruction) const {
@@ -77,8 +108,11 @@ class Simplifier {
   void widen(Value value) {
     const Instruction& narrow = before_[before_[value].operands[0]];
     if (!is_cast(narrow, DType::F32, DType::BF16)) return;
-    call(value, known_[narrow.operands[0]] == Known::Nothing ? "round_bf16" : "round_plain_bf16",
-         narrow.operands);
+    const Value wide = narrow.operands[0];
+    if (ranges_[wide])
+      kernel_.instructions[value].operands = {wide};
+    else
+      call(value, known_[wide] == Known::Nothing ? "round_bf16" : "round_plain_bf16", {wide});
   }
 
   void clamp(Value value) {
@@ -97,6 +131,7 @@ class Simplifier {
   const ir::Kernel before_;
   ir::Kernel& kernel_;
   std::vector<Known> known_;
+  std::vector<std::optional<WholeRange>> ranges_;
 };
 
 }  // namespace

@@ -100,12 +100,14 @@ enum class TileOp : std::uint8_t {
   // before.
   AwaitProducts,
 
-  // A CPU has only these two. See schedule/cpu/panel.h.
+  // A CPU has only these. See schedule/cpu/panel.h.
   // (vectors, word stride, most rows; sums, left, row stride, panel, rows, words, whether the sums start at
   // 0)
   MultiplyPanel,
   // (pitch; to, from, stride, rows, elements, ahead): 16 rows of memory become the lanes of a panel's vectors
   TransposeWords,
+  // (bytes ahead; sums, left, from, stride, rows, elements): one row times 16 rows of memory, with no panel
+  MultiplyRow,
 };
 
 enum class Opcode : std::uint8_t {

@@ -148,6 +148,7 @@ class ProgramLowering {
       const schedule::CpuProductSchedule product = schedule::schedule_cpu_product(std::move(group));
       add(product.schedule, plan::Multiplier::Fma,
           [&] { return build_cpu_product(product, target_, math_); });
+      count_as_bytes(product.schedule.group, fuse::kResultAxes | fuse::axis_bit(fuse::kDepthAxis));
     } else if (target_.has_mma) {
       const schedule::ProductSchedule product = schedule::schedule_product(std::move(group), target_);
       add(product.schedule, product.parameters.multiplier,
@@ -165,7 +166,14 @@ class ProgramLowering {
     } else {
       const schedule::CpuAttentionSchedule attention = schedule::schedule_cpu_attention(std::move(group));
       add_tiles(attention.schedule, [&] { return build_cpu_attention(attention, target_, math_); });
+      count_as_bytes(attention.schedule.group, fuse::axis_bit(fuse::kValueDepthAxis) - 1);
     }
+  }
+
+  /// The last launch has a multiply-add for each point of these axes, which makes threads pay as bytes do.
+  void count_as_bytes(const fuse::Group& group, fuse::AxisSet axes) {
+    constexpr std::int64_t kMultiplyAddsInTimeOfByte = 4;
+    lowered_.launches.back().bytes_moved += group.value_of(group.size_of(axes)) / kMultiplyAddsInTimeOfByte;
   }
 
   void add_sort(const schedule::SortSchedule& sort) {

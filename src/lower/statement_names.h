@@ -20,11 +20,11 @@ inline constexpr TileOpFacts kTileOps[] = {
     {"arrive_as_warp", 1},
     {"prefetch_map"}, {"prefetch_line"}, {"copy_box", 1}, {"fence_proxy"},
     {"multiply", 3}, {"multiply_registers"}, {"transpose_quads"}, {"await_products", 1},
-    {"multiply_panel", 3}, {"transpose_words", 1}};
+    {"multiply_panel", 3}, {"transpose_words", 1}, {"multiply_row", 1}};
 inline constexpr std::string_view kSignals[] = {
     "await_copies", "announce_inboxes", "await_inboxes", "admit_next_kernel", "await_earlier_kernels"};
 // clang-format on
-static_assert(std::size(kTileOps) == static_cast<int>(TileOp::TransposeWords) + 1);
+static_assert(std::size(kTileOps) == static_cast<int>(TileOp::MultiplyRow) + 1);
 
 inline std::string_view name_of(TileOp op) { return kTileOps[static_cast<int>(op)].name; }
 inline std::string_view name_of(Signal signal) { return kSignals[static_cast<int>(signal)]; }

@@ -59,6 +59,29 @@ TEST_F(Toolchain, OtherCompilersBuildKernelsThatVerify) {
   }
 }
 
+TEST_F(Toolchain, ProductsAndAttentionHaveTheSameBitsWithAnyCompilerAndRegisters) {
+  write("p.fuse", R"(
+input x: bf16[1, 2, 19, 70]
+input w: bf16[21, 70]
+input q: u8[21, 70]
+one = x[0, 0, :1] @ transpose(w)
+small = x[0, 1, :1] @ transpose(bf16(q))
+y = attention(x, x, x, causal=true) @ transpose(w)
+output one, small, y)");
+  const std::string job = "run @p.fuse --device cpu --verify --out @";
+  ASSERT_THAT(with("c++", job + "native"), succeeds());
+  std::vector<std::string> compilers = other_compilers();
+#ifdef __x86_64__
+  compilers.push_back(forcing("c++", "-march=x86-64"));
+  if (__builtin_cpu_supports("avx2")) compilers.push_back(forcing("c++", "-march=x86-64-v3"));
+#endif
+  for (const std::string& compiler : compilers) {
+    ASSERT_THAT(with(compiler, job + "other"), succeeds()) << compiler;
+    for (const std::string file : {"/one.npy", "/small.npy", "/y.npy"})
+      EXPECT_TRUE(read_file(path("other" + file)) == read_file(path("native" + file))) << compiler << file;
+  }
+}
+
 TEST_F(Toolchain, FastMathIsUndoneWhereItCanBeAndElseRefused) {
   write("p.fuse", "input x: f32[50]\ny = where(isnan(sqrt(x)), x + 1e8 - 1e8, x / 3)\noutput y");
   const std::string job = "run @p.fuse --device cpu --verify --out @";

@@ -61,9 +61,11 @@ class Attention : public OnEachDevice {
     runtime::Executable executable(text::parse(text, "a.fuse"), shared_device(), {});
     const ProgramRun run = run_program(executable, setup);
     EXPECT_TRUE(matches_reference(executable, run)) << text << schedulers(run.lowered);
-    if (!device().target().has_wgmma) return;
+    if (!has_tiles()) return;
     EXPECT_THAT(schedulers(run.lowered), HasSubstr(shows)) << text;
   }
+
+  bool has_tiles() const { return device().target().has_wgmma || !on_gpu_target(); }
 };
 SUREFUSE_ON_DEVICES(Attention, device_names());
 
@@ -91,7 +93,7 @@ TEST_P(Attention, GivesZerosToAQueryThatSeesNothing) {
 
 TEST_P(Attention, SplitsALongCacheAmongTheSms) {
   expect_right(forward("y = attention(q, k, v, (key > 70) & (key < 2200))"),
-               {.dims = dims(4, 2, 1, 3300, 32, 2)}, "segments");
+               {.dims = dims(4, 2, 1, 3300, 32, 2)}, on_gpu_target() ? "segments" : "attention");
 }
 
 TEST_P(Attention, ReadsHeadsInsideTokensAndRepeatedKeysInPlace) {
@@ -138,7 +140,7 @@ output y, t)";
 }
 
 TEST_P(Attention, GivesAQueryTheSameBitsInPrefillDecodingAndBehindPadding) {
-  if (!device().target().has_wgmma) GTEST_SKIP() << "a composition's sums follow the number of keys";
+  if (!has_tiles()) GTEST_SKIP() << "a composition's sums follow the number of keys";
   // Each result is that of the last query, which sees keys 37 to 1186.
   const std::string text = R"(
 input q: bf16[1, 2, 1187, 32]
@@ -156,7 +158,7 @@ output prefill, padded, chunk, decoded, cached)";
   plan::Target target = device().target();
   target.processors = 2;
   const ProgramRun run =
-      run_program(GetParam() == "cuda" ? shared_device() : backend::open_sim_device(target), text, {});
+      run_program(GetParam() == "sim" ? backend::open_sim_device(target) : shared_device(), text, {});
   for (std::size_t i = 1; i < run.outputs.size(); ++i)
     EXPECT_TRUE(run.outputs[i].bytes == run.outputs[0].bytes) << i;
 }

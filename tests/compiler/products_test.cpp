@@ -32,6 +32,12 @@ constexpr const char* kDequantized = "input q: i8[N, K]\ny = (x @ permute(bf16(q
 
 Dims dims(std::int64_t m, std::int64_t n, std::int64_t k) { return {{"M", m}, {"N", n}, {"K", k}}; }
 
+reference::HostTensor first_rows(reference::HostTensor tensor, std::int64_t rows) {
+  tensor.bytes.resize(std::ssize(tensor.bytes) / tensor.shape[0] * rows);
+  tensor.shape[0] = rows;
+  return tensor;
+}
+
 std::vector<std::string> product_devices() {
   std::vector<std::string> names = device_names();
   names.emplace_back("sim:sm_80");
@@ -52,8 +58,11 @@ class Products : public OnEachDevice {
 
   void expect_launches(std::size_t on_gpu, const std::string& text, const RunSetup& setup) {
     const std::size_t count = launches(text, setup);
-    if (!device().target().has_mma) return;
-    EXPECT_EQ(count, on_gpu) << text;
+    if (device().target().has_mma) {
+      EXPECT_EQ(count, on_gpu) << text;
+    } else if (!on_gpu_target()) {  // it needs no alignment, but may copy a left operand into rows
+      EXPECT_LE(count, on_gpu + setup.input_layouts.count("x")) << text;
+    }
   }
 };
 SUREFUSE_ON_DEVICES(Products, product_devices());
@@ -176,8 +185,8 @@ TEST_P(Products, ReadGatheredMatricesInPlace) {
   };
   Dims sizes = dims(3, 40, 72);
   sizes["B"] = 7;
-  expect_launches(1, text("transpose(index_select(w, 0, n % 5))"), {.dims = sizes});
-  expect_launches(1, text("index_select(transpose(w), 0, n % 5)"), {.dims = sizes});
+  expect_launches(1, text("transpose(index_select(w, 0, n & 3))"), {.dims = sizes});
+  expect_launches(1, text("index_select(transpose(w), 0, n & 3)"), {.dims = sizes});
 }
 
 TEST_P(Products, FollowEachOther) {
@@ -244,6 +253,67 @@ TEST_P(Products, GiveTheSimulatorsBitsOnAGpu) {
       EXPECT_TRUE(run_program(shared_device(), program(dtype, statements), setup).outputs ==
                   run_program(simulator, program(dtype, statements), setup).outputs)
           << rows << " rows of " << dtype << ": " << statements;
+    }
+  }
+}
+
+TEST_P(Products, GiveTheCpusBitsWithPortableMath) {
+  SUREFUSE_NEEDS_NVRTC();
+  const auto cpu = backend::open_device("cpu");
+  const auto without_tiles = backend::open_sim_device(plan::find_target("sm_75"));
+  const std::vector<std::pair<const char*, const char*>> kinds{
+      {"bf16", kGated}, {"f16", kPlain}, {"f32", kTf32}, {"bf16", kDequantized}};
+  for (const auto& [dtype, statements] : kinds) {
+    for (const std::int64_t rows : {1, 21}) {
+      const RunSetup setup{.dims = dims(rows, 19, 70), .math = {.portable = true}};
+      EXPECT_TRUE(
+          run_program(on_gpu_target() ? shared_device() : without_tiles, program(dtype, statements), setup)
+              .outputs == run_program(cpu, program(dtype, statements), setup).outputs)
+          << rows << " rows of " << dtype << ": " << statements;
+    }
+  }
+}
+
+// The sizes pass the edges of a tile's rows, columns and depth.
+TEST(CpuProducts, GiveEveryTileAndLayoutTheSameBits) {
+  const auto cpu = backend::open_device("cpu");
+  const std::vector<std::pair<const char*, std::int64_t>> kinds{
+      {"f32", 531}, {"bf16", 1062}, {"bf16", 37}, {"f16", 70}};
+  for (const auto& [dtype, depth] : kinds) {
+    runtime::Executable executable(text::parse(program(dtype, kPlain), "p.fuse"), cpu, {});
+    const ProgramRun whole = run_program(executable, {.dims = dims(397, 277, depth)});
+    EXPECT_TRUE(matches_reference(executable, whole)) << dtype;
+    for (const std::int64_t rows : {1, 15}) {
+      RunSetup setup{.dims = dims(rows, 277, depth),
+                     .values = {{"x", first_rows(whole.inputs[0], rows)}, {"w", whole.inputs[1]}}};
+      for (const std::vector<std::int64_t>& strides : {std::vector<std::int64_t>{depth + 1, 1}, {1, 277}}) {
+        setup.input_layouts["w"] = {strides, 1};
+        EXPECT_TRUE(run_program(executable, setup).outputs[0] == first_rows(whole.outputs[0], rows))
+            << rows << " rows of " << dtype << " with strides " << strides[0] << " and " << strides[1];
+      }
+    }
+  }
+}
+
+TEST(CpuProducts, GiveDequantizedWeightsTheBitsOfStoredOnes) {
+  const auto cpu = backend::open_device("cpu");
+  for (const char* dtype : {"f32", "bf16"}) {
+    for (const char* codes : {"reshape(cat([q[..., None] & 15, q[..., None] >> 4], 2), [37, 5, 64])",
+                              "reshape(cat([q, q], 1), [37, 5, 64])"}) {
+      const std::string inputs = formatted(
+          "input x: {0}[M, 320]\ninput q: u8[37, 160]\ninput s: {0}[37, 5, 1]\n"
+          "w = reshape(({0}({1}) - 8) * s, [37, 320])\ny = x @ transpose(w)\n",
+          dtype, codes);
+      const ProgramRun stored = run_program(cpu, inputs + "output y, w", {.dims = {{"M", 70}}});
+      EXPECT_EQ(stored.lowered.launches.size(), 2U);
+      for (const std::int64_t rows : {1, 5, 40}) {
+        const RunSetup setup{.values = {{"x", first_rows(stored.inputs[0], rows)},
+                                        {"q", stored.inputs[1]},
+                                        {"s", stored.inputs[2]}}};
+        const ProgramRun fused = run_program(cpu, inputs + "output y", setup);
+        EXPECT_EQ(fused.lowered.launches.size(), 1U);
+        EXPECT_TRUE(fused.outputs[0] == first_rows(stored.outputs[0], rows)) << rows << " rows of " << inputs;
+      }
     }
   }
 }

@@ -54,9 +54,9 @@ def fresh_state():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["sim", *DEVICES[1:]])
+@pytest.fixture(params=["sim", *DEVICES])
 def tiled(request, monkeypatch):
     """The device of tensors whose products and attention get kernels of tiles."""
     if request.param == "sim":
         monkeypatch.setitem(_devices.NAMES, _devices.CPU, "sim")
-    return "cpu" if request.param == "sim" else "cuda"
+    return "cpu" if request.param == "sim" else request.param

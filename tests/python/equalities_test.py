@@ -5,6 +5,7 @@ import torch
 import transformers
 
 from comparing import new_report
+from surefuse import _devices
 
 VOCABULARY = 250
 
@@ -28,15 +29,17 @@ def gpt2(width, **sizes):
 
 
 def prepare(make, device):
-    """On a GPU the sequence spans two segments of keys. The simulator gets a small case."""
-    length, width, layers = (1100, 256, 2) if device == "cuda" else (12, 64, 1)
+    """The sequence spans two segments of a GPU's keys, or two of a CPU's blocks. The simulator gets a small case."""
+    is_simulated = _devices.NAMES.get(_devices.CPU) == "sim"
+    length, width, layers = (
+        (12, 64, 1) if is_simulated else (1100, 256, 2) if device == "cuda" else (70, 64, 1)
+    )
     torch.manual_seed(0)
     sizes = {"num_hidden_layers": layers, "num_attention_heads": 4, "max_position_embeddings": 2048}
     model = make(width, vocab_size=VOCABULARY, pad_token_id=0, bos_token_id=1, eos_token_id=None, **sizes)
     model = model.to(device, torch.bfloat16).eval()
-    # On a GPU the defaults are under test.
     model.forward = torch.compile(
-        model.forward, backend="surefuse", options={} if device == "cuda" else {"products": "surefuse"}
+        model.forward, backend="surefuse", options={"products": "surefuse"} if is_simulated else {}
     )
     return model, torch.randint(1, VOCABULARY, (3, length + 5), device=device), length
 
@@ -101,3 +104,36 @@ def test_generate_keeps_a_prompts_tokens_in_any_batch(tiled):
     alone = model.generate(tokens[:1, 5:], attention_mask=mask[:1, 5:], **options)
     together = model.generate(tokens, attention_mask=mask, **options)
     assert torch.equal(torch.stack(alone.logits)[:, 0], torch.stack(together.logits)[:, 0])
+
+
+def test_the_number_of_threads_changes_no_bit():
+    torch.manual_seed(0)
+    model = llama(128, vocab_size=VOCABULARY, num_hidden_layers=1, num_attention_heads=4)
+    compiled, tokens = torch.compile(model, backend="surefuse"), torch.randint(VOCABULARY, (4, 200))
+    results, threads = [], torch.get_num_threads()
+    try:
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            output = compiled(tokens, labels=tokens, use_cache=False)
+            results.append([output.logits, *torch.autograd.grad(output.loss, list(model.parameters()))])
+    finally:
+        torch.set_num_threads(threads)
+    assert all(map(torch.equal, *results))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_portable_math_gives_a_gpu_the_cpus_logits(dtype, monkeypatch):
+    torch.manual_seed(0)
+    model = llama(32, vocab_size=VOCABULARY, num_hidden_layers=1, num_attention_heads=2).to(dtype).eval()
+    tokens = torch.randint(VOCABULARY, (2, 9))
+
+    @torch.no_grad()
+    def logits(device):
+        torch.compiler.reset()
+        compiled = torch.compile(model.to(device), backend="surefuse", options={"math": "portable"})
+        return compiled(tokens.to(device), use_cache=False).logits.cpu()
+
+    on_cpu = logits("cpu")
+    if not torch.cuda.is_available():
+        monkeypatch.setitem(_devices.NAMES, _devices.CPU, "sim")
+    assert torch.equal(logits("cuda" if torch.cuda.is_available() else "cpu"), on_cpu)

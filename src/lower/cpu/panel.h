@@ -46,7 +46,23 @@ class Panel {
   void multiply(const PanelFactors& factors, const Panel& sums, const Expr& first_row,
                 Value starts_from_zero) const;
 
+  /// For a panel of sums: adds to one of its rows the product of a row of factors
+  /// and an operand that is computed in registers. The window holds whole runs of unrolled terms.
+  void add_row_product(const Expr& row, const std::function<Value(const Expr& term)>& factor,
+                       const schedule::PanelSource& source, const PanelWindow& window,
+                       Value starts_from_zero) const;
+
+  /// The same for an operand that is only read, and a window of the whole depth. `factors` is an address.
+  void set_row_product(Value factors, const schedule::PanelSource& source, const PanelWindow& window) const;
+
  private:
+  using RowsBody = std::function<void(const Expr& vector, Value address, Value rows)>;
+  using WordBody = std::function<void(const Expr& word, int vector, Value value)>;
+
+  static void for_each_word(TileBuilder& tiles, int vectors, const schedule::PanelSource& source,
+                            const PanelWindow& window, const WordBody& body);
+  void for_each_vector_of_rows(const schedule::PanelSource& source, const schedule::TransposedLoad& load,
+                               const PanelWindow& window, const RowsBody& body) const;
   void transpose(const schedule::PanelSource& source, const schedule::TransposedLoad& load,
                  const PanelWindow& window) const;
   /// Of a panel of raw words: the element that a term of the window reads.

@@ -63,21 +63,38 @@ class ProductBuilder : public TileBuilder {
     const fuse::Node& left = context.group[context.group[products_.front()].operands[0]];
     const Expr row_stride =
         fuse::linear_coefficient(left.index, {graph::Variable::Kind::Axis, kRowAxis}).value();
-    const Panel panel(*this, "panel", tiling_.vectors, depth / terms_in_word,
-                      terms_in_word == 1 ? DType::F32 : DType::I32);
+    const auto in_right = [&](const Expr& column, const Expr& term) { return point(0, column, term); };
+    const auto address_in_left = [&](const Expr& term) {
+      const Coordinates at = point(0, 0, term);
+      return address(sources.arguments[left.number], Values(context, sources, at).here(left.index));
+    };
+    if (tiling_.has_no_chunks()) {
+      for (std::size_t i = 0; i < products_.size(); ++i)
+        sums_[i].set_row_product(address_in_left(0), tiling_.rights[i],
+                                 {in_right, first_column_, 0, extent(kDepthAxis)});
+      return;
+    }
     loop(graph::ceil_div(extent(kDepthAxis), depth), "chunk", [&](const Expr& chunk) {
       const Expr terms = named(graph::minimum(depth, extent(kDepthAxis) - chunk * depth), depth + 1, "terms");
-      const Coordinates corner = point(0, 0, chunk * depth);
-      const Expr offset = Values(context, sources, corner).here(left.index);
+      const auto factor = [&](const Expr& term) {
+        const Coordinates at = point(0, 0, chunk * depth + term);
+        return Values(context, sources, at).use(context.group[products_.front()].operands[0]);
+      };
       const Value is_first = builder.apply(Op::Equal, {value(chunk), value(0)});
       loop(pieces(tiling_.panel_columns()), "across", [&](const Expr& across) {
+        const PanelWindow window{in_right, first_column_ + across * tiling_.panel_columns(), chunk * depth,
+                                 terms};
+        std::optional<Panel> panel;
         for (std::size_t i = 0; i < products_.size(); ++i) {
-          panel.fill(tiling_.rights[i],
-                     {[&](const Expr& column, const Expr& term) { return point(0, column, term); },
-                      first_column_ + across * tiling_.panel_columns(), chunk * depth, terms});
-          panel.multiply({address(sources.arguments[left.number], offset), rows_, row_stride,
-                          graph::floor_div(terms, terms_in_word), 1, tiling_.rows},
-                         sums_[i], across * tiling_.rows, is_first);
+          if (tiling_.stays_in_registers(i)) {
+            sums_[i].add_row_product(across, factor, tiling_.rights[i], window, is_first);
+            continue;
+          }
+          if (!panel) panel.emplace(*this, "panel", tiling_.vectors, depth / terms_in_word);
+          panel->fill(tiling_.rights[i], window);
+          panel->multiply({address_in_left(chunk * depth), rows_, row_stride,
+                           graph::floor_div(terms, terms_in_word), 1, tiling_.rows},
+                          sums_[i], across * tiling_.rows, is_first);
         }
       });
     });

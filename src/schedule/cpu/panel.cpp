@@ -46,7 +46,10 @@ std::optional<TransposedLoad> with_period(const Group& group, NodeId load, int d
     std::optional<int>& place = found.places.emplace_back();
     if (!is_read) continue;
     const std::optional<std::int64_t> offset = replaced(moved, phase, term).constant();
-    if (!first) first = offset;
+    if (!first) {
+      first = offset;
+      found.origin = replaced(index, phase, term);
+    }
     if (!offset || *offset < *first || *offset >= *first + step) return std::nullopt;
     place = static_cast<int>(*offset - *first);
   }
@@ -88,8 +91,13 @@ Expr TransposedLoad::elements(const Expr& terms) const {
 PanelSource find_panel_source(const Group& group, const SizeClass& sizes, PanelSource wanted) {
   wanted.unrolled_terms = wanted.terms_in_word;
   for (const NodeId load : loads_under(group, {wanted.operand})) {
-    const std::optional<TransposedLoad> found = as_transposed(group, sizes, wanted, load);
+    std::optional<TransposedLoad> found = as_transposed(group, sizes, wanted, load);
     if (!found) continue;
+    const auto twin = std::ranges::find_if(wanted.transposed, [&](const TransposedLoad& other) {
+      return group[other.load].number == group[load].number && other.origin == found->origin &&
+             other.period == found->period && other.elements(1) == found->elements(1);
+    });
+    if (twin != wanted.transposed.end()) found->twin = twin - wanted.transposed.begin();
     wanted.transposed.push_back(*found);
     const int bytes = size_of(group[load].dtype);
     const int in_word = std::max(

@@ -22,6 +22,8 @@ struct TransposedLoad {
   int step = 1;
   /// For each term of a period, which element it reads; nothing where its guards fail. The least is 0.
   std::vector<std::optional<int>> places;
+  Expr origin;  // of the element at place 0, over the group's axes with a period for a term
+  std::optional<std::size_t> twin;  // an earlier one of the same words, as for the two codes of a byte
 
   /// From the first element that so many terms read to the last.
   Expr elements(const Expr& terms) const;

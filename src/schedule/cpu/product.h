@@ -19,6 +19,10 @@ struct CpuProductSchedule {
 
   int panel_columns() const { return vectors * kPanelLanes; }
   int columns() const { return panels * panel_columns(); }
+  /// One row reads a panel once, so one that is computed need not be stored.
+  bool stays_in_registers(std::size_t product) const;
+  /// Nor need one that is only read, and then nothing limits the depth.
+  bool has_no_chunks() const;
 };
 
 /// The register tiles of every CPU divide so many rows.

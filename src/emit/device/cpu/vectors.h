@@ -228,25 +228,41 @@ template <class T> SF_INLINE T parameter(const void* parameters, int offset) {
 }
 
 //: transpose
-template <int first, class V, int... J> SF_INLINE V interleave(V a, V b, Parts<int, J...>*) {
-  return shuffle<(first + J / 2 + J % 2 * kLanes<V>)...>(a, b);
+// Within each group of `G` lanes, a half of `a` interleaved with that of `b`.
+template <int G, int upper, class V, int... J> SF_INLINE V interleave(V a, V b, Parts<int, J...>*) {
+  return shuffle<(J / G * G + upper * G / 2 + J % G / 2 + J % 2 * kLanes<V>)...>(a, b);
 }
-// A square of registers at a time: interleaving its two halves, once for each bit of a lane's number.
+template <int G, int odd, class V, int... J> SF_INLINE V every_other_group(V a, V b, Parts<int, J...>*) {
+  return shuffle<((J / G * 2 + odd) * G + J % G)...>(a, b);
+}
+// First within groups of 16 bytes, and then the groups. Each step is one instruction with no table.
+template <class P, int K> SF_INLINE void transpose_registers(P (&now)[K]) {
+  constexpr int G = sizeof(P) > 16 ? 16 / sizeof(Element<P>) : K;
+  constexpr Repeat<int, K>* lanes = nullptr;
+  P next[K];
+  SF_UNROLL for (int bit = 0; bit < __builtin_ctz(K); ++bit) {
+    SF_UNROLL for (int pair = 0; pair < K / 2; ++pair) {
+      if (bit < __builtin_ctz(G)) {
+        const int from = pair / (G / 2) * G + pair % (G / 2);
+        next[2 * pair] = interleave<G, 0>(now[from], now[from + G / 2], lanes);
+        next[2 * pair + 1] = interleave<G, 1>(now[from], now[from + G / 2], lanes);
+      } else if constexpr (K > G) {
+        const int from = pair / G * 2 * G + pair % G;
+        next[pair] = every_other_group<G, 0>(now[from], now[from + G], lanes);
+        next[pair + K / 2] = every_other_group<G, 1>(now[from], now[from + G], lanes);
+      }
+    }
+    SF_UNROLL for (int j = 0; j < K; ++j) now[j] = next[j];
+  }
+}
 template <class P, int... I, int N> SF_INLINE void transpose(Parts<P, I...> (&rows)[N]) {
   constexpr int K = kLanes<P>;
-  constexpr Repeat<int, K>* lanes = nullptr;
   Parts<P, I...> turned[N];
   for (int square = 0; square < N / K * (N / K); ++square) {
     const int down = square / (N / K), across = square % (N / K);
-    P now[K], next[K];
+    P now[K];
     SF_UNROLL for (int j = 0; j < K; ++j) now[j] = rows[down * K + j].part[across];
-    SF_UNROLL for (int bit = 0; bit < __builtin_ctz(K); ++bit) {
-      SF_UNROLL for (int j = 0; j < K / 2; ++j) {
-        next[2 * j] = interleave<0>(now[j], now[j + K / 2], lanes);
-        next[2 * j + 1] = interleave<K / 2>(now[j], now[j + K / 2], lanes);
-      }
-      SF_UNROLL for (int j = 0; j < K; ++j) now[j] = next[j];
-    }
+    transpose_registers(now);
     SF_UNROLL for (int j = 0; j < K; ++j) turned[across * K + j].part[down] = now[j];
   }
   SF_UNROLL for (int j = 0; j < N; ++j) rows[j] = turned[j];
