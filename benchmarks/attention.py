@@ -38,9 +38,11 @@ def cached_attention(query: Tensor, key: Tensor, value: Tensor, lengths: Tensor)
 class Attention(Program):
     """Its `inputs` are its shape. A cache is half full, and other tensors have their heads inside tokens."""
 
+    dtype: torch.dtype = torch.bfloat16
+
     def make_inputs(self, device: str) -> list[Tensor]:
         batch, heads, key_heads, queries, keys, size = map(int, self.inputs.split("x"))
-        random = functools.partial(torch.randn, dtype=torch.bfloat16, device=device)
+        random = functools.partial(torch.randn, dtype=self.dtype, device=device)
         matrices = [(heads, queries), (key_heads, keys), (key_heads, keys)]
         if self.function is cached_attention:
             return [
@@ -58,6 +60,16 @@ PROGRAMS: list[Program] = [
     Attention(full_attention, "1x32x8x1x16384x128"),
     Attention(cached_attention, "1x32x8x1x1024x64"),
     Attention(cached_attention, "32x32x8x1x4096x128"),
+]
+CPU_PROGRAMS: list[Program] = [
+    Attention(function, shape, dtype, label=label)
+    for function, shape in (
+        (causal_attention, "1x8x2x1024x1024x128"),
+        (full_attention, "4x12x12x197x197x64"),
+        (full_attention, "1x12x12x1x1024x64"),
+        (cached_attention, "1x32x8x1x4096x128"),
+    )
+    for dtype, label in ((torch.float32, "/f32"), (torch.bfloat16, ""))
 ]
 _TRAINED = PROGRAMS[:3]
 

@@ -46,6 +46,21 @@ def _llama(device: str, layers: int, size: int = 2048, vocabulary: int = 128256)
         return LlamaForCausalLM._from_config(config, dtype=torch.bfloat16)
 
 
+def _small_llama(device: str, dtype: torch.dtype) -> Any:
+    """It has the shape of SmolLM2-135M."""
+    config = LlamaConfig(
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        tie_word_embeddings=True,
+    )
+    with torch.device(device):
+        return LlamaForCausalLM._from_config(config, dtype=dtype)
+
+
 def _mixture(device: str, layers: int) -> Any:
     """Its layers are those of Qwen3-30B-A3B, with half the experts."""
     config = Qwen3MoeConfig(
@@ -116,6 +131,14 @@ def _decoding(model: Any, compile: Compile, batch: int, context: int = 512) -> S
     return step
 
 
+def _prefill(model: Any, compile: Compile, length: int = 256) -> Step:
+    tokens = torch.randint(model.config.vocab_size, (1, length), device=model.eval().device)
+    step: Step = torch.no_grad()(
+        compile(lambda: model(input_ids=tokens, use_cache=False, logits_to_keep=1).logits)
+    )
+    return step
+
+
 def _bert(compile: Compile, device: str) -> Step:
     with torch.device(device):
         model = BertModel(BertConfig()).bfloat16().eval()
@@ -150,8 +173,14 @@ JOBS: dict[str, Callable[[Compile, str], Step]] = {
     "moe_decode_1": lambda compile, device: _decoding(_mixture(device, 8), compile, 1),
     "moe_decode_32": lambda compile, device: _decoding(_mixture(device, 8), compile, 32),
 }
-# Small enough to try the benchmark on a CPU.
-TOY_JOBS: dict[str, Callable[[Compile, str], Step]] = {
+CPU_JOBS: dict[str, Callable[[Compile, str], Step]] = {
+    "smol_decode": lambda compile, device: _decoding(_small_llama(device, torch.bfloat16), compile, 1, 256),
+    "smol_decode_f32": lambda compile, device: _decoding(
+        _small_llama(device, torch.float32), compile, 1, 256
+    ),
+    "smol_prefill": lambda compile, device: _prefill(_small_llama(device, torch.bfloat16), compile),
+    "smol_prefill_f32": lambda compile, device: _prefill(_small_llama(device, torch.float32), compile),
+    # Small enough to try the benchmark itself.
     "toy_train": lambda compile, device: language(
         _llama(device, 1, 256, 500), compile, 2, 16, autocast=False
     ),

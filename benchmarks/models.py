@@ -37,7 +37,7 @@ CONTENDERS: dict[str, dict[str, Any]] = {
     "eager": {"disable": True},
 }
 DEFAULT_CONTENDERS = ["surefuse", "surefuse+graphs", "inductor", "inductor+graphs", "eager"]
-ALL_JOBS = jobs.JOBS | jobs.TOY_JOBS
+ALL_JOBS = jobs.JOBS | jobs.CPU_JOBS
 WARM_UP_STEPS = 4
 TURNS = 4
 SECONDS_IN_A_TURN = 0.06

@@ -105,9 +105,21 @@ _UNTUNED_SHAPES: list[tuple[Callable[..., Tensor], str, str]] = [
     (grouped_linear, "mk gnk g:ends", "8x1536x2048x64 256x1536x2048x64 32768x1536x2048x64 8192x7168x4096x8"),
 ]
 
-PROGRAMS, UNTUNED_PROGRAMS = (
+_CPU_SHAPES: list[tuple[Callable[..., Tensor], str, str]] = [
+    *(
+        (linear, inputs, " ".join(f"{m}x{nk}" for nk in ("1536x576", "6144x4096") for m in rows))
+        for inputs, rows in (("mk:float32 nk:float32", (1, 4, 32, 256, 2048)), ("mk nk", (1, 4, 32, 256)))
+    ),
+    (input_gradient, "mk:float32 kn:float32", "1x6144x4096 512x768x3072"),
+    (weight_gradient, "km:float32 kn:float32", "3072x768x512"),
+    (int8_linear, "mk:float32 nk:int8 n:float32", "1x6144x4096"),
+    (int4_linear, "mk:float32 nh:uint8 n:float32", "1x6144x4096"),
+    (int4_linear, "mk nh:uint8 n", "1x6144x4096"),
+]
+
+PROGRAMS, UNTUNED_PROGRAMS, CPU_PROGRAMS = (
     [Product(function, inputs, shape) for function, inputs, shapes in table for shape in shapes.split()]
-    for table in (_SHAPES, _UNTUNED_SHAPES)
+    for table in (_SHAPES, _UNTUNED_SHAPES, _CPU_SHAPES)
 )
 # For the paths that the others do not take: f32, and with SUREFUSE_DISABLE_WGMMA=1, `mma.sync`.
 SQUARE_PROGRAMS: list[Program] = [

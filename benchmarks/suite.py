@@ -41,14 +41,16 @@ _MEMORY_BOUND = {
     "windows": windows.PROGRAMS,
     "untuned": untuned.PROGRAMS,
 }
-_COMPUTE_BOUND = {
+_OF_FIXED_SIZE = {
     "products": products.PROGRAMS,
     "untuned_products": products.UNTUNED_PROGRAMS,
     "attention": attention.PROGRAMS,
     "square_products": products.SQUARE_PROGRAMS,
+    "cpu_products": products.CPU_PROGRAMS,
+    "cpu_attention": attention.CPU_PROGRAMS,
+    "irregular": irregular.PROGRAMS,
 }
-_SETS = ("workloads", "irregular", *_MEMORY_BOUND, *_COMPUTE_BOUND)
-_GPU_OVER_CPU_BATCH = 16  # of a compute-bound program
+_SETS = ("workloads", *_MEMORY_BOUND, *_OF_FIXED_SIZE)
 _SECONDS_TO_EXIT = 3
 _CORES_FOR_A_COMPILE = 5  # a case has up to three kernels, which compile at once
 
@@ -75,10 +77,8 @@ def parse_arguments() -> argparse.Namespace:
 def cases_of(name: str, on_gpu: bool) -> list[Case]:
     if name in _MEMORY_BOUND:
         return [case for each in _MEMORY_BOUND[name] for case in ([each] if on_gpu else each.cpu_cases())]
-    if name in _COMPUTE_BOUND:
-        return [each if on_gpu else each.shrunk(_GPU_OVER_CPU_BATCH) for each in _COMPUTE_BOUND[name]]
-    if name == "irregular":
-        return [*irregular.PROGRAMS]
+    if name in _OF_FIXED_SIZE:
+        return [*_OF_FIXED_SIZE[name]]
     return cases.gpu_cases() if on_gpu else cases.cpu_cases()
 
 

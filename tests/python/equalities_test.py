@@ -29,7 +29,7 @@ def gpt2(width, **sizes):
 
 
 def prepare(make, device):
-    """The sequence spans two segments of a GPU's keys, or two of a CPU's blocks. The simulator gets a small case."""
+    """The keys span two of a GPU's segments, or two of a CPU's blocks. The simulator gets a small case."""
     is_simulated = _devices.NAMES.get(_devices.CPU) == "sim"
     length, width, layers = (
         (12, 64, 1) if is_simulated else (1100, 256, 2) if device == "cuda" else (70, 64, 1)
