@@ -51,12 +51,13 @@ test:
 	@$(ensure_nvrtc)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 
+# Many tests start a process, and without bytecode each would compile PyTorch's modules again.
 test-python:
 	@$(install_missing) build test python
 	$(call configure,ON,ON)
 	$(build) --target surefuse surefuse_python
 	PYTHONPATH=$(abspath $(BUILD))/python SUREFUSE_CACHE_DIR=$(abspath $(BUILD))/kernel_cache \
-		$(VENV)/bin/python -m pytest -q
+		PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -q
 
 lint: override BUILD := $(BUILD)/lint
 lint:

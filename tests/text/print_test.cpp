@@ -134,7 +134,7 @@ TEST(Printing, KeepsRandomCallsOfEveryFunction) {
         if (parameter.fallback && random() % 2 == 0) break;
         const bool is_tensor = random() % 8 < (parameter.name == "x" ? 8U : 4U);
         // Attention needs three tensors that fit each other.
-        const bool repeats = parameter.name == "k" || parameter.name == "v";
+        const bool repeats = function.name != "topk" && (parameter.name == "k" || parameter.name == "v");
         arguments.push_back(repeats && !arguments.empty() ? arguments.back()
                                                           : pick(parameter.takes_word ? words
                                                                  : is_tensor          ? tensors
