@@ -75,6 +75,9 @@ Tensor gather(const Tensor& x, int axis, const Tensor& index);
 /// `reduce` may also be "sum", "prod", "max" or "min".
 Tensor scatter(const Tensor& x, int axis, const Tensor& index, const Operand& source,
                const char* reduce = "none");
+/// Takes a tensor of indices for each axis. No two elements may go to one place.
+Tensor scatter_nd(const Tensor& x, const std::vector<Tensor>& indices, const Operand& source,
+                  const Operand& mask = true);
 
 Tensor softmax(const Tensor& x, const Operand& axes = -1);
 Tensor layer_norm(const Tensor& x, const Operand& weight = {}, const Operand& bias = {},

@@ -65,6 +65,14 @@ struct SymbolValue {
   std::int64_t value = 0;
 };
 
+/// The values of a symbol: `min`, `min + step` and so on, up to and including `max`.
+struct SizeRange {
+  std::string_view name;
+  std::int64_t min = 0;
+  std::int64_t max = min;
+  std::int64_t step = 1;
+};
+
 struct TensorType {
   DType dtype = DType::F32;
   std::vector<std::int64_t> shape;
@@ -86,7 +94,8 @@ struct CompileOptions {
 /// A program on a device. Copies share their kernels, and any number of threads may run one at once.
 class CompiledProgram {
  public:
-  /// Kernels are made by the first `run` that needs them. Throws an `Error` if the device is missing.
+  /// Kernels are made by `prepare`, or by the first `run` that needs them. Throws an `Error` if the device is
+  /// missing.
   explicit CompiledProgram(const Program& program, const CompileOptions& options = {});
 
   /// What `run` expects as outputs for these inputs, whose pointers are not looked at.
@@ -98,8 +107,41 @@ class CompiledProgram {
   void run(List<Argument> inputs, List<Buffer> outputs, void* stream = nullptr,
            List<SymbolValue> symbols = {}) const;
 
+  /// The same, with its temporaries in `workspace`, which is the device's memory at a multiple of 256 bytes.
+  /// It allocates nothing there. Calls that may run at the same time need a workspace each.
+  void run(List<Argument> inputs, List<Buffer> outputs, std::span<std::byte> workspace,
+           void* stream = nullptr, List<SymbolValue> symbols = {}) const;
+
+  /// Compiles for every combination of these sizes, of which there may be 65,536, and for tensors that are
+  /// contiguous, aligned to 16 bytes and apart. Gives the bytes of a workspace that serves all those calls.
+  std::size_t prepare(List<SizeRange> sizes) const;
+
+  /// The same for tensors with the strides, alignments and overlaps of these, whose memory is not touched and
+  /// may be null. A symbol without a range keeps the value that it has in them.
+  std::size_t prepare(List<Argument> inputs, List<Buffer> outputs, List<SizeRange> sizes = {}) const;
+
+  /// From now on, a `run` of any copy throws an `Error` where it would compile or load a kernel.
+  void forbid_compiling() const;
+
  private:
   std::shared_ptr<runtime::Executable> executable_;
+};
+
+/// Memory of a device, at a multiple of 256 bytes, for a caller without an allocator. Copies share it.
+class DeviceMemory {
+ public:
+  /// `device` is as in `CompileOptions`.
+  DeviceMemory(const std::string& device, std::size_t bytes);
+
+  std::span<std::byte> bytes() const;
+
+  /// Both follow the work on the default stream, and have finished when they return.
+  void upload(std::span<const std::byte> from_host, std::size_t offset = 0) const;
+  void download(std::span<std::byte> to_host, std::size_t offset = 0) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace surefuse

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/backend.h"
 #include "graph/binding.h"
 #include "reference/host_tensor.h"
 #include "runtime/overlap.h"
@@ -136,6 +137,52 @@ fuse::Call describe_call(const Program& program, List<Argument> inputs, List<Buf
   }
   call.overlaps = find_overlaps(program, inputs, outputs);
   return call;
+}
+
+std::string spell_call(const Program& program, const fuse::Call& call) {
+  std::vector<std::string> facts;
+  const fuse::Call usual = default_call(program, call.symbols);
+  const auto compare = [&](const NamedValue& tensor, const fuse::Layout& layout, const fuse::Layout& dense) {
+    if (layout.strides != dense.strides)
+      facts.push_back(formatted("'{}' has the strides [{}]", tensor.name, join(layout.strides, ", ")));
+    if (!layout.aligned)
+      facts.push_back(formatted("'{}' is not aligned to {} bytes", tensor.name, kVectorBytes));
+  };
+  for (std::size_t i = 0; i < call.inputs.size(); ++i)
+    compare(program.inputs[i], call.inputs[i], usual.inputs[i]);
+  for (std::size_t i = 0; i < call.outputs.size(); ++i)
+    compare(program.outputs[i], call.outputs[i], usual.outputs[i]);
+  for (const fuse::Overlap& overlap : call.overlaps) {
+    facts.push_back(formatted("'{}' overlaps '{}'", program.outputs[overlap.output].name,
+                              program.inputs[overlap.input].name));
+  }
+
+  std::vector<std::string> sizes;
+  sizes.reserve(call.symbols.size());
+  for (std::size_t i = 0; i < call.symbols.size(); ++i)
+    sizes.push_back(formatted("{} = {}", program.symbols[i], call.symbols[i]));
+  return formatted("{}{}{}", sizes.empty() ? "its fixed sizes" : join(sizes, ", "),
+                   facts.empty() ? "" : ", where ", join(facts, ", "));
+}
+
+void check_workspace(const Program& program, List<Argument> inputs, List<Buffer> outputs,
+                     std::span<std::byte> workspace, std::size_t needed) {
+  if (workspace.size() < needed)
+    fail("the workspace has {} bytes, and the call needs {}", workspace.size(), needed);
+  if (needed == 0) return;
+  if (workspace.data() == nullptr) fail("the workspace has a null pointer");
+  if (reinterpret_cast<std::uintptr_t>(workspace.data()) % backend::kAlignment != 0)
+    fail("the address of the workspace must be a multiple of {}", backend::kAlignment);
+
+  const Buffer used(workspace.data(), DType::U8, {static_cast<std::int64_t>(needed)});
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto* buffer = std::get_if<Buffer>(&inputs[i]);
+    if (buffer != nullptr && may_overlap(used, *buffer))
+      fail("the workspace overlaps input '{}'", program.inputs[i].name);
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (may_overlap(used, outputs[i])) fail("the workspace overlaps output '{}'", program.outputs[i].name);
+  }
 }
 
 graph::Literal scalar_value(const Argument& number, DType dtype, const std::string& name) {

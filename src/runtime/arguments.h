@@ -22,6 +22,13 @@ std::vector<TensorType> output_types(const graph::Program& program, std::span<co
 fuse::Call describe_call(const graph::Program& program, List<Argument> inputs, List<Buffer> outputs,
                          List<SymbolValue> given = {});
 
+/// "M = 4, N = 7, where 'x' has the strides [1, 4]": all in which it may differ from another call.
+std::string spell_call(const graph::Program& program, const fuse::Call& call);
+
+/// Throws an `Error` if it is too small or misaligned, or if the part that is needed holds an argument.
+void check_workspace(const graph::Program& program, List<Argument> inputs, List<Buffer> outputs,
+                     std::span<std::byte> workspace, std::size_t needed);
+
 /// A number as the `scalar` input `name` holds it. Throws an `Error` if an integer does not fit.
 graph::Literal scalar_value(const Argument& number, DType dtype, const std::string& name);
 

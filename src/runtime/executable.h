@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "backend/backend.h"
@@ -18,6 +19,8 @@
 
 namespace surefuse::runtime {
 
+class CallRange;
+
 /// Applies `SUREFUSE_DISABLE_FMA`. `Executable` does that itself; whoever lowers without one must.
 plan::MathOptions with_environment(plan::MathOptions math);
 
@@ -26,7 +29,7 @@ struct RunOptions {
   std::span<const SymbolValue> symbols;
   /// The caller's memory for the temporaries: `LoweredProgram::workspace_bytes` at a multiple of 256.
   /// Without it they are allocated on the stream.
-  std::span<std::byte> workspace;
+  std::optional<std::span<std::byte>> workspace;
   /// In place of `workspace`: gives such memory, and is called only if there are temporaries.
   std::function<void*(std::size_t bytes)> allocate_workspace;
 };
@@ -58,8 +61,10 @@ class Executable {
   /// Compiles the kernels of `lower(call)`. The plan is not kept, and must not outlive the executable.
   LaunchPlan compile(const fuse::Call& call, const lower::LoweredProgram& lowered);
 
-  /// Compiles what `run` would need for these arguments, whose memory is not touched.
-  void prepare(List<Argument> inputs, List<Buffer> outputs, List<SymbolValue> symbols = {});
+  /// Compiles what `run` would need for each call, and gives the bytes of the largest workspace.
+  std::size_t prepare(const CallRange& calls);
+  /// For `run` alone.
+  void forbid_compiling();
 
   /// As `CompiledProgram::run`. Opaque steps do nothing, and what they give are inputs like the others.
   /// A call like an earlier one only packs parameters and launches.

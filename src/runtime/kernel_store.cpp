@@ -110,6 +110,12 @@ backend::Device& KernelStore::device() const { return *state_->device; }
 
 lower::KernelMemo& KernelStore::memo() const { return state_->memo; }
 
+bool KernelStore::has(const ir::Kernel& kernel) const {
+  Slot& slot = *state_->job_for(kernel).slot;
+  const std::lock_guard lock(slot.mutex);
+  return slot.kernel != nullptr;
+}
+
 KernelStore::Loaded KernelStore::load(std::span<const ir::Kernel* const> kernels) {
   const std::optional<std::string> kernel_folder = environment_variable("SUREFUSE_KERNEL_DIR");
   std::map<const ir::Kernel*, Job> jobs;

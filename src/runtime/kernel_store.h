@@ -34,6 +34,8 @@ class KernelStore {
   /// Emits, compiles and loads, in parallel, those that are new. It reads the variables that record,
   /// replace and dump kernels.
   Loaded load(std::span<const ir::Kernel* const> kernels);
+  /// Whether `load` has nothing to make for it.
+  bool has(const ir::Kernel& kernel) const;
 
  private:
   struct State;

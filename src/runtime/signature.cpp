@@ -6,7 +6,7 @@ namespace surefuse::runtime {
 namespace {
 
 // Enough for tensors of rank 3.
-constexpr std::size_t kUsualWords = 7;
+constexpr std::size_t kUsualWords = 8;
 
 /// Tells a null pointer, each misalignment that matters to a dtype, and alignment to a vector.
 std::int64_t address_class(const Buffer& buffer) {
@@ -30,7 +30,10 @@ Signature::Signature(List<Argument> inputs, List<Buffer> outputs, List<SymbolVal
       words_.push_back(-static_cast<std::int64_t>(input.index()));
     }
   }
-  for (const Buffer& output : outputs) add(output);
+  for (const Buffer& output : outputs) {
+    add(output);
+    words_.push_back(output.writable() ? 1 : 0);
+  }
   for (const SymbolValue& symbol : symbols) {
     words_.push_back(symbol.value);
     words_.push_back(symbol.name.size());
@@ -41,8 +44,7 @@ Signature::Signature(List<Argument> inputs, List<Buffer> outputs, List<SymbolVal
 
 void Signature::add(const Buffer& buffer) {
   const auto rank = static_cast<std::int64_t>(buffer.shape().size());
-  words_.push_back(rank << 16 | static_cast<int>(buffer.dtype()) << 8 | address_class(buffer) << 1 |
-                   (buffer.writable() ? 1 : 0));
+  words_.push_back(rank << 16 | static_cast<int>(buffer.dtype()) << 8 | address_class(buffer));
   for (const std::int64_t extent : buffer.shape()) words_.push_back(extent);
   for (const std::int64_t stride : buffer.strides()) words_.push_back(stride);
 }

@@ -144,7 +144,7 @@ TEST_P(RunningOnCpu, UsesTheCallersWorkspaceIfItFits) {
   ASSERT_GT(needed, 0);
   const backend::Memory memory(device(), needed + 1);
   const auto run_with = [&](std::byte* data, std::size_t bytes) {
-    return error_of([&] { executable.run({both}, {both}, {.workspace = {data, bytes}}); });
+    return error_of([&] { executable.run({both}, {both}, {.workspace = std::span(data, bytes)}); });
   };
   EXPECT_THAT(run_with(memory.data(), needed - 1), HasSubstr("the call needs"));
   EXPECT_THAT(run_with(memory.data() + 1, needed), HasSubstr("multiple of 256"));

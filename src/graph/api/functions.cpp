@@ -123,6 +123,10 @@ Tensor gather(const Tensor& x, int axis, const Tensor& index) { return call("gat
 Tensor scatter(const Tensor& x, int axis, const Tensor& index, const Operand& source, const char* reduce) {
   return call("scatter", {x, axis, index, source, reduce});
 }
+Tensor scatter_nd(const Tensor& x, const std::vector<Tensor>& indices, const Operand& source,
+                  const Operand& mask) {
+  return call("scatter_nd", {x, indices, source, mask});
+}
 
 Tensor softmax(const Tensor& x, const Operand& axes) { return call("softmax", {x, axes}); }
 Tensor layer_norm(const Tensor& x, const Operand& weight, const Operand& bias, const Operand& axes,
