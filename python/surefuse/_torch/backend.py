@@ -21,13 +21,15 @@ from surefuse._torch import (
     mutators,
     products,
     selection,
+    size_ranges,
     streams,
     translation,
 )
 from surefuse._torch.compiled_graph import CompiledGraph
+from surefuse._torch.size_ranges import SizeRanges
 from surefuse._torch.translation import Options, Translation
 
-_OPTIONS = ("math", "fma", "strict", "cuda_graphs", "products")
+_OPTIONS = ("math", "fma", "strict", "cuda_graphs", "products", "precompile")
 _MODES_WITH_CUDA_GRAPHS = ("reduce-overhead", "max-autotune")
 
 
@@ -48,8 +50,11 @@ def compile_graph(
     choice = options.pop("products", "auto")
     if choice not in products.CHOICES:
         raise ValueError(f"products must be one of {', '.join(map(repr, products.CHOICES))}, not {choice!r}")
+    ranges = size_ranges.of_inputs(module) if _flag(options, "precompile", False) else SizeRanges()
     numerics = Numerics(**options)
-    compiler = functools.partial(_compile_aten_graph, options=Options(numerics, strict, choice))
+    compiler = functools.partial(
+        _compile_aten_graph, options=Options(numerics, strict, choice, ranges=ranges)
+    )
     forward_capture = None
 
     def compile_forward(
@@ -70,7 +75,7 @@ def compile_graph(
         compiled: Callable[..., Any] = caching.compile_or_load(
             module,
             example_inputs,
-            (numerics, strict, wants_graphs, choice),
+            (numerics, strict, wants_graphs, choice, ranges),
             fw_compiler=compile_forward,
             bw_compiler=compile_backward,
             inference_compiler=functools.partial(compile_forward, is_inference=True),

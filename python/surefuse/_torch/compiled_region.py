@@ -5,8 +5,7 @@ import functools
 import threading
 import time
 import warnings
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import sympy
@@ -23,6 +22,8 @@ from surefuse._torch.programs import RegionProgram
 from surefuse._torch.rules import Kind
 from surefuse._torch.sizes import Values
 from surefuse._torch.specialization import SizeUses, Specialization
+
+Planner = Callable[[], _native.GraphPlan]
 
 _MOST_OPERATORS_IN_NAME = 3
 _RecordFunction = torch._C._profiler._RecordFunctionFast
@@ -43,18 +44,19 @@ class CompiledRegion:
         viewers = [output.view_operation for output in region.outputs]
         self._sizes = SizeUses.union(each.sizes for each in (*operations.values(), *viewers))
         strides = (stride for slot in self._results.values() for stride in slot.strides)
-        self._symbols = sorted(self._sizes.symbols.union(*(each.free_symbols for each in strides)), key=str)
+        self.symbols = sorted(self._sizes.symbols.union(*(each.free_symbols for each in strides)), key=str)
         extents = {extent for slot in region.arguments.values() for extent in slot.shape}
-        self._passed = {symbol: sources[symbol] for symbol in self._symbols if symbol not in extents}
+        self._passed = {symbol: sources[symbol] for symbol in self.symbols if symbol not in extents}
         numbers = [number for operation in operations.values() for number in operation.numbers]
         self.arguments = list(dict.fromkeys([*region.arguments, *self._passed.values(), *numbers]))
         self._positions = {node: position for position, node in enumerate(self.arguments)}
-        self._traced_values = sizes.traced_values(sources)
+        self.traced_values = sizes.traced_values(sources)
         self._traced_numbers = {
             node: sizes.traced_number(node.meta["val"])
             for node in self.arguments
             if node not in region.arguments or self.takes_by_value(node)
         }
+        self.precompiled: list[Values] = []  # the calls to plan again after loading it from a cache
         self._constants = interpreter.constants_of(region, self.arguments)
 
         self._targets = [output.overwrites for output in region.outputs if output.overwrites]
@@ -117,7 +119,7 @@ class CompiledRegion:
             if signature in self._left_to_pytorch:
                 return self._interpret(arguments)
             try:
-                self._planner(arguments, values, is_speculative=False)()
+                self.add_plan(arguments, self._planner(arguments, values, is_speculative=False)())
                 return self._table.start(arguments, profile)
             except Exception as error:
                 run = self._fall_back(arguments, error)
@@ -145,32 +147,48 @@ class CompiledRegion:
         )
 
     def _values(self, arguments: tuple[Any, ...]) -> Values:
-        if not self._symbols:
+        if not self.symbols:
             return {}
         values = {symbol: arguments[self._positions[source]] for symbol, source in self._passed.items()}
         for node, slot in self._region.arguments.items():
             if slot.shape:
                 values.update(zip(slot.shape, arguments[self._positions[node]].shape, strict=True))
-        return {symbol: sympy.Integer(values[symbol]) for symbol in self._symbols}
+        return {symbol: sympy.Integer(values[symbol]) for symbol in self.symbols}
 
     def speculate(self, thread: threading.Thread) -> Callable[[], None] | None:
         """Gives the work of planning for the traced call, which `thread` is to do while PyTorch goes on."""
         self._speculation = thread
         # A size may depend on data. The first call meets any other failure again, and reports it.
         with contextlib.suppress(Exception):
-            traced = Layouts(self._region.span.device, self._traced_values)
-            arguments = tuple(
-                self._traced_numbers[node]
-                if node in self._traced_numbers
-                else traced.view(self._region.arguments[node])
-                for node in self.arguments
-            )
-            return self._planner(arguments, self._values(arguments), is_speculative=True, memory=traced)
+            arguments, planner = self.imagine_call({})
+            return lambda: self.add_plan(arguments, planner())
         return None
+
+    def imagine_call(self, changed: Values) -> tuple[tuple[Any, ...], Planner]:
+        """The traced call with some other sizes. Its tensors have no memory."""
+        memory = Layouts(self._region.span.device, self.traced_values | changed)
+        passed = {
+            source: int(changed[symbol]) for symbol, source in self._passed.items() if symbol in changed
+        }
+        numbers = self._traced_numbers | passed
+        arguments = tuple(
+            numbers[node] if node in numbers else memory.view(self._region.arguments[node])
+            for node in self.arguments
+        )
+        return arguments, self._planner(
+            arguments, self._values(arguments), is_speculative=True, memory=memory
+        )
+
+    def add_plan(self, arguments: tuple[Any, ...], plan: _native.GraphPlan) -> None:
+        self._table.add(arguments, plan)
+        record = self.record
+        record.traffic = tuple(plan.launches)
+        record.launches = len(record.traffic)
+        record.kernels = tuple(dict.fromkeys([*record.kernels, *dict(record.traffic)]))
 
     def _planner(
         self, arguments: tuple[Any, ...], values: Values, is_speculative: bool, memory: Layouts | None = None
-    ) -> Callable[[], None]:
+    ) -> Planner:
         """The function compiles the plan for such calls, and needs the GIL only for a moment."""
         memory = memory or Layouts(self._region.span.device, values)
         views = {node: memory.view(slot) for node, slot in self._results.items()}
@@ -193,7 +211,7 @@ class CompiledRegion:
 
         results = {numbers[node]: (views[node], node) for node in self._results}
         device = self._region.span.device
-        compile_plan = functools.partial(
+        return functools.partial(
             _native.plan_graph,
             executable=program.executables.on(self._place),
             inputs=[views[node] for node in program.inputs],
@@ -210,16 +228,6 @@ class CompiledRegion:
             gpu=None if self._place == _devices.HOST else self._place,
             is_speculative=is_speculative,
         )
-
-        def add_plan() -> None:
-            plan = compile_plan()
-            self._table.add(arguments, plan)
-            record = self.record
-            record.traffic = tuple(plan.launches)
-            record.launches = len(record.traffic)
-            record.kernels = tuple(dict.fromkeys([*record.kernels, *dict(record.traffic)]))
-
-        return add_plan
 
     def _program(self, views: dict[fx.Node, Any], values: Values) -> RegionProgram:
         """The most general one whose conditions on sizes the call meets."""
@@ -239,19 +247,3 @@ class CompiledRegion:
             with contextlib.suppress(_native.Error):
                 return checked(specialization)
         return checked(static)
-
-
-def compile_ahead(regions: Sequence[CompiledRegion]) -> None:
-    """Starts on the kernels of all regions of a graph at once."""
-    jobs: list[Callable[[], None]] = []
-
-    def work() -> None:
-        # A failure stays in its future. At the interpreter's exit the pool refuses new jobs.
-        with contextlib.suppress(RuntimeError), ThreadPoolExecutor() as pool:
-            for job in jobs:
-                pool.submit(job)
-        jobs.clear()
-
-    thread = threading.Thread(target=work, name="surefuse compiler")
-    jobs += filter(None, [region.speculate(thread) for region in regions])
-    thread.start()

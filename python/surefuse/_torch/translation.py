@@ -3,7 +3,7 @@
 import operator
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -16,7 +16,6 @@ from surefuse._torch import (
     bincount,
     boundaries,
     codegen,
-    compiled_region,
     donation,
     duplicates,
     effects,
@@ -24,6 +23,7 @@ from surefuse._torch import (
     nodes,
     norm_parts,
     ordering,
+    precompiling,
     products,
     regions,
     reinplace,
@@ -35,6 +35,7 @@ from surefuse._torch import (
 )
 from surefuse._torch.boundaries import Region
 from surefuse._torch.compiled_region import CompiledRegion
+from surefuse._torch.size_ranges import SizeRanges
 
 aten = torch.ops.aten
 
@@ -48,6 +49,7 @@ class Options:
     strict: bool
     products: str
     scalar_device: torch.device | None = None  # where the host's 0-d tensors are kept instead
+    ranges: SizeRanges = field(default_factory=SizeRanges)  # to compile for, ahead of the first call
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ class Translation:
         _report.FALLBACKS.extend(self.fallbacks)
         _report.LIBRARIES.extend(self.libraries)
         _report.REGIONS.extend(region.record for region in self.regions)
-        compiled_region.compile_ahead(self.regions)
+        for region in self.regions:
+            precompiling.plan_calls(region, region.precompiled)
+        precompiling.start_traced_call(self.regions)
 
 
 def translate(
@@ -101,7 +105,9 @@ def translate(
         for item in items
         if isinstance(item, Region)
     }
-    compiled_region.compile_ahead(list(compiled.values()))
+    for region in compiled.values():
+        precompiling.plan_ranges(region, options.ranges)
+    precompiling.start_traced_call(list(compiled.values()))
     function = codegen.build_function(module, graph, items, compiled, bodies, sources, is_backward)
     for region in compiled.values():
         region.record.compile_seconds += (time.perf_counter() - start) / len(compiled)
