@@ -79,6 +79,7 @@ if(SUREFUSE_BUILD_TESTS)
   surefuse_project_tests()
   add_executable(host_costs benchmarks/host_costs.cpp)
   target_link_libraries(host_costs PRIVATE surefuse_options libsurefuse)
+  add_subdirectory(examples/llama)
 endif()
 
 if(SUREFUSE_BUILD_PYTHON)

@@ -55,7 +55,7 @@ test:
 test-python:
 	@$(install_missing) build test python
 	$(call configure,ON,ON)
-	$(build) --target surefuse surefuse_python
+	$(build) --target surefuse surefuse_python llama
 	PYTHONPATH=$(abspath $(BUILD))/python SUREFUSE_CACHE_DIR=$(abspath $(BUILD))/kernel_cache \
 		PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -q
 
