@@ -46,6 +46,7 @@ struct Access {
   bool observes = false;  ///< It is not weak, and the thread uses the value that it reads.
   Channel channel = Channel::Thread;
   Proxy proxy = Proxy::Generic;
+  bool ends_mbarrier = false;
 };
 
 /// Where one lane's access fell.

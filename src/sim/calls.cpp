@@ -87,6 +87,7 @@ void activate(Warp& warp, int lane, uint32_t function) {
     warp.registers[variable.address][lane] =
         kLocalLayout.base_of(kFirstLocalSlot + local) + earlier * variable.stride;
   }
+  if (warp.grid.launch.follows_unassigned_registers) mark_unassigned(warp, lane, program.functions[function]);
 }
 
 void call_function(Warp& warp, const Instruction& instruction, Mask lanes) {

@@ -87,7 +87,8 @@ void start_cluster(Grid& grid) {
 void retire(Cluster& cluster) {
   Grid& grid = cluster.grid;
   for (Block& block : cluster.blocks) {
-    block.log.move_to(grid.outcome, grid.geometry.block_index(block.id));
+    block.log.move_to(grid.outcome.accesses, grid.geometry.block_index(block.id));
+    block.shared_log.move_to(grid.outcome.shared_accesses, grid.geometry.block_index(block.id));
     for (Warp& warp : block.warps) {
       if (!warp.registers.empty()) grid.spare_registers.push_back(std::move(warp.registers));
     }
@@ -135,23 +136,63 @@ void run_clusters(Grid& grid) {
   }
 }
 
+Outcome run_once(Grid grid, const Kernel& kernel) {
+  create_global_objects(grid, kernel);
+  run_clusters(grid);
+  for (Cluster& cluster : grid.clusters) retire(cluster);
+  if (grid.outcome.ending == Ending::Finished) check_outputs_written(grid);
+  grid.findings.move_to(grid.outcome, grid.launch.max_findings_per_kind);
+  for (std::vector<BlockAccesses>* log : {&grid.outcome.accesses, &grid.outcome.shared_accesses}) {
+    std::sort(log->begin(), log->end(), [](const BlockAccesses& a, const BlockAccesses& b) {
+      return std::tie(a.block.z, a.block.y, a.block.x, a.buffer) <
+             std::tie(b.block.z, b.block.y, b.block.x, b.buffer);
+    });
+  }
+  return std::move(grid.outcome);
+}
+
+/// What the buffers that may be written held before the launch.
+class Snapshot {
+ public:
+  explicit Snapshot(std::span<const Buffer> buffers) {
+    for (const Buffer& buffer : buffers) {
+      auto* data = static_cast<std::byte*>(buffer.data);
+      if (buffer.role != Role::Input) contents_.emplace_back(data, std::vector(data, data + buffer.size));
+    }
+  }
+
+  void restore() const {
+    // A tensor that the kernel only reads may lie in pages that cannot be written.
+    for (const auto& [data, bytes] : contents_) {
+      if (!std::equal(bytes.begin(), bytes.end(), data)) std::copy(bytes.begin(), bytes.end(), data);
+    }
+  }
+
+ private:
+  std::vector<std::pair<std::byte*, std::vector<std::byte>>> contents_;
+};
+
 }  // namespace
 
 Outcome run_grid(const Program& program, const Kernel& kernel, const Launch& launch, const Geometry& geometry,
                  int capability) {
   const DefaultFloatEnvironment environment;
-  Grid grid{program, launch, geometry, capability};
-  create_global_objects(grid, kernel);
-  run_clusters(grid);
-  for (Cluster& cluster : grid.clusters) retire(cluster);
-  if (grid.outcome.ending == Ending::Finished) check_outputs_written(grid);
-  grid.findings.move_to(grid.outcome, launch.max_findings_per_kind);
-  std::sort(grid.outcome.accesses.begin(), grid.outcome.accesses.end(),
-            [](const BlockAccesses& a, const BlockAccesses& b) {
-              return std::tie(a.block.z, a.block.y, a.block.x, a.buffer) <
-                     std::tie(b.block.z, b.block.y, b.block.x, b.buffer);
-            });
-  return std::move(grid.outcome);
+  RacyReads racy_reads;
+  const auto run = [&] { return run_once({program, launch, geometry, capability, racy_reads}, kernel); };
+  if (!launch.excuses_harmless_races) return run();
+
+  const Snapshot start(launch.buffers);
+  Outcome outcome = run();
+  if (racy_reads.writes.empty() || outcome.ending != Ending::Finished) return outcome;
+  if (!racy_reads.incomplete.empty()) {
+    racy_reads.kept_whole = std::exchange(racy_reads.incomplete, {});
+    start.restore();
+    outcome = run();
+    if (!racy_reads.incomplete.empty()) return outcome;  // there are too many reads to keep
+  }
+  racy_reads.are_followed = true;
+  start.restore();
+  return run();
 }
 
 }  // namespace surefuse::sim

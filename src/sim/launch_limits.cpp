@@ -78,8 +78,9 @@ void validate_arguments(const Kernel& kernel, const Launch& launch) {
   for (const Buffer& buffer : launch.buffers) {
     if (buffer.size > kLargestBuffer || (!buffer.data && buffer.size > 0))
       fail("buffer {} is null or too large", buffer.name);
-    if (!buffer.element_mask.empty() && buffer.element_mask.size() != buffer.size) {
-      fail("buffer {} has {} bytes, but its mask {}", buffer.name, buffer.size, buffer.element_mask.size());
+    for (const std::span<const uint8_t> mask : {buffer.element_mask, buffer.unwritten}) {
+      if (!mask.empty() && mask.size() != buffer.size)
+        fail("buffer {} has {} bytes, but its mask {}", buffer.name, buffer.size, mask.size());
     }
     for (const Buffer& other : launch.buffers) {
       if (&other != &buffer && buffer.role != Role::Input && overlap(buffer, other)) {

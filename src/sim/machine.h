@@ -18,6 +18,7 @@
 #include "sim/checks/in_flight.h"
 #include "sim/checks/ordering.h"
 #include "sim/checks/races.h"
+#include "sim/checks/racy_reads.h"
 #include "sim/checks/visitors.h"
 #include "sim/geometry.h"
 #include "sim/program.h"
@@ -65,6 +66,7 @@ struct Warp {
   WarpId id;
   std::vector<Register> registers;
   std::vector<PerLane<Origin>> origins;  ///< Empty until a register holds an undefined value.
+  std::vector<Mask> undefined_lanes;     ///< For each row, those that have an origin.
 
   Mask live = 0;
   Mask active = 0;
@@ -144,6 +146,7 @@ struct Block {
   BlockOrder order;
   std::map<WarpId, Visitor> visitors;
   AccessLog log;
+  AccessLog shared_log;
 };
 
 struct Cluster {
@@ -164,6 +167,7 @@ struct Grid {
   const Launch& launch;
   Geometry geometry;
   int capability;
+  RacyReads& racy_reads;
   Findings findings{program, geometry};
   Reachability reachability{program};
   Outcome outcome;
@@ -179,7 +183,7 @@ struct Grid {
 
   Time now = 1;
   std::vector<Suspect> suspects;
-  std::map<Pc, Origin> latest_suspects;
+  std::map<std::pair<Pc, Suspect::Cause>, Origin> latest_suspects;
   Parts parts;
   // Counts by which progress is judged.
   uint64_t exits = 0;

@@ -3,9 +3,12 @@
 #include "sim/addresses.h"
 #include "sim/checks/bounds.h"
 #include "sim/checks/mbarriers.h"
+#include "sim/objects.h"
 
 namespace surefuse::sim {
 namespace {
+
+constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
 
 Place place_in(Object& object, uint64_t address) {
   return {&object, static_cast<int64_t>(address - object.base)};
@@ -13,7 +16,10 @@ Place place_in(Object& object, uint64_t address) {
 
 Place locate_global(Grid& grid, uint64_t address) {
   const uint64_t index = kGlobalLayout.slot_of(address) - kFirstGlobalSlot;
-  return index < grid.globals.size() ? place_in(grid.globals[index], address) : Place{};
+  if (index < grid.globals.size()) return place_in(grid.globals[index], address);
+  // A pointer that the kernel has loaded from a buffer is still the host's.
+  const std::optional<uint64_t> simulated = translate(grid, address);
+  return simulated ? locate_global(grid, *simulated) : Place{};
 }
 
 Place locate_shared(Block& own, uint64_t address, bool may_be_remote) {
@@ -46,24 +52,28 @@ Place locate_local(Warp& warp, int lane, uint64_t address) {
   return place_in(*object, address);
 }
 
-bool is_seen_by_others(const Object& object) {
-  return object.label->space != Space::Local && object.label->writable;
+bool may_race(const Access& access, Place place) {
+  const Label& label = *place.object->label;
+  return label.space != Space::Local && label.writable && access.warp.grid.launch.checks_races;
 }
 
 /// The checks that need nothing but the address. The place has an object if the access is to be carried out.
 Place admit(const Access& access, int lane, uint64_t address) {
   Warp& warp = access.warp;
   const Place place = locate(warp, lane, access.space, address);
+  uint64_t& digest = warp.grid.outcome.access_digest;
+  digest =
+      (std::rotl(digest, 5) ^ address) * kMixer + (uint64_t{access.pc} << 37 | uint64_t{warp.id} << 5 | lane);
   const bool is_plain = is_plainly_valid(access, place, address);
   const bool inside = is_plain || check_bounds(access, lane, place, address);
   if (!place.object) return {};
   const Label& label = *place.object->label;
   const bool aligned = is_plain || check_alignment(access, lane, place, address);
   const bool allowed = is_plain || !inside || check_writable(access, lane, place);
-  if (warp.grid.launch.log_accesses && label.buffer) {
-    warp.block.log.add(*label.buffer, access.action,
-                       {place.offset, place.offset + access.size, !(inside && aligned && allowed)});
-  }
+  const AccessRange range{place.offset, place.offset + access.size, !(inside && aligned && allowed)};
+  if (warp.grid.launch.log_accesses && label.buffer) warp.block.log.add(*label.buffer, access.action, range);
+  if (Block* owner = place.object->owner; owner && warp.grid.launch.log_shared_accesses)
+    owner->shared_log.add(place.object - owner->shared.data(), access.action, range);
   if (label.space == Space::Global || label.space == Space::Shared) warp.last_access[lane] = access.pc;
   if (!inside) return {};
   if (place.object->owner && place.object->owner != &warp.block) check_visit(access, lane, place);
@@ -140,9 +150,10 @@ Place load(const Access& access, int lane, uint64_t address, Payload& payload) {
     payload.bytes.fill(std::byte{0});
     return place;
   }
-  if (is_seen_by_others(*place.object)) check_races(access, lane, place, true);
+  const RacingWrite* racer = may_race(access, place) ? check_races(access, lane, place, true) : nullptr;
   std::memcpy(payload.bytes.data(), place.object->data + place.offset, access.size);
   if (!is_defined(place, access.size)) mark_undefined(access, lane, place, payload);
+  if (racer) mark_racy(access, lane, place, *racer, payload);
   if (access.observes || acquires(access.order)) order_after_read(access, lane, place);
   return place;
 }
@@ -151,7 +162,7 @@ Place store(const Access& access, int lane, uint64_t address, const Payload& pay
   const Place place = admit(access, lane, address);
   if (!place.object) return place;
   const bool changes = would_change(place, payload, access.size);
-  if (is_seen_by_others(*place.object)) check_races(access, lane, place, changes);
+  if (may_race(access, place)) check_races(access, lane, place, changes);
   write(access, lane, place, payload, changes);
   return place;
 }

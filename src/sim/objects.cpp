@@ -30,7 +30,10 @@ void add_buffer(Grid& grid, size_t index) {
   object.element_mask = buffer.element_mask;
   if (buffer.role == Role::Output || buffer.role == Role::Scratch) {
     object.states.assign(buffer.size, buffer.initialized ? ByteState::Given : ByteState::Undefined);
+    return;
   }
+  for (const uint8_t is_unwritten : buffer.unwritten)
+    object.states.push_back(is_unwritten != 0 ? ByteState::Undefined : ByteState::Given);
 }
 
 std::vector<std::byte> translated_parameters(const Grid& grid) {
@@ -82,8 +85,11 @@ void create_global_objects(Grid& grid, const Kernel& kernel) {
   }
 
   grid.shared_labels.push_back(add_label(grid, {0, program.dynamic_shared_name, Space::Shared}));
-  for (const SharedVariable& variable : program.shared)
+  grid.outcome.shared_arrays.push_back({program.dynamic_shared_name, grid.launch.dynamic_shared_bytes});
+  for (const SharedVariable& variable : program.shared) {
     grid.shared_labels.push_back(add_label(grid, {0, variable.name, Space::Shared}));
+    grid.outcome.shared_arrays.push_back({variable.name, variable.size});
+  }
   for (const LocalVariable& variable : program.locals)
     grid.local_labels.push_back(add_label(grid, {0, variable.name, Space::Local}));
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sim/addresses.h"
@@ -76,8 +77,9 @@ struct Instruction {
   uint8_t output_count = 0;
   /// For `Flow::Bits`: the first few inputs give the bits, and the rest steer them.
   uint8_t moved_inputs = 0;
-  uint8_t result_bits = 0;  ///< For `Flow::Bits`.
-  bool is_move = false;     ///< A `mov`, which the assembler mostly removes.
+  uint8_t result_bits = 0;    ///< For `Flow::Bits`.
+  bool is_move = false;       ///< A `mov`, which the assembler mostly removes.
+  bool is_butterfly = false;  ///< A `shfl.bfly`
   Mode mode;
   std::array<Row, kMaxOutputs> out{};
   std::array<Row, kMaxInputs> in{};
@@ -88,6 +90,9 @@ struct Instruction {
   Scope scope = Scope::Grid;
   bool result_is_read = false;
   bool is_compare_and_swap = false;
+  bool stores_loaded_value = false;
+  /// For a store: the bits of a lane's number along which butterfly shuffles have combined its value.
+  uint8_t combined_lanes = 0;
   uint64_t offset = 0;
 
   // Control.
@@ -154,6 +159,9 @@ struct Function {
   Signature signature;
   std::vector<Row> registers;  ///< What a recursive call must save.
   std::vector<uint32_t> locals;
+  /// The registers that some path reads before it assigns them, each with the first instruction that reads
+  /// it.
+  std::vector<std::pair<Row, Pc>> unassigned;
 };
 
 struct Call {

@@ -63,6 +63,8 @@ struct Buffer {
   /// For a strided buffer: one entry a byte, nonzero where an element lies. The gaps need not be written, and
   /// a store to one is out of bounds. Empty means dense.
   std::span<const uint8_t> element_mask;
+  /// For a buffer of `Role::InOut`: one entry a byte, nonzero where it holds nothing yet. It may be empty.
+  std::span<const uint8_t> unwritten;
 };
 
 /// The simulator supplies `unsigned NAME(unsigned value, unsigned lane)` to kernels that declare it. All the
@@ -94,7 +96,17 @@ struct Launch {
   /// 32 or 64: how many threads meet in a call to `kWaveExchange`. PTX's own instructions always span 32.
   int wave_size = 32;
 
+  bool checks_races = true;
+  /// Leaves out the races that cannot change a result: stores of one value, and a read whose value is
+  /// dropped. To tell the latter, a launch that has racy reads runs again.
+  bool excuses_harmless_races = false;
+  /// The buffers hold nothing but zeros, so stores of loaded values are equal only by accident.
+  bool has_uniform_data = false;
+  /// Follows a register that was never assigned as it does unwritten memory.
+  bool follows_unassigned_registers = false;
+
   bool log_accesses = false;
+  bool log_shared_accesses = false;
   size_t max_findings_per_kind = 16;
   /// How many warp instructions may run with no thread finishing before that counts as `no-progress`.
   /// The default grows with the buffers.
@@ -156,6 +168,12 @@ struct BlockAccesses {
   std::vector<AccessRange> writes;
 };
 
+/// A `__shared__` array, or the dynamic shared memory.
+struct SharedArray {
+  std::string name;
+  uint64_t size = 0;
+};
+
 enum class Ending : uint8_t {
   Finished,
   Trapped,  ///< By `trap` or a failed `assert`: see `Outcome::trap`. This is not a finding.
@@ -174,7 +192,12 @@ struct Outcome {
   uint64_t omitted_findings = 0;  ///< Those past `Launch::max_findings_per_kind`.
   /// By block (x fastest), then by buffer; needs `Launch::log_accesses`.
   std::vector<BlockAccesses> accesses;
+  /// Likewise for a block's own `shared_arrays`; needs `Launch::log_shared_accesses`.
+  std::vector<BlockAccesses> shared_accesses;
+  std::vector<SharedArray> shared_arrays;
   std::string printed;  ///< What the kernel gave to `printf`.
+  /// Of which threads touched which addresses, in order. Launches that agree in it have the same races.
+  uint64_t access_digest = 0;
   uint64_t warp_instructions = 0;
   uint64_t matrix_instructions = 0;  ///< How many of them were products on tensor cores.
 

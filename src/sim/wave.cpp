@@ -42,7 +42,8 @@ void exchange(std::initializer_list<Warp*> warps) {
       const auto source = static_cast<int64_t>(read_bits(named, 0, kWordBytes) % wave_size);
       Value result = offered[source];
       if (result.empty())
-        result.emplace_back().set_origin(0, kWordBytes, add_suspect(grid, {spot, nullptr, source}));
+        result.emplace_back().set_origin(
+            0, kWordBytes, add_suspect(grid, {Suspect::Cause::AbsentLane, spot, nullptr, source}));
       result[0].set_origin(0, kWordBytes, named.origin(0, kWordBytes));
       write_passed(*warp, lane, spot.pc, signature_at(*warp, lane).results[0], result);
     }

@@ -41,12 +41,11 @@ void AccessLog::add(size_t buffer, Action action, const AccessRange& range) {
   if (action != Action::Read) traffic.writes.add(range);
 }
 
-void AccessLog::move_to(Outcome& outcome, Dim3 block) {
+void AccessLog::move_to(std::vector<BlockAccesses>& accesses, Dim3 block) {
   for (auto& [buffer, traffic] : buffers_) {
     traffic.reads.merge();
     traffic.writes.merge();
-    outcome.accesses.push_back(
-        {block, buffer, std::move(traffic.reads.items), std::move(traffic.writes.items)});
+    accesses.push_back({block, buffer, std::move(traffic.reads.items), std::move(traffic.writes.items)});
   }
   buffers_.clear();
 }

@@ -12,7 +12,7 @@ namespace surefuse::sim {
 class AccessLog {
  public:
   void add(size_t buffer, Action action, const AccessRange& range);
-  void move_to(Outcome& outcome, Dim3 block);
+  void move_to(std::vector<BlockAccesses>& accesses, Dim3 block);
 
  private:
   struct Ranges {

@@ -8,6 +8,8 @@
 namespace surefuse::sim {
 namespace {
 
+using Cause = Suspect::Cause;
+
 // Past this many, a suspect takes the name of an earlier one at the same instruction.
 constexpr size_t kManySuspects = size_t{1} << 20;
 
@@ -78,10 +80,35 @@ void follow_bits(Warp& warp, const Instruction& instruction, int lane, Origin ca
                warp.grid.parts.part(cause, with_zeros[i] ^ with_ones[i], instruction.result_bits));
 }
 
+/// The lanes in which any register of the instruction is undefined.
+Mask affected_lanes(const Warp& warp, const Instruction& instruction) {
+  Mask lanes = warp.undefined_lanes[instruction.guard];
+  for (int i = 0; i < instruction.input_count; ++i) lanes |= warp.undefined_lanes[instruction.in[i]];
+  for (int i = 0; i < instruction.output_count; ++i) lanes |= warp.undefined_lanes[instruction.out[i]];
+  return lanes;
+}
+
+void report_racy_read(Findings& findings, const Suspect& read) {
+  const Spot writer = read.write->spot;
+  findings.report({FindingKind::Race, read.spot, read.label, read.offset, read.size, writer}, [&] {
+    return formatted("a read of {} races with a write by {} at {}: {}",
+                     describe_bytes(*read.label, read.offset, read.size), findings.describe_thread(writer),
+                     findings.describe_line(writer.pc), read.write->advice);
+  });
+}
+
+std::string describe_cause(const Suspect& suspect) {
+  if (suspect.cause == Cause::UnassignedRegister) return "a read of a variable that nothing has set";
+  if (suspect.cause == Cause::AbsentLane)
+    return formatted("a shuffle reads lane {}, which takes no part in it", suspect.offset);
+  return formatted("a read of {}, which nothing has written",
+                   describe_bytes(*suspect.label, suspect.offset, suspect.size));
+}
+
 }  // namespace
 
 Origin add_suspect(Grid& grid, const Suspect& suspect) {
-  Origin& latest = grid.latest_suspects[suspect.spot.pc];
+  Origin& latest = grid.latest_suspects[{suspect.spot.pc, suspect.cause}];
   if (grid.suspects.size() < kManySuspects || latest == 0) {
     grid.suspects.push_back(suspect);
     latest = static_cast<Origin>(grid.suspects.size());
@@ -93,13 +120,11 @@ void report_use(Warp& warp, Origin origin, Pc pc, std::string_view use) {
   if (origin == 0) return;
   const Suspect& suspect = warp.grid.suspects[warp.grid.parts.whole(origin) - 1];
   Findings& findings = warp.grid.findings;
-  const FindingKind kind = suspect.label ? FindingKind::Uninitialized : FindingKind::Barrier;
+  if (suspect.cause == Cause::RacyRead) return report_racy_read(findings, suspect);
+  const FindingKind kind =
+      suspect.cause == Cause::AbsentLane ? FindingKind::Barrier : FindingKind::Uninitialized;
   findings.report({kind, suspect.spot, suspect.label, suspect.offset, suspect.size}, [&] {
-    const std::string cause =
-        suspect.label ? formatted("a read of {}, which nothing has written",
-                                  describe_bytes(*suspect.label, suspect.offset, suspect.size))
-                      : formatted("a shuffle reads lane {}, which takes no part in it", suspect.offset);
-    return formatted("{}; the value is {} at {}", cause, use, findings.describe_line(pc));
+    return formatted("{}; the value is {} at {}", describe_cause(suspect), use, findings.describe_line(pc));
   });
 }
 
@@ -108,15 +133,23 @@ Origin origin_in(const Warp& warp, Row row, int lane) {
 }
 
 void set_origin(Warp& warp, Row row, int lane, Origin origin) {
-  if (warp.origins.empty() && origin == 0) return;
+  if (row == kNoRow || (warp.origins.empty() && origin == 0)) return;
   warp.origins.resize(warp.registers.size());
-  warp.origins[row][lane] = row == kNoRow ? 0 : origin;
+  warp.undefined_lanes.resize(warp.registers.size());
+  warp.origins[row][lane] = origin;
+  Mask& lanes = warp.undefined_lanes[row];
+  lanes = origin == 0 ? lanes & ~bit(lane) : lanes | bit(lane);
+}
+
+void mark_unassigned(Warp& warp, int lane, const Function& function) {
+  for (const auto& [row, pc] : function.unassigned)
+    set_origin(warp, row, lane, add_suspect(warp.grid, {Cause::UnassignedRegister, {warp.id, lane, pc}}));
 }
 
 void follow_undefined(Warp& warp, const Instruction& instruction, Mask active, Mask executing) {
   const Pc pc = warp.grid.program.pc_of(instruction);
   const bool computes = instruction.flow < Flow::Use;
-  for (int lane : Lanes{active}) {
+  for (int lane : Lanes{active & affected_lanes(warp, instruction)}) {
     Origin result = origin_in(warp, instruction.guard, lane);
     if (!computes) report_use(warp, std::exchange(result, 0), pc, "used as a condition");
     if (result == 0 && !has(executing, lane)) continue;
@@ -151,7 +184,8 @@ void mark_undefined(const Access& access, int lane, Place place, Payload& payloa
     Origin origin = object.origins.empty() ? 0 : object.origins[place.offset + i];
     if (origin == 0) {
       if (own == 0)
-        own = add_suspect(access.warp.grid, {spot_of(access, lane), object.label, place.offset, access.size});
+        own = add_suspect(access.warp.grid, {Cause::UnwrittenMemory, spot_of(access, lane), object.label,
+                                             place.offset, access.size});
       origin = own;
       payload.bytes[i] = std::byte{0xff};
     }
@@ -159,6 +193,12 @@ void mark_undefined(const Access& access, int lane, Place place, Payload& payloa
   }
   // No compiler adds a volatile or atomic read of its own accord.
   if (access.order != Order::Weak) report_use(access.warp, own, access.pc, "asked for");
+}
+
+void mark_racy(const Access& access, int lane, Place place, const RacingWrite& write, Payload& payload) {
+  const Suspect suspect{Cause::RacyRead, spot_of(access, lane), place.object->label,
+                        place.offset,    access.size,           &write};
+  payload.set_origin(0, access.size, add_suspect(access.warp.grid, suspect));
 }
 
 void note_written(const Access& access, Place place, const Payload& payload) {

@@ -7,6 +7,7 @@
 
 #include "sim/access.h"
 #include "sim/checks/parts.h"
+#include "sim/checks/racy_reads.h"
 
 namespace surefuse::sim {
 
@@ -16,10 +17,14 @@ enum class ByteState : uint8_t { Undefined, Given, Written };
 
 /// Why a value is undefined.
 struct Suspect {
+  enum class Cause : uint8_t { UnwrittenMemory, RacyRead, UnassignedRegister, AbsentLane };
+
+  Cause cause;
   Spot spot;
-  const Label* label = nullptr;  ///< Null for a shuffle from a lane that took no part.
-  int64_t offset = 0;            ///< Or that lane.
+  const Label* label = nullptr;  ///< Of the memory.
+  int64_t offset = 0;            ///< Or the lane that took no part in a shuffle.
   uint32_t size = 0;
+  const RacingWrite* write = nullptr;
 };
 
 Origin add_suspect(Grid& grid, const Suspect& suspect);
@@ -29,12 +34,15 @@ void report_use(Warp& warp, Origin origin, Pc pc, std::string_view use);
 /// For a result that depends on every bit of the register.
 Origin origin_in(const Warp& warp, Row row, int lane);
 void set_origin(Warp& warp, Row row, int lane, Origin origin);
+/// For a lane that enters the function.
+void mark_unassigned(Warp& warp, int lane, const Function& function);
 /// Called before each instruction, once the warp holds any undefined value.
 void follow_undefined(Warp& warp, const Instruction& instruction, Mask active, Mask executing);
 
 bool is_defined(Place place, uint32_t size);
 /// Marks the undefined bytes of what was read, and fills them with ones: NaN as any float.
 void mark_undefined(const Access& access, int lane, Place place, Payload& payload);
+void mark_racy(const Access& access, int lane, Place place, const RacingWrite& write, Payload& payload);
 void note_written(const Access& access, Place place, const Payload& payload);
 
 void check_outputs_written(Grid& grid);

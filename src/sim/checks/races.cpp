@@ -24,6 +24,7 @@ class Visit {
         place_(place),
         lane_(lane),
         changes_(changes),
+        excuses_(warp_.grid.launch.excuses_harmless_races),
         kind_((is_strong(access, lane) ? Shadow::StrongRead : Shadow::WeakRead) +
               (access.action != Action::Read)) {}
 
@@ -41,6 +42,13 @@ class Visit {
       }
     }
     remember();
+  }
+
+  const RacingWrite* write_racing_with_read() const {
+    const RacyReads& racy = warp_.grid.racy_reads;
+    if (!racy.are_followed || kind_ != Shadow::WeakRead) return nullptr;
+    const auto entry = racy.writes.find(read_at(spot_of(access_, lane_), warp_.grid.now));
+    return entry == racy.writes.end() ? nullptr : &entry->second;
   }
 
  private:
@@ -67,7 +75,12 @@ class Visit {
         lanes &= ~bit(lane_);
       }
     }
-    return lanes == 0 ? 0 : lanes & ~seen(record, record.channel);
+    if (lanes == 0) return 0;
+    const Mask covered = seen(record, record.channel);
+    // In `cuda::pipeline`, one lane tells for its warp that it has done with the mbarriers.
+    if (access_.ends_mbarrier && kind == Shadow::StrongRead && (covered != 0 || record.warp == warp_.id))
+      return 0;
+    return lanes & ~covered;
   }
 
   Mask seen(const Record& record, Channel channel) const {
@@ -104,9 +117,72 @@ class Visit {
     }
   }
 
-  /// Compilers have several threads store one value to shared memory when a tile is smaller than the block.
-  bool repeats(const Record& record) const {
-    return !changes_ && record.pc == access_.pc && place_.object->owner && record.bytes == bytes_;
+  /// Whether this store and an earlier one may come in either order, since they have one value.
+  bool repeats(const Record& store) const {
+    if (changes_) return false;
+    // Compilers do that in shared memory when a tile is smaller than the block.
+    if (store.pc == access_.pc && place_.object->owner && store.bytes == bytes_) return true;
+    const Grid& grid = warp_.grid;
+    const bool by_accident =
+        grid.launch.has_uniform_data && grid.program.code[access_.pc].stores_loaded_value;
+    return excuses_ && !by_accident && store.channel == Channel::Thread && access_.channel == Channel::Thread;
+  }
+
+  /// The lanes whose read of shared memory comes after their own store of the value that it holds.
+  Mask reading_back(WarpId warp, Pc read) const {
+    const std::vector<uint32_t>& heads = shadow_.heads[Shadow::WeakWrite];
+    if (!excuses_ || !place_.object->owner || heads.empty()) return 0;
+    Mask lanes = 0;
+    for (uint32_t i = heads[cell_]; i != 0; i = shadow_.records[i].next) {
+      const Record& store = shadow_.records[i];
+      const bool is_own = store.warp == warp && store.channel == Channel::Thread;
+      if (is_own && store.pc < read && (bytes_ & ~store.bytes) == 0) lanes |= store.lanes;
+    }
+    return lanes;
+  }
+
+  Mask racers_in(const Record& record, int kind) const {
+    const Mask racers = unordered(record, kind);
+    if (racers == 0 || (kind == Shadow::StrongWrite && was_observed(record))) return 0;
+    if (record.channel != Channel::Thread || access_.channel != Channel::Thread) return racers;
+    if (kind == Shadow::WeakWrite && !is_write(kind_))
+      return has(reading_back(warp_.id, access_.pc), lane_) ? 0 : racers;
+    const bool rewrites = !is_write(kind) && kind_ == Shadow::WeakWrite && !changes_;
+    return rewrites ? racers & ~reading_back(record.warp, record.pc) : racers;
+  }
+
+  /// Whether this is a race of a plain read and a compare-and-swap.
+  bool may_be_guess(const Record& record, int kind) const {
+    return (kind == Shadow::WeakRead && is_compare_and_swap(access_.pc)) ||
+           (kind_ == Shadow::WeakRead && is_compare_and_swap(record.pc));
+  }
+
+  /// Whether this is a race of a plain load, whose value can be followed.
+  bool may_be_dropped(const Record& record, int kind) const {
+    const bool is_load = kind_ == Shadow::WeakRead
+                             ? access_.channel == Channel::Thread && access_.proxy == Proxy::Generic
+                             : kind == Shadow::WeakRead && record.channel == Channel::Thread;
+    return excuses_ && is_load && !may_be_guess(record, kind);
+  }
+
+  RacyReads::Read read_at(Spot spot, Time time) const {
+    return {spot.warp, spot.lane, spot.pc, time, place_.object->label->id, cell_};
+  }
+
+  /// Notes the read of a race, which is this access or the record. The record then needs its racers no more.
+  void collect_racy_read(Record& record, int kind, Mask racers) {
+    RacyReads& racy = warp_.grid.racy_reads;
+    const Spot own = spot_of(access_, lane_);
+    const std::string_view reason = advice(record, kind);
+    if (kind_ == Shadow::WeakRead) {
+      const Spot writer{record.warp, first_lane(racers), record.pc};
+      racy.writes.try_emplace(read_at(own, warp_.grid.now), RacingWrite{writer, reason});
+      return;
+    }
+    for (int lane : Lanes{racers})
+      racy.writes.try_emplace(read_at({record.warp, lane, record.pc}, record.time), RacingWrite{own, reason});
+    record.lanes &= ~racers;
+    if (shadow_.has_dropped_reads) racy.incomplete.insert(place_.object->label->id);
   }
 
   /// Whether this thread comes after a strong read that saw the strong write, or a later one.
@@ -122,18 +198,32 @@ class Visit {
 
   void check_list(int kind) {
     edit_list(kind, [&](Record& record) {
-      if ((record.bytes & bytes_) == 0 || (kind == kind_ && repeats(record))) return true;
-      const Mask racers = unordered(record, kind);
-      const bool races = racers != 0 && !(kind == Shadow::StrongWrite && was_observed(record));
-      if (races) {
+      if ((record.bytes & bytes_) == 0) return true;
+      // The stores before one to the same bytes have that value too.
+      if (kind == kind_ && repeats(record)) return record.bytes != bytes_;
+      const Mask racers = racers_in(record, kind);
+      if (racers != 0 && may_be_dropped(record, kind)) {
+        // Until the values are followed, each read counts as used.
+        if (!warp_.grid.racy_reads.are_followed)
+          report(record, kind, first_lane(racers), advice(record, kind));
+        collect_racy_read(record, kind, racers);
+        return kind_ != Shadow::WeakRead;
+      }
+      if (racers != 0) {
         report(record, kind, first_lane(racers), advice(record, kind));
       } else if (access_.proxy != Proxy::Generic && is_write(kind)) {
         check_proxy_fence(record, kind);
       }
-      // Whatever would race with the record races with a weak write that follows it.
-      if (kind_ == Shadow::WeakWrite) record.bytes &= ~bytes_;
-      return !races || kind_ == Shadow::WeakWrite;
+      if (kind_ == Shadow::WeakWrite && !outlives_store(record, kind)) record.bytes &= ~bytes_;
+      return racers == 0 || kind_ == Shadow::WeakWrite;
     });
+  }
+
+  /// Whatever would race with a record races with a weak write that follows it. But that race is excused for
+  /// a second store of the same value, which a recent read could still have seen.
+  bool outlives_store(const Record& record, int kind) const {
+    return excuses_ && kind == Shadow::WeakRead && record.channel == Channel::Thread &&
+           block_of(record.warp) == warp_.block.id && record.time >= warp_.block.order.synced_at;
   }
 
   /// Strong accesses race only when the scope of one leaves the other out. Blocks run in turn, so that shows
@@ -171,16 +261,18 @@ class Visit {
     // An update whose result is used comes after all the strong writes before it.
     const bool follows_all = access_.observes && kind_ == Shadow::StrongWrite;
     const bool crowded = shadow_.records.size() >= kManyRecords && !is_write(kind_);
+    const bool keeps_all = kind_ == Shadow::WeakRead && !crowded &&
+                           warp_.grid.racy_reads.kept_whole.contains(place_.object->label->id);
     bool merged = false;
     edit_list(kind_, [&](Record& record) {
       const bool is_own = record.warp == warp_.id && record.channel == access_.channel;
       merged = is_own && record.time == warp_.grid.now && record.pc == access_.pc && record.bytes == bytes_;
-      if (merged) {
-        record.lanes |= bit(lane_);
-        return false;
-      }
+      if (merged) record.lanes |= bit(lane_);
+      if (merged || keeps_all) return false;
       const Mask racers = follows_all ? 0 : unordered(record, Shadow::WeakWrite);
-      if ((record.bytes & ~bytes_) == 0) record.lanes = crowded ? 0 : racers;
+      const Mask kept = (record.bytes & ~bytes_) != 0 ? record.lanes : crowded ? 0 : racers;
+      shadow_.has_dropped_reads |= kind_ == Shadow::WeakRead && kept != record.lanes;
+      record.lanes = kept;
       return is_own || record.lanes == 0;
     });
     return merged;
@@ -190,8 +282,7 @@ class Visit {
     Findings& findings = warp_.grid.findings;
     const Label& label = *place_.object->label;
     Fault fault = fault_at(FindingKind::Race, access_, lane_, place_);
-    fault.unless_guess = (kind == Shadow::WeakRead && is_compare_and_swap(access_.pc)) ||
-                         (kind_ == Shadow::WeakRead && is_compare_and_swap(record.pc));
+    fault.unless_guess = may_be_guess(record, kind);
     if (!fault.unless_guess) {
       if (!is_write(kind) || access_.action == Action::Write) findings.note_raced_read(record.pc, label);
       if (access_.action != Action::Write) findings.note_raced_read(access_.pc, label);
@@ -222,6 +313,7 @@ class Visit {
   Place place_;
   int lane_;
   bool changes_;
+  bool excuses_;
   int kind_;
   size_t cell_ = 0;
   uint16_t bytes_ = 0;
@@ -229,20 +321,23 @@ class Visit {
 
 }  // namespace
 
-void check_races(const Access& access, int lane, Place place, bool changes) {
+const RacingWrite* check_races(const Access& access, int lane, Place place, bool changes) {
   Shadow& shadow = place.object->shadow;
   // Shared memory is often written in vectors and read in scalars.
   if (shadow.cell_bits == 0)
     shadow.cell_bits = place.object->owner ? 2 : std::clamp(std::countr_zero(access.size), 2, 4);
   Visit visit(access, lane, place, changes);
   const uint64_t end = place.offset + access.size;
+  const RacingWrite* write = nullptr;
   for (uint64_t begin = place.offset; begin < end;) {
     const uint64_t cell = begin >> shadow.cell_bits;
     const uint64_t stop = std::min(end, (cell + 1) << shadow.cell_bits);
     visit.visit(cell,
                 static_cast<uint16_t>(((1U << (stop - begin)) - 1) << (begin - (cell << shadow.cell_bits))));
+    if (!write) write = visit.write_racing_with_read();
     begin = stop;
   }
+  return write;
 }
 
 }  // namespace surefuse::sim

@@ -7,6 +7,7 @@
 
 #include "sim/access.h"
 #include "sim/checks/clock.h"
+#include "sim/checks/racy_reads.h"
 
 namespace surefuse::sim {
 
@@ -31,9 +32,11 @@ struct Shadow {
   std::array<std::vector<uint32_t>, kClasses> heads;
   std::vector<Record> records;  ///< Index 0 ends a list.
   uint32_t first_free = 0;
+  bool has_dropped_reads = false;
 };
 
-/// `changes` says whether a write alters the bytes.
-void check_races(const Access& access, int lane, Place place, bool changes);
+/// `changes` says whether a write alters the bytes. For a racy read whose value is to be followed, it returns
+/// the write.
+const RacingWrite* check_races(const Access& access, int lane, Place place, bool changes);
 
 }  // namespace surefuse::sim

@@ -1,5 +1,6 @@
 #include "sim/decode/linker.h"
 
+#include "sim/decode/dataflow.h"
 #include "sim/decode/decoder.h"
 #include "sim/decode/symbols.h"
 #include "sim/instructions/opcodes.h"
@@ -81,6 +82,8 @@ Program decode_kernel(const ptx::File& file, const std::string& kernel) {
     symbols.initialize_variables();
   }
   mark_results_that_are_read(program);
+  trace_stored_values(program);
+  find_unassigned_registers(program);
   return program;
 }
 

@@ -30,9 +30,10 @@ void share(Warp& warp, Mask lanes, Results results) {
   note_convergence(warp, lanes);
 }
 
+enum Direction : uint8_t { Up, Down, Butterfly, Index };
+
 /// The lane to read, or -1 if it is outside the reader's segment.
 int shuffle_source(uint8_t direction, int lane, uint64_t distance, uint64_t limits) {
-  enum { Up, Down, Butterfly, Index };
   const auto step = static_cast<int>(distance % kWarpSize);
   const auto segment = static_cast<int>(limits >> 8 & 31);
   const int limit = (lane & segment) | (static_cast<int>(limits & 31) & ~segment);
@@ -56,7 +57,8 @@ void shuffle(Warp& warp, Mask lanes) {
     const int source = chosen < 0 ? lane : chosen;
     Origin origin = has(lanes, source)
                         ? origins[source]
-                        : add_suspect(warp.grid, {spot_of(warp, lane, instruction), nullptr, source});
+                        : add_suspect(warp.grid, {Suspect::Cause::AbsentLane,
+                                                  spot_of(warp, lane, instruction), nullptr, source});
     warp.output(1, lane) = chosen >= 0;
     warp.output(0, lane) = values[source];
     if (origin == 0 && warp.origins.empty()) continue;
@@ -119,6 +121,11 @@ void decode_exchange(Decoder& d, Collective run, Decoder::Words variants, std::i
   d.collective(run, false);
 }
 
+void decode_shuffle(Decoder& d) {
+  decode_exchange(d, shuffle, {"up", "down", "bfly", "idx"}, {Type::B32}, 3);
+  d.instruction.is_butterfly = d.instruction.mode.variant == Butterfly;
+}
+
 void decode_elect(Decoder& d) {
   d.require(d.take("sync"));
   d.output_pair();
@@ -163,10 +170,7 @@ void decode_barrier(Decoder& d) {
 }
 
 constexpr Opcode kOpcodes[] = {
-    {"shfl",
-     [](Decoder& d) {
-       decode_exchange(d, shuffle, {"up", "down", "bfly", "idx"}, {Type::B32}, 3);
-     }},
+    {"shfl", decode_shuffle},
     {"vote",
      [](Decoder& d) {
        decode_exchange(d, vote, {"all", "any", "uni", "ballot"}, {Type::Pred, Type::B32}, 1);

@@ -71,8 +71,10 @@ void set_result(Warp& warp, const Instruction& instruction, int lane, uint64_t v
 
 /// With no count, it ends the barrier's life.
 void initialize(Warp& warp, const Instruction& instruction, Mask lanes) {
-  const Access access = access_of(warp, instruction, Action::Write, kSize);
+  Access access = access_of(warp, instruction, Action::Write, kSize);
   for (int lane : Lanes{lanes}) {
+    const int64_t count = second_input(warp, instruction, lane);
+    access.ends_mbarrier = count == 0;
     const uint64_t address = address_of(warp, instruction, lane);
     if (const Place old = locate(warp, lane, access.space, address); old.object && old.object->owner) {
       if (const auto ended = old.object->owner->memory_barriers.extract(key_of(old)))
@@ -81,7 +83,6 @@ void initialize(Warp& warp, const Instruction& instruction, Mask lanes) {
     Payload payload;
     pack(warp, instruction.in[1], lane, payload, 0, kSize);
     const Place place = store(access, lane, address, payload);
-    const int64_t count = second_input(warp, instruction, lane);
     if (count == 0 || !place.object || !place.object->owner) continue;
     place.object->owner->memory_barriers[key_of(place)] = {count, count, place.object->label, place.offset};
   }

@@ -67,6 +67,19 @@ void decode_mov(Decoder& d) {
                                     : handler_of([](uint64_t a) { return a; });
 }
 
+/// A reduction by butterflies leaves its result in every lane, but each has rounded in an order of its own.
+/// Where they all store it to one place in shared memory, any of them will do, and this picks the first.
+int lane_with_value(Warp& warp, const Instruction& store, Mask lanes, int lane) {
+  if (store.combined_lanes == 0) return lane;
+  const uint64_t address = address_of(warp, store, lane);
+  const Place place = locate(warp, lane, store.space, address);
+  for (int other : Lanes{place.object && place.object->owner ? lanes : 0}) {
+    if (((other ^ lane) & ~store.combined_lanes) == 0 && address_of(warp, store, other) == address)
+      return other;
+  }
+  return lane;
+}
+
 template <uint32_t kSize>
 struct Transfer {
   static void read(Warp& warp, const Instruction& instruction, Mask lanes) {
@@ -85,7 +98,8 @@ struct Transfer {
     const Access access = access_of(warp, instruction, Action::Write, kSize * count);
     for (int lane : Lanes{lanes}) {
       Payload payload;
-      for (int i = 0; i < count; ++i) pack(warp, instruction.in[1 + i], lane, payload, i * kSize, kSize);
+      const int source = lane_with_value(warp, instruction, lanes, lane);
+      for (int i = 0; i < count; ++i) pack(warp, instruction.in[1 + i], source, payload, i * kSize, kSize);
       store(access, lane, address_of(warp, instruction, lane), payload);
     }
     finish_strong_writes(access);

@@ -1,0 +1,14 @@
+// What the checks need to know of a decoded program's registers.
+#pragma once
+
+#include "sim/program.h"
+
+namespace surefuse::sim {
+
+/// Tells each store where its value may come from: `stores_loaded_value` and `combined_lanes`.
+void trace_stored_values(Program& program);
+
+/// Fills in `Function::unassigned`, by liveness analysis.
+void find_unassigned_registers(Program& program);
+
+}  // namespace surefuse::sim
