@@ -32,4 +32,5 @@ NB_MODULE(_native, module) {
   bind_calls(module);
   bind_graphs(module);
   bind_checker(module);
+  bind_simulator(module);
 }

@@ -11,5 +11,6 @@ void bind_executables(nanobind::module_& module);
 void bind_graphs(nanobind::module_& module);
 void bind_calls(nanobind::module_& module);
 void bind_checker(nanobind::module_& module);
+void bind_simulator(nanobind::module_& module);
 
 }  // namespace surefuse::python

@@ -1,94 +1,120 @@
-"""`surefuse.check`: judges a hand-written GPU kernel against a Python function, with no GPU."""
+"""`surefuse.check`: judges a hand-written GPU kernel against a Python function or a program, with no GPU."""
 
 import dataclasses
 import json
-import math
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from surefuse import _devices, _kernels, _native, _spec
-
-_DEFAULT_TILE = 32
-_NUMBERED_TILES = {"N0": "B0", "N1": "B1", "N2": "B2"}
-_TILE_PREFIXES = ("", "B", "B_", "BLOCK_", "BLOCK_SIZE_", "TILE_")
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class CheckResult:
-    """True if the kernel passed. Each finding is as in the JSON of `surefuse check`, and has a "kind"."""
-
-    passed: bool
-    findings: list[dict[str, Any]]
-    text: str
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __repr__(self) -> str:
-        kinds = dict.fromkeys(finding["kind"] for finding in self.findings)
-        return "<passed>" if self.passed else f"<failed: {', '.join(kinds)}>"
+from surefuse._check_result import CheckResult
+from surefuse._simulate import waivers_of
 
 
 def check(
     kernel: Any,
-    spec: Callable[..., Any],
+    spec: Callable[..., Any] | str | os.PathLike[str] | None = None,
     sizes: Mapping[str, int] | None = None,
     blocks: Mapping[str, int] | None = None,
     log: bool = False,
     device: str = "sim",
     *,
     inputs: Sequence[Any] | None = None,
-    grid: Sequence[int] | None = None,
-    descriptors: Mapping[str, Sequence[int]] | None = None,
+    input_kinds: str | Sequence[str] = (),
+    seed: int = 0,
     rtol: float | None = None,
     atol: float | None = None,
+    allow: str | Iterable[str] = (),
+    target: str | None = None,
+    grid: _kernels.Grid | None = None,
+    args: str | Sequence[object] | None = None,
+    descriptors: Mapping[str, Sequence[int]] | None = None,
+    name: str = "",
+    block: int | Sequence[int] | None = None,
+    cluster: int | Sequence[int] | None = None,
+    shared: int = 0,
+    include: Sequence[str | os.PathLike[str]] = (),
+    define: Mapping[str, object] | None = None,
+    flags: Sequence[str] = (),
+    html: str | os.PathLike[str] | None = None,
 ) -> CheckResult:
     """Runs `kernel` in the simulator, compares its results with those of `spec`, and prints the report.
 
     `kernel` is a `@triton.jit` function, or CUDA or PTX as text or in a file. It takes the spec's inputs, its
-    outputs, and the `sizes`. Inputs are random, of the types that the spec's jaxtyping annotations give,
-    unless `inputs` has examples. The grid covers each size that has a block size, unless `grid` gives it.
+    outputs, and the `sizes`. Inputs are random, of the types that the spec's annotations give, unless
+    `inputs` has examples. The grid covers each size that has a block size, unless `grid` gives it.
     `descriptors` has the block shape of each parameter that a Triton kernel takes as a tensor descriptor.
+    `name` picks one of a file's kernels, and the other keywords are as the options of `surefuse check`.
     """
     sizes, blocks = dict(sizes or {}), dict(blocks or {})
-    for name, value in (sizes | blocks).items():
+    for label, value in (sizes | blocks | {"seed": seed, "shared": shared}).items():
         if not isinstance(value, int) or value < 0:
-            raise ValueError(f"{name} must be an integer that is not negative, but is {value!r}")
-    if grid is not None and not (1 <= len(grid) <= 3 and all(0 < extent < 2**31 for extent in grid)):
-        raise ValueError(f"a grid has one to three positive extents, but this is {grid!r}")
-    blocks |= {
-        b: _DEFAULT_TILE for n, b in _NUMBERED_TILES.items() if n in sizes and not {b, n} & set(blocks)
-    }
+            raise ValueError(f"{label} must be an integer that is not negative, but is {value!r}")
+    if target is not None:
+        if device != "sim":
+            raise ValueError(f"`target` is for the simulator; device {device} has its own")
+        device = f"sim:{target}"
+    items = args.split(",") if isinstance(args, str) else None if args is None else list(map(str, args))
+    waivers = waivers_of(allow)
 
-    evaluated = _spec.evaluate(spec, sizes, inputs)
-    constants = {name: size for name, size in blocks.items() if name not in sizes}
-    tiles = [] if grid else _tiles(sizes, blocks)
-    programs = math.prod(grid or [max(math.ceil(sizes[name] / max(size, 1)), 1) for name, size in tiles])
-    launch = _kernels.prepare(kernel, evaluated, constants, descriptors or {}, programs, device)
+    evaluated = _spec.evaluate(spec, sizes, inputs, seed)
+    if _kernels.is_triton(kernel):
+        if name or block or cluster or shared or include or define or flags:
+            raise TypeError("Triton chooses a kernel's name, block, cluster, shared memory and flags itself")
+        tensors = items and [item.strip() for item in items]
+        launches = _kernels.from_triton(kernel, evaluated, blocks, grid, tensors, descriptors or {}, device)
+    elif descriptors:
+        raise TypeError("`descriptors` are for a @triton.jit function")
+    else:
+        launch = _kernels.from_text(kernel, evaluated, blocks, grid)
+        launches = [
+            dataclasses.replace(
+                launch,
+                definitions=[
+                    *launch.definitions,
+                    *(f"{key}={value}" for key, value in (define or {}).items()),
+                ],
+                arguments=None if items is None else ",".join(items),
+                shared_bytes=shared,
+                cluster=None if cluster is None else _kernels.axes_of("cluster", cluster),
+            )
+        ]
+
     _devices.load_nvrtc()
-    text, details = _native.check_kernel(
-        **dataclasses.asdict(launch),
-        grid=[*(grid or ()), 1, 1, 1][:3],
-        tiles=tiles,
-        rtol=rtol,
-        atol=atol,
-        device=device,
-        spec=evaluated.program(),
-        symbols=list(sizes.values()),
-        inputs=[each.content for each in evaluated.inputs],
-        expected=[each.content for each in evaluated.outputs],
-        log=log,
-    )
-    print(text, end="")
-    report = json.loads(details)
-    return CheckResult(report["passed"], report["findings"], text)
+    result = CheckResult(True, [], "")
+    for launch in launches:
+        described = dataclasses.asdict(launch)
+        configuration = described.pop("configuration")
+        text, details, page, outputs = _native.check_kernel(
+            evaluated.native,
+            **described,
+            include=list(map(os.fspath, _listed(include))),
+            flags=_listed(flags),
+            name=name,
+            block=None if block is None else _kernels.axes_of("block", block),
+            rtol=rtol,
+            atol=atol,
+            input_kinds=_listed(input_kinds),
+            allow=waivers,
+            device=device,
+            log=log,
+            html=html is not None,
+        )
+        report = json.loads(details)
+        # The page and the outputs are those of the first configuration that fails, or else of the first.
+        if launch is launches[0] or (result.passed and not report["passed"]):
+            result.outputs = [evaluated.array_of(_spec.Operand(*each)) for each in outputs]
+            if html is not None:
+                Path(html).parent.mkdir(parents=True, exist_ok=True)
+                Path(html).write_text(page, encoding="utf-8")
+        origin = {"configuration": configuration} if configuration else {}
+        result.passed &= report["passed"]
+        result.findings += [finding | origin for finding in report["findings"]]
+        result.text += f"With {configuration}: {text}" if configuration else text
+    print(result.text, end="")
+    return result
 
 
-def _tiles(sizes: dict[str, int], blocks: dict[str, int]) -> list[tuple[str, int]]:
-    """In the order of the sizes. B0 covers N0, BLOCK_M covers M, and a lone block size the first size."""
-    tiles = []
-    for size in sorted(sizes) if sizes.keys() <= _NUMBERED_TILES.keys() else sizes:
-        names = [_NUMBERED_TILES.get(size), size, *(prefix + size.upper() for prefix in _TILE_PREFIXES)]
-        tiles += [(size, blocks[name]) for name in names if name in blocks][:1]
-    others = [size for name, size in blocks.items() if name not in _kernels.TRITON_OPTIONS]
-    return tiles or list(zip(sizes, others[:1], strict=False))
+def _listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, (str, os.PathLike)) else list(values)

@@ -66,8 +66,12 @@ def _watcher() -> str | None:
         *torch.utils._python_dispatch._get_current_dispatch_mode_stack(),
         *torch.overrides._get_current_function_mode_stack(),
     ]
-    # A default device is a mode too, but concerns only the functions that create tensors.
-    names = [type(mode).__name__ for mode in modes if not isinstance(mode, DeviceContext)]
+    # A default device and `simulate` have modes too, which concern only the functions that create tensors.
+    names = [
+        type(mode).__name__
+        for mode in modes
+        if not isinstance(mode, DeviceContext) and not hasattr(mode, "only_creates_tensors")
+    ]
     if not names:
         return None
     return "make_fx" if "ProxyTorchDispatchMode" in names else f"PyTorch's mode {names[0]}"

@@ -131,23 +131,77 @@ class GraphTable:
     def add(self, arguments: tuple[object, ...], plan: GraphPlan) -> None: ...
     def start(self, arguments: tuple[object, ...], profile: object) -> GraphRun | None: ...
 
-def random_inputs(spec: Program, symbols: Sequence[int]) -> list[bytes]: ...
+_Operand = tuple[str, str, Sequence[int] | None, bytes]
+
+class Spec:
+    @staticmethod
+    def of_function(
+        name: str,
+        sizes: Sequence[tuple[str, int]],
+        inputs: Sequence[_Operand],
+        outputs: Sequence[_Operand],
+        are_random: bool,
+        seed: int,
+        function: Callable[..., list[bytes] | str] | None,
+    ) -> Spec: ...
+    @staticmethod
+    def of_program(
+        program: Program, sizes: Sequence[tuple[str, int]], inputs: Sequence[_Operand], seed: int
+    ) -> Spec: ...
+    sizes: list[tuple[str, int]]
+    inputs: list[_Operand]
+    outputs: list[_Operand]
+
 def check_kernel(
+    spec: Spec,
     *,
     file: str,
     text: str,
     is_ptx: bool,
+    include: Sequence[str],
     definitions: Sequence[str],
-    arguments: Sequence[str] | None,
+    flags: Sequence[str],
+    name: str,
+    arguments: str | None,
     shared_bytes: int,
     grid: Sequence[int],
     tiles: Sequence[tuple[str, int]],
+    block: Sequence[int] | None,
+    cluster: Sequence[int] | None,
     rtol: float | None,
     atol: float | None,
+    input_kinds: Sequence[str],
+    allow: Sequence[str],
     device: str,
-    spec: Program,
-    symbols: Sequence[int],
-    inputs: Sequence[bytes],
-    expected: Sequence[bytes],
     log: bool,
-) -> tuple[str, str]: ...
+    html: bool,
+) -> tuple[str, str, str, list[_Operand]]: ...
+
+class PtxKernel:
+    def __init__(self, file: str, ptx: str) -> None: ...
+    parameter_count: int
+    def launch(
+        self,
+        target: str,
+        grid: Sequence[int],
+        threads: int,
+        cluster: int,
+        shared_bytes: int,
+        arguments: Sequence[bytes],
+        tensors: Sequence[tuple[str, int, int, Sequence[int], Sequence[int], bool]],
+        allow: Sequence[str],
+    ) -> tuple[str, str]: ...
+
+unwritten_mark: int
+
+def encode_tensor_map(
+    address: int,
+    element: int,
+    extents: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    swizzle: int,
+    fills_nan: bool,
+) -> bytes: ...
+def describe_gpu(target: str) -> tuple[int, int, int]: ...
+def check_waiver(text: str) -> None: ...

@@ -4,21 +4,24 @@
 
 #include "backend/backend.h"
 #include "backend/sim/sim_device.h"
+#include "check/arguments.h"
 #include "check/compile.h"
+#include "check/judge.h"
 #include "check/launch.h"
-#include "reference/reference.h"
+#include "check/simulation.h"
+#include "check/source_lines.h"
 #include "support/error.h"
-#include "support/files.h"
 
 namespace surefuse::check {
 namespace {
 
-using reference::HostTensor;
-
-// Unoptimized code runs several times as many, so this keeps the second launch to some seconds.
+// This keeps each further launch to some seconds, though unoptimized code runs several times as many.
 constexpr std::uint64_t kMostInstructionsToRunAgain = 5'000'000;
 // With the moves of its fragments, a product takes as long as this many others.
 constexpr std::uint64_t kMatrixInstructionCost = 200;
+constexpr std::uint64_t kWgmmaCost = 1600;
+// How many kinds of input a large launch gets by default.
+constexpr std::size_t kKindsOfALargeLaunch = 2;
 
 /// The tensors in a device's memory. Even an empty one has an address, so that a finding can name it.
 class Workspace {
@@ -47,246 +50,248 @@ class Workspace {
   std::vector<void*> addresses_;
 };
 
-/// A launch that is ready but for its code.
-struct Job {
-  backend::Device& device;
-  const sim::Kernel& kernel;
-  std::vector<Argument> arguments;
-  std::optional<sim::Gpu> gpu;
-  std::optional<std::uint32_t> registers;
-};
-
-struct Code {
-  std::string architecture;
-  std::string ptx;
-};
-
 bool holds(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
-/// Unless the user has named a target, a CUDA file gets sm_90a if it needs that.
-Code compile_for(const Request& request, const std::string& target) {
-  if (request.source.language == Source::Language::Ptx)
-    return {target == "sm_90" && holds(request.source.text, "sm_90a") ? "sm_90a" : target,
-            request.source.text};
-  const bool may_choose = target == "sm_90" && !request.device.starts_with("sim:");
-  const auto needs_hopper = [&](std::string_view text) {
-    return may_choose &&
-           (holds(text, "wgmma.") || holds(text, "setmaxnreg.") || holds(text, "tensormap.replace"));
-  };
-  if (!needs_hopper(request.source.text)) {
-    std::string ptx = compile_to_ptx(request.source, target, Build::Optimized);
-    if (!needs_hopper(ptx)) return {target, std::move(ptx)};
-  }
-  return {"sm_90a", compile_to_ptx(request.source, "sm_90a", Build::Optimized)};
-}
-
-std::string why_stopped(const sim::Outcome& outcome) {
-  if (outcome.trap) return outcome.trap->message;
-  return outcome.ending == sim::Ending::Stuck ? "the kernel never finishes" : "";
-}
-
-void run_in_simulator(const Job& job, const sim::Module& module, Report& report) {
-  const Workspace workspace(job.device, report.tensors);
-  sim::Launch launch{report.grid, report.block};
-  launch.dynamic_shared_bytes = report.shared_bytes;
-  launch.gpu = job.gpu;
-  launch.registers = job.registers;
-  launch.parameters = pack_arguments(job.device, job.kernel, job.arguments, workspace.addresses());
-  launch.log_accesses = true;
-  for (std::size_t i = 0; i < report.tensors.size(); ++i) {
-    const Tensor& tensor = report.tensors[i];
-    // A kernel may leave alone the elements that are to stay as they are.
-    const sim::Role role = tensor.filled ? sim::Role::InOut : tensor.role;
-    launch.buffers.push_back({tensor.name, workspace.addresses()[i], tensor.values.bytes.size(), role});
-  }
-  report.outcome = module.launch(job.kernel.name, launch);
-  report.accesses_checked = true;
-  report.stopped = why_stopped(report.outcome);
-  workspace.download_results(report.tensors);
-}
-
-void run_on_gpu(const Job& job, const std::string& ptx, Report& report) {
-  const Workspace workspace(job.device, report.tensors);
-  backend::Entry entry{job.kernel.name, static_cast<int>(report.block.x), report.shared_bytes};
-  entry.threads_y = static_cast<int>(report.block.y);
-  entry.threads_z = static_cast<int>(report.block.z);
-  for (const sim::Parameter& parameter : job.kernel.parameters)
-    entry.parameter_offsets.push_back(parameter.offset);
-  const std::vector<std::byte> parameters =
-      pack_arguments(job.device, job.kernel, job.arguments, workspace.addresses());
-  backend::Launch launch{.blocks = report.grid.x, .parameters = parameters};
-  launch.blocks_y = report.grid.y;
-  launch.blocks_z = report.grid.z;
-  const std::unique_ptr<backend::Kernel> kernel = job.device.load(entry, ptx);
-  kernel->launch(launch);
-  try {
-    job.device.synchronize(nullptr);
-  } catch (const Error& error) {
-    report.stopped = error.what();
-    return;
-  }
-  workspace.download_results(report.tensors);
-}
 
 /// An optimizer moves a read whose value is not always used to where it is used, which hides a missing guard
 /// until the kernel or the compiler changes. It also merges the store before an early return with the one at
 /// the end, and the threads that return then seem to skip the barriers between.
-bool optimizer_may_mislead(const sim::Outcome& outcome) {
+bool optimizer_may_mislead(const Report& report) {
+  const sim::Outcome& outcome = report.outcome;
   return outcome.ending == sim::Ending::Finished && outcome.omitted_findings == 0 &&
          std::all_of(outcome.findings.begin(), outcome.findings.end(),
-                     [](const sim::Finding& finding) { return finding.skipped; });
+                     [&](const sim::Finding& finding) { return finding.skipped || report.allows(finding); });
 }
 
-/// Runs the source again without optimization. `unrun` is the report as it was before the first launch.
-void check_as_written(const Request& request, const Job& job, const Code& code, Report unrun,
-                      Report& report) {
-  constexpr std::string_view kOnlyOptimized = "only the optimized code was checked";
-  const sim::Outcome& first = report.outcome;
-  if (first.warp_instructions + kMatrixInstructionCost * first.matrix_instructions >
-      kMostInstructionsToRunAgain) {
-    report.notes.push_back(
-        formatted("{}, since the launch is large; a smaller one is checked as written too", kOnlyOptimized));
-    return;
-  }
-  if (holds(code.ptx, "wgmma.mma_async")) {
-    report.notes.push_back(
-        formatted("{}, since wgmma needs its accumulators kept in registers", kOnlyOptimized));
-    return;
-  }
-  try {
-    const sim::Module module(compile_to_ptx(request.source, code.architecture, Build::AsWritten),
-                             request.source.name + " (as PTX)");
-    run_in_simulator(job, module, unrun);
-  } catch (const Error& error) {
-    report.notes.push_back(formatted("{}: {}", kOnlyOptimized, error.what()));
-    return;
-  }
-  if (unrun.outcome.clean()) report.outcome.findings.clear();
-  if (unrun.accesses_pass() || !report.accesses_pass()) return;
-  report.outcome = std::move(unrun.outcome);
-  report.notes.emplace_back(
-      "these faults are in the kernel as it is written; the optimizer happens to hide them");
-}
-
-/// A compiler makes the name of the source absolute. This puts back the one that the user gave.
-void restore_source_name(const Source& source, sim::Outcome& outcome) {
-  const std::string tail = source.name.substr(source.name.rfind('/') + 1);
-  const auto restore = [&](sim::Site& site) {
-    if (site.source_file.ends_with("/" + tail)) site.source_file = source.name;
-  };
-  for (sim::Finding& finding : outcome.findings) {
-    if (finding.site) restore(*finding.site);
-    if (finding.other) restore(*finding.other);
-  }
-  if (outcome.trap) restore(outcome.trap->site);
-}
-
-/// PTX can name any file, so only those that look like source are opened.
-std::string text_of_source_file(const Source& source, const std::string& path) {
-  if (source.language == Source::Language::Cuda && path == source.name) return source.text;
-  constexpr std::string_view kExtensions[] = {".cu", ".cuh", ".h", ".hpp", ".py"};
-  const bool is_source = std::any_of(std::begin(kExtensions), std::end(kExtensions),
-                                     [&](std::string_view extension) { return path.ends_with(extension); });
-  try {
-    return is_source && is_file(path) ? read_file(path) : "";
-  } catch (const Error&) {
-    return "";  // the finding still has the line's number
-  }
-}
-
-std::string line_of(std::string_view text, int number) {
-  for (int line = 1; line < number && !text.empty(); ++line) {
-    text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size() - 1));
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
-  }
-  text = text.substr(0, text.find_first_of("\r\n"));
-  return std::string(text.substr(std::min(text.find_first_not_of(" \t"), text.size())));
-}
-
-void quote_source_lines(const Source& source, Report& report) {
-  for (const Entry& entry : entries_of(report)) {
-    if (!entry.site) continue;
-    const sim::Site& site = *entry.site;
-    if (site.source_line > 0) {
-      report.source_lines[{site.source_file, site.source_line}] =
-          line_of(text_of_source_file(source, site.source_file), site.source_line);
-    } else if (source.language == Source::Language::Ptx) {
-      report.source_lines[{"", site.ptx_line}] = line_of(source.text, site.ptx_line);
-    }
-  }
-}
-
-std::vector<Tensor> tensors_of(const graph::Program& spec, std::span<const std::int64_t> symbols,
-                               std::vector<HostTensor> inputs) {
-  std::vector<Tensor> tensors;
-  for (std::size_t i = 0; i < inputs.size(); ++i)
-    tensors.push_back({spec.inputs[i].name, sim::Role::Input, std::move(inputs[i])});
-  std::vector<HostTensor> outputs = reference::poisoned_outputs(spec, symbols);
-  for (std::size_t i = 0; i < outputs.size(); ++i)
-    tensors.push_back({spec.outputs[i].name, sim::Role::Output, std::move(outputs[i])});
-  return tensors;
-}
-
-void compare_results(const Request& request, std::vector<HostTensor> expected, std::size_t first_output,
-                     Report& report) {
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    Comparison comparison{first_output + i, std::move(expected[i])};
-    comparison.tolerance =
-        tolerance_for(comparison.expected, request.relative_tolerance, request.absolute_tolerance);
-    comparison.mismatches =
-        find_mismatches(report.tensors[comparison.tensor].values, comparison.expected, comparison.tolerance);
-    report.comparisons.push_back(std::move(comparison));
-  }
-}
-
-void validate(const Request& request) {
+std::shared_ptr<backend::Device> open_checked_device(const Request& request) {
   for (const std::optional<double> tolerance : {request.relative_tolerance, request.absolute_tolerance}) {
     if (tolerance && !(*tolerance >= 0)) fail("a tolerance must be at least 0, but got {}", *tolerance);
   }
   if (request.shared_bytes < 0) fail("shared memory cannot have {} bytes", request.shared_bytes);
   if (!request.device.starts_with("sim") && !request.device.starts_with("cuda"))
     fail("a kernel is checked on device sim or cuda, and not on '{}'", request.device);
+  std::shared_ptr<backend::Device> device = backend::open_device(request.device);
+  if (device->target().kind != plan::Target::Kind::Cuda)
+    fail("a kernel is checked for an NVIDIA target such as sm_90, and not for {}", device->target().name);
+  return device;
 }
+
+class Checker {
+ public:
+  Checker(const Request& request, const Spec& spec)
+      : request_(request),
+        spec_(spec),
+        device_(open_checked_device(request)),
+        code_(compile_request(request, device_->target().name)),
+        module_(load(code_.ptx)),
+        kernel_(choose_kernel(module_, request.source.name, code_.kernel)),
+        grid_(choose_grid(request, spec)),
+        block_(choose_block(request, kernel_)),
+        judge_(request, spec, holds(code_.ptx, ".tf32")) {
+    if (!device_->checks_regions()) {
+      if (!spec.evaluate) fail("on a GPU only the results are judged, so it needs a spec");
+      if (request.cluster && request.cluster != kernel_.required_cluster)
+        fail("a cluster size that is given at launch needs the simulator");
+    } else if (block_.count() > sim::kThreadsThatAlwaysFit && !kernel_.required_block &&
+               !kernel_.largest_block) {
+      // Given a bound on the block, the assembler keeps within what such a block can have.
+      registers_ = count_registers(code_.source, code_.ptx, kernel_.name, code_.architecture);
+    }
+  }
+
+  Report run() {
+    std::optional<Report> shown;
+    std::vector<InputKind> tried;
+    std::vector<std::string> notes;
+    for (const InputKind kind : kinds_to_try()) {
+      const bool has_enough =
+          request_.input_kinds.empty() && tried.size() >= kKindsOfALargeLaunch && !judge_.lacks_evidence();
+      if (shown && has_enough && is_large(shown->outcome)) {
+        notes.push_back(
+            formatted("only {} inputs were tried, since the launch is large; --input-kinds names more",
+                      join(tried, " and ", [](InputKind each) { return name_of(each); })));
+        break;
+      }
+      const std::optional<Trial> trial = prepare(kind, notes);
+      if (!trial) continue;
+      Report report = run_trial(*trial, !shown);
+      tried.push_back(kind);
+      if (!shown || !report.passed()) shown = std::move(report);
+      if (!shown->passed()) break;
+    }
+    if (!shown) fail("no input can be of these kinds: {}", notes.empty() ? "none is random" : notes[0]);
+
+    Report& report = *shown;
+    if (report.input_kind) report.input_kinds = std::move(tried);
+    report.notes.insert(report.notes.end(), notes.begin(), notes.end());
+    if (report.passed()) {
+      judge_.mark_lack_of_evidence(report);
+    } else if (report.input_kind && (report.input_kind != InputKind::Small || report.accesses_pass())) {
+      report.notes.push_back(formatted(
+          "it failed on {0} inputs; repeat that with --input-kinds {0} --seed {1}, or in Python with "
+          "input_kinds=[\"{0}\"], seed={1}",
+          name_of(*report.input_kind), spec_.seed));
+    }
+    quote_source_lines(request_.source, report);
+    return std::move(report);
+  }
+
+ private:
+  bool is_cuda() const { return request_.source.language == Source::Language::Cuda; }
+
+  bool uses_wgmma() const { return holds(code_.ptx, "wgmma.mma_async"); }
+
+  bool is_large(const sim::Outcome& outcome) const {
+    const std::uint64_t cost = uses_wgmma() ? kWgmmaCost : kMatrixInstructionCost;
+    return outcome.warp_instructions + cost * outcome.matrix_instructions > kMostInstructionsToRunAgain;
+  }
+
+  sim::Module load(const std::string& ptx) const {
+    return sim::Module(ptx, request_.source.name + (is_cuda() ? " (as PTX)" : ""));
+  }
+
+  std::span<const InputKind> kinds_to_try() const {
+    if (request_.input_kinds.empty()) return kInputKinds;
+    return request_.input_kinds;
+  }
+
+  std::optional<Trial> prepare(InputKind kind, std::vector<std::string>& notes) const {
+    try {
+      return judge_.prepare(kind);
+    } catch (const Error& error) {
+      notes.push_back(formatted("the spec does not take {} inputs: {}", name_of(kind), error.what()));
+      return std::nullopt;
+    }
+  }
+
+  Report start_report(const Trial& trial) const {
+    Report report{request_.source.name, plain_name(kernel_.name), spec_.name, device_->name(), grid_, block_,
+                  request_.cluster,     request_.shared_bytes};
+    report.seed = spec_.seed;
+    report.waivers = request_.waivers;
+    const sim::Role role = spec_.evaluate ? sim::Role::Input : sim::Role::InOut;
+    for (std::size_t i = 0; i < trial.inputs.size(); ++i) {
+      report.tensors.push_back({spec_.inputs[i].name, role, trial.inputs[i]});
+      if (spec_.inputs[i].is_random) report.input_kind = trial.kind;
+    }
+    for (const Operand& output : spec_.outputs) {
+      report.tensors.push_back({output.name, sim::Role::Output,
+                                reference::HostTensor::poisoned(output.values.dtype, output.values.shape)});
+    }
+    return report;
+  }
+
+  Report run_trial(const Trial& trial, bool is_first) {
+    Report report = start_report(trial);
+    const std::vector<Argument> arguments = bind_arguments(request_, kernel_, spec_, report);
+    if (device_->checks_regions()) {
+      Report unrun = report;
+      // Finding races takes much of the time, and most kernels touch the same addresses on any input.
+      if (usual_accesses_) run_in_simulator(module_, arguments, report, false);
+      if (!usual_accesses_ || report.outcome.access_digest != usual_accesses_ || !report.outcome.clean()) {
+        report = unrun;
+        run_in_simulator(module_, arguments, report);
+        usual_accesses_ =
+            is_first && report.outcome.clean() ? std::optional(report.outcome.access_digest) : std::nullopt;
+      }
+      if (is_cuda() && optimizer_may_mislead(report) && (is_first || !report.accesses_pass()))
+        check_as_written(arguments, std::move(unrun), report);
+    } else {
+      run_on_gpu(arguments, report);
+    }
+    if (report.stopped.empty()) judge_.compare(trial, report);
+    return report;
+  }
+
+  void run_in_simulator(const sim::Module& module, std::span<const Argument> arguments, Report& report,
+                        bool checks_races = true) const {
+    const Workspace workspace(*device_, report.tensors);
+    sim::Launch launch{.checks_races = checks_races};
+    if (request_.device != "sim") launch.gpu = backend::simulated_gpu(device_->target());
+    launch.registers = registers_;
+    launch.parameters = pack_arguments(*device_, kernel_, arguments, workspace.addresses());
+    launch.log_accesses = true;
+    launch.log_shared_accesses = request_.logs_shared_memory;
+    launch.has_uniform_data = true;
+    for (std::size_t i = 0; i < report.tensors.size(); ++i) {
+      const Tensor& tensor = report.tensors[i];
+      // A kernel may leave alone the elements that are to stay as they are.
+      const sim::Role role = tensor.filled ? sim::Role::InOut : tensor.role;
+      launch.buffers.push_back({tensor.name, workspace.addresses()[i], tensor.values.bytes.size(), role});
+      launch.has_uniform_data &= tensor.role == sim::Role::Scratch || tensor.role == sim::Role::Output;
+    }
+    simulate(module, kernel_.name, std::move(launch), report);
+    workspace.download_results(report.tensors);
+  }
+
+  void run_on_gpu(std::span<const Argument> arguments, Report& report) const {
+    const Workspace workspace(*device_, report.tensors);
+    backend::Entry entry{kernel_.name, static_cast<int>(block_.x), report.shared_bytes};
+    entry.threads_y = static_cast<int>(block_.y);
+    entry.threads_z = static_cast<int>(block_.z);
+    for (const sim::Parameter& parameter : kernel_.parameters)
+      entry.parameter_offsets.push_back(parameter.offset);
+    const std::vector<std::byte> parameters =
+        pack_arguments(*device_, kernel_, arguments, workspace.addresses());
+    backend::Launch launch{.blocks = grid_.x, .parameters = parameters};
+    launch.blocks_y = grid_.y;
+    launch.blocks_z = grid_.z;
+    const std::unique_ptr<backend::Kernel> kernel = device_->load(entry, code_.ptx);
+    kernel->launch(launch);
+    try {
+      device_->synchronize(nullptr);
+    } catch (const Error& error) {
+      report.stopped = error.what();
+      return;
+    }
+    workspace.download_results(report.tensors);
+  }
+
+  /// Runs the source again without optimization. `unrun` is the report as it was before the first launch.
+  void check_as_written(std::span<const Argument> arguments, Report unrun, Report& report) {
+    constexpr std::string_view kOnlyOptimized = "only the optimized code was checked";
+    if (uses_wgmma()) {
+      report.notes.push_back(
+          formatted("{}, since wgmma needs its accumulators kept in registers", kOnlyOptimized));
+      return;
+    }
+    if (is_large(report.outcome)) {
+      report.notes.push_back(formatted(
+          "{}, since the launch is large; a smaller one is checked as written too", kOnlyOptimized));
+      return;
+    }
+    try {
+      if (!as_written_)
+        as_written_ = load(compile_to_ptx(code_.source, code_.architecture, Build::AsWritten));
+      run_in_simulator(*as_written_, arguments, unrun);
+    } catch (const Error& error) {
+      report.notes.push_back(formatted("{}: {}", kOnlyOptimized, error.what()));
+      return;
+    }
+    if (unrun.passed())
+      std::erase_if(report.outcome.findings, [](const sim::Finding& finding) { return finding.skipped; });
+    if (unrun.accesses_pass() || !report.accesses_pass()) return;
+    report.outcome = std::move(unrun.outcome);
+    report.notes.emplace_back(
+        "these faults are in the kernel as it is written; the optimizer happens to hide them");
+  }
+
+  const Request& request_;
+  const Spec& spec_;
+  std::shared_ptr<backend::Device> device_;
+  Code code_;
+  sim::Module module_;
+  const sim::Kernel& kernel_;
+  Dim3 grid_;
+  Dim3 block_;
+  Judge judge_;
+  std::optional<std::uint32_t> registers_;
+  std::optional<sim::Module> as_written_;
+  std::optional<std::uint64_t>
+      usual_accesses_;  // their digest, while it has been the same and free of faults
+};
 
 }  // namespace
 
-Report check_kernel(const Request& request, const graph::Program& spec, std::span<const std::int64_t> symbols,
-                    std::vector<HostTensor> inputs, std::vector<HostTensor> expected) {
-  validate(request);
-  const std::shared_ptr<backend::Device> device = backend::open_device(request.device);
-  if (device->target().kind != plan::Target::Kind::Cuda)
-    fail("a kernel is checked for an NVIDIA target such as sm_90, and not for {}", device->target().name);
-  const Source& source = request.source;
-  const bool is_cuda = source.language == Source::Language::Cuda;
-  const Code code = compile_for(request, device->target().name);
-  const sim::Module module(code.ptx, is_cuda ? source.name + " (as PTX)" : source.name);
-  const sim::Kernel& kernel = choose_kernel(module, request);
-
-  Report report{source.name, plain_name(kernel.name), spec.source_name, device->name()};
-  report.grid = choose_grid(request, spec, symbols);
-  report.block = choose_block(request, kernel);
-  report.shared_bytes = request.shared_bytes;
-  if (expected.empty()) expected = reference::evaluate(spec, symbols, inputs);
-  report.tensors = tensors_of(spec, symbols, std::move(inputs));
-  Job job{*device, kernel, bind_arguments(request, kernel, spec, symbols, report.tensors)};
-  for (const Argument& argument : job.arguments) report.arguments.push_back(argument.label);
-
-  if (device->checks_regions()) {
-    if (request.device != "sim") job.gpu = backend::simulated_gpu(device->target());
-    // Given a bound on the block, the assembler keeps within what such a block can have.
-    if (report.block.count() > sim::kThreadsThatAlwaysFit && !kernel.required_block && !kernel.largest_block)
-      job.registers = count_registers(source, code.ptx, kernel.name, code.architecture);
-    Report unrun = is_cuda ? report : Report{};
-    run_in_simulator(job, module, report);
-    if (is_cuda && optimizer_may_mislead(report.outcome))
-      check_as_written(request, job, code, std::move(unrun), report);
-  } else {
-    run_on_gpu(job, code.ptx, report);
-  }
-  if (report.stopped.empty()) compare_results(request, std::move(expected), spec.inputs.size(), report);
-  if (is_cuda) restore_source_name(source, report.outcome);
-  quote_source_lines(source, report);
-  return report;
-}
+Report check_kernel(const Request& request, const Spec& spec) { return Checker(request, spec).run(); }
 
 }  // namespace surefuse::check

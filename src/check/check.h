@@ -2,27 +2,21 @@
 // checks. This header is all that a front end needs.
 #pragma once
 
-#include <span>
 #include <string>
-#include <vector>
 
 #include "check/report.h"
 #include "check/request.h"
+#include "check/spec.h"
 #include "files/json.h"
-#include "graph/program.h"
-#include "reference/random_inputs.h"
 
 namespace surefuse::check {
 
-/// The ranges of the inputs that the user does not give.
-inline constexpr reference::RandomOptions kRandomInputs{.float_limit = 0.5, .integer_limit = 100'000};
+/// Tries each kind of input until one fails, and describes that launch, or else the first. A faulty kernel
+/// gives a report that has not passed; an `Error` means that it could not be compiled or launched.
+Report check_kernel(const Request& request, const Spec& spec);
 
-/// `inputs` has one tensor for each of the spec's. A faulty kernel gives a report that has not passed; an
-/// `Error` means that it could not be compiled or launched. A caller that has the outputs' values passes them
-/// as `expected`, and the spec then gives only names and types.
-Report check_kernel(const Request& request, const graph::Program& spec, std::span<const std::int64_t> symbols,
-                    std::vector<reference::HostTensor> inputs,
-                    std::vector<reference::HostTensor> expected = {});
+/// The findings alone, indented, each with its source lines.
+std::string list_findings(const Report& report);
 
 /// The verdicts. With `log`, or if the kernel failed, also the launch, the values and the accesses.
 std::string to_text(const Report& report, bool log);

@@ -20,11 +20,17 @@ double default_relative_tolerance(DType dtype) {
   }
 }
 
+}  // namespace
+
 double real_of(Literal value) {
   return graph::is_float(value.dtype) ? value.real() : static_cast<double>(value.integer());
 }
 
-/// The largest finite magnitude, but at most four times their mean, so that outliers do not excuse the rest.
+double Tolerance::around(Literal expected) const {
+  const double magnitude = std::fabs(real_of(expected));
+  return std::isfinite(magnitude) ? absolute + relative * magnitude : 0;
+}
+
 double typical_size(const HostTensor& tensor) {
   double largest = 0;
   long double total = 0;
@@ -41,23 +47,18 @@ double typical_size(const HostTensor& tensor) {
   return count == 0 ? 0 : static_cast<double>(std::min<long double>(largest, most * total / count));
 }
 
-bool is_close(Literal got, Literal expected, Tolerance tolerance) {
-  if (got == expected) return true;
-  const double allowed = tolerance.absolute + tolerance.relative * std::fabs(real_of(expected));
-  if (!graph::is_float(got.dtype)) {
-    const std::int64_t a = got.integer();
-    const std::int64_t b = expected.integer();
-    const auto distance =
-        static_cast<std::uint64_t>(std::max(a, b)) - static_cast<std::uint64_t>(std::min(a, b));
-    return static_cast<double>(distance) <= allowed;
+double distance(Literal a, Literal b) {
+  if (a == b) return 0;
+  if (!graph::is_float(a.dtype)) {
+    const std::int64_t least = std::min(a.integer(), b.integer());
+    const std::int64_t most = std::max(a.integer(), b.integer());
+    return static_cast<double>(static_cast<std::uint64_t>(most) - static_cast<std::uint64_t>(least));
   }
-  const double a = got.real();
-  const double b = expected.real();
-  if (std::isnan(b)) return std::isnan(a);
-  return std::isfinite(a) && std::isfinite(b) && std::fabs(a - b) <= allowed;
+  const double first = a.real();
+  const double second = b.real();
+  if (std::isnan(first) || std::isnan(second)) return std::isnan(first) == std::isnan(second) ? 0 : HUGE_VAL;
+  return std::fabs(first - second);
 }
-
-}  // namespace
 
 Tolerance tolerance_for(const HostTensor& expected, std::optional<double> relative,
                         std::optional<double> absolute) {
@@ -70,7 +71,9 @@ std::vector<std::int64_t> find_mismatches(const HostTensor& got, const HostTenso
                                           Tolerance tolerance) {
   std::vector<std::int64_t> positions;
   for (std::int64_t i = 0; i < expected.size(); ++i) {
-    if (!is_close(got.at(i), expected.at(i), tolerance)) positions.push_back(i);
+    const Literal wanted = expected.at(i);
+    const double error = distance(got.at(i), wanted);
+    if (std::isinf(error) || error > tolerance.around(wanted)) positions.push_back(i);
   }
   return positions;
 }

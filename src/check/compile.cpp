@@ -1,6 +1,9 @@
 #include "check/compile.h"
 
+#include <algorithm>
+
 #include "backend/cuda/nvrtc.h"
+#include "check/launch.h"
 #include "support/encoding.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -65,15 +68,51 @@ constexpr std::string_view kStandardHeaders[] = {
 
 // These flags are spelled alike for both compilers.
 
-std::vector<std::string> code_flags(const std::string& architecture, Build build) {
-  return {"--gpu-architecture=" + architecture, "--std=c++20", "--disable-warnings",
-          build == Build::AsWritten ? "--device-debug" : "--generate-line-info"};
+bool is_for_preprocessor(const std::string& flag) {
+  return flag.size() > 2 && (flag.starts_with("-I") || flag.starts_with("-D") || flag.starts_with("-U"));
+}
+
+std::vector<std::string> code_flags(const Source& source, const std::string& architecture, Build build) {
+  std::vector<std::string> flags{"--gpu-architecture=" + architecture, "--disable-warnings",
+                                 build == Build::AsWritten ? "--device-debug" : "--generate-line-info"};
+  for (const std::string& flag : source.flags) {
+    // nvcc hands its arguments to a shell.
+    const bool is_plain = flag.find_first_of(" \t\r\n\"'`$\\;&|<>(){}[]*?!#~") == std::string::npos;
+    if (!flag.starts_with('-') || (!is_plain && !is_for_preprocessor(flag)))
+      fail("a compiler's flag is one plain word, such as --use_fast_math or -std=c++14, but got '{}'", flag);
+    if (flag.starts_with("-arch") || flag.starts_with("--gpu-architecture") || flag.starts_with("-gencode"))
+      fail("the architecture comes from the target, and not from the flag {}", flag);
+    // NVRTC has no flags for the host's optimizer, which changes nothing here.
+    if (!is_for_preprocessor(flag) && !flag.starts_with("-O")) flags.push_back(flag);
+  }
+  return flags;
+}
+
+/// Of two failures, the one with fewer complaints is likelier to be under the standard that the author meant.
+template <class Compile>
+auto in_some_standard(std::vector<std::string> flags, Compile compile) {
+  const auto is_standard = [](const std::string& flag) {
+    return flag.starts_with("-std") || flag.starts_with("--std");
+  };
+  if (std::any_of(flags.begin(), flags.end(), is_standard)) return compile(flags);
+  try {
+    return compile(flags);
+  } catch (const Error& first) {
+    flags.emplace_back("--std=c++20");
+    try {
+      return compile(flags);
+    } catch (const Error& second) {
+      if (std::string_view(second.what()).size() < std::string_view(first.what()).size()) throw;
+    }
+    throw;
+  }
 }
 
 std::vector<std::string> preprocessor_flags(const Source& source) {
   std::vector<std::string> flags{"-I" + folder_of(source.name)};
   for (const std::string& folder : source.include_folders) flags.push_back("-I" + folder);
   for (const std::string& definition : source.definitions) flags.push_back("-D" + definition);
+  std::copy_if(source.flags.begin(), source.flags.end(), std::back_inserter(flags), is_for_preprocessor);
   return flags;
 }
 
@@ -89,7 +128,9 @@ backend::Nvrtc::Result compile_with_nvrtc(const Source& source, std::vector<std:
   const std::string toolkit = folder_of(nvrtc.path()) + "/../include";
   for (const std::string& folder : {headers.path(), toolkit, toolkit + "/cccl"})
     flags.push_back("-I" + folder);
-  return nvrtc.compile(source.name, source.text, flags);
+  return in_some_standard(std::move(flags), [&](const std::vector<std::string>& all) {
+    return nvrtc.compile(source.name, source.text, all);
+  });
 }
 
 std::string in_quotes(std::string_view text) {
@@ -112,9 +153,11 @@ std::string compile_with_nvcc(const std::string& nvcc, const Source& source,
   write_file(folder / "flags", join(preprocessor_flags(source), "\n", in_quotes));
   command.push_back("--compiler-options=@" + folder / "flags");
   command.insert(command.begin(), {nvcc, "--ptx", folder / "kernel.cu", "-o", folder / "kernel.ptx"});
-  const ProcessResult result = run_process(command);
-  if (result.status != 0) fail("nvcc cannot compile {}:\n{}", source.name, result.output);
-  return read_file(folder / "kernel.ptx");
+  return in_some_standard(std::move(command), [&](const std::vector<std::string>& all) {
+    const ProcessResult result = run_process(all);
+    if (result.status != 0) fail("nvcc cannot compile {}:\n{}", source.name, result.output);
+    return read_file(folder / "kernel.ptx");
+  });
 }
 
 /// From the assembler's verbose report.
@@ -126,7 +169,56 @@ std::optional<std::uint32_t> registers_in(std::string_view log, const std::strin
   return parse_number<std::uint32_t>(log.substr(0, log.find(' ')));
 }
 
+Code compile_source(const Request& request, const Source& source, const std::string& target) {
+  const bool may_choose = target == "sm_90" && !request.device.starts_with("sim:");
+  const auto needs_hopper = [&](std::string_view text) {
+    constexpr std::string_view kSigns[] = {"wgmma.", "setmaxnreg.", "tensormap.replace"};
+    return may_choose && std::any_of(std::begin(kSigns), std::end(kSigns),
+                                     [&](std::string_view sign) { return text.find(sign) != text.npos; });
+  };
+  if (!needs_hopper(source.text)) {
+    std::string ptx = compile_to_ptx(source, target, Build::Optimized);
+    if (!needs_hopper(ptx)) return {source, request.kernel, target, std::move(ptx)};
+  }
+  return {source, request.kernel, "sm_90a", compile_to_ptx(source, "sm_90a", Build::Optimized)};
+}
+
+/// A variable that holds a kernel's address instantiates it, and in the PTX it shows the mangled name.
+Code compile_instance(const Request& request, const std::string& target) {
+  if (request.kernel.find_first_of(";{}#\"\\\r\n") != std::string::npos)
+    fail("'{}' is not the name of a kernel", request.kernel);
+  constexpr std::string_view kVariable = "surefuse_instance = ";
+  Source source = request.source;
+  source.text += formatted("\n\n__device__ auto* {}&{};\n", kVariable, request.kernel);
+  Code code = compile_source(request, source, target);
+  if (const std::size_t found = code.ptx.find(kVariable); found != std::string::npos) {
+    const std::size_t begin = found + kVariable.size();
+    code.kernel = code.ptx.substr(begin, code.ptx.find(';', begin) - begin);
+  }
+  return code;
+}
+
 }  // namespace
+
+Code compile_request(const Request& request, const std::string& target) {
+  const Source& source = request.source;
+  if (source.language == Source::Language::Ptx) {
+    if (!source.include_folders.empty() || !source.definitions.empty() || !source.flags.empty())
+      fail("-I and -D are for CUDA source, as are a compiler's flags, and {} is PTX", source.name);
+    const bool is_specific = target == "sm_90" && source.text.find("sm_90a") != std::string::npos;
+    return {source, request.kernel, is_specific ? "sm_90a" : target, source.text};
+  }
+  if (!request.kernel.ends_with('>')) return compile_source(request, source, target);
+  try {
+    return compile_instance(request, target);
+  } catch (const Error&) {
+    // The name may lack the namespace of an instance that the file makes itself.
+    Code code = compile_source(request, source, target);
+    const sim::Module module(code.ptx);
+    if (find_kernels(module, request.kernel).empty()) throw;
+    return code;
+  }
+}
 
 std::string compile_to_ptx(Source source, const std::string& architecture, Build build) {
   if (looks_like_utf16(source.text)) fail("{}:1: this file is UTF-16; save it as UTF-8", source.name);
@@ -136,7 +228,7 @@ std::string compile_to_ptx(Source source, const std::string& architecture, Build
       source.text[i] = '\n';  // NVRTC knows no lone CR
   }
   const std::vector<std::string> flags =
-      code_flags("compute" + architecture.substr(architecture.find('_')), build);
+      code_flags(source, "compute" + architecture.substr(architecture.find('_')), build);
   try {
     return compile_with_nvrtc(source, flags).ptx;
   } catch (const Error& error) {
@@ -158,7 +250,7 @@ std::optional<std::uint32_t> count_registers(const Source& source, const std::st
     if (result.status == 0) return registers_in(result.output, kernel);
   }
   if (source.language != Source::Language::Cuda) return std::nullopt;
-  std::vector<std::string> flags = code_flags(architecture, Build::Optimized);
+  std::vector<std::string> flags = code_flags(source, architecture, Build::Optimized);
   flags.emplace_back("--ptxas-options=-v");
   // A program from its cache has no report.
   if (backend::Nvrtc().version_number() >= 1209) flags.emplace_back("--no-cache");

@@ -14,7 +14,18 @@ enum class Build : std::uint8_t {
   AsWritten,  // keeps the accesses whose values are never used
 };
 
+struct Code {
+  Source source;  // with the instance of a template that the request names
+  std::string kernel;
+  std::string architecture;
+  std::string ptx;
+};
+
+/// Unless the user has named a target, a file gets sm_90a if it needs that.
+Code compile_request(const Request& request, const std::string& target);
+
 /// NVRTC is quick, and needs no toolkit. What it refuses, such as host code, goes to `nvcc` if there is one.
+/// Each tries its own default standard and then C++20, unless a flag names one.
 /// `architecture` is like "sm_90". Throws an `Error` with the compiler's message.
 std::string compile_to_ptx(Source source, const std::string& architecture, Build build);
 

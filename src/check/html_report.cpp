@@ -39,6 +39,9 @@ svg { display: block; overflow: visible; }
 .key { display: inline-block; width: .8em; height: .8em; margin: 0 .3em 0 1em; }
 .tensor { fill: #e3e7ee; background: #e3e7ee; } .read { fill: #3d8bd9; background: #3d8bd9; }
 .written { fill: #2fa66a; background: #2fa66a; } .invalid { fill: #e0242f; background: #e0242f; }
+.race { fill: #ffb000; background: #ffb000; }
+svg .race { stroke: #1c2330; stroke-width: 1.5; vector-effect: non-scaling-stroke; }
+.both { background: #0b5a5a; } .pictures + p { margin: .6rem 0 0; }
 svg .written { mix-blend-mode: multiply; }
 svg .invalid { stroke: #e0242f; stroke-width: 1; vector-effect: non-scaling-stroke; }
 .rules { stroke: #fff; stroke-width: 1; vector-effect: non-scaling-stroke; }
@@ -88,7 +91,7 @@ class Picture {
                   cell_width * columns_, cell_height * rows, first_row_, columns_, rows);
     for (const std::string_view layer : {"tensor", "read", "written", "invalid"}) text += path_of(layer);
     if (std::min(cell_width, cell_height) >= kSmallestRuledCell) text += rules();
-    return text + "</svg>";
+    return text + path_of("race") + "</svg>";
   }
 
  private:
@@ -129,9 +132,10 @@ class Picture {
   std::map<std::string_view, std::vector<std::string>> layers_;
 };
 
-std::string figure(const Tensor& tensor, const Picture& picture, const std::string& below) {
-  return formatted("<figure><figcaption><b>{}</b> {}</figcaption>{}{}</figure>\n", escaped(tensor.name),
-                   reference::spell_type(tensor.values.dtype, tensor.values.shape), picture.svg(), below);
+std::string figure(const std::string& name, const std::string& type, const Picture& picture,
+                   const std::string& below) {
+  return formatted("<figure><figcaption><b>{}</b> {}</figcaption>{}{}</figure>\n", escaped(name), type,
+                   picture.svg(), below);
 }
 
 std::string legend(std::initializer_list<std::pair<std::string_view, std::string_view>> keys) {
@@ -140,15 +144,19 @@ std::string legend(std::initializer_list<std::pair<std::string_view, std::string
   });
 }
 
+std::string quoted_site(const Report& report, std::string_view lead, const std::optional<sim::Site>& site) {
+  if (!site) return "";
+  const std::string line = source_line(report, *site);
+  return formatted(R"(<div class="quiet">{} {}</div>{})", lead, escaped(describe(*site)),
+                   line.empty() ? "" : formatted("<pre>{}</pre>", escaped(line)));
+}
+
 std::string findings_section(const Report& report) {
   std::string items;
   for (const Entry& entry : entries_of(report)) {
-    items += formatted(R"(<li><b class="failed">{}</b>: {})", entry.kind, escaped(entry.message));
-    if (entry.site) {
-      items += formatted(R"(<br><span class="quiet">in {}</span>)", escaped(describe(*entry.site)));
-      const std::string line = source_line(report, *entry.site);
-      if (!line.empty()) items += formatted("<pre>{}</pre>", escaped(line));
-    }
+    items += formatted(R"(<li><b class="{}">{}{}</b>: {})", entry.allowed ? "quiet" : "failed", entry.kind,
+                       entry.allowed ? " (allowed)" : "", escaped(entry.message));
+    items += quoted_site(report, "in", entry.site) + quoted_site(report, "and", entry.other_line());
     items += "</li>\n";
   }
   if (report.outcome.omitted_findings > 0)
@@ -166,49 +174,89 @@ std::string outputs_section(const Report& report) {
       while (end < wrong.size() && wrong[end] - wrong[first] == end - first) ++end;
       picture.add_cells("invalid", wrong[first], wrong[end - 1] + 1);
     }
-    figures += figure(tensor, picture, formatted("<p>{} wrong</p>", wrong.size()));
+    figures += figure(tensor.name, reference::spell_type(tensor.values.dtype, tensor.values.shape), picture,
+                      formatted("<p>{} wrong</p>", wrong.size()));
   }
   if (figures.empty()) return "";
   return formatted("<h2>Outputs</h2>\n<p>Each cell is an element.{}</p>\n<div class=\"pictures\">{}</div>\n",
                    legend({{"tensor", "right"}, {"invalid", "wrong"}}), figures);
 }
 
-std::string block_card(const Report& report, const BlockSummary& block) {
-  std::string figures;
-  for (const sim::BlockAccesses* accesses : block.accesses) {
-    const Tensor& tensor = report.tensors[accesses->buffer];
-    Picture picture(tensor.values);
-    picture.add_bytes("read", accesses->reads);
-    picture.add_bytes("written", accesses->writes);
-    std::string below;
-    if (!accesses->reads.empty()) below += formatted("<p>read bytes {}</p>", describe(accesses->reads));
-    if (!accesses->writes.empty()) below += formatted("<p>wrote bytes {}</p>", describe(accesses->writes));
-    figures += figure(tensor, picture, below);
+/// One block's figures, and under them both lines of each race that they mark.
+class BlockCard {
+ public:
+  BlockCard(const Report& report, const BlockSummary& block) : report_(report), block_(block) {
+    for (const sim::BlockAccesses* accesses : block.accesses) {
+      const Tensor& tensor = report.tensors[accesses->buffer];
+      add_figure(tensor.name, reference::spell_type(tensor.values.dtype, tensor.values.shape),
+                 Picture(tensor.values), *accesses);
+    }
+    for (const sim::BlockAccesses* accesses : block.shared_accesses) {
+      const sim::SharedArray& array = report.outcome.shared_arrays[accesses->buffer];
+      const auto words = ceil_quotient(static_cast<std::int64_t>(array.size), size_of(DType::I32));
+      add_figure(array.name, formatted("{} bytes of shared memory", array.size),
+                 Picture(reference::HostTensor::zeros(DType::I32, {words})), *accesses);
+    }
   }
-  return formatted("<div class=\"card{}\"><h3>Block {}</h3><div class=\"pictures\">\n{}</div></div>\n",
-                   block.faulty ? " faulty" : "", describe(block.index), figures);
-}
+
+  std::string html() const {
+    return formatted("<div class=\"card{}\"><h3>Block {}</h3><div class=\"pictures\">\n{}</div>{}</div>\n",
+                     block_.faulty ? " faulty" : "", describe(block_.index), figures_, races_);
+  }
+
+ private:
+  void add_figure(const std::string& name, const std::string& type, Picture picture,
+                  const sim::BlockAccesses& accesses) {
+    picture.add_bytes("read", accesses.reads);
+    picture.add_bytes("written", accesses.writes);
+    for (const sim::Finding& finding : report_.outcome.findings) {
+      if (finding.kind != sim::FindingKind::Race || finding.object != name || !finding.site) continue;
+      if (finding.site->block != block_.index && !(finding.other && finding.other->block == block_.index))
+        continue;
+      picture.add_bytes("race", {{finding.offset, finding.offset + static_cast<std::int64_t>(finding.size)}});
+      races_ += formatted("<p><b>A race at byte {} of {}</b></p>{}{}\n", finding.offset, escaped(name),
+                          quoted_site(report_, "between", finding.site),
+                          quoted_site(report_, "and", finding.other));
+    }
+    std::string below;
+    if (!accesses.reads.empty()) below += formatted("<p>read bytes {}</p>", describe(accesses.reads));
+    if (!accesses.writes.empty()) below += formatted("<p>wrote bytes {}</p>", describe(accesses.writes));
+    figures_ += figure(name, type, picture, below);
+  }
+
+  const Report& report_;
+  const BlockSummary& block_;
+  std::string figures_;
+  std::string races_;
+};
 
 std::string blocks_section(const Report& report) {
   const ShownBlocks shown = blocks_to_show(report, kShownBlocks);
   if (shown.blocks.empty()) return "";
   std::string text = formatted(
-      "<h2>Accesses of each block</h2>\n<p>Rows past a tensor's end are the memory after it.{}</p>\n",
-      legend({{"tensor", "untouched"}, {"read", "read"}, {"written", "written"}, {"invalid", "invalid"}}));
-  for (const BlockSummary& block : shown.blocks) text += block_card(report, block);
+      "<h2>Accesses of each block</h2>\n<p>Rows past a tensor's end are the memory after it. A cell of "
+      "shared memory is 4 bytes.<br>{}</p>\n",
+      legend({{"tensor", "untouched"},
+              {"read", "read"},
+              {"written", "written"},
+              {"both", "both"},
+              {"invalid", "invalid"},
+              {"race", "the first place of a race"}}));
+  for (const BlockSummary& block : shown.blocks) text += BlockCard(report, block).html();
   return shown.omitted > 0 ? formatted("{}<p>Not drawn: {}.</p>\n", text, describe_omitted(shown)) : text;
 }
 
 std::string summary_section(const Report& report) {
   const auto color = [](bool passed) { return passed ? "passed" : "failed"; };
   return formatted(
-      "<h1>{} of {}, against {}</h1>\n<p><code>{}</code></p>\n"
+      "<h1>{}</h1>\n<p><code>{}</code></p>\n"
       "<p>Results: <b class=\"{}\">{}</b><br>Accesses: <b class=\"{}\">{}</b></p>\n{}",
-      escaped(report.kernel), escaped(report.file), escaped(report.spec), escaped(describe_launch(report)),
-      color(report.results_pass()), results_verdict(report),
-      report.accesses_checked ? color(report.accesses_pass()) : "quiet", accesses_verdict(report),
-      join(report.notes, "",
-           [](const std::string& note) { return formatted("<p>Note: {}</p>\n", escaped(note)); }));
+      escaped(describe_subject(report)), escaped(describe_launch(report)),
+      report.spec.empty() && report.results_pass() ? "quiet" : color(report.results_pass()),
+      results_verdict(report), report.accesses_checked ? color(report.accesses_pass()) : "quiet",
+      accesses_verdict(report), join(report.notes, "", [](const std::string& note) {
+        return formatted("<p>Note: {}</p>\n", escaped(note));
+      }));
 }
 
 }  // namespace

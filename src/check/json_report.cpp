@@ -23,7 +23,7 @@ void add_site(Json& object, const sim::Site& site) {
 }
 
 Json finding_json(const Entry& entry) {
-  Json object = Json::object({{"kind", entry.kind}, {"message", entry.message}});
+  Json object = Json::object({{"kind", entry.kind}, {"message", entry.message}, {"allowed", entry.allowed}});
   if (!entry.argument.empty()) object.add("argument", entry.argument);
   if (entry.site) add_site(object, *entry.site);
   if (entry.finding == nullptr) return object;
@@ -65,10 +65,15 @@ void add_report(Json& object, const Report& report) {
   object.add("device", report.device);
   object.add("grid", extents_json(report.grid));
   object.add("block", extents_json(report.block));
+  if (report.cluster) object.add("cluster", extents_json(*report.cluster));
   object.add("shared_bytes", report.shared_bytes);
   object.add("arguments", Json::list(report.arguments));
+  object.add("input_kind", report.input_kind ? Json(name_of(*report.input_kind)) : Json());
+  object.add("input_kinds", Json::list(report.input_kinds, [](InputKind kind) { return name_of(kind); }));
+  object.add("seed", report.seed);
   object.add("passed", report.passed());
-  object.add("results", verdict(report.results_pass()));
+  const bool has_results = !report.spec.empty() || !report.stopped.empty();
+  object.add("results", has_results ? verdict(report.results_pass()) : "not-checked");
   object.add("accesses", report.accesses_checked ? verdict(report.accesses_pass()) : "not-checked");
   object.add("findings", Json::list(entries_of(report), finding_json));
   object.add("omitted_findings", report.outcome.omitted_findings);

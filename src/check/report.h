@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "check/compare.h"
+#include "check/input_kinds.h"
+#include "check/waiver.h"
 #include "reference/host_tensor.h"
 #include "sim/simulator.h"
 
@@ -25,12 +27,18 @@ struct Tensor {
 struct Report {
   std::string file;
   std::string kernel;
-  std::string spec;
+  std::string spec;  // empty if there is none
   std::string device;
   sim::Dim3 grid;
   sim::Dim3 block;
+  std::optional<sim::Dim3> cluster;
   std::int64_t shared_bytes = 0;
   std::vector<std::string> arguments;  // "x", "N=200"
+
+  std::optional<InputKind> input_kind;  // of the launch that is described, if it had random inputs
+  std::vector<InputKind> input_kinds;   // all that were tried
+  std::uint64_t seed = 0;
+  std::vector<Waiver> waivers;
 
   std::vector<Tensor> tensors;          // the spec's inputs, its outputs, and any scratch
   std::vector<Comparison> comparisons;  // one for each output, unless the kernel did not finish
@@ -41,14 +49,14 @@ struct Report {
   std::map<std::pair<std::string, int>, std::string> source_lines;  // of the findings, by file and line
   std::vector<std::string> notes;
 
+  bool allows(const sim::Finding& finding) const;
+  bool allows_wrong_results() const;
   bool results_pass() const;
-  bool accesses_pass() const { return outcome.findings.empty(); }
+  bool accesses_pass() const;
   bool passed() const { return results_pass() && accesses_pass(); }
 };
 
 // The phrases that the text, the JSON and the page share.
-
-inline constexpr std::string_view kWrongResult = "wrong-result";
 
 /// A finding of any kind, wrong results included.
 struct Entry {
@@ -57,6 +65,10 @@ struct Entry {
   std::string argument;
   std::optional<sim::Site> site;
   const sim::Finding* finding = nullptr;  // null for a wrong result
+  bool allowed = false;
+
+  /// The other access of a race, if that is on another line.
+  std::optional<sim::Site> other_line() const;
 };
 
 /// The faults in accesses come first, since they tend to cause the wrong results.
@@ -66,6 +78,8 @@ std::vector<Entry> entries_of(const Report& report);
 std::string results_verdict(const Report& report);
 std::string accesses_verdict(const Report& report);
 
+/// "add of add.cu, against add.fuse"
+std::string describe_subject(const Report& report);
 std::string describe_launch(const Report& report);
 /// "block (1, 0, 0), thread (8, 0, 0), at add.cu:3"
 std::string describe(const sim::Site& site);
@@ -74,10 +88,11 @@ std::string source_line(const Report& report, const sim::Site& site);
 /// "0..127, 128..131 (INVALID)". Evenly spaced ranges are told as one, and a long list is cut short.
 std::string describe(const std::vector<sim::AccessRange>& ranges);
 
-/// The blocks that touched a tensor, each with its accesses.
+/// The blocks that touched memory, each with its accesses.
 struct BlockSummary {
   sim::Dim3 index;
   std::vector<const sim::BlockAccesses*> accesses;
+  std::vector<const sim::BlockAccesses*> shared_accesses;
   bool faulty = false;
 };
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "check/input_kinds.h"
+#include "check/waiver.h"
 #include "sim/simulator.h"
 
 namespace surefuse::check {
@@ -20,6 +22,7 @@ struct Source {
   Language language = Language::Cuda;
   std::vector<std::string> include_folders;
   std::vector<std::string> definitions;  // "NAME" or "NAME=VALUE"
+  std::vector<std::string> flags;        // for the compiler
 };
 
 /// One axis of the grid: enough blocks to cover a symbol, each taking `size` of it.
@@ -30,22 +33,26 @@ struct Tile {
 
 struct Request {
   Source source;
-  std::string kernel;  // mangled or not; may be empty if the source has only one
+  std::string
+      kernel;  // mangled or not, or an instance of a template; may be empty if the source has only one
 
   Dim3 grid;
   std::vector<Tile> tiles;    // if there are any, they give the grid
   std::optional<Dim3> block;  // by default the one that the kernel requires, or else the tiles, or else 32
+  std::optional<Dim3> cluster;
   std::int64_t shared_bytes = 0;
 
-  /// One for each parameter: the name of an input, an output or a symbol; a number; `z=0` or `z=x` for an
-  /// output that starts as zeros or as an input; `scratch:BYTES` for zeroed memory; or `map:x:BOX` for a
-  /// tensor map. By default the inputs, the outputs and the symbols.
+  /// One for each parameter, as `docs/checking.md` lists them. By default the inputs, the outputs and the
+  /// symbols.
   std::optional<std::vector<std::string>> arguments;
 
   std::optional<double> relative_tolerance;
   std::optional<double> absolute_tolerance;
+  std::vector<InputKind> input_kinds;  // by default all, unless the launch is large
+  std::vector<Waiver> waivers;
 
-  std::string device = "sim";  // "sim", "sim:sm_80", "cuda" or "cuda:1"
+  bool logs_shared_memory = false;  // for the page
+  std::string device = "sim";       // "sim", "sim:sm_80", "cuda" or "cuda:1"
 };
 
 }  // namespace surefuse::check

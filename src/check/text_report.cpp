@@ -85,10 +85,12 @@ std::string access_lines(const Report& report) {
 }
 
 std::string log_of(const Report& report) {
-  std::string text = formatted("\nLaunch\n  {}\n\nInputs\n", describe_launch(report));
+  std::string inputs;
   for (const Tensor& tensor : report.tensors) {
-    if (tensor.role == sim::Role::Input) text += input_line(tensor);
+    if (tensor.role == sim::Role::Input) inputs += input_line(tensor);
   }
+  std::string text =
+      formatted("\nLaunch\n  {}\n{}", describe_launch(report), inputs.empty() ? "" : "\nInputs\n" + inputs);
   if (!report.comparisons.empty()) text += "\nOutputs\n";
   for (const Comparison& comparison : report.comparisons)
     text += comparison_table(report.tensors[comparison.tensor], comparison);
@@ -96,30 +98,33 @@ std::string log_of(const Report& report) {
   return text + "\n";
 }
 
-std::string finding_lines(const Report& report) {
-  std::string text;
-  for (const Entry& entry : entries_of(report)) {
-    text += formatted("  {}: {}\n", entry.kind, entry.message);
-    if (!entry.site) continue;
-    text += formatted("    in {}\n", describe(*entry.site));
-    const std::string line = source_line(report, *entry.site);
-    if (!line.empty()) text += formatted("    | {}\n", line);
-  }
-  if (report.outcome.omitted_findings > 0)
-    text += formatted("  and {} more\n", report.outcome.omitted_findings);
-  return text.empty() ? "" : formatted("Findings\n{}\n", text);
+std::string site_lines(const Report& report, std::string_view lead, const std::optional<sim::Site>& site) {
+  if (!site) return "";
+  const std::string line = source_line(report, *site);
+  return formatted("    {} {}\n{}", lead, describe(*site), line.empty() ? "" : formatted("    | {}\n", line));
 }
 
 }  // namespace
 
+std::string list_findings(const Report& report) {
+  std::string text;
+  for (const Entry& entry : entries_of(report)) {
+    text += formatted("  {}{}: {}\n", entry.kind, entry.allowed ? " (allowed)" : "", entry.message);
+    text += site_lines(report, "in", entry.site) + site_lines(report, "and", entry.other_line());
+  }
+  if (report.outcome.omitted_findings > 0)
+    text += formatted("  and {} more\n", report.outcome.omitted_findings);
+  return text;
+}
+
 std::string to_text(const Report& report, bool log) {
-  std::string text =
-      formatted("{} of {}, against {}, on {}\n", report.kernel, report.file, report.spec, report.device);
+  std::string text = formatted("{}, on {}\n", describe_subject(report), report.device);
   if (log || !report.passed()) text += log_of(report);
   const std::string& printed = report.outcome.printed;
   if (!printed.empty())
     text += formatted("Printed by the kernel\n{}{}\n", printed, printed.ends_with('\n') ? "" : "\n");
-  text += finding_lines(report);
+  if (const std::string findings = list_findings(report); !findings.empty())
+    text += formatted("Findings\n{}\n", findings);
   for (const std::string& note : report.notes) text += formatted("note: {}\n", note);
   return text + formatted("results:  {}\naccesses: {}\n", results_verdict(report), accesses_verdict(report));
 }

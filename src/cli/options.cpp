@@ -170,24 +170,33 @@ class CommandLine {
         add_subcommand("check", check, "Run a GPU kernel on the CPU, and judge its results and accesses");
     Options::Check& own = options_.check;
     add(command, "file", "K.cu|K.ptx", own.file, "The kernel")->required();
-    add(command, "--spec", "P.fuse", options_.program, "What the kernel should compute")->required();
+    add(command, "--spec", "P.fuse", options_.program,
+        "What the kernel should compute (default: judge only its accesses)");
     add_problem_options(command, "sim (default), or cuda to compare the results only");
-    add(command, "--kernel", "NAME", own.kernel, "Which kernel, if the file has several");
+    add(command, "--kernel", "NAME", own.kernel,
+        "Which kernel, or an instance of a template such as 'k<32>'");
     CLI::Option* grid = add(command, "--grid", "X[,Y,Z]", own.grid, "Blocks in the grid (default 1)");
     add(command, "--tile", "N0=32,...", own.tile, "Along x, y and z, enough blocks to cover a symbol")
         ->excludes(grid);
     add(command, "--block", "X[,Y,Z]", own.block,
         "Threads in a block (default: the kernel's, the tile, or 32)");
+    add(command, "--cluster", "X[,Y,Z]", own.cluster, "Blocks in a cluster, if the launch gives that");
     add(command, "--shared", "BYTES", own.shared, "Dynamic shared memory");
     command
         .add_option_function<std::string>(
             "--args", [&own](const std::string& list) { own.arguments = list; },
             "The parameters, such as x,z,N,0 (default: inputs, outputs, symbols)")
         ->type_name("LIST");
+    add(command, "--input-kinds", "LIST", own.input_kinds,
+        "Of small, wide, negative, offset, negative-offset and constant (default: all)");
+    add_repeatable(command, "--allow", "KIND[@FILE:LINE]", own.allowed,
+                   "Report such findings without failing");
     add(command, "--rtol", "X", own.rtol, "Relative tolerance (default 1e-3, more for narrow floats)");
     add(command, "--atol", "X", own.atol, "Absolute tolerance (default: scaled to the output)");
     add_repeatable(command, "-I", "DIR", own.include_folders, "Look for headers there");
     add_repeatable(command, "-D", "NAME[=VALUE]", own.definitions, "Define a macro");
+    add_repeatable(command, "--flag", "FLAG", own.flags,
+                   "Give the compiler a flag, as in --flag=--use_fast_math");
     command.add_flag("--log", own.log, "Show values and accesses even if the kernel passes");
     add(command, "--html", "FILE", own.html, "Draw each block's accesses in a page");
   }

@@ -43,12 +43,16 @@ struct Options {
     std::string grid;
     std::string tile;
     std::string block;
+    std::string cluster;
     std::string shared = "0";
     std::optional<std::string> arguments;
     std::string rtol;
     std::string atol;
     std::vector<std::string> include_folders;
     std::vector<std::string> definitions;
+    std::vector<std::string> flags;
+    std::string input_kinds;
+    std::vector<std::string> allowed;
     bool log = false;
     std::string html;
   } check;

@@ -20,14 +20,9 @@ std::vector<std::int64_t> bind_symbols(const Problem& problem, const Options& op
   const graph::Program& program = problem.program;
   graph::SymbolBinder binder(program);
   std::vector<std::string> open = program.symbols;
-  for (const std::string& list : options.dims) {
-    for (const std::string& binding : comma_separated(list)) {
-      const std::size_t equals = binding.find('=');
-      if (equals == std::string::npos) fail("--dim needs NAME=NUMBER, such as M=4096, but got '{}'", binding);
-      const std::string name = binding.substr(0, equals);
-      binder.set(name, whole_number("--dim " + name, binding.substr(equals + 1), 0));
-      std::erase(open, name);
-    }
+  for (const auto& [name, value] : dims_from(options)) {
+    binder.set(name, value);
+    std::erase(open, name);
   }
   for (std::size_t i = 0; i < program.inputs.size(); ++i) {
     const std::optional<reference::HostTensor>& tensor = problem.given[i];
@@ -69,16 +64,32 @@ void require_all_inputs(const Problem& problem) {
 
 }  // namespace
 
-std::vector<reference::HostTensor> Problem::take_inputs(reference::RandomOptions random) {
-  random.seed = seed;
-  return reference::random_inputs(program, symbols, random, std::move(given));
+std::vector<reference::HostTensor> Problem::take_inputs() {
+  return reference::random_inputs(program, symbols, {.seed = seed}, std::move(given));
+}
+
+std::uint64_t seed_from(const Options& options) {
+  const auto seed = parse_number<std::uint64_t>(options.seed.empty() ? "0" : options.seed);
+  if (!seed) fail("--seed needs a whole number of at least 0, but got '{}'", options.seed);
+  return *seed;
+}
+
+Dims dims_from(const Options& options) {
+  Dims dims;
+  for (const std::string& list : options.dims) {
+    for (const std::string& binding : comma_separated(list)) {
+      const std::size_t equals = binding.find('=');
+      if (equals == std::string::npos) fail("--dim needs NAME=NUMBER, such as M=4096, but got '{}'", binding);
+      const std::string name = binding.substr(0, equals);
+      dims.emplace_back(name, whole_number("--dim " + name, binding.substr(equals + 1), 0));
+    }
+  }
+  return dims;
 }
 
 Problem load_problem(const Options& options, Unbound unbound, const Console& console) {
   Problem problem;
-  const auto seed = parse_number<std::uint64_t>(options.seed.empty() ? "0" : options.seed);
-  if (!seed) fail("--seed needs a whole number of at least 0, but got '{}'", options.seed);
-  problem.seed = *seed;
+  problem.seed = seed_from(options);
   problem.program = graph::Access::graph_of(Program::load(options.program));
   GivenInputs given = read_given_inputs(problem.program, options.inputs, console);
   problem.given = std::move(given.tensors);
@@ -117,11 +128,16 @@ std::string describe(const Problem& problem) {
 }
 
 files::Json start_report(const Problem& problem) {
-  files::Json symbols = files::Json::object();
+  Dims dims;
   for (std::size_t i = 0; i < problem.symbols.size(); ++i)
-    symbols.add(problem.program.symbols[i], problem.symbols[i]);
-  return files::Json::object(
-      {{"version", kReportVersion}, {"program", problem.program.source_name}, {"symbols", symbols}});
+    dims.emplace_back(problem.program.symbols[i], problem.symbols[i]);
+  return start_report(problem.program.source_name, dims);
+}
+
+files::Json start_report(const std::string& program, const Dims& dims) {
+  files::Json symbols = files::Json::object();
+  for (const auto& [name, value] : dims) symbols.add(name, value);
+  return files::Json::object({{"version", kReportVersion}, {"program", program}, {"symbols", symbols}});
 }
 
 }  // namespace surefuse::cli

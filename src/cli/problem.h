@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "backend/backend.h"
@@ -15,6 +16,8 @@
 
 namespace surefuse::cli {
 
+using Dims = std::vector<std::pair<std::string, std::int64_t>>;
+
 struct Problem {
   graph::Program program;
   std::vector<std::int64_t> symbols;
@@ -22,11 +25,16 @@ struct Problem {
   std::uint64_t seed = 0;
 
   /// The given inputs, which it gives up, and random ones for the rest.
-  std::vector<reference::HostTensor> take_inputs(reference::RandomOptions random = {});
+  std::vector<reference::HostTensor> take_inputs();
 };
 
 /// What becomes of a symbol that neither `--dim` nor an input binds, and of an input that the files lack.
 enum class Unbound : std::uint8_t { Refuse, Assume };
+
+std::uint64_t seed_from(const Options& options);
+
+/// The symbols that `--dim` binds, in order.
+Dims dims_from(const Options& options);
 
 Problem load_problem(const Options& options, Unbound unbound, const Console& console);
 
@@ -43,5 +51,6 @@ std::string describe(const Problem& problem);
 
 /// The members that every JSON report about a program starts with.
 files::Json start_report(const Problem& problem);
+files::Json start_report(const std::string& program, const Dims& dims);
 
 }  // namespace surefuse::cli

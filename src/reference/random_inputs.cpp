@@ -17,14 +17,6 @@ using graph::ValueId;
 
 constexpr std::int64_t kNoIndex = std::numeric_limits<std::int64_t>::max();
 
-/// Word `position` of Steele, Lea and Flood's SplitMix64 sequence, which any thread can start anywhere.
-std::uint64_t random_word(std::uint64_t stream, std::uint64_t position) {
-  std::uint64_t word = stream + (position + 1) * 0x9e3779b97f4a7c15;
-  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9;
-  word = (word ^ (word >> 27)) * 0x94d049bb133111eb;
-  return word ^ (word >> 31);
-}
-
 /// What an operand must stay below for the node to stay below `limit`, as far as constants tell.
 std::int64_t operand_limit(const graph::Program& program, const graph::Node& node, std::int64_t limit) {
   for (const ValueId operand : node.operands) {
@@ -92,6 +84,13 @@ void fill_integers(HostTensor& tensor, std::uint64_t stream, std::int64_t low, s
 }
 
 }  // namespace
+
+std::uint64_t random_word(std::uint64_t stream, std::uint64_t position) {
+  std::uint64_t word = stream + (position + 1) * 0x9e3779b97f4a7c15;
+  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9;
+  word = (word ^ (word >> 27)) * 0x94d049bb133111eb;
+  return word ^ (word >> 31);
+}
 
 std::vector<HostTensor> random_inputs(const graph::Program& program, std::span<const std::int64_t> symbols,
                                       const RandomOptions& options,

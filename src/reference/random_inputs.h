@@ -17,6 +17,9 @@ struct RandomOptions {
   std::int64_t integer_limit = 100;  // integers are uniform in [-limit, limit], as far as the dtype goes
 };
 
+/// Word `position` of Steele, Lea and Flood's SplitMix64 sequence, which any thread can start anywhere.
+std::uint64_t random_word(std::uint64_t stream, std::uint64_t position);
+
 /// One tensor for each of `Program::inputs`; a scalar is 0-d. Integers that flow into a `Gather`'s indices
 /// are in range. `given` is empty or has one entry for each input, and those that are set are kept.
 std::vector<HostTensor> random_inputs(const graph::Program& program, std::span<const std::int64_t> symbols,

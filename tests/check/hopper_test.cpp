@@ -23,7 +23,7 @@ class Hopper : public Checking {
 
 TEST_F(Hopper, TheExamplePassesOnItsTargetAndNoOther) {
   EXPECT_THAT(run(example_), Passes());
-  EXPECT_THAT(run(example_, "--target sm_90a"), Passes());
+  EXPECT_THAT(run(example_, "--target sm_90a --input-kinds small"), Passes());
   EXPECT_THAT(run(example_, "--target sm_90"), IsRefusedWith("sm_90a"));
 }
 

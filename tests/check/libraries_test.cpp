@@ -72,7 +72,7 @@ TEST_P(Libraries, CooperativeGroupsGetNoFinding) {
   compile("groups.cu");
   const std::string rows = "--dim M=6,N=300 --block 128 --grid 6";
   for (const char* kernel : {"sum_by_narrow_tiles", "sum_by_wide_tiles", "sum_by_coalesced_threads",
-                             "sum_after_async_copies", "sum_in_a_cluster"})
+                             "sum_after_async_copies", "sum_through_a_pipeline", "sum_in_a_cluster"})
     EXPECT_THAT(run(kernel, kSum, rows), Passes());
   EXPECT_THAT(run("scan", kScan, rows), Passes());
   EXPECT_THAT(run("sum_over_the_grid", "input x: i32[M, N]\nz = i32(sum(x))\noutput z\n",

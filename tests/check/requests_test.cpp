@@ -1,5 +1,6 @@
 // The files and options that `surefuse check` takes, and those that it refuses.
 #include "checking.h"
+#include "support/format.h"
 #include "support/process.h"
 
 namespace surefuse::check {
@@ -77,6 +78,69 @@ TEST_F(Requests, OneOfSeveralKernelsIsChosenByItsPlainName) {
   EXPECT_THAT(check(source, kCopy, "--kernel copy"), Passes());
   EXPECT_THAT(check(source, kCopy, "--kernel scale"), FailsWith("n::scale<2> of"));
   EXPECT_THAT(check(source, kCopy, "--kernel paste"), IsRefusedWith("no kernel named 'paste'"));
+}
+
+TEST_F(Requests, ATemplateInAHeaderIsInstantiatedByItsName) {
+  constexpr const char* kSource = R"(#pragma once
+    namespace n {
+    template <class T, unsigned kWidth, bool kUnused = true>
+    __global__ void k(const T* x, T* z) { if (threadIdx.x < kWidth) z[threadIdx.x] = x[threadIdx.x]; }
+    })";
+  EXPECT_THAT(check(kSource, kCopy, "--kernel n::k<float,32>", "k.cuh"), Passes());
+  EXPECT_THAT(check(kSource, kCopy, "--kernel n::k<float,16>", "k.cuh"), FailsWith("unwritten-output"));
+  EXPECT_THAT(check(kSource, kCopy, "--kernel n::k<32>", "k.cuh"), IsRefusedWith("cannot compile"));
+  EXPECT_THAT(check(kSource, kCopy, "--kernel k;k<1>", "k.cuh"), IsRefusedWith("not the name of a kernel"));
+  EXPECT_THAT(check(kSource, kCopy, "", "k.cuh"), IsRefusedWith("a template needs --kernel"));
+}
+
+TEST_F(Requests, AStructureIsGivenByItsFields) {
+  constexpr const char* kSource = R"(
+    struct View { char one; const float* data; int length; };
+    struct Job { View x; float half; double two; float* z; };
+    __global__ void k(Job job, uint3 zeros) {
+      if (threadIdx.x < job.x.length)
+        job.z[threadIdx.x] = job.x.data[threadIdx.x + zeros.z] * job.x.one * job.half * job.two;
+    })";
+  EXPECT_THAT(check(kSource, kCopy, "--block 64 --args {{i8:1,x,32},0.5,f64:2,z},0"), Passes());
+  EXPECT_THAT(check(kSource, kCopy, "--args {{i8:1,x,32},0.5,f64:2,z},{0,0,1}"),
+              FailsWith("offset 128 of x"));
+  EXPECT_THAT(check(kSource, kCopy, "--args {{i8:1,x,32},0.5,2.0,z},0"),
+              IsRefusedWith("those fields take 40 bytes"));
+  EXPECT_THAT(check(kSource, kCopy, "--args {{i8:300,x,32}},0"), IsRefusedWith("does not fit"));
+  EXPECT_THAT(check(kSource, kCopy, "--args 1,0"), IsRefusedWith("a structure is given as in"));
+}
+
+TEST_F(Requests, TheCompilerHasItsOwnStandardAndTheUsersFlags) {
+  const auto needing = [](std::string_view line) { return formatted("{}\n{}", line, kCopyInCuda); };
+  EXPECT_THAT(check(needing("__device__ int concept;"), kCopy, ""), Passes());
+  EXPECT_THAT(check(needing("template <class T> concept Any = true;"), kCopy, ""), Passes());
+  EXPECT_THAT(check(needing("static_assert(__cplusplus == 201402 && ONE, \"\");"), kCopy,
+                    "--flag=-std=c++14 --flag=-DONE=(1) --flag=-O3"),
+              Passes());
+  EXPECT_THAT(check(kCopyInCuda, kCopy, "--flag=-x;y"), IsRefusedWith("one plain word"));
+}
+
+TEST_F(Requests, AClusterCanBeGivenAtLaunch) {
+  constexpr const char* kSource = R"(__global__ void k(const float* x, float* z) {
+    const unsigned i = __clusterRelativeBlockRank() * 16 + threadIdx.x;
+    z[i] = x[i];
+  })";
+  EXPECT_THAT(check(kSource, kCopy, "--grid 2 --block 16 --cluster 2"), Passes());
+  EXPECT_THAT(check(kSource, kCopy, "--grid 2 --block 16"), FailsWith("unwritten-output"));
+  EXPECT_THAT(check(kSource, kCopy, "--grid 3 --cluster 2"), IsRefusedWith("do not divide"));
+}
+
+TEST_F(Requests, WithoutASpecOnlyTheAccessesAreJudged) {
+  const auto run = [&](const char* arguments) {
+    return test::run_surefuse({"check", save("k.cu", kCopyInCuda), "--dim", "N=16", "--args", arguments});
+  };
+  const CommandResult sound = run("input:f32[2, N],output:f32[32]");
+  EXPECT_THAT(sound, Passes());
+  EXPECT_THAT(sound.out, ::testing::EndsWith("not checked, since there is no spec\naccesses: passed\n"));
+  EXPECT_THAT(run("input:f32[N],scratch:128"), FailsWith("offset 64 of input (parameter 1)"));
+  EXPECT_THAT(run("scratch:128,output:f32[33]"), FailsWith("unwritten-output"));
+  EXPECT_THAT(run("input:f32[M],scratch:128"), IsRefusedWith("'M' is neither an extent nor a symbol"));
+  EXPECT_THAT(test::run_surefuse({"check", folder_ / "k.cu"}), IsRefusedWith("no spec describes them"));
 }
 
 TEST_F(Requests, HeadersMacrosAndDynamicSharedMemoryAreTaken) {

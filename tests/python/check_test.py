@@ -1,3 +1,5 @@
+import types
+
 import numpy
 import pytest
 import torch
@@ -101,3 +103,112 @@ def test_cuda_source(guard, passes, device):
 def test_errors(kernel, spec, sizes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         surefuse.check(kernel, spec, sizes)
+
+
+@triton.jit
+def softmax(out_ptr, x_ptr, N, BLOCK_N: tl.constexpr, STABLE: tl.constexpr):
+    places, inside = tl.program_id(0) * N + tl.arange(0, BLOCK_N), tl.arange(0, BLOCK_N) < N
+    x = tl.load(x_ptr + places, inside, -float("inf"))
+    powers = tl.exp(x - tl.max(x) * STABLE)
+    tl.store(out_ptr + places, powers / tl.sum(powers), inside)
+
+
+def test_tensors_go_by_name_and_a_function_is_tried_on_each_kind_of_input():
+    def spec(x: Float32[torch.Tensor, "M N"]):  # noqa: F722
+        if x.min() < -100:
+            raise ValueError("too low")
+        return x.softmax(1)
+
+    def check(stable):
+        return surefuse.check(softmax, spec, {"M": 3, "N": 50}, {"M": 1, "BLOCK_N": 64, "STABLE": stable})
+
+    result = check(1)
+    assert result and "does not take negative-offset inputs: ValueError: too low" in result.text
+    torch.testing.assert_close(result.outputs[0].sum(1), torch.ones(3))
+    assert 'input_kinds=["offset"], seed=0' in check(0).text
+
+
+def test_each_configuration_is_compared_with_the_spec():
+    @triton.autotune([triton.Config({"BLOCK": size}) for size in (32, 64)], [], reset_to_zero=["total"])
+    @triton.jit
+    def add_up(x, total, N0, BLOCK: tl.constexpr):
+        i = tl.program_id(0) * BLOCK + tl.arange(0, 32)
+        tl.atomic_add(total, tl.sum(tl.load(x + i, i < N0, 0)))
+
+    result = surefuse.check(
+        add_up,
+        "input x: f32[N0]\ntotal = sum(x)\noutput total",
+        {"N0": 100},
+        grid=lambda meta: [-(-100 // meta["BLOCK"])],
+    )
+    assert [(each["kind"], each["configuration"][:8]) for each in result.findings] == [
+        ("wrong-result", "BLOCK=64")
+    ]
+    assert surefuse.check(
+        add_up,
+        lambda x: x.sum(),
+        {"N0": 100},
+        {"BLOCK": 32, "N0": 32},
+        inputs=[torch.ones(100)],
+        args="x,out=0",
+    )
+
+
+def Typed(*dims, dtype="float32"):
+    return types.SimpleNamespace(dims=dims, dtype=dtype)
+
+
+@triton.jit
+def batched_product(
+    x_ptr,
+    y_ptr,
+    z_ptr,
+    N0,
+    N1,
+    N2,
+    MID,
+    B0: tl.constexpr,
+    B1: tl.constexpr,
+    B2: tl.constexpr,
+    B_MID: tl.constexpr,
+):
+    rows = tl.program_id(2) * N0 + tl.program_id(0) * B0 + tl.arange(0, B0)[:, None]
+    columns = tl.program_id(1) * B1 + tl.arange(0, B1)[None, :]
+    total = tl.zeros((B0, B1), tl.float32)
+    for first in range(0, MID, B_MID):
+        steps = first + tl.arange(0, B_MID)
+        y = tl.load(y_ptr + (tl.program_id(2) * MID + steps[:, None]) * N1 + columns)
+        total += tl.dot(tl.load(x_ptr + rows * MID + steps[None, :]), y.to(tl.float32))
+    tl.store(z_ptr + rows * N1 + columns, total)
+
+
+@pytest.mark.parametrize("dtype", ["float32", torch.int32])
+def test_the_conventions_of_the_puzzles_and_a_product_in_tf32(dtype):
+    def spec(x: Typed(4, 32, 32), y: Typed(4, 32, 32, dtype=dtype)) -> Typed(4, 32, 32):
+        return x @ y.float()
+
+    sizes, blocks = {"MID": 32, "N0": 32, "N1": 32, "N2": 4}, {"B0": 16, "B1": 16, "B2": 1, "B_MID": 16}
+    assert (
+        "on a grid of (2, 2, 4)"
+        in (result := surefuse.check(batched_product, spec, sizes, blocks, log=True)).text
+    )
+    assert result
+
+
+def test_the_options_of_the_command(tmp_path):
+    source = """
+    struct Span { float* data; int length; };
+    template <int kScale> __global__ void scale(Span y) {
+      extern __shared__ float staged[];
+      staged[threadIdx.x] = y.data[threadIdx.x];
+      if (threadIdx.x < y.length) y.data[threadIdx.x] = staged[threadIdx.x] * kScale + SHIFT;
+    }"""
+    options = {"name": "scale<2>", "block": 8, "shared": 32, "define": {"SHIFT": 1}, "target": "sm_80"}
+    x = numpy.arange(8, dtype="float32")
+    result = surefuse.check(source, inputs=[x], args="{in0,4}", html=tmp_path / "page.html", **options)
+    assert result and result.outputs[0].tolist() == [1, 3, 5, 7, 4, 5, 6, 7]
+    assert "shared memory" in (tmp_path / "page.html").read_text()
+    (tmp_path / "spec.fuse").write_text("input x: f32[N]\ny = 2 * x + 1\noutput y\n")
+    assert surefuse.check(source, tmp_path / "spec.fuse", {"N": 8}, args=["{y=x,N}"], seed=5, **options)
+    assert not surefuse.check(source, inputs=[x[:7]], args="{in0,4}", **options)
+    assert surefuse.check(source, inputs=[x[:7]], args="{in0,4}", allow="out-of-bounds", **options)

@@ -109,18 +109,8 @@ class SimKernel final : public Kernel {
     simulated.gpu = gpu_;
     simulated.parameters.assign(launch.parameters.begin(), launch.parameters.end());
 
-    const std::vector<Group> groups = group_regions(launch.regions);
-    std::vector<std::vector<std::uint8_t>> masks(groups.size());
-    for (std::size_t i = 0; i < groups.size(); ++i) {
-      const Group& group = groups[i];
-      masks[i] = writable_bytes(group);
-      simulated.buffers.push_back(
-          {.name = join(group.regions, " and ", [](const Region* region) { return region->name; }),
-           .data = group.begin,
-           .size = static_cast<std::size_t>(group.end - group.begin),
-           .role = role_of(group),
-           .element_mask = masks[i]});
-    }
+    const RegionBuffers memory(launch.regions);
+    simulated.buffers = memory.buffers();
     judge(module_.launch(entry_.name, simulated));
   }
 
@@ -177,6 +167,17 @@ class SimDevice final : public HostDevice {
 };
 
 }  // namespace
+
+RegionBuffers::RegionBuffers(std::span<const Region> regions) {
+  for (const Group& group : group_regions(regions)) {
+    buffers_.push_back(
+        {.name = join(group.regions, " and ", [](const Region* region) { return region->name; }),
+         .data = group.begin,
+         .size = static_cast<std::size_t>(group.end - group.begin),
+         .role = role_of(group),
+         .element_mask = masks_.emplace_back(writable_bytes(group))});
+  }
+}
 
 std::optional<sim::Gpu> simulated_gpu(const plan::Target& target) {
   if (target.kind != plan::Target::Kind::Cuda) return std::nullopt;

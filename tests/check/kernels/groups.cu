@@ -6,6 +6,7 @@
 
 #include <cuda/atomic>
 #include <cuda/barrier>
+#include <cuda/pipeline>
 
 namespace cg = cooperative_groups;
 
@@ -94,4 +95,22 @@ __global__ void scan(const int* x, int* z, int, int n) {
     if (i < n) z[blockIdx.x * n + i] = sum;
     carried = tile.shfl(sum, kThreads - 1);
   }
+}
+
+__global__ void sum_through_a_pipeline(const int* x, int* z, int, int n) {
+  constexpr int kPiece = 100;
+  __shared__ int staged[kPiece];
+  __shared__ cuda::pipeline_shared_state<cuda::thread_scope_block, 1> state;
+  const cg::thread_block block = cg::this_thread_block();
+  auto pipeline = cuda::make_pipeline(block, &state);
+  int sum = 0;
+  for (int first = 0; first < n; first += kPiece) {
+    pipeline.producer_acquire();
+    cuda::memcpy_async(block, staged, x + blockIdx.x * n + first, sizeof staged, pipeline);
+    pipeline.producer_commit();
+    pipeline.consumer_wait();
+    sum += sum_of_row(cg::tiled_partition<32>(block), staged, kPiece);
+    pipeline.consumer_release();
+  }
+  if (threadIdx.x == 0) z[blockIdx.x] = sum;
 }
