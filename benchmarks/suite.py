@@ -14,7 +14,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -41,7 +41,7 @@ _MEMORY_BOUND = {
     "windows": windows.PROGRAMS,
     "untuned": untuned.PROGRAMS,
 }
-_OF_FIXED_SIZE = {
+_OF_FIXED_SIZE: dict[str, Sequence[Case]] = {
     "products": products.PROGRAMS,
     "untuned_products": products.UNTUNED_PROGRAMS,
     "attention": attention.PROGRAMS,

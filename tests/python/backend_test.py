@@ -17,15 +17,14 @@ def randn(device):
     )
 
 
-def test_fuses_between_matrix_products(randn):
+def test_fuses_between_a_librarys_products(randn):
     def block(x, weight, bias):
         hidden = functional.gelu(functional.layer_norm(x, [8], bias) @ weight + bias)
         return (x + hidden @ weight).softmax(-1)
 
     with new_report() as report:
-        assert_as_eager(
-            block, (randn(2, 3, 8, grad=True), randn(8, 8, grad=True), randn(8, grad=True)), tolerance=1e-4
-        )
+        arguments = randn(2, 3, 8, grad=True), randn(8, 8, grad=True), randn(8, grad=True)
+        assert_as_eager(block, arguments, tolerance=1e-4, products="library")
     forward, _ = report().regions
     assert [name.split(".")[1] for name in forward.operators] == [
         "native_layer_norm",

@@ -4,6 +4,7 @@ That is so in an exported program, and on the fast paths of the attention and th
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -143,7 +144,8 @@ def _multi_head_attention(
 
 
 def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
-    projections, (has_gelu, norms_first, eps) = rest[:4], rest[4:7]
+    projections: tuple[Tensor, Tensor, Tensor, Tensor] = rest[:4]
+    has_gelu, norms_first, eps = rest[4:7]
     first_norm, second_norm, up, down, (mask, mask_type) = (rest[i : i + 2] for i in range(7, 17, 2))
 
     def attend(x: Tensor) -> Tensor:
@@ -161,8 +163,8 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     return x
 
 
-_FAST_PATHS = {
+_FAST_PATHS: dict[str, Callable[..., Any]] = {
     "_native_multi_head_attention": _multi_head_attention,
     "_transformer_encoder_layer_fwd": _encoder_layer,
 }
-REPLACEMENTS = (attention.attend, _flash, *_FAST_PATHS.values())
+REPLACEMENTS: tuple[Callable[..., Any], ...] = (attention.attend, _flash, *_FAST_PATHS.values())

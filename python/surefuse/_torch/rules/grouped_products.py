@@ -40,8 +40,8 @@ def _multiply_groups(
 def _in_blocks(a: Tensor, b: Tensor, starts: Tensor, ends: Tensor, group: Tensor, tf32: bool) -> Any:
     rows, groups = a.shape[0], b.shape[0]
     # Twice the mean, so that few groups need their matrix twice.
-    height = sf.minimum((2 * rows // groups // _ROWS_MULTIPLE + 1) * _ROWS_MULTIPLE, _MOST_ROWS)
-    blocks = sf.minimum((rows + groups * (height - 1)) // height, rows)
+    height: Any = sf.minimum((2 * rows // groups // _ROWS_MULTIPLE + 1) * _ROWS_MULTIPLE, _MOST_ROWS)
+    blocks: Any = sf.minimum((rows + groups * (height - 1)) // height, rows)
     counts = (ends - starts + (height - 1)) // height
     block_ends = sf.cumsum(counts, 0)
     shifts = (block_ends - counts) * height - starts  # from a row to its place among all blocks
