@@ -64,7 +64,7 @@ DeviceCall DeviceCall::duplicate() const {
   return twin;
 }
 
-void DeviceCall::launch(backend::Stream stream, std::span<std::byte> workspace) const {
+void DeviceCall::launch(backend::Stream stream, std::optional<std::span<std::byte>> workspace) const {
   executable_->run(inputs_, outputs_, {stream, named_symbols_, workspace});
 }
 

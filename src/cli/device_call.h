@@ -1,6 +1,7 @@
 // One call's arguments, in a device's memory.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -19,7 +20,7 @@ class DeviceCall {
   /// Another call on equal inputs, in memory of its own.
   DeviceCall duplicate() const;
 
-  void launch(backend::Stream stream = nullptr, std::span<std::byte> workspace = {}) const;
+  void launch(backend::Stream stream = nullptr, std::optional<std::span<std::byte>> workspace = {}) const;
 
   /// Poisons the outputs, runs, waits, and returns them.
   std::vector<reference::HostTensor> results() const;

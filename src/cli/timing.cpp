@@ -87,7 +87,7 @@ Timing time_against_copy(const std::shared_ptr<backend::Device>& device, DeviceC
 
   const std::array<std::function<void(std::int64_t, Stream)>, 3> contenders{
       [&](std::int64_t set, Stream stream) {
-        calls[set].launch(stream, {workspace.data(), std::size_t(workspace_bytes)});
+        calls[set].launch(stream, std::span(workspace.data(), workspace_bytes));
       },
       [&](std::int64_t set, Stream stream) { copies.by_device(set, stream); },
       [&](std::int64_t set, Stream stream) { copies.by_kernel(set, stream); }};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/loop_tree.h"
 #include "schedule/recipes.h"
 #include "support/integers.h"
 
@@ -43,8 +44,11 @@ void stage_stores(Schedule& schedule, const Nest& nest, std::int64_t threads) {
     if (group[store].axes != group.all_axes() || group[store].operands.size() > 1 ||
         schedule.placements[value].is_stage)
       continue;
+    std::vector<Placement> unstaged = schedule.placements;
     schedule.cache(value, nest, std::ssize(nest) - 2, Memory::Shared);
     schedule.placements[store].loops = storing;
+    // What reads both this value and the scan's operand, which is in registers, cannot wait for the tile.
+    if (!build_loop_tree(schedule)) schedule.placements = std::move(unstaged);
   }
 }
 

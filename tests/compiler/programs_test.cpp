@@ -120,6 +120,14 @@ TEST_P(Programs, ScansVerifyAlongAndAcrossRows) {
   EXPECT_TRUE(verifies(shared_device(), text));
 }
 
+TEST_P(Programs, AResultReadsAStoredScanAndItsOperand) {
+  const char* text =
+      "input x: f16[3, N]\ninput w: f64[3, 1]\nv = f32(x)\na = f16(cumsum(v, 1))\n"
+      "b = f64(a) * w + f64(v)\noutput a, b";
+  for (const std::int64_t length : {2, 301})
+    EXPECT_TRUE(verifies(shared_device(), text, {.dims = {{"N", length}}})) << length;
+}
+
 TEST_P(Programs, TheFirstOfEqualExtremesWinsAndSoDoesTheFirstNan) {
   constexpr std::int64_t kLength = 3000;
   std::vector<double> values(3 * kLength, -std::numeric_limits<double>::infinity());

@@ -1,6 +1,8 @@
 // `scatter`, `scatter_nd`, and other updates of an input in place.
 #include <gmock/gmock.h>
 
+#include <regex>
+
 #include "compiler/lowering.h"
 #include "support/format.h"
 #include "testing/devices.h"
@@ -189,8 +191,9 @@ TEST(ScatterAlong, StoresNoSourceAndUsesNoFloatingPointAtomics) {
   const lower::LoweredProgram lowered =
       lower::lower_program(program, runtime::default_call(program, {}), plan::find_target("sm_90"), {});
   EXPECT_LT(lowered.workspace_bytes, 100000 * 64 / 2);
+  const std::regex other_atomic("atomic (?!add @counts)");  // a sort counts its digits, in integers
   for (const lower::Launch& launch : lowered.launches)
-    EXPECT_THAT(ir::to_string(*launch.kernel), ::testing::Not(HasSubstr("atomic")));
+    EXPECT_FALSE(std::regex_search(ir::to_string(*launch.kernel), other_atomic)) << launch.kernel->name;
 }
 
 TEST(ScatterAlong, ABadIndexIsAnErrorAtAnySize) {

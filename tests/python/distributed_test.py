@@ -33,15 +33,15 @@ def whole(gradient):
 
 
 def train(rank, parallel):
-    eager, ours = Model(), Model()
+    eager, ours = Model().double(), Model()
     compiled = torch.compile(parallel(ours), backend="surefuse", options={"strict": True})
     optimizers = [torch.optim.SGD(model.parameters(), lr=0.1) for model in (eager, ours)]
     for _ in range(3):
         batch = torch.randn(2, 5, 520)
-        eager(batch).square().sum(-1).mean().backward()
+        eager(batch.double()).square().sum(-1).mean().backward()
         compiled(batch[rank]).square().sum(-1).mean().backward()
         torch.testing.assert_close(
-            *([whole(each.grad) for each in model.parameters()] for model in (ours, eager))
+            *([whole(each.grad).float() for each in model.parameters()] for model in (ours, eager))
         )
         for optimizer in optimizers:
             optimizer.step()

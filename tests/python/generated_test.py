@@ -68,11 +68,17 @@ class Jitter(TorchDispatchMode):
         return (x * (1 + noise)).to(x.dtype)
 
 
-class ExactNorms(TorchFunctionMode):
-    """Computes each norm in f64 and rounds it once. In eager its terms may cancel after they are rounded."""
+class RoundedOnce(TorchFunctionMode):
+    """Computes each norm and scan in f64.
+
+    In eager a norm's terms may cancel after they are rounded, and a GPU keeps a running sum in 16 bits.
+    """
+
+    NORMS = (F.layer_norm, F.rms_norm, F.group_norm, F.instance_norm)
+    SCANS = (torch.Tensor.cumsum, torch.Tensor.logcumsumexp)
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        if function not in (F.layer_norm, F.rms_norm, F.group_norm, F.instance_norm):
+        if function not in (*self.NORMS, *self.SCANS) or not args[0].is_floating_point():
             return function(*args, **(kwargs or {}))
         wide_args, wide_kwargs = tree_map_only(torch.Tensor, torch.Tensor.double, (args, kwargs or {}))
         return function(*wide_args, **wide_kwargs).to(args[0].dtype)
@@ -111,7 +117,7 @@ def differences_from_eager(got, program, device, rows):
         expected = {name: x for name, x in expected.items() if name in got}
     with Jitter():
         trials = [run(program.function(), program, device, rows) for _ in range(TRIALS)]
-    with ExactNorms():
+    with RoundedOnce():
         exact = run(program.function(), program, device, rows)
     for name, wanted in expected.items():
         if (got[name].dtype, got[name].shape) != (wanted.dtype, wanted.shape):

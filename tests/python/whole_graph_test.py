@@ -23,21 +23,23 @@ class Layer(nn.Module):
         return x + functional.dropout(self.down(functional.gelu(self.up(self.norm(x)))), 0.1)
 
 
-def kernels_for(function, *arguments):
+def kernels_for(function, *arguments, **options):
     torch.compiler.reset()
     with new_report() as report:
-        result = fuse(function)(*arguments)
+        result = fuse(function, **options)(*arguments)
         if result is not None and result.requires_grad:
             result.sum().backward()
     return report().kernels
 
 
-def test_twelve_equal_layers_need_no_more_kernels_than_two(device):
+# The partitioner saves other values of the first layer, which shows in the epilogues of the second.
+@pytest.mark.parametrize(("products", "layers"), [("library", 2), ("auto", 3)])
+def test_twelve_equal_layers_need_no_more_kernels_than_a_few(device, products, layers):
     x = torch.randn(8, 16, device=device)
     models = (
-        nn.Sequential(nn.Linear(16, 16), *(Layer() for _ in range(n)), nn.LayerNorm(16)) for n in (2, 12)
+        nn.Sequential(nn.Linear(16, 16), *(Layer() for _ in range(n)), nn.LayerNorm(16)) for n in (layers, 12)
     )
-    few, many = (kernels_for(model.to(device), x) for model in models)
+    few, many = (kernels_for(model.to(device), x, products=products) for model in models)
     assert 0 < many <= few
 
 
@@ -77,7 +79,7 @@ def test_running_statistics_need_no_kernel_of_their_own(device):
 
     x, mean = torch.randn(8, 8, device=device), torch.randn(8, device=device)
     with new_report() as report:
-        assert_as_eager(function, (x, mean, mean.exp(), x.T), tolerance=1e-4)
+        assert_as_eager(function, (x, mean, mean.exp(), x.T), tolerance=1e-4, products="library")
     assert report().regions[0].launches == 1
 
 
@@ -110,7 +112,7 @@ def test_a_tensor_is_released_after_its_last_reader(device):
 
 def test_a_result_takes_the_memory_of_a_product_that_nothing_else_reads():
     x = torch.randn(256, 256)
-    compiled = fuse(lambda x: ((x @ x).relu() @ x).tanh())
+    compiled = fuse(lambda x: ((x @ x).relu() @ x).tanh(), products="library")
     compiled(x)
     with torch.profiler.profile(profile_memory=True) as profile:
         result = compiled(x)
@@ -127,7 +129,7 @@ def test_a_large_gradient_waits_until_activations_are_freed():
     x, weight, head = torch.randn(64, 64), torch.randn(64, 64) / 8, torch.randn(64, 500) / 8
     given = x.requires_grad_(), weight, head.requires_grad_()
     assert_as_eager(loss, given, tolerance=1e-3)
-    result = fuse(loss)(*given)
+    result = fuse(loss, products="library")(*given)
     with torch.profiler.profile(record_shapes=True) as profile:
         result.backward()
     products = [event.input_shapes for event in profile.events() if event.name == "aten::mm"]
@@ -183,7 +185,8 @@ def test_a_nested_region_is_compiled_once(device):
 
 
 def test_kernels_show_in_the_profiler(device):
-    compiled, x = fuse(lambda x: (x.exp() @ x).softmax(0)), torch.rand(4, 4, device=device)
+    compiled = fuse(lambda x: (x.exp() @ x).softmax(0), products="library")
+    x = torch.rand(4, 4, device=device)
     with new_report() as report:
         compiled(x)
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
@@ -218,7 +221,7 @@ def test_a_fallback_has_its_source_line():
 @pytest.mark.parametrize(("word", "place", "operator", "line"), [(9, 0, "embedding", 1), (0, 9, "gather", 2)])
 def test_a_bad_index_names_the_operator_and_its_line(word, place, operator, line):
     with pytest.raises(surefuse.Error, match="index is out of range") as raised:
-        fuse(looks_up)(torch.randn(4, 3), torch.tensor([word]), torch.tensor([[place]]))
+        fuse(looks_up, products="library")(torch.randn(4, 3), torch.tensor([word]), torch.tensor([[place]]))
     assert str(raised.value).endswith(f"for aten.{operator}.default at {line_in(looks_up, line)}")
 
 
