@@ -149,7 +149,7 @@ def work(result: Result, options: argparse.Namespace, ready: Any, turn: Any, fil
 
 def run_together(batch: list[Result], options: argparse.Namespace, scratch: Path) -> list[Result]:
     # A fork has the imports, and no open GPU. But it would run our CPU kernels on one thread.
-    context = multiprocessing.get_context("fork" if options.device == "cuda" else "spawn")
+    context: Any = multiprocessing.get_context("fork" if options.device == "cuda" else "spawn")
     ready, turn = context.Barrier(len(batch)), context.Lock()
     names = [f"{each.job} with {each.contender}" for each in batch]
     running = [
