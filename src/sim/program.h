@@ -43,6 +43,7 @@ enum class Flow : uint8_t {
   Compute,  ///< The outputs are undefined.
   Select,   ///< Only the condition and the chosen input count.
   Bits,     ///< It moves or masks bits, and only those that come from undefined ones are undefined.
+  Sum,      ///< Only the bits from the lowest undefined one upwards are undefined.
   Use,      ///< It is a finding.
   Memory,   ///< It is a finding in the address; the handler follows the data.
   Meeting,  ///< The collective follows it from lane to lane.
@@ -77,7 +78,7 @@ struct Instruction {
   uint8_t output_count = 0;
   /// For `Flow::Bits`: the first few inputs give the bits, and the rest steer them.
   uint8_t moved_inputs = 0;
-  uint8_t result_bits = 0;    ///< For `Flow::Bits`.
+  uint8_t result_bits = 0;    ///< For `Flow::Bits` and `Flow::Sum`.
   bool is_move = false;       ///< A `mov`, which the assembler mostly removes.
   bool is_butterfly = false;  ///< A `shfl.bfly`
   Mode mode;

@@ -113,6 +113,31 @@ constexpr Twins kAccessFaults[] = {
       asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(s[63 - t]), "f"(s[31 - t]));
       asm("max.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(t));
       y[t] = FAULTY ? pair >> 16 : pair & 0xffff;)"},
+    {"Fp8BesideOneThatWasSet", "uninitialized", 1, 32, R"(
+      __shared__ float s[64];
+      s[t] = x[t];
+      __syncthreads();
+      unsigned short narrow;
+      unsigned wide;
+      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(narrow) : "f"(s[63 - t]), "f"(s[31 - t]));
+      asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(wide) : "h"(narrow));
+      asm("cvt.rn.satfinite.e5m2x2.f16x2 %0, %1;" : "=h"(narrow) : "r"(wide));
+      y[t] = FAULTY ? narrow >> 8 : narrow & 0xff;)"},
+    {"LogicBesideBitsThatWereSet", "uninitialized", 1, 32, R"(
+      __shared__ unsigned s[64];
+      ((short*)s)[2 * t] = t;
+      __syncthreads();
+      unsigned word = s[31 - t];
+      asm("lop3.b32 %0, %0, %1, %2, 0x96;" : "+r"(word) : "r"(s[t ^ 1]), "r"(t));
+      asm("xor.b32 %0, %0, %1; not.b32 %0, %0;" : "+r"(word) : "r"(s[t ^ 2]));
+      y[t] = FAULTY ? word >> 16 : word & 0xffff;)"},
+    {"CarryFromBitsThatWereNotSet", "uninitialized", 1, 32, R"(
+      __shared__ unsigned s[32];
+      ((short*)s)[2 * t + FAULTY] = t;
+      __syncthreads();
+      unsigned word = s[31 - t];
+      asm("add.u32 %0, %0, 0x007f007f;" : "+r"(word));
+      y[t] = FAULTY ? word >> 16 : word & 0xffff;)"},
     {"MbarrierThatWasNotInitialized", "uninitialized", 1, 32, R"(
       __shared__ long long barrier;
       if (t == 0 && !FAULTY) mbarrier_init(&barrier, 32);

@@ -20,33 +20,43 @@ Origin any_input(const Warp& warp, const Instruction& instruction, int lane, int
   return 0;
 }
 
-/// The bits of the result that undefined inputs reach. The halves of a 16-bit pair are computed apart.
-uint64_t undefined_halves(const Warp& warp, const Instruction& instruction, int lane) {
-  constexpr uint64_t kLow = 0xffff;
-  constexpr uint64_t kHigh = kLow << 16;
-  const auto undefined = [&](int i) {
-    return warp.grid.parts.undefined_bits(warp.origins[instruction.in[i]][lane]);
-  };
-  if (instruction.mode.source_type == Type::F32)
-    return (undefined(0) != 0 ? kHigh : 0) | (undefined(1) != 0 ? kLow : 0);
-  uint64_t bits = 0;
-  for (int i = 0; i < instruction.input_count; ++i) bits |= undefined(i);
-  return ((bits & kHigh) != 0 ? kHigh : 0) | ((bits & kLow) != 0 ? kLow : 0);
+uint64_t undefined_bits(const Warp& warp, Row row, int lane) {
+  return warp.grid.parts.undefined_bits(warp.origins[row][lane]);
 }
 
-/// Whether it is arithmetic on 16-bit pairs, or a conversion of two f32 values to one.
-bool computes_halves(const Instruction& instruction) {
-  const Type type = instruction.mode.type;
-  const Type source = instruction.mode.source_type;
-  return instruction.flow == Flow::Compute && (source == Mode().source_type || source == Type::F32) &&
-         (type == Type::F16x2 || type == Type::BF16x2 || type == Type::U16x2 || type == Type::S16x2);
+/// The width of each element of a packed pair, or 0 for any other type.
+uint32_t half_width(Type type) {
+  constexpr Type kPairs[] = {Type::F16x2, Type::BF16x2, Type::U16x2, Type::S16x2, Type::E4M3x2, Type::E5M2x2};
+  return std::ranges::count(kPairs, type) != 0 ? 4 * bytes_of(type) : 0;
+}
+
+/// The bits of a pair that undefined inputs reach, since its halves are computed or converted apart.
+uint64_t undefined_halves(const Warp& warp, const Instruction& instruction, int lane) {
+  const Mode& mode = instruction.mode;
+  const uint32_t width = half_width(mode.type);
+  const auto undefined = [&](int i) { return undefined_bits(warp, instruction.in[i], lane); };
+  const auto halves = [&](uint64_t high, uint64_t low) {
+    return (high != 0 ? low_bits(width) << width : 0) | (low != 0 ? low_bits(width) : 0);
+  };
+  if (mode.source_type == Type::F32) return halves(undefined(0), undefined(1));
+  const uint32_t from = mode.source_type == Mode().source_type ? width : half_width(mode.source_type);
+  if (from == 0) return halves(1, 1);
+  uint64_t bits = 0;
+  for (int i = 0; i < instruction.input_count; ++i) bits |= undefined(i);
+  return halves(bits >> from & low_bits(from), bits & low_bits(from));
 }
 
 Origin origin_of_result(const Warp& warp, const Instruction& instruction, int lane) {
+  if (instruction.flow == Flow::Sum) {
+    const uint64_t bits =
+        undefined_bits(warp, instruction.in[0], lane) | undefined_bits(warp, instruction.in[1], lane);
+    return warp.grid.parts.part(any_input(warp, instruction, lane), bits | -bits, instruction.result_bits);
+  }
   if (instruction.flow != Flow::Select) {
     const Origin cause = any_input(warp, instruction, lane);
-    if (cause == 0 || !computes_halves(instruction)) return cause;
-    return warp.grid.parts.part(cause, undefined_halves(warp, instruction, lane), 32);
+    const uint32_t width = instruction.flow == Flow::Compute ? half_width(instruction.mode.type) : 0;
+    if (cause == 0 || width == 0) return cause;
+    return warp.grid.parts.part(cause, undefined_halves(warp, instruction, lane), 2 * width);
   }
   const auto& in = instruction.in;
   const Origin condition = origin_in(warp, in[2], lane);
@@ -54,9 +64,10 @@ Origin origin_of_result(const Warp& warp, const Instruction& instruction, int la
                         : warp.origins[in[from_bits<bool>(warp.registers[in[2]][lane]) ? 0 : 1]][lane];
 }
 
-/// What the instruction would give one lane if all the undefined bits of its inputs were as in `fill`.
+/// What the instruction would give one lane if the undefined bits of input `i` were all as bit `i` of
+/// `fills`.
 std::array<uint64_t, Instruction::kMaxOutputs> try_with(Warp& warp, const Instruction& instruction, int lane,
-                                                        uint64_t fill) {
+                                                        uint32_t fills) {
   std::array<uint64_t, Instruction::kMaxInputs> inputs{};
   std::array<uint64_t, Instruction::kMaxOutputs> outputs{};
   const auto input = [&](int i) -> uint64_t& { return warp.registers[instruction.in[i]][lane]; };
@@ -64,20 +75,24 @@ std::array<uint64_t, Instruction::kMaxOutputs> try_with(Warp& warp, const Instru
   for (int i = 0; i < instruction.output_count; ++i) outputs[i] = output(i);
   for (int i = 0; i < instruction.moved_inputs; ++i) inputs[i] = input(i);
   for (int i = 0; i < instruction.moved_inputs; ++i)
-    input(i) ^= (input(i) ^ fill) & warp.grid.parts.undefined_bits(warp.origins[instruction.in[i]][lane]);
+    input(i) ^= (input(i) ^ -uint64_t{fills >> i & 1}) & undefined_bits(warp, instruction.in[i], lane);
   instruction.run(warp, instruction, bit(lane));
   for (int i = 0; i < instruction.output_count; ++i) std::swap(outputs[i], output(i));
   for (int i = 0; i < instruction.moved_inputs; ++i) input(i) = inputs[i];
   return outputs;
 }
 
-/// No input bit can turn a bit of the result the other way, so trying zeros and ones shows all that can vary.
+/// A bit of the result depends on at most one bit of each input, so these tries show all that can vary.
 void follow_bits(Warp& warp, const Instruction& instruction, int lane, Origin cause) {
   const auto with_zeros = try_with(warp, instruction, lane, 0);
-  const auto with_ones = try_with(warp, instruction, lane, ~uint64_t{0});
+  std::array<uint64_t, Instruction::kMaxOutputs> varying{};
+  for (uint32_t fills = 1; fills < 1U << instruction.moved_inputs; ++fills) {
+    const auto other = try_with(warp, instruction, lane, fills);
+    for (int i = 0; i < instruction.output_count; ++i) varying[i] |= with_zeros[i] ^ other[i];
+  }
   for (int i = 0; i < instruction.output_count; ++i)
     set_origin(warp, instruction.out[i], lane,
-               warp.grid.parts.part(cause, with_zeros[i] ^ with_ones[i], instruction.result_bits));
+               warp.grid.parts.part(cause, varying[i], instruction.result_bits));
 }
 
 /// The lanes in which any register of the instruction is undefined.

@@ -17,10 +17,9 @@ Type take_word_type(Decoder& d) {
 uint32_t width_of(Mode mode) { return 8 * bytes_of(mode.type); }
 
 void decode_logic(Decoder& d) {
-  take_bit_type(d);
+  d.moves_bits(d.opcode() == "not" ? 1 : 2, take_bit_type(d));
   if (d.opcode() == "not") return lanewise(d, [](uint64_t a) { return ~a; });
   if (d.opcode() == "xor") return lanewise(d, [](uint64_t a, uint64_t b) { return a ^ b; });
-  d.moves_bits(2, d.instruction.mode.type);
   if (d.opcode() == "and") return lanewise(d, [](uint64_t a, uint64_t b) { return a & b; });
   lanewise(d, [](uint64_t a, uint64_t b) { return a | b; });
 }
@@ -40,9 +39,11 @@ uint32_t look_up(uint32_t a, uint32_t b, uint32_t c, uint32_t table) {
 void decode_lop3(Decoder& d) {
   d.take_type({Type::B32});
   const std::optional<uint8_t> combine = d.take_any({"and", "or"});
-  if (!combine)
+  if (!combine) {
+    d.moves_bits(3, Type::B32);
     return lanewise(
         d, [](uint32_t a, uint32_t b, uint32_t c, uint32_t table) { return look_up(a, b, c, table); });
+  }
   d.instruction.mode.variant = *combine;
   d.output_pair();
   for (int i = 0; i < 5; ++i) d.input(Type::B32);

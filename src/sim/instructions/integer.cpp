@@ -83,9 +83,10 @@ void decode_add_or_sub(Decoder& d) {
     d.instruction.mode.variant = subtracts;
     lanewise(d,
              [](Mode mode, int32_t a, int32_t b) { return saturated(a + (mode.variant ? -int64_t{b} : b)); });
-  } else if (subtracts) {
-    lanewise(d, [](uint64_t a, uint64_t b) { return a - b; });
   } else {
+    d.instruction.flow = Flow::Sum;
+    d.instruction.result_bits = static_cast<uint8_t>(8 * bytes_of(type));
+    if (subtracts) return lanewise(d, [](uint64_t a, uint64_t b) { return a - b; });
     lanewise(d, [](uint64_t a, uint64_t b) { return a + b; });
   }
 }
