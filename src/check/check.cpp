@@ -11,6 +11,7 @@
 #include "check/simulation.h"
 #include "check/source_lines.h"
 #include "support/error.h"
+#include "support/parallel.h"
 
 namespace surefuse::check {
 namespace {
@@ -22,6 +23,16 @@ constexpr std::uint64_t kMatrixInstructionCost = 200;
 constexpr std::uint64_t kWgmmaCost = 1600;
 // How many kinds of input a large launch gets by default.
 constexpr std::size_t kKindsOfALargeLaunch = 2;
+// Kinds of input run side by side only if the tensors of each are this small.
+constexpr std::size_t kMostBytesSideBySide = 16 << 20;
+
+/// The launch on one kind of input.
+struct Attempt {
+  Trial trial;
+  Report unrun;
+  std::vector<Argument> arguments;
+  std::optional<Report> quick;  // from a run that looked for no races
+};
 
 /// The tensors in a device's memory. Even an empty one has an address, so that a finding can name it.
 class Workspace {
@@ -102,7 +113,7 @@ class Checker {
     std::optional<Report> shown;
     std::vector<InputKind> tried;
     std::vector<std::string> notes;
-    for (const InputKind kind : kinds_to_try()) {
+    for (std::span<const InputKind> kinds = kinds_to_try(); !kinds.empty() && (!shown || shown->passed());) {
       const bool has_enough =
           request_.input_kinds.empty() && tried.size() >= kKindsOfALargeLaunch && !judge_.lacks_evidence();
       if (shown && has_enough && is_large(shown->outcome)) {
@@ -111,12 +122,14 @@ class Checker {
                       join(tried, " and ", [](InputKind each) { return name_of(each); })));
         break;
       }
-      const std::optional<Trial> trial = prepare(kind, notes);
-      if (!trial) continue;
-      Report report = run_trial(*trial, !shown);
-      tried.push_back(kind);
-      if (!shown || !report.passed()) shown = std::move(report);
-      if (!shown->passed()) break;
+      const std::size_t count = tried.size() > 1 && fits_side_by_side(*shown) ? kinds.size() : 1;
+      for (Attempt& attempt : start_attempts(kinds.first(count), notes)) {
+        Report report = finish(attempt, !shown);
+        tried.push_back(attempt.trial.kind);
+        if (!shown || !report.passed()) shown = std::move(report);
+        if (!shown->passed()) break;
+      }
+      kinds = kinds.subspan(count);
     }
     if (!shown) fail("no input can be of these kinds: {}", notes.empty() ? "none is random" : notes[0]);
 
@@ -143,6 +156,13 @@ class Checker {
   bool is_large(const sim::Outcome& outcome) const {
     const std::uint64_t cost = uses_wgmma() ? kWgmmaCost : kMatrixInstructionCost;
     return outcome.warp_instructions + cost * outcome.matrix_instructions > kMostInstructionsToRunAgain;
+  }
+
+  /// Only a kernel whose accesses have not depended on its input, since the others are run twice.
+  bool fits_side_by_side(const Report& report) const {
+    std::size_t bytes = 0;
+    for (const Tensor& tensor : report.tensors) bytes += tensor.values.bytes.size();
+    return usual_accesses_ && !is_large(report.outcome) && bytes <= kMostBytesSideBySide;
   }
 
   sim::Module load(const std::string& ptx) const {
@@ -180,13 +200,28 @@ class Checker {
     return report;
   }
 
-  Report run_trial(const Trial& trial, bool is_first) {
-    Report report = start_report(trial);
-    const std::vector<Argument> arguments = bind_arguments(request_, kernel_, spec_, report);
+  std::vector<Attempt> start_attempts(std::span<const InputKind> kinds,
+                                      std::vector<std::string>& notes) const {
+    std::vector<Attempt> attempts;
+    for (const InputKind kind : kinds) {
+      std::optional<Trial> trial = prepare(kind, notes);
+      if (!trial) continue;
+      Report unrun = start_report(*trial);
+      std::vector<Argument> arguments = bind_arguments(request_, kernel_, spec_, unrun);
+      attempts.push_back({std::move(*trial), std::move(unrun), std::move(arguments)});
+    }
+    // Finding races takes much of the time, and most kernels touch the same addresses on any input.
+    run_in_parallel(usual_accesses_ ? attempts.size() : 0, [&](std::size_t i) {
+      Attempt& attempt = attempts[i];
+      run_in_simulator(module_, attempt.arguments, attempt.quick.emplace(attempt.unrun), false);
+    });
+    return attempts;
+  }
+
+  Report finish(Attempt& attempt, bool is_first) {
+    auto& [trial, unrun, arguments, quick] = attempt;
+    Report report = quick ? std::move(*quick) : unrun;
     if (device_->checks_regions()) {
-      Report unrun = report;
-      // Finding races takes much of the time, and most kernels touch the same addresses on any input.
-      if (usual_accesses_) run_in_simulator(module_, arguments, report, false);
       if (!usual_accesses_ || report.outcome.access_digest != usual_accesses_ || !report.outcome.clean()) {
         report = unrun;
         run_in_simulator(module_, arguments, report);

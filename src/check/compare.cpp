@@ -35,7 +35,7 @@ double typical_size(const HostTensor& tensor) {
   double largest = 0;
   long double total = 0;
   std::int64_t count = 0;
-  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+  for (std::int64_t i = 0, size = tensor.size(); i < size; ++i) {
     const double magnitude = std::fabs(real_of(tensor.at(i)));
     if (!std::isfinite(magnitude)) continue;
     largest = std::max(largest, magnitude);
@@ -70,7 +70,7 @@ Tolerance tolerance_for(const HostTensor& expected, std::optional<double> relati
 std::vector<std::int64_t> find_mismatches(const HostTensor& got, const HostTensor& expected,
                                           Tolerance tolerance) {
   std::vector<std::int64_t> positions;
-  for (std::int64_t i = 0; i < expected.size(); ++i) {
+  for (std::int64_t i = 0, size = expected.size(); i < size; ++i) {
     const Literal wanted = expected.at(i);
     const double error = distance(got.at(i), wanted);
     if (std::isinf(error) || error > tolerance.around(wanted)) positions.push_back(i);

@@ -37,6 +37,11 @@ Judge::Judge(const Request& request, const Spec& spec, bool kernel_uses_tf32)
       small_{InputKind::Small, inputs_of_kind(spec, InputKind::Small)},
       has_evidence_(spec.outputs.size()) {
   if (spec.evaluate) small_.expected = spec.evaluate(small_.inputs);
+  for (const HostTensor& expected : small_.expected) {
+    small_tolerances_.push_back(
+        tolerance_for(expected, request.relative_tolerance, request.absolute_tolerance));
+    small_sizes_.push_back(typical_size(expected));
+  }
 }
 
 std::optional<Trial> Judge::prepare(InputKind kind) const {
@@ -50,12 +55,11 @@ std::optional<Trial> Judge::prepare(InputKind kind) const {
 /// Other kinds keep the error that a typical element may have on small inputs. Scaled to their own size, it
 /// would hide what is wrong with the lesser elements of a wide output.
 Tolerance Judge::tolerance_of(const Trial& trial, std::size_t output) const {
-  const auto tolerance_in = [&](const Trial& any) {
-    return tolerance_for(any.expected[output], request_.relative_tolerance, request_.absolute_tolerance);
-  };
-  const double usual_size = trial.kind == InputKind::Small ? 0 : typical_size(small_.expected[output]);
-  if (usual_size == 0) return tolerance_in(trial);
-  Tolerance tolerance = tolerance_in(small_);
+  Tolerance tolerance = small_tolerances_[output];
+  if (trial.kind == InputKind::Small) return tolerance;
+  const double usual_size = small_sizes_[output];
+  if (usual_size == 0)
+    return tolerance_for(trial.expected[output], request_.relative_tolerance, request_.absolute_tolerance);
   if (request_.absolute_tolerance)
     tolerance.absolute *= std::max(typical_size(trial.expected[output]) / usual_size, 1.0);
   tolerance.absolute += tolerance.relative * usual_size;
@@ -82,12 +86,14 @@ void Judge::compare(const Trial& trial, Report& report) {
     Comparison comparison{spec_.inputs.size() + i, trial.expected[i], tolerance_of(trial, i)};
     comparison.mismatches =
         find_mismatches(report.tensors[comparison.tensor].values, comparison.expected, comparison.tolerance);
-    const std::vector<bool> blanks = find_blanks(comparison.expected, trial.kind);
-    if (!is_small)
-      std::erase_if(comparison.mismatches, [&](std::int64_t position) { return blanks[position]; });
-    if (spec_.outputs[i].is_constant ||
-        std::count(blanks.begin(), blanks.end(), false) >= kLeastShareOfNumbers * blanks.size())
-      has_evidence_[i] = true;
+    if (!has_evidence_[i] || !comparison.mismatches.empty()) {
+      const std::vector<bool> blanks = find_blanks(comparison.expected, trial.kind);
+      if (!is_small)
+        std::erase_if(comparison.mismatches, [&](std::int64_t position) { return blanks[position]; });
+      if (spec_.outputs[i].is_constant ||
+          std::count(blanks.begin(), blanks.end(), false) >= kLeastShareOfNumbers * blanks.size())
+        has_evidence_[i] = true;
+    }
     report.comparisons.push_back(std::move(comparison));
   }
   const std::vector<sim::Finding>& findings = report.outcome.findings;

@@ -40,6 +40,8 @@ class Judge {
   const Spec& spec_;
   bool uses_tf32_;
   Trial small_;
+  std::vector<Tolerance> small_tolerances_;
+  std::vector<double> small_sizes_;
   std::vector<bool> has_evidence_;
 };
 

@@ -72,6 +72,12 @@ TEST_F(Races, OneThatOnlyOtherInputsCauseIsFound) {
               AllOf(FailsWith("(race)"), FailsWith("failed on wide inputs")));
 }
 
+TEST_F(Races, OfKindsThatRunSideBySideTheFirstThatFailsIsReported) {
+  EXPECT_THAT(run("if (fabsf(x[t % n]) > 100) *flag += 1;",
+                  "--input-kinds small,wide,negative,offset,negative-offset"),
+              AllOf(FailsWith("(race)"), FailsWith("failed on offset inputs")));
+}
+
 TEST_F(Races, AFindingCanBeAllowedByItsKindOrItsLine) {
   constexpr const char* kBody = R"(s[t] = x[t % n]; __syncthreads(); volatile float* v = s;
     if (t < 32) for (int d = 32; d > 0; d /= 2) v[t] += v[t + d];
