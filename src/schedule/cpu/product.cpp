@@ -75,6 +75,7 @@ CpuProductSchedule schedule_cpu_product(Group scheduled) {
   const std::vector<std::int64_t>& limits = schedule.sizes().axis_limits;
   const std::vector<NodeId> products = group.nodes_of(Kind::Product);
   std::vector<NodeId> rights;
+  rights.reserve(products.size());
   for (const NodeId product : products) rights.push_back(group[product].operands[1]);
   std::vector<NodeId> weights = loads_under(group, rights);
   std::erase_if(weights, [&](NodeId load) { return (group[load].axes & fuse::axis_bit(kDepthAxis)) == 0; });
