@@ -1,5 +1,6 @@
 """Generated programs give eager's values, and the same bits however they are run. `--programs` widens it."""
 
+import math
 import random
 from dataclasses import replace
 
@@ -69,15 +70,19 @@ class Jitter(TorchDispatchMode):
 
 
 class RoundedOnce(TorchFunctionMode):
-    """Computes each norm and scan in f64.
+    """Computes each norm, scan and approximate GELU in f64.
 
-    In eager a norm's terms may cancel after they are rounded, and a GPU keeps a running sum in 16 bits.
+    In eager a norm's terms may cancel after they are rounded, and so may `1 + tanh`. A GPU keeps a running
+    sum in 16 bits.
     """
 
     NORMS = (F.layer_norm, F.rms_norm, F.group_norm, F.instance_norm)
     SCANS = (torch.Tensor.cumsum, torch.Tensor.logcumsumexp)
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is F.gelu and kwargs == {"approximate": "tanh"}:
+            x = args[0].double()
+            return (x * (math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)).sigmoid()).to(args[0].dtype)
         if function not in (*self.NORMS, *self.SCANS) or not args[0].is_floating_point():
             return function(*args, **(kwargs or {}))
         wide_args, wide_kwargs = tree_map_only(torch.Tensor, torch.Tensor.double, (args, kwargs or {}))

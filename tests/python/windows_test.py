@@ -128,3 +128,13 @@ def test_an_empty_batch(name, device):
     torch.testing.assert_close(
         *(values(f, image(device, batch=0)) for f in (fuse(PROGRAMS[name]), PROGRAMS[name]))
     )
+
+
+@pytest.mark.parametrize(
+    "windows",
+    [lambda x: x.unfold(1, 3, 1), lambda x: x.as_strided([5, 4], [2, 1]), lambda x: x[:, :1].expand(3, 4)],
+    ids=["unfold", "as_strided", "expand"],
+)
+def test_a_result_that_overlaps_itself_gets_all_of_its_gradient(windows, device):
+    x = torch.randn(3, 8, device=device, requires_grad=True)
+    assert_as_eager(lambda x: windows(x.sin()), (x,))

@@ -3,6 +3,7 @@
 Most operators stay whole until they are lowered, which keeps eager's strides and our own compositions.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._decomp import get_decompositions
+from torch._functorch import config as aot_config
 
 from surefuse._torch import (
     convolution,
@@ -44,6 +46,21 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
             if not overload._schema.is_mutable and not (takes_scalars and overload._overloadname == "Tensor"):
                 table[overload] = functools.partial(_for_each, single)
     return table
+
+
+def tangents_without_overlap(module: fx.GraphModule) -> Any:
+    """AOTAutograd copies a result's gradient to that result's strides, where windows overwrite each other."""
+    results = (each.meta.get("example_value") for each in module.graph.output_node().all_input_nodes)
+    if any(map(_may_overlap_itself, results)):
+        return aot_config.patch(guess_tangent_strides_as_outputs=False)
+    return contextlib.nullcontext()
+
+
+def _may_overlap_itself(x: Any) -> bool:
+    """At symbolic sizes AOTAutograd takes dense gradients anyway."""
+    if not (isinstance(x, torch.Tensor) and x.requires_grad and x.layout == torch.strided):
+        return False
+    return not x._has_symbolic_sizes_strides and torch._debug_has_internal_overlap(x) != 0
 
 
 def _relu_backward(grad: torch.Tensor, x: torch.Tensor, threshold: Any) -> Any:

@@ -71,7 +71,11 @@ def compile_graph(
     streams.keep_waits(module)
     policy = products.Policy(choice, numerics, is_backward=False)
     composites.replace(module, policy)
-    with mutators.slicing_from_the_base(), attention.traced_whole(policy):
+    with (
+        mutators.slicing_from_the_base(),
+        attention.traced_whole(policy),
+        autograd.tangents_without_overlap(module),
+    ):
         compiled: Callable[..., Any] = caching.compile_or_load(
             module,
             example_inputs,
