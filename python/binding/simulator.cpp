@@ -87,8 +87,7 @@ nb::bytes encode_tensor_map(std::uint64_t address, int element, const Integers& 
 /// The compute capability, the shared memory of a block, and the multiprocessors.
 std::tuple<int, std::int64_t, int> describe_gpu(const std::string& name) {
   const plan::Target target = plan::find_target(name);
-  if (target.kind != plan::Target::Kind::Cuda)
-    fail("a kernel is checked for an NVIDIA target such as sm_90, and not for {}", name);
+  check::require_nvidia(target);
   return {plan::capability_of(name), target.shared_bytes, target.processors};
 }
 

@@ -81,8 +81,7 @@ std::shared_ptr<backend::Device> open_checked_device(const Request& request) {
   if (!request.device.starts_with("sim") && !request.device.starts_with("cuda"))
     fail("a kernel is checked on device sim or cuda, and not on '{}'", request.device);
   std::shared_ptr<backend::Device> device = backend::open_device(request.device);
-  if (device->target().kind != plan::Target::Kind::Cuda)
-    fail("a kernel is checked for an NVIDIA target such as sm_90, and not for {}", device->target().name);
+  require_nvidia(device->target());
   return device;
 }
 

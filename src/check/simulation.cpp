@@ -5,6 +5,7 @@
 
 #include "backend/sim/sim_device.h"
 #include "check/source_lines.h"
+#include "support/error.h"
 #include "support/layout.h"
 
 namespace surefuse::check {
@@ -28,6 +29,11 @@ void mark_unwritten(const Region& tensor, const sim::Buffer& buffer, std::vector
 }
 
 }  // namespace
+
+void require_nvidia(const plan::Target& target) {
+  if (target.kind != plan::Target::Kind::Cuda)
+    fail("a kernel is checked for an NVIDIA target such as sm_90, and not for {}", target.name);
+}
 
 void simulate(const sim::Module& module, const std::string& kernel, sim::Launch launch, Report& report) {
   launch.grid = report.grid;

@@ -11,6 +11,9 @@
 
 namespace surefuse::check {
 
+/// Throws an `Error` for any other target.
+void require_nvidia(const plan::Target& target);
+
 /// Takes the extents and the waivers from the report, and gives it the outcome.
 void simulate(const sim::Module& module, const std::string& kernel, sim::Launch launch, Report& report);
 

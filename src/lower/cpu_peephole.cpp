@@ -66,8 +66,8 @@ class Simplifier {
     const auto is = [&](Op op) { return instruction.opcode == Opcode::Apply && instruction.op == op; };
     if (instruction.opcode == Opcode::Splat || is(Op::Cast)) return ranges_[instruction.operands[0]];
     if (!is(Op::Add) && !is(Op::Sub)) return std::nullopt;
-    const std::optional<WholeRange>&a = ranges_[instruction.operands[0]],
-          &b = ranges_[instruction.operands[1]];
+    const std::optional<WholeRange>& a = ranges_[instruction.operands[0]];
+    const std::optional<WholeRange>& b = ranges_[instruction.operands[1]];
     if (!a || !b) return std::nullopt;
     return is(Op::Add) ? WholeRange{a->least + b->least, a->most + b->most}
                        : WholeRange{a->least - b->most, a->most - b->least};

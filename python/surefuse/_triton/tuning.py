@@ -32,9 +32,6 @@ class Journal:
     def __init__(self) -> None:
         self._entries: dict[tuple[int, int], _Entry] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._entries)
-
     def record(self, name: str, tensor: torch.Tensor) -> None:
         memory = flat_view(tensor)
         if (key := (memory.data_ptr(), memory.nbytes)) not in self._entries:

@@ -134,7 +134,6 @@ Span Walk::span_of(const RowTile& tile) {
     }
     return statement(op == Op::Minimum ? TileOp::WarpMinimum : TileOp::WarpMaximum, {own});
   };
-  const auto as_index = [&](Value number) { return indexer.variable(builder.cast(number, indexer.dtype())); };
   const Expr origin = context.group[operand(graph::kOrigin)].kind == fuse::Node::Kind::Constant
                           ? 0
                           : as_index(Values(context, sources, point(tile, {})).use(operand(graph::kOrigin)));

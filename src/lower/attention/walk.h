@@ -56,7 +56,6 @@ class Walk : public TileBuilder {
   int merged_sums = 0;        // shared memory, if segments are merged
 
   NodeId operand(int position) const { return attention_.operands[position]; }
-  const Expr& extent(int axis) const { return context.group.extents[axis]; }
   Expr blocks() const { return graph::minimum(units(), parameters.blocks); }
 
   void for_each_tile(const std::function<void(const RowTile&)>& body);

@@ -49,7 +49,6 @@ class AttentionBuilder : public TileBuilder {
   };
   using ScoreBody = std::function<void(const Expr& column, const Expr& vector, Values& values)>;
 
-  const Expr& extent(int axis) const { return context.group.extents[axis]; }
   NodeId operand(int position) const { return attention_.operands[position]; }
   static int depth_axis(int side) {
     return side == kWithKeyDepth ? fuse::kKeyDepthAxis : fuse::kValueDepthAxis;
@@ -118,9 +117,6 @@ class AttentionBuilder : public TileBuilder {
         all = builder.apply(op, {all, numbers.get(0, vector)});
       while (builder.lanes_of(all) > 1) all = builder.apply(op, {builder.half(all, 0), builder.half(all, 1)});
       return all;
-    };
-    const auto as_index = [&](Value number) {
-      return indexer.variable(builder.cast(number, indexer.dtype()));
     };
     const Value has_gaps = builder.apply(Op::NotEqual, {fold(Op::Maximum, gaps), constant(0)});
     const Expr end = as_index(builder.apply(Op::Add, {fold(Op::Maximum, lasts_), constant(1)}));

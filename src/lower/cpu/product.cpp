@@ -39,8 +39,6 @@ class ProductBuilder : public TileBuilder {
   }
 
  private:
-  const Expr& extent(int axis) const { return context.group.extents[axis]; }
-
   Coordinates point(const Expr& row, const Expr& column, const Expr& term) const {
     Coordinates at(context.schedule.tree, indexer);
     at.bind(fuse::kBatchAxis, batch_, false);

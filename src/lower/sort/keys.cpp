@@ -131,7 +131,7 @@ Expr KeyOrder::split(const RunPair& runs, const Expr& rank, const Expr& rounds, 
       const Value other = builder_.effect({ir::Opcode::Shuffle, {DType::I32}, {taken, tiles_.constant(bit)}});
       taken = builder_.apply(Op::Add, {taken, other});
     }
-    const Expr higher = tiles_.named(low + step * indexer_.variable(builder_.cast(taken, indexer_.dtype())));
+    const Expr higher = tiles_.named(low + step * tiles_.as_index(taken));
     bounds.set(0, tiles_.value(higher));
     bounds.set(1, tiles_.value(graph::minimum(high, higher + step - 1)));
   });

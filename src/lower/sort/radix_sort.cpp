@@ -1,14 +1,15 @@
 // The two kernels that a radix sort takes for each digit. A block has a tile of keys, and a thread for each
 // digit. Past the end of a row it sees the greatest digit, which puts those places behind all others.
 #include "lower/sort/sort_builder.h"
+#include "schedule/product/parameters.h"
 
 namespace surefuse::lower {
 namespace {
 
 using plan::kDigits;
+using schedule::kWarpThreads;
 
 constexpr int kKeysOfThread = plan::kRadixTile / kDigits;
-constexpr int kWarpThreads = 32;
 constexpr int kWarps = kDigits / kWarpThreads;
 // With more, a thread's keys would not fit in its registers.
 constexpr int kResidentBlocks = 3;
@@ -81,7 +82,6 @@ class RadixSort : public SortBuilder {
   }
 
  private:
-  Expr as_index(Value number) { return indexer.variable(builder.cast(number, indexer.dtype())); }
   void write(int shared, const Expr& index, Value element) { context.store(shared, {value(index)}, element); }
   Value read(int shared, const Expr& index) {
     return builder.effect({.opcode = ir::Opcode::Load,

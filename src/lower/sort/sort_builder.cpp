@@ -54,13 +54,7 @@ void SortBuilder::store_results(const Expr& row, const Expr& rank, const Key& ke
   const Coordinates at = point(row, fuse::kRankAxis, rank);
   Values values(context, sources, at);
   for (const NodeId result : group.nodes_of(Kind::Result)) values.define(result, key[group[result].number]);
-  const std::vector<NodeId> stores = group.nodes_of(Kind::Store);
-  // Everything is read before anything is written, since an output may be an input too.
-  for (const NodeId store : stores) values.use(group[store].operands.front());
-  for (const NodeId store : stores) {
-    const Address to = values.address(group[store], {});
-    context.store(sources.arguments[group[store].number], to, values.use(group[store].operands.front()));
-  }
+  store_all(values, group.nodes_of(Kind::Store), 1);
 }
 
 LoweredKernel build_sort(const schedule::SortSchedule& sort, const plan::Target& target,

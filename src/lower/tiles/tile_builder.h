@@ -85,6 +85,8 @@ class TileBuilder {
 
   Value constant(std::int64_t number) { return builder.integer(DType::I32, number); }
   Value value(const Expr& expr) { return indexer.value(indexer.simplified(expr)); }
+  Expr as_index(Value number) { return indexer.variable(builder.cast(number, indexer.dtype())); }
+  const Expr& extent(int axis) const { return context.group.extents[axis]; }
   Value address(int buffer, const Expr& offset = 0);
   /// As a variable, so that expressions stay small. It is less than `bound`.
   Expr named(const Expr& expr, const Expr& bound = fuse::kUnbounded, const char* name = "");
