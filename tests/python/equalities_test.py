@@ -24,6 +24,12 @@ def qwen(width, **sizes):
     return transformers.Qwen3ForCausalLM(config)
 
 
+def mixture(width, **sizes):
+    experts = {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": width}
+    config = transformers.Qwen3MoeConfig(hidden_size=width, num_key_value_heads=2, **experts, **sizes)
+    return transformers.Qwen3MoeForCausalLM(config)
+
+
 def gpt2(width, **sizes):
     return transformers.GPT2LMHeadModel(transformers.GPT2Config(hidden_size=width, **sizes))
 
@@ -62,7 +68,7 @@ def decoded(model, sequence, cache, steps=3):
 
 
 @pytest.mark.parametrize(
-    "make", [llama, *(pytest.param(each, marks=pytest.mark.thorough) for each in (qwen, gpt2))]
+    "make", [llama, *(pytest.param(each, marks=pytest.mark.thorough) for each in (qwen, gpt2, mixture))]
 )
 @torch._dynamo.config.patch(recompile_limit=32)
 def test_logits_keep_their_bits(tiled, make):
