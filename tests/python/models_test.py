@@ -203,6 +203,15 @@ def test_a_model_that_sorts_and_scatters_trains_under_strict(make_model, device)
     train_beside_eager(make_model, device, [(3, 12), (3, 12), (5, 7)], tolerance=2e-4, strict=True)
 
 
+def test_experts_in_f32_keep_their_bits_in_any_batch(device):
+    model, tokens = mixtral().to(device).eval(), torch.randint(VOCABULARY, (3, 12), device=device)
+    compiled = torch.compile(model.model.layers[0].mlp, backend="surefuse", fullgraph=True)
+    states = model.model.embed_tokens(tokens).detach()
+    with new_report() as report:
+        assert torch.equal(compiled(states)[1:2, 5:6], compiled(states[1:2, 5:6].clone()))
+    assert report().batch_invariant
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("make_model", SCATTERING_MODELS)
 def test_its_gradients_are_the_same_on_every_run(make_model, device):

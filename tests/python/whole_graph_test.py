@@ -32,12 +32,11 @@ def kernels_for(function, *arguments, **options):
     return report().kernels
 
 
-# The partitioner saves other values of the first layer, which shows in the epilogues of the second.
-@pytest.mark.parametrize(("products", "layers"), [("library", 2), ("auto", 3)])
-def test_twelve_equal_layers_need_no_more_kernels_than_a_few(device, products, layers):
+@pytest.mark.parametrize("products", ["library", "auto"])
+def test_twelve_equal_layers_need_no_more_kernels_than_two(device, products):
     x = torch.randn(8, 16, device=device)
     models = (
-        nn.Sequential(nn.Linear(16, 16), *(Layer() for _ in range(n)), nn.LayerNorm(16)) for n in (layers, 12)
+        nn.Sequential(nn.Linear(16, 16), *(Layer() for _ in range(n)), nn.LayerNorm(16)) for n in (2, 12)
     )
     few, many = (kernels_for(model.to(device), x, products=products) for model in models)
     assert 0 < many <= few

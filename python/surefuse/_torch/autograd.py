@@ -19,6 +19,7 @@ from surefuse._torch import (
     nll_loss,
     nodes,
     norm_parts,
+    products,
     saving,
     strided_scatter,
     window_gradients,
@@ -107,7 +108,7 @@ def _apply_masks_apart(graph: fx.Graph) -> None:
             nodes.replace(parts[0], result)
 
 
-def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
+def split_forward_from_backward(policy: products.Policy, joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
     # Autograd detaches each result that it saves, and the partitioner would never look behind that.
     for node in joint.graph.find_nodes(op="call_function", target=aten.detach.default):
         if all(user.op != "output" for user in node.users):
@@ -117,4 +118,4 @@ def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **options: A
     _apply_masks_apart(joint.graph)
     norm_parts.split_norms(joint.graph)
     window_gradients.save_less(joint.graph)
-    return saving.partition(joint, inputs, **options)
+    return saving.partition(policy, joint, inputs, **options)

@@ -84,7 +84,7 @@ def compile_graph(
             bw_compiler=compile_backward,
             inference_compiler=functools.partial(compile_forward, is_inference=True),
             decompositions=autograd.decompositions(),
-            partition_fn=autograd.split_forward_from_backward,
+            partition_fn=functools.partial(autograd.split_forward_from_backward, policy),
             keep_inference_input_mutations=True,
         )
     return compiled

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import chosen_attention, flex, products
+from surefuse._torch import chosen_attention, experts, flex, products
 from surefuse._torch.embedding_bag import embedding_bag
 from surefuse._torch.interpolation import interpolate
 from surefuse._torch.rules.scalars import eager_does
@@ -63,6 +63,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 _FUNCTIONAL = (interpolate, embedding_bag, one_hot, multilabel_margin_loss, softshrink)
 REPLACEMENTS: tuple[Callable[..., Any], ...] = (
     *_FUNCTIONAL,
+    experts.grouped_mm,
     flex.flex_attention,
     *chosen_attention.REPLACEMENTS,
 )
@@ -80,6 +81,13 @@ def replace(module: fx.GraphModule, policy: products.Policy) -> None:
                 options = {"choice": policy.choice, "numerics": dataclasses.asdict(policy.numerics)}
                 _replace_calls(each, torch.ops.higher_order.flex_attention, flex.flex_attention, **options)
                 chosen_attention.replace(each, policy)
+                _replace_experts(each, policy)
+
+
+def _replace_experts(module: fx.GraphModule, policy: products.Policy) -> None:
+    calls = [node for node in module.graph.nodes if str(node.target) == experts.TRANSFORMERS_OPERATOR]
+    if calls and not any(policy.leaves_products_of(node.meta["example_value"]) for node in calls):
+        _replace_calls(module, calls[0].target, experts.grouped_mm)
 
 
 def _replace_calls(module: fx.GraphModule, function: Any, replacement: Any, **options: Any) -> None:

@@ -15,7 +15,7 @@ from surefuse._torch.rules import Kind, rule_for
 CHOICES = ("auto", "surefuse", "library")
 
 _LIBRARY_OPERATORS = re.compile(
-    r"(add|addb|b|baddb|_int_|_scaled_|_grouped_|_scaled_grouped_)?mm(_v2)?|(add)?mv|v?dot|_addmm_activation"
+    r"(add|addb|b|baddb|_int_|_scaled_)?mm(_v2)?|.*grouped_mm.*|(add)?mv|v?dot|_addmm_activation"
     r"|_trilinear|.*conv(olution|_|\dd).*|.*attention.*"
 )
 _GROUPED = torch.ops.aten._grouped_mm.default
@@ -31,14 +31,26 @@ class Policy:
 
     def leaves(self, node: fx.Node) -> str | None:
         """Why the node stays with a library, if it does."""
-        if not is_library_operator(node) or node.target.namespace == "surefuse":
+        if not is_library_operator(node):
             return None
         rule = rule_for(node.target)
         if rule is None or rule.kind is not Kind.PRODUCT:
             return "a library has it"
+        if node.target.namespace == "surefuse":
+            return None
         left, right = (each.meta["val"] for each in _factors(node))
         if node.target is _GROUPED and right.ndim == 2:
             return "a library has groups of columns or of terms"
+        if reason := self.leaves_products_of(left):
+            return reason
+        # On the CPU, a library's order follows the number of threads.
+        is_gradient = self.choice == "auto" and self.is_backward and left.is_cuda
+        if is_gradient and all(map(_is_aligned, (left, right, node.meta["val"]))):
+            return "a library is as fast for this gradient"
+        return None
+
+    def leaves_products_of(self, left: torch.Tensor) -> str | None:
+        """Why those of its device and dtype all stay with a library, if they do."""
         if self.choice != "auto":
             return None if self.choice == "surefuse" else 'products is "library"'
         device, dtype = _with_tiles(left.device), _dtypes.name_of(left.dtype)
@@ -46,9 +58,6 @@ class Policy:
             return f"a library is faster on {left.device}"
         if not (dtype and device.has_tiled_products(dtype, self.numerics.portable, self.numerics.fma)):
             return f"a library is faster for {left.dtype} with these options for math"
-        # On the CPU, a library's order follows the number of threads.
-        if self.is_backward and left.is_cuda and all(map(_is_aligned, (left, right, node.meta["val"]))):
-            return "a library is as fast for this gradient"
         return None
 
     def takes_attention(self, query: torch.Tensor, value: torch.Tensor, is_trained: bool) -> bool:
@@ -65,11 +74,7 @@ class Policy:
 
 
 def is_library_operator(node: fx.Node) -> bool:
-    name = effects.name_of(node)
-    # Outside bf16, `transformers` multiplies by its experts in a custom operator.
-    return bool(_LIBRARY_OPERATORS.fullmatch(name.split(".")[1])) or name.startswith(
-        "transformers.grouped_mm"
-    )
+    return bool(_LIBRARY_OPERATORS.fullmatch(effects.name_of(node).split(".")[1]))
 
 
 def _factors(node: fx.Node) -> list[fx.Node]:

@@ -15,10 +15,11 @@ import torch
 from torch import fx
 from torch._functorch import config, partitioners
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import aliasing, duplicates, effects, log_softmax, streams
-from surefuse._torch.rules import DECOMPOSED, RULES, Kind
+from surefuse._torch import aliasing, duplicates, effects, log_softmax, products, streams
+from surefuse._torch.rules import DECOMPOSED, RULES, Kind, rule_for
 
 aten = torch.ops.aten
 
@@ -32,7 +33,7 @@ _RECOMPUTED = (
 
 
 def partition(
-    joint: fx.GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any
+    policy: products.Policy, joint: fx.GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
     """The forward and the backward graph."""
     primals = joint.graph.find_nodes(op="placeholder")
@@ -48,6 +49,7 @@ def partition(
         config.patch(cse=config.cse and not waits and not streams.are_used(joint.graph)),
         mock.patch.object(partitioners, "fx_graph_cse", duplicates.merged),
         _extending("get_default_op_list", _with_our_operators),
+        _extending("choose_saved_values_set", functools.partial(_past_epilogues, policy)),
         _extending("choose_saved_values_set", functools.partial(_with_unrepeatable_values, names)),
         _extending("reordering_to_mimic_autograd_engine", _unless_a_wait_is_lost),
     ):
@@ -76,6 +78,48 @@ def _with_our_operators(types: Any) -> Any:
     for packet in (*_RECOMPUTED, *(each for each, rule in RULES.items() if rule.kind is Kind.ELEMENTWISE)):
         types.recomputable_ops.add(packet)
     return types
+
+
+def _past_epilogues(
+    policy: products.Policy, saved: list[fx.Node], graph: fx.Graph, nodes: Any, *rest: Any
+) -> list[fx.Node]:
+    """The partitioner takes a product to be in memory anyway, where ours stores only what follows from it."""
+
+    def end_of_epilogue(product: fx.Node) -> fx.Node:
+        end = node = product
+        while len(users := _users_of_elements(node)) == 1 and is_in_epilogue(users[0], product):
+            node = users[0]
+            if node.meta["val"].itemsize <= product.meta["val"].itemsize and not aliasing.is_view(node):
+                end = node
+        return end
+
+    def is_in_epilogue(node: fx.Node, product: fx.Node) -> bool:
+        return (
+            _kind_of(node) in (Kind.VIEW, Kind.ELEMENTWISE)
+            and nodes.is_required_fw(node)
+            and not partitioners.must_recompute(node)
+            and statically_known_true(node.meta["val"].numel() == product.meta["val"].numel())
+        )
+
+    return [
+        end_of_epilogue(node) if _kind_of(node) is Kind.PRODUCT and not policy.leaves(node) else node
+        for node in saved
+    ]
+
+
+def _kind_of(node: fx.Node) -> Kind | None:
+    """That of its rule, if it gives one tensor."""
+    rule = rule_for(node.target)
+    return rule.kind if rule and isinstance(node.meta.get("val"), torch.Tensor) else None
+
+
+def _users_of_elements(node: fx.Node) -> list[fx.Node]:
+    """A dropout that gives only its mask looks at no element."""
+
+    def gives_only_mask(user: fx.Node) -> bool:
+        return user.target is aten.native_dropout.default and all(part.args[1] == 1 for part in user.users)
+
+    return [user for user in node.users if not gives_only_mask(user)]
 
 
 def _with_unrepeatable_values(

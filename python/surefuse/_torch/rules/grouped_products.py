@@ -7,6 +7,7 @@ which it reads in place. A row's chain along K is that of any product, so its ne
 from typing import Any
 
 from surefuse import _functions as sf
+from surefuse._torch import experts  # noqa: F401  (it defines an operator)
 from surefuse._torch.rules.indexing import padded
 from surefuse._torch.rules.products import product
 from surefuse._torch.rules.registry import EagerRaises, Kind, Type, rule
@@ -15,7 +16,7 @@ from surefuse._tracing import Tensor, call
 _ROWS_MULTIPLE, _MOST_ROWS = 8, 128
 
 
-@rule("_grouped_mm", Kind.PRODUCT)
+@rule("_grouped_mm surefuse.grouped_mm", Kind.PRODUCT)
 def _multiply_groups(
     out: Type, a: Tensor, b: Tensor, offs: Any = None, bias: Any = None, out_dtype: Any = None, *, tf32: bool
 ) -> Any:

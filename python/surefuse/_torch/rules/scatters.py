@@ -199,4 +199,6 @@ def _histc(out: Type, x: Tensor, bins: Any = 100, min: Any = 0, max: Any = 0) ->
     scaled = (x - low) * bins
     position = (scaled / (high - low) if is_float(x.dtype) else scaled // (high - low)).astype("i64")
     is_counted = (x >= low) & (x <= high)
-    return sf.scatter(sf.zeros([bins], "i64"), 0, sf.clamp(position, 0, bins - 1), is_counted, "sum")
+    # A GPU's atomics are faster on 32 bits.
+    counts = sf.zeros([bins], "i32" if isinstance(x.shape[0], int) and x.shape[0] < 2**31 else "i64")
+    return sf.scatter(counts, 0, sf.clamp(position, 0, bins - 1), is_counted, "sum")
