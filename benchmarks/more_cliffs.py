@@ -66,6 +66,30 @@ def reflect(x: Tensor) -> Tensor:
     return functional.pad(functional.relu(x), (3, 3, 3, 3), mode="reflect")
 
 
+def snake(x: Tensor, frequency: Tensor) -> Tensor:
+    rate = frequency.float().exp()[:, None]
+    return (x + torch.sin(rate * x).square() / (rate + 1e-9)).to(x.dtype)
+
+
+def modulated_group_norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return functional.silu(functional.group_norm(x, 32) * (1 + scale) + shift)
+
+
+def series_norm(x: Tensor) -> Tensor:
+    variance, mean = torch.var_mean(x, 1, keepdim=True, correction=0)
+    return (x - mean) / torch.sqrt(variance + 1e-5)
+
+
+def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
+    p, q = first.float().log_softmax(-1), second.float().log_softmax(-1)
+    middle = torch.logaddexp(p, q) - 0.6931471805599453
+    return (p.exp() * (p - middle) + q.exp() * (q - middle)).sum(-1) / 2
+
+
+def moving_average(x: Tensor) -> Tensor:
+    return x - functional.avg_pool1d(functional.pad(x, (12, 12), "replicate"), 25, 1)
+
+
 PROGRAMS = [
     Program(softplus_backward, "32768x1536 32768x1536"),
     Program(geglu, "32768x5120"),
@@ -81,4 +105,9 @@ PROGRAMS = [
     Program(positions, "24x1000000:f32"),
     Program(average_pool, "64x128x56x56"),
     Program(reflect, "16x64x256x256"),
+    Program(snake, "32x192x16384 192"),
+    Program(modulated_group_norm, "24x640x48x48:channels_last 24x640x1x1 24x640x1x1"),
+    Program(series_norm, "192x720x321:f32"),
+    Program(jensen_shannon, "768x100352 768x100352"),
+    Program(moving_average, "128x321x720:f32"),
 ]

@@ -17,33 +17,13 @@ def mish_backward(grad: Tensor, x: Tensor) -> object:
     return result, result.float().sum(0)
 
 
-def snake(x: Tensor, frequency: Tensor) -> Tensor:
-    rate = frequency.float().exp()[:, None]
-    return (x + torch.sin(rate * x).square() / (rate + 1e-9)).to(x.dtype)
-
-
-def modulated_group_norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    return functional.silu(functional.group_norm(x, 32) * (1 + scale) + shift)
-
-
 def pixel_norm(x: Tensor) -> Tensor:
     return x * torch.rsqrt(x.square().mean(1, keepdim=True) + 1e-8)
-
-
-def series_norm(x: Tensor) -> Tensor:
-    variance, mean = torch.var_mean(x, 1, keepdim=True, correction=0)
-    return (x - mean) / torch.sqrt(variance + 1e-5)
 
 
 def merged_patches(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     corners = [x[:, row::2, column::2] for column in (0, 1) for row in (0, 1)]
     return functional.layer_norm(torch.cat(corners, -1), weight.shape, weight, bias)
-
-
-def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
-    p, q = first.float().log_softmax(-1), second.float().log_softmax(-1)
-    middle = torch.logaddexp(p, q) - 0.6931471805599453
-    return (p.exp() * (p - middle) + q.exp() * (q - middle)).sum(-1) / 2
 
 
 def standardized_audio(x: Tensor) -> Tensor:
@@ -56,10 +36,6 @@ def pyramid_pool(x: Tensor) -> Tensor:
 
 def feature_pyramid(lateral: Tensor, top: Tensor) -> Tensor:
     return lateral + functional.interpolate(top, size=lateral.shape[2:], mode="bilinear")
-
-
-def moving_average(x: Tensor) -> Tensor:
-    return x - functional.avg_pool1d(functional.pad(x, (12, 12), "replicate"), 25, 1)
 
 
 def nucleus(probabilities: Tensor) -> Tensor:
@@ -84,23 +60,47 @@ def positional_encoding(x: Tensor, rates: Tensor) -> Tensor:
     return x + torch.cat((angles.sin(), angles.cos()), -1).to(x.dtype)
 
 
+def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    wide, labels = logits.float(), targets.sigmoid().float()
+    missed = (labels - wide.sigmoid()).square()
+    return (functional.binary_cross_entropy_with_logits(wide, labels, reduction="none") * missed).sum(0)
+
+
+def video_norm(x: Tensor, gain: Tensor) -> Tensor:
+    return functional.silu(functional.normalize(x, dim=1) * gain)
+
+
+def global_layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.leaky_relu(functional.group_norm(x, 1, weight, bias))
+
+
+def blur_pool(x: Tensor) -> Tensor:
+    return functional.avg_pool2d(functional.pad(x, (1, 1, 1, 1), "reflect"), 3, 2)
+
+
+def z_loss(logits: Tensor) -> object:
+    capped = 30 * torch.tanh(logits.float() / 30)
+    total = capped.logsumexp(-1)
+    return total.square(), total - capped.mean(-1)
+
+
 _WEIGHTS = " ".join(f"{1024 * (1, 256, 4, 1024)[i // 2 % 4]}:f32" for i in range(120))
 
 PROGRAMS = [
     Program(mish_backward, "50176x1024 50176x1024"),
-    Program(snake, "32x192x16384 192"),
-    Program(modulated_group_norm, "24x640x48x48:channels_last 24x640x1x1 24x640x1x1"),
     Program(pixel_norm, "96x256x48x48"),
-    Program(series_norm, "192x720x321:f32"),
     Program(merged_patches, "192x28x28x384 1536 1536"),
-    Program(jensen_shannon, "768x100352 768x100352"),
     Program(standardized_audio, "20x1920000:f32"),
     Program(pyramid_pool, "96x320x40x40:channels_last"),
     Program(feature_pyramid, "16x256x100x168 16x256x50x84"),
-    Program(moving_average, "128x321x720:f32"),
     Program(nucleus, "160x200064:f32"),
     Program(running_mean, "48x1500x512:f32"),
     Program(moving_weights, _WEIGHTS),
     Program(stacked_states, "1024x1280 " * 40),
     Program(positional_encoding, "96x1500x512 256:f32"),
+    Program(focal_loss, "600000x96 600000x96"),
+    Program(video_norm, "2x192x9x120x208 192x1x1x1"),
+    Program(global_layer_norm, "24x512x3200:f32 512:f32 512:f32"),
+    Program(blur_pool, "96x128x80x80"),
+    Program(z_loss, "1536x262144"),
 ]

@@ -3,7 +3,7 @@
 import struct
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +103,7 @@ def fits(dtype: str) -> list[Fit]:
             0.79**2,
             0.1,
         ),
+        replace(odd("sin", mp.sin, 1.58, 0.2), name="wide_sin_series", dtypes=("f32",)),
         odd("tan", mp.tan, 0.79, 0.1),
         odd("asin", mp.asin, 0.5, 0.1),
         odd("atan", mp.atan, 1, 0.1),

@@ -30,6 +30,8 @@ constexpr std::size_t kUsualRank = 6;
 constexpr int kMostBytesReadTwice = 2;
 // A value whose users all come later costs more traffic if it is stored, but then its operands can be freed.
 constexpr int kMostBytesKept = 3;
+// A warp's load of single elements, a vector apart, holds the first cache as long as these take to issue.
+constexpr double kInstructionsOfLoneLoad = 20;
 
 /// What inlining a value brings with it.
 struct Tree {
@@ -177,10 +179,39 @@ class Realizer {
     if (computes && tree.computes && !tree.is_constant &&
         is_repeated_too_often(context_, value, repetitions_[value], tree.instructions))
       return true;
+    if (is_gathered_for_each_tap(value)) return true;
     if (users_[value] < 2 || repetitions_[value].is_local || tree.reads.empty()) return false;
     // For two users in other kernels: reading the operands once more, against a store and two loads.
     return tree.cost > kCheapToRecompute ||
            (computes && tree.reads.size() > 2 && bytes_read(value) > 3 * context_.bytes(value));
+  }
+
+  /// That of an input with its shape which it reads, or else the last.
+  int fastest_axis(ValueId value) const {
+    const graph::Shape& shape = context_[value].shape;
+    for (const ValueId read : trees_[value].reads) {
+      if (context_[read].op != Op::Input || context_[read].shape != shape) continue;
+      for (int axis = 0; axis < std::ssize(shape); ++axis) {
+        if (shape[axis] != 1 && context_.input(read).strides[axis] == 1) return axis;
+      }
+    }
+    return static_cast<int>(shape.size()) - 1;
+  }
+
+  /// Under a window, a gather along the fastest axis loads each element of each tap by itself. The taps of
+  /// a stored tensor share whole vectors.
+  bool is_gathered_for_each_tap(ValueId value) const {
+    const graph::Node& node = context_[value];
+    if (node.op != Op::Gather || node.operands.size() < 2) return false;
+    ValueId index = node.operands[1 + fastest_axis(node.operands[0])];
+    while (context_[index].op == Op::Reshape || context_[index].op == Op::Expand)
+      index = context_[index].operands[0];
+    // What a broadcast repeats is loaded once for a vector, and so only the copies count.
+    Repetition taps = repetitions_[value];
+    taps.evaluations =
+        std::min(taps.evaluations, taps.copies * static_cast<double>(context_.elements(value)));
+    return context_[index].op != Op::Iota &&
+           is_repeated_too_often(context_, value, taps, kInstructionsOfLoneLoad);
   }
 
   /// Whether to store a value that is used in a later phase, and so in another kernel.

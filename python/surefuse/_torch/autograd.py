@@ -108,7 +108,9 @@ def _apply_masks_apart(graph: fx.Graph) -> None:
             nodes.replace(parts[0], result)
 
 
-def split_forward_from_backward(policy: products.Policy, joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
+def split_forward_from_backward(
+    policy: products.Policy, joint: fx.GraphModule, inputs: Any, **options: Any
+) -> Any:
     # Autograd detaches each result that it saves, and the partitioner would never look behind that.
     for node in joint.graph.find_nodes(op="call_function", target=aten.detach.default):
         if all(user.op != "output" for user in node.users):

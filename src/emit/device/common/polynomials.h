@@ -43,6 +43,12 @@ template <class V> SF_INLINE V cos_series(V x, f32) {
   return polynomial(x, 2.44318016e-05f, -0.00138873071f, 0.0416666456f, -0.500000000f);
 }
 
+//: wide_sin_series if f32
+// (sin(x) - x) / x^3, at x^2.
+template <class V> SF_INLINE V wide_sin_series(V x, f32) {
+  return polynomial(x, 2.60514048e-06f, -0.000198094407f, 0.00833306648f, -0.166666597f);
+}
+
 //: tan_series if f32
 // (tan(x) - x) / x^3, at x^2.
 template <class V> SF_INLINE V tan_series(V x, f32) {

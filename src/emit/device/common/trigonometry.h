@@ -5,6 +5,10 @@ template <class V> SF_INLINE Pair<V> half_pi() {
   return pair_constant<V>(1.5707963267948966, 6.123233995736766e-17);
 }
 
+//: kHugeAngle
+// From here on, three parts of pi are too few.
+template <class V> constexpr Element<V> kHugeAngle = kIsWide<V> ? 1e12 : 1e5;
+
 //: Angle
 // Quarter turns, of which only the two low bits count, and a rest of pi / 4 or little more to either side.
 template <class V> struct Angle {
@@ -47,7 +51,7 @@ template <class V> SF_INLINE Angle<V> reduce_angle(V a) {
       pair_sum(Pair<V>{fma(k, first_two.high, a), k * third}, exact_product(k, first_two.low));
   Angle<V> angle{bits_of(rounded), ordered_sum(sum.high, sum.low)};
 
-  const T limit = by_precision<V>(1e5, 1e12);
+  const T limit = kHugeAngle<V>;
   if (all(a < limit)) return angle;
   for (int j = 0; j < kLanes<V>; ++j) {
     T lane;
@@ -81,6 +85,31 @@ template <class V> SF_INLINE V sin(V x) {
 template <class V> SF_INLINE V cos(V x) {
   const Angle<V> angle = reduce_angle(magnitude(x));
   return sine_of((angle.quarters & 3) + 1, angle.rest);
+}
+
+//: sine_of_rest
+// sin(x - turns pi) for f32, negated if `rounded` is odd. One series serves all that is left, up to pi / 2.
+template <class V> SF_INLINE V sine_of_rest(V x, V turns, V rounded) {
+  // The parts of pi are all positive, which keeps a zero's sign.
+  const V rest = fma(turns, -1.07806059e-14f, fma(turns, -1.50995788e-07f, fma(turns, -3.1415925f, x)));
+  const V z = rest * rest, size = at_most(magnitude(rest) * fma(z, wide_sin_series(z, f32()), 1), 1);
+  return copysign(size,
+                  reinterpret<V>(reinterpret<Unsigned<V>>(rest) ^ reinterpret<Unsigned<V>>(rounded) << 31));
+}
+
+//: fast_sin
+template <class V> SF_INLINE V fast_sin(V x) {
+  const V rounded = fma(x, 0.318309886f, kRounder<V>), y = sine_of_rest(x, rounded - kRounder<V>, rounded);
+  const auto is_usual = magnitude(x) < kHugeAngle<V>;
+  return all(is_usual) ? y : is_usual ? y : outlined_sin(x);
+}
+
+//: fast_cos
+template <class V> SF_INLINE V fast_cos(V x) {
+  const V a = magnitude(x), rounded = fma(a, 0.318309886f, 0.5f) + kRounder<V>;
+  const V y = sine_of_rest(a, rounded - kRounder<V> - 0.5f, rounded);
+  const auto is_usual = a < kHugeAngle<V>;
+  return all(is_usual) ? y : is_usual ? y : outlined_cos(x);
 }
 
 //: tan

@@ -47,5 +47,15 @@ SF_INLINE f32 fast_erfc(f32 x) {
 
 //: fast_exp
 SF_INLINE f32 fast_exp(f32 x) { return ::expf(x); }
+//: fast_log1p
+SF_INLINE f32 fast_log1p(f32 x) { return ::log1pf(x); }
+//: fast_atan
+SF_INLINE f32 fast_atan(f32 x) { return ::atanf(x); }
+//: fast_sinh
+SF_INLINE f32 fast_sinh(f32 x) { return ::sinhf(x); }
+//: fast_cosh
+SF_INLINE f32 fast_cosh(f32 x) { return ::coshf(x); }
+//: fast_asinh
+SF_INLINE f32 fast_asinh(f32 x) { return ::asinhf(x); }
 //: fast_tanh
 SF_INLINE f32 fast_tanh(f32 x) { return ::tanhf(x); }
