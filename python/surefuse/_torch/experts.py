@@ -37,7 +37,7 @@ def _allocate_forward(x: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
 
 
 @torch.library.custom_op(  # type: ignore[untyped-decorator]
-    "surefuse::grouped_mm_weight_gradient", mutates_args=(), tags=torch.Tag.cudagraph_unsafe
+    "surefuse::grouped_mm_weight_gradient", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,)
 )
 def _weight_gradient(x: Tensor, grad: Tensor, ends: Tensor) -> Tensor:
     result = _allocate_weight_gradient(x, grad, ends)
