@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lower/passes.h"
+#include "lower/private_copy.h"
 #include "lower/reduction.h"
 #include "lower/values.h"
 
@@ -30,7 +31,13 @@ class NestBuilder {
   }
 
   void run(const LoopTree& root) {
+    for (const NodeId store : group_.nodes_of(Kind::Store)) {
+      if (context_.schedule.placements[store].private_elements > 0)
+        private_copies_[store] = open_private_copy(context_, store);
+    }
     build_body(root, 0, Coordinates(context_.schedule.tree, context_.indexer));
+    for (const auto& [store, copy] : private_copies_)
+      close_private_copy(context_, store, copy, sources_.arguments[group_[store].number]);
   }
 
  private:
@@ -129,6 +136,8 @@ class NestBuilder {
     const int lanes = context_.lanes_of(context_.schedule.placements[stage].loops);
     const fuse::Node& node = group_[stage];
     const Address address = values.address(node, conditions, lanes);
+    if (private_copies_.contains(stage))
+      return accumulate(private_copies_.at(stage), address, node.op, value);
     if (node.op != Op::Copy) return accumulate(sources_.arguments[node.number], address, node.op, value);
     const auto write = [&](bool streams) {
       context_.store(sources_.arguments[node.number], address, value, streams);
@@ -166,6 +175,7 @@ class NestBuilder {
   const fuse::Group& group_;
   Sources sources_;
   std::map<NodeId, Reduction> reductions_;
+  std::map<NodeId, int> private_copies_;  // by store
 };
 
 }  // namespace

@@ -21,6 +21,11 @@ constexpr double kInstructionsPerByte = 7;
 /// A kernel that moves fewer bytes takes less time than it does to launch.
 constexpr std::int64_t kBytesInLaunchTime = 1 << 21;
 
+/// A scatter of more terms than the first, into no more 32-bit elements than the second, is privatized: each
+/// block accumulates in shared memory.
+constexpr std::int64_t kMostTermsNotPrivatized = 1 << 21;
+constexpr std::int64_t kMostPrivateElements = 8192;
+
 /// The issue slots that an elementwise operation takes for one element.
 double instructions_of(graph::Op op, DType dtype, Accuracy accuracy);
 

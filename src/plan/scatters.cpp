@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "plan/cost.h"
 #include "plan/extreme.h"
 #include "plan/passes.h"
 #include "plan/sorts.h"
@@ -190,7 +191,11 @@ class Decomposer {
     const auto* copies = std::ranges::find_if(kCopies, [&](std::int64_t each) {
       return in_.value_of(s.destinations()) <= count / (each * kLeastTermsOfCopy);
     });
-    if (copies == std::end(kCopies)) return accumulate({start, s.index, s.source, s.axis, s.op}, mask);
+    const bool is_privatized = start.dtype() == DType::I32 && count > kMostTermsNotPrivatized &&
+                               elements(s.source) == count &&
+                               s.destinations().constant().value_or(count) <= kMostPrivateElements;
+    if (copies == std::end(kCopies) || is_privatized)
+      return accumulate({start, s.index, s.source, s.axis, s.op}, mask);
     Shape shape = start.shape();
     shape.insert(shape.begin() + s.axis + 1, *copies);
     const Value index = in_columns(s.index, s.axis, *copies, integer_like(s.index, 0));

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "plan/cost.h"
 #include "schedule/recipes.h"
+#include "support/integers.h"
 
 namespace surefuse::schedule {
 namespace {
@@ -21,6 +23,10 @@ constexpr int kMostLightOperations = 8;
 constexpr std::int64_t kVectorsPerThread = 4;
 // In a shorter row, the thread with the longest run would then keep all others waiting.
 constexpr std::int64_t kLeastVectorsInSharedRow = 512;
+// A block with a private copy takes enough terms to repay clearing it and passing it on.
+constexpr std::int64_t kLeastPrivateTurns = 16;
+constexpr std::int64_t kTermsOfPrivateElement = 4;
+constexpr std::int64_t kTermsInFlight = 8;
 constexpr std::int64_t kCpuVectorsPerBlock = 256;
 // The blocks of a scatter share out the columns, and each walks over all the indices.
 constexpr std::int64_t kCpuVectorsOfScatter = 16;
@@ -29,6 +35,17 @@ constexpr std::int64_t kCpuVectorsOfScatter = 16;
 AxisSet colliding_axes(const Group& group) {
   const auto store = std::ranges::find_if(group.nodes, &fuse::Node::accumulates);
   return store == group.nodes.end() ? 0 : fuse::axis_set(store->reduced);
+}
+
+/// Of the one destination, if that is a short vector of 32-bit integers; else 0.
+std::int64_t private_elements(const Group& group) {
+  const std::vector<NodeId> stores = group.nodes_of(Kind::Store);
+  const fuse::Node& store = group[stores.front()];
+  const std::optional<graph::Variable> index = store.index.variable();
+  if (stores.size() > 1 || store.dtype != DType::I32 || !index || index->kind != graph::Variable::Kind::Data)
+    return 0;
+  const std::int64_t elements = group[index->id].index.constant().value_or(0);
+  return elements <= plan::kMostPrivateElements ? elements : 0;
 }
 
 /// Whether all the lanes of a vector along the last axis would take the same turns, and the same indices.
@@ -68,13 +85,17 @@ void apply_to_gpu(const IndirectParameters& parameters, Schedule& schedule) {
   auto [blocks, threads] = editor.split(editor.merge(axes), parameters.threads);
   if (!shares_row && parameters.vectors_per_thread > 1) {
     std::tie(blocks, turns) = editor.split(blocks, parameters.vectors_per_thread);
-    editor.parallelize(*turns, Parallel::Unroll);
+    if (parameters.private_elements == 0) editor.parallelize(*turns, Parallel::Unroll);
   }
   editor.parallelize(threads, Parallel::Thread);
   editor.parallelize(blocks, Parallel::Block);
   if (turns) editor.reorder({blocks, threads, *turns});
   schedule.follow(nest);
   schedule.resident_threads = parameters.resident_threads;
+  if (parameters.private_elements == 0) return;
+  load_in_batches(schedule, nest, *turns, kTermsInFlight);
+  schedule.placements[schedule.group.nodes_of(Kind::Store).front()].private_elements =
+      parameters.private_elements;
 }
 
 /// The extent of the last axis if it is a constant that vectors may run along, and otherwise 0.
@@ -111,6 +132,12 @@ IndirectParameters choose_for_gpu(const Group& group, const SizeClass& sizes, co
   if (!accumulates && suits_vectors(group)) chosen.vector = gpu_vector(group, sizes, group.rank() - 1);
   if (is_large && (accumulates || known_row(group, sizes) >= kLeastVectorsInSharedRow * chosen.vector))
     chosen.vectors_per_thread = kVectorsPerThread;
+  if (accumulates && sizes.kept_limit > plan::kMostTermsNotPrivatized)
+    chosen.private_elements = private_elements(group);
+  if (chosen.private_elements > 0) {
+    chosen.vectors_per_thread = std::max(
+        kLeastPrivateTurns, ceil_power_of_two(kTermsOfPrivateElement * chosen.private_elements) / kThreads);
+  }
   return chosen;
 }
 
@@ -132,7 +159,8 @@ std::string describe(const IndirectParameters& parameters) {
   return describe({{"vector", parameters.vector},
                    {"threads", parameters.threads},
                    {"vectors_per_thread", parameters.vectors_per_thread},
-                   {"resident_threads", parameters.resident_threads}});
+                   {"resident_threads", parameters.resident_threads},
+                   {"private_elements", parameters.private_elements}});
 }
 
 }  // namespace surefuse::schedule

@@ -11,6 +11,7 @@ struct IndirectParameters {
   std::int64_t threads = 1;
   std::int64_t vectors_per_thread = 1;
   int resident_threads = 0;
+  std::int64_t private_elements = 0;  // of a destination that each block accumulates in shared memory
 };
 
 Choice<IndirectParameters> choose_indirect(const Group& group, const SizeClass& sizes,

@@ -45,6 +45,8 @@ struct Placement {
   Lookahead lookahead;
   /// For a store on the CPU: if it is large, its whole vectors go past the caches.
   bool may_stream = false;
+  /// For a store that accumulates: if not 0, each block has a copy of its destination, of so many elements.
+  std::int64_t private_elements = 0;
 };
 
 struct Schedule {

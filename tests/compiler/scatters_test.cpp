@@ -143,6 +143,26 @@ output y, z)";
   EXPECT_TRUE(verifies(shared_device(), text));
 }
 
+TEST_P(ScattersAlong, AccumulateAShortVectorInSharedMemory) {
+  const char* text = R"(
+input x: f32[300]
+input v: f32[2100001]
+input i: i32[2100001]
+y = scatter(x, 0, i // 2, v, min)
+output y)";
+  const graph::Program program = text::parse(text);
+  const lower::LoweredProgram lowered =
+      lower::lower_program(program, runtime::default_call(program, {}), plan::find_target("sm_90"), {});
+  EXPECT_EQ(
+      std::ranges::count_if(lowered.launches,
+                            [](const lower::Launch& launch) {
+                              return ir::to_string(*launch.kernel).find("atomic minimum @private_copy") !=
+                                     std::string::npos;
+                            }),
+      1);
+  EXPECT_TRUE(verifies(shared_device(), text));
+}
+
 TEST_P(ScattersAlong, TakeAnIndexForEachElementOfACorner) {
   for (const char* reduce : {"none", "sum", "max"}) {
     for (const std::int64_t destinations : {7, 300}) {
