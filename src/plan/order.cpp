@@ -99,7 +99,7 @@ std::int64_t length_class(std::int64_t length) {
 
 Order row_order(const Row& row, const Target& target, const MathOptions& math) {
   const Order order = gpu_order(row);
-  if (target.is_gpu() || math.portable) return order;
+  if (!is_tuned_for_cpu(target, math)) return order;
   const std::int64_t padded = ceil_power_of_two(row.length);
   const std::int64_t lanes = std::clamp(padded / kLeastCpuSteps, std::min(padded, kLeastCpuLanes), kCpuLanes);
   return {lanes, padded > kCpuChunk ? kCpuChunk : 0, order.kind};

@@ -109,7 +109,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   current = narrow_concatenations(current);
 
   Plan plan{std::move(current.program), std::move(current.origins), std::move(current.accuracies)};
-  plan.is_for_cpu = !target.is_gpu() && !math.portable;
+  plan.is_for_cpu = is_tuned_for_cpu(target, math);
   plan.directions = find_directions(plan.program, symbols, fastest_axes);
   for (ValueId id = 0; id < std::ssize(plan.directions); ++id)
     plan.orders.push_back(choose_order(plan, id, symbols, target, math));

@@ -51,7 +51,7 @@ class Decomposer {
       const bool has_tiles =
           has_tiled_products(out_[node.operands[0]].dtype, target_, math_) && source_.schedule.empty();
       // One chain would leave a CPU waiting for each term, and a dot product has no batch to agree with.
-      const bool is_dot = !target_.is_gpu() && !math_.portable && node.shape == Shape{1};
+      const bool is_dot = is_tuned_for_cpu(target_, math_) && node.shape == Shape{1};
       if (!has_tiles || is_dot || depth == 0 || results == 0 || depth > kLongestTiledAxis ||
           std::ranges::any_of(node.shape, is_long)) {
         return as_sum(node);
@@ -128,10 +128,11 @@ class Arranger {
       int budget = kLargestPrologue;
       const ValueId right = source_[id].operands[1];
       if (!is_strided_input(right) && !(is_conversion(right) && is_cheap(right, budget))) b = as_matrix(b);
-      const bool has_pairs =
-          out_[a].dtype == DType::BF16 && value_of(left.back()) % 2 == 0 && !math_.portable;
+      const bool has_pairs = out_[a].dtype == DType::BF16 && !math_.portable;
       a = marked(has_pairs ? a : widened(a), OperandForm::RowMajor);
       b = marked(has_pairs ? b : widened(b), OperandForm::Prologue);
+      if (has_pairs && value_of(left.back()) % 2 != 0)
+        return views_.reshaped(with_last_term_apart(std::move(product), a, b), result);
     } else if (math_.portable) {
       a = as_matrix(widened(a));
       b = as_matrix(widened(b));
@@ -150,6 +151,17 @@ class Arranger {
     const std::int64_t segments = count_segments(value_of(left.back()), value_of(result.back()));
     return views_.reshaped(segments == 1 ? out_.add(std::move(product)) : in_segments(product, segments),
                            result);
+  }
+
+  /// Of an odd number of terms, the last has no partner, and is added to the product of the pairs.
+  ValueId with_last_term_apart(Node product, ValueId a, ValueId b) {
+    const Expr last = out_[a].shape.back() - 1;
+    product.operands = {once(Op::Slice, a, [&] { return views_.picked(a, 0, 0, last); }),
+                        views_.picked(b, 1, 0, last)};
+    const Shape shape = product.shape;
+    return out_.add(Op::Fma, DType::F32, shape,
+                    {views_.widened(views_.picked(a, 0, last)), views_.widened(views_.picked(b, 1, last)),
+                     out_.add(std::move(product))});
   }
 
   ValueId widened(ValueId x) {

@@ -136,7 +136,7 @@ bool is_scanned_in_tiles(const Node& scan, const Target& target, const MathOptio
 Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
                         const MathOptions& math) {
   // A core scans as fast as it reads.
-  const bool segments = (target.is_gpu() || math.portable) && source.program.schedule.empty();
+  const bool segments = !is_tuned_for_cpu(target, math) && source.program.schedule.empty();
   Rewriter out(source);
   Segmenter segmenter(out, source.program, symbols, math);
   return out.run([&](ValueId, Node node) {

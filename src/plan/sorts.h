@@ -10,7 +10,7 @@ namespace surefuse::plan {
 /// What the steps may be chosen for. Under portable math all targets take the same ones.
 struct Hardware {
   Hardware(const Target& target, const MathOptions& math)
-      : is_cpu(!target.is_gpu() && !math.portable),
+      : is_cpu(is_tuned_for_cpu(target, math)),
         has_radix_sort(target.kind == Target::Kind::Cuda && target.shared_bytes >= kRadixSharedBytes &&
                        !math.portable) {}
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "plan/math.h"
+
 namespace surefuse::plan {
 
 struct Target {
@@ -26,6 +28,11 @@ struct Target {
 
   bool is_gpu() const { return kind != Kind::Cpu; }
 };
+
+/// Under portable math a CPU follows a GPU's algorithms and orders, and otherwise its own.
+inline bool is_tuned_for_cpu(const Target& target, const MathOptions& math) {
+  return !target.is_gpu() && !math.portable;
+}
 
 /// The 90 of "sm_90" and of "sm_90a", which adds what only Hopper has; 0 for other names.
 int capability_of(std::string_view name);

@@ -33,8 +33,9 @@ class Views {
     return out_.add(std::move(node));
   }
 
-  /// One position of the axis that has `after` axes after it.
-  graph::ValueId picked(graph::ValueId x, int after, std::int64_t position) const {
+  /// `count` positions of the axis that has `after` axes after it.
+  graph::ValueId picked(graph::ValueId x, int after, const graph::Expr& first,
+                        const graph::Expr& count = 1) const {
     const std::size_t rank = out_[x].shape.size();
     graph::Node node{graph::Op::Slice,
                      out_[x].dtype,
@@ -43,8 +44,8 @@ class Views {
                      {},
                      graph::Shape(rank),
                      std::vector<std::int64_t>(rank, 1)};
-    node.shape.end()[-after - 1] = 1;
-    node.sizes.end()[-after - 1] = position;
+    node.shape.end()[-after - 1] = count;
+    node.sizes.end()[-after - 1] = first;
     return out_.add(std::move(node));
   }
 
