@@ -15,13 +15,17 @@ ir::Kernel find_strided_loads(ir::Kernel kernel);
 /// - A maximum or minimum with a constant is one comparison.
 ir::Kernel simplify_for_cpu(ir::Kernel kernel);
 
+/// Makes the f32 of half a byte, as it is or less 8, one helper's work. That is how 4-bit weights are
+/// unpacked.
+ir::Kernel look_up_nibbles(ir::Kernel kernel);
+
 /// Turns "widen, operate, round" into one operation on 16-bit vectors, for sums, products and extremes.
 /// That keeps every bit: an f32 has over twice their precision, so rounding twice is as good as once.
 /// Bytes become 16-bit floats directly too.
 ir::Kernel pack_narrow_arithmetic(ir::Kernel kernel);
 
 inline ir::Kernel run_peepholes(ir::Kernel kernel, const plan::Target& target) {
-  if (!target.is_gpu()) return simplify_for_cpu(find_strided_loads(std::move(kernel)));
+  if (!target.is_gpu()) return look_up_nibbles(simplify_for_cpu(find_strided_loads(std::move(kernel))));
   return target.packs_halves ? pack_narrow_arithmetic(std::move(kernel)) : kernel;
 }
 

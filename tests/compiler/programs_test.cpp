@@ -32,6 +32,19 @@ TEST_P(Programs, ExamplesVerifyAtOnePrimesAndOnePastAVector) {
   }
 }
 
+TEST_P(Programs, UnpackEitherHalfOfAByte) {
+  const char* text = R"(
+input q: u8[999]
+input words: i32[999]
+low = f32(q & 15)
+high = f32(u8(words * 77) >> 4)
+centered = f32(bf16(u8(words * 77) & 15) - 8)
+shifted = f32(q >> 4) - 8
+other = f32(q >> 3) - 8 + (f32(q & 15) - 7)
+output low, high, centered, shifted, other)";
+  EXPECT_TRUE(verifies(shared_device(), text));
+}
+
 TEST_P(Programs, EveryWorkloadVerifies) {
   const Dims rows{{"M", 37}, {"N", 520}};
   const Dims images{{"N", 6}, {"C", 24}, {"H", 10}, {"W", 12}};
