@@ -13,6 +13,7 @@
 #include "graph/access.h"
 #include "graph/binding.h"
 #include "module.h"
+#include "support/encoding.h"
 #include "support/error.h"
 
 namespace surefuse::python {
@@ -107,6 +108,7 @@ std::tuple<std::string, std::string, std::string, std::vector<Operand>> check_ke
     const Names& input_kinds, const Names& allow, std::string device, bool log, bool html) {
   using Language = check::Source::Language;
   const auto extents_of = [](const Axes& axes) { return check::Dim3{axes[0], axes[1], axes[2]}; };
+  text = as_utf8(text, file);
   check::Request request{.source = {std::move(file), std::move(text), is_ptx ? Language::Ptx : Language::Cuda,
                                     std::move(include), std::move(definitions), std::move(flags)},
                          .kernel = std::move(name),

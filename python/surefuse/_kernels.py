@@ -47,7 +47,7 @@ def from_text(kernel: Any, spec: Spec, blocks: Mapping[str, int], grid: Grid | N
     if isinstance(kernel, os.PathLike) or (
         isinstance(kernel, str) and kernel.endswith((".cu", ".cuh", ".ptx"))
     ):
-        file, text = os.fspath(kernel), Path(kernel).read_text()
+        file, text = os.fspath(kernel), Path(kernel).read_text(encoding="utf-8", errors="replace")
     elif isinstance(kernel, str):
         file, text = None, kernel
     else:

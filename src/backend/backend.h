@@ -68,7 +68,7 @@ struct Launch {
   int blocks_y = 1;
   int blocks_z = 1;
   /// It may begin before the kernel ahead of it on the stream has ended, since it waits for that itself.
-  bool starts_early = false;
+  bool is_dependent_launch = false;
 };
 
 /// A loaded kernel. It keeps alive what it needs of its device.

@@ -9,17 +9,15 @@
 namespace surefuse::backend {
 namespace {
 
+/// The toolkit's, and those of the Python environments that may hold a wheel: ours, and any on `PATH`.
 std::vector<std::string> installation_prefixes(const LibraryPlaces& places) {
-  std::vector<const char*> variables = places.prefix_variables;
-  variables.insert(variables.end(), {"VIRTUAL_ENV", "CONDA_PREFIX"});
   std::vector<std::string> prefixes;
-  for (const char* variable : variables) {
+  for (const char* variable : places.prefix_variables) {
     if (const auto prefix = environment_variable(variable)) prefixes.push_back(*prefix);
   }
   std::error_code ignored;
   prefixes.push_back(folder_of(std::filesystem::read_symlink("/proc/self/exe", ignored)) + "/..");
   for (const std::string& folder : path_folders()) prefixes.push_back(folder + "/..");
-  if (const auto home = environment_variable("HOME")) prefixes.push_back(*home + "/.local");
   prefixes.emplace_back(places.usual_prefix);
   return prefixes;
 }

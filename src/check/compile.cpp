@@ -4,7 +4,6 @@
 
 #include "backend/cuda/nvrtc.h"
 #include "check/launch.h"
-#include "support/encoding.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/numbers.h"
@@ -221,8 +220,6 @@ Code compile_request(const Request& request, const std::string& target) {
 }
 
 std::string compile_to_ptx(Source source, const std::string& architecture, Build build) {
-  if (looks_like_utf16(source.text)) fail("{}:1: this file is UTF-16; save it as UTF-8", source.name);
-  if (source.text.starts_with(kByteOrderMark)) source.text.erase(0, kByteOrderMark.size());
   for (std::size_t i = 0; i < source.text.size(); ++i) {
     if (source.text[i] == '\r' && source.text[i + 1] != '\n')
       source.text[i] = '\n';  // NVRTC knows no lone CR

@@ -28,7 +28,7 @@ std::string text_of_source_file(const Source& source, const std::string& path) {
   const bool is_source = std::any_of(std::begin(kExtensions), std::end(kExtensions),
                                      [&](std::string_view extension) { return path.ends_with(extension); });
   try {
-    return is_source && is_file(path) ? read_file(path) : "";
+    return is_source && is_file(path) ? read_text_file(path) : "";
   } catch (const Error&) {
     return "";  // the finding still has the line's number
   }

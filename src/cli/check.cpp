@@ -55,7 +55,7 @@ Source source_from(const Options::Check& own) {
   if (!is_ptx && !name.ends_with(".cu") && !name.ends_with(".cuh"))
     fail("a kernel is a .cu or a .ptx file, or a .cuh header, but got {}", own.file);
   return {own.file,
-          read_file(own.file),
+          read_text_file(own.file),
           is_ptx ? Source::Language::Ptx : Source::Language::Cuda,
           own.include_folders,
           own.definitions,

@@ -102,15 +102,25 @@ std::vector<Emitted> emit_kernels(const lower::LoweredProgram& lowered, const pl
 }  // namespace
 
 Status emit_code(const Options& options, const Console& console) {
-  constexpr std::size_t kIr = 3;
-  const std::size_t chosen = choice("--format", options.format, {"source", "ptx", "binary", "ir"});
-  const Format format = chosen == kIr ? Format::Source : static_cast<Format>(chosen);
+  enum : std::uint8_t { kIr = 3, kPlan, kGroups };
+  const std::size_t chosen =
+      choice("--format", options.format, {"source", "ptx", "binary", "ir", "plan", "groups"});
+  const Format format = chosen >= kIr ? Format::Source : static_cast<Format>(chosen);
   const plan::MathOptions math = math_options(options);
   const Problem problem = load_problem(options, Unbound::Assume, console);
   const plan::Target target = chosen_target(options);
+  const fuse::Call call = runtime::default_call(problem.program, problem.symbols);
+  if (chosen >= kPlan) {
+    if (options.json || !options.out.empty())
+      fail("--format {} takes neither --json nor --out", options.format);
+    const plan::Plan plan = lower::plan_call(problem.program, call, target, math);
+    console.out(chosen == kPlan ? plan::to_string(plan)
+                                : join(lower::fuse_call(problem.program, call, plan).groups, "\n",
+                                       [](const fuse::Group& group) { return fuse::to_string(group); }));
+    return Status::Success;
+  }
   const std::string_view extension = chosen == kIr ? "ir" : backend::file_extension(target, format);
-  const lower::LoweredProgram lowered = lower::lower_program(
-      problem.program, runtime::default_call(problem.program, problem.symbols), target, math);
+  const lower::LoweredProgram lowered = lower::lower_program(problem.program, call, target, math);
   std::vector<Emitted> kernels = emit_kernels(lowered, target, format, console);
   for (Emitted& kernel : kernels) {
     if (chosen == kIr) kernel.compiled.code = ir::to_string(*kernel.launch->kernel);

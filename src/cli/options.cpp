@@ -161,7 +161,8 @@ class CommandLine {
 
   void add_emit() {
     CLI::App& command = add_compiling("emit", emit_code, "Print the generated code");
-    add(command, "--format", "FORMAT", options_.format, "source (default), ptx, binary or ir");
+    add(command, "--format", "FORMAT", options_.format,
+        "source (default), ptx or binary; or a pass's result: plan, groups or ir");
     add(command, "--out", "DIR", options_.out, "Write KERNEL.EXT and KERNEL.json for each kernel");
   }
 
@@ -198,7 +199,7 @@ class CommandLine {
     add_repeatable(command, "--flag", "FLAG", own.flags,
                    "Give the compiler a flag, as in --flag=--use_fast_math");
     command.add_flag("--log", own.log, "Show values and accesses even if the kernel passes");
-    add(command, "--html", "FILE", own.html, "Draw each block's accesses in a page");
+    add(command, "--html", "FILE", own.html, "PhiloxWords each block's accesses in a page");
   }
 
   CLI::App& add_comparing(const char* name, Subcommand subcommand, const char* description) {

@@ -115,7 +115,7 @@ class BodyPrinter {
       case Opcode::Splat:
         values_[value] = {operand(instruction, 0).expression, instruction.type, true};
         return;
-      case Opcode::Displace:
+      case Opcode::ImmediateOffset:
         values_[value] = {infix(operand(instruction, 0).expression, "+", operand(instruction, 1).expression),
                           instruction.type};
         return;
@@ -132,10 +132,10 @@ class BodyPrinter {
                               operand(instruction, 0).whole().text));
       case Opcode::Barrier: return print_barrier(instruction.scope);
       case Opcode::Copy: return print_copy(instruction);
-      case Opcode::OpenInbox:
-        return line(formatted("open_inbox({}, {});", buffers_[instruction.buffer], instruction.number));
-      case Opcode::Send: return print_send(instruction);
-      case Opcode::Receive: return line(formatted("receive({});", buffers_[instruction.buffer]));
+      case Opcode::InitMbarrier:
+        return line(formatted("init_mbarrier({}, {});", buffers_[instruction.buffer], instruction.number));
+      case Opcode::StoreAsync: return print_store_async(instruction);
+      case Opcode::AwaitMbarrier: return line(formatted("await_mbarrier({});", buffers_[instruction.buffer]));
       case Opcode::Prefetch: return print_prefetch(instruction);
       case Opcode::Signal:
         return line(formatted("{}();", name_of(static_cast<ir::Signal>(instruction.number))));
@@ -183,8 +183,8 @@ class BodyPrinter {
       case Opcode::Apply: return apply(value);
       case Opcode::Quotient: return quotient(instruction);
       case Opcode::Call: return operations_.lanewise(instruction.helper, operands(instruction));
-      case Opcode::Draw:
-        return call(formatted("draw<{}>", type.lanes),
+      case Opcode::PhiloxWords:
+        return call(formatted("philox_words<{}>", type.lanes),
                     {operand(instruction, 0).expression, operand(instruction, 1).expression});
       case Opcode::Half: return half(instruction);
       case Opcode::Lane: return lane_of(instruction);
@@ -300,14 +300,14 @@ class BodyPrinter {
   /// Where the access goes whose scalar offset is this operand.
   Expression address(const Expression& base, const Instruction& access, int index) const {
     const Instruction& offset = kernel_[access.operands[index]];
-    if (offset.opcode == Opcode::Displace)
+    if (offset.opcode == Opcode::ImmediateOffset)
       return infix(address(base, offset, 0), "+", operand(offset, 1).expression);
     const Expression& whole = operand(access, index).expression;
     return whole.text == "0" ? base : infix(base, "+", whole);
   }
 
   Expression element(const Expression& base, const Instruction& access, int index) const {
-    if (kernel_[access.operands[index]].opcode == Opcode::Displace)
+    if (kernel_[access.operands[index]].opcode == Opcode::ImmediateOffset)
       return prefix("*", address(base, access, index));
     return {formatted("{}[{}]", base.text, operand(access, index).expression.text)};
   }
@@ -399,11 +399,11 @@ class BodyPrinter {
     line_if(mask_of(prefetch, 1), call("prefetch", {address(pointer(prefetch), prefetch, 0)}));
   }
 
-  void print_send(const Instruction& send) {
-    line_if(mask_of(send, 3), call("send", {operand(send, 0).expression,
-                                            address(pointer(send), send, 1),
-                                            operand(send, 2).expression,
-                                            {buffers_[send.number]}}));
+  void print_store_async(const Instruction& store) {
+    line_if(mask_of(store, 3), call("store_async", {operand(store, 0).expression,
+                                                    address(pointer(store), store, 1),
+                                                    operand(store, 2).expression,
+                                                    {buffers_[store.number]}}));
   }
 
   Expression place(const Instruction& instruction) const {

@@ -12,7 +12,7 @@ using ir::Value;
 
 bool has_effect(Opcode opcode) {
   return opcode == Opcode::Store || opcode == Opcode::Copy || opcode == Opcode::Prefetch ||
-         opcode == Opcode::OpenInbox || opcode == Opcode::Send || opcode == Opcode::Receive ||
+         opcode == Opcode::InitMbarrier || opcode == Opcode::StoreAsync || opcode == Opcode::AwaitMbarrier ||
          opcode == Opcode::Barrier || opcode == Opcode::Signal || opcode == Opcode::Fault ||
          opcode == Opcode::Tile;
 }
@@ -149,7 +149,7 @@ class Analysis {
     for (auto value = order_.rbegin(); value != order_.rend(); ++value) {
       const ir::Instruction& instruction = kernel_[*value];
       const Opcode opcode = instruction.opcode;
-      if (opcode == Opcode::Store || opcode == Opcode::Send || opcode == Opcode::Write ||
+      if (opcode == Opcode::Store || opcode == Opcode::StoreAsync || opcode == Opcode::Write ||
           opcode == Opcode::Fault) {
         is_data[instruction.operands[0]] = true;
       } else if (is_data[*value] && instruction.buffer == ir::kNone) {

@@ -73,7 +73,8 @@ std::vector<int> allow_overlaps(const Context& context, const Call& call, Fusion
     if (loads.empty() || loads.back().group < store.group) return true;
 
     const std::optional<Access> load = lone_last(loads);
-    const bool is_update = overlap.exact && !context.hand_scheduled() && load && load->group == store.group;
+    const bool is_update =
+        overlap.exact && context.options().constrains_loops && load && load->group == store.group;
     if (!is_update || !can_alias(group, load->node, store.node)) return false;
     mark_aliased(group, load->node, store.node);
     return true;
@@ -86,7 +87,7 @@ std::vector<int> allow_overlaps(const Context& context, const Call& call, Fusion
 }
 
 void reuse_donated_inputs(const Context& context, const Call& call, Fusion& fusion) {
-  if (call.donated.empty() || context.hand_scheduled()) return;
+  if (call.donated.empty() || !context.options().constrains_loops) return;
   Accesses all_loads = find_accesses(fusion, Kind::Load);
   Accesses all_stores = find_accesses(fusion, Kind::Store);
   for (const Overlap& overlap : call.overlaps) {

@@ -17,22 +17,23 @@ using Kind = Node::Kind;
 
 class GroupBuilder {
  public:
-  GroupBuilder(const Context& context, const Tasks& tasks, const Bundle& bundle, const Homes& read_from)
+  GroupBuilder(const Context& context, const Tasks& tasks, const TaskGroup& task_group,
+               const BufferAssignment& read_from)
       : context_(context),
         tasks_(tasks),
-        bundle_(bundle),
+        task_group_(task_group),
         read_from_(read_from),
-        group_{.symbols = context.symbols(), .cut_reason = bundle.cut_reason},
+        group_{.symbols = context.symbols(), .cut_reason = task_group.cut_reason},
         inliner_(context, group_, [this](ValueId value, const Index& index, const Guards& guards) {
           return resolve(value, index, guards);
         }) {}
 
-  Group run(const Homes& stored_to, const std::optional<Piece>& piece) {
-    if (tasks_.list[bundle_.members.front().task].is_attention) return build_attention(stored_to);
-    const Task& leader = tasks_.list[bundle_.members.front().task];
+  Group run(const BufferAssignment& stored_to, const std::optional<Piece>& piece) {
+    if (tasks_.list[task_group_.members.front().task].is_attention) return build_attention(stored_to);
+    const Task& leader = tasks_.list[task_group_.members.front().task];
     const bool has_fixed_axes = leader.is_product || leader.is_sort;
     has_fixed_axes ? number_fixed_axes(leader.is_product ? 2 : 1) : number_axes(piece);
-    for (const Member& member : bundle_.members) {
+    for (const Member& member : task_group_.members) {
       const Task& task = tasks_.list[member.task];
       const Index index = coordinates(member);
       const AxisSet axes =
@@ -51,8 +52,8 @@ class GroupBuilder {
         computed_[task.value] = inliner_.compute(task.value, task.unsplit(index));
       }
       for (const ValueId result : task.results) {
-        for (const Residence& home : stored_to(result)) {
-          inliner_.store(home, task.result_index(context_, index), computed_.at(result), axes);
+        for (const Buffer& buffer : stored_to(result)) {
+          inliner_.store(buffer, task.result_index(context_, index), computed_.at(result), axes);
         }
       }
       // An input that is an output too is copied, and its other readers still read the input.
@@ -63,8 +64,8 @@ class GroupBuilder {
 
  private:
   /// The other tasks each go over one result, and take their coordinates from its.
-  Group build_attention(const Homes& stored_to) {
-    const Task& leader = tasks_.list[bundle_.members.front().task];
+  Group build_attention(const BufferAssignment& stored_to) {
+    const Task& leader = tasks_.list[task_group_.members.front().task];
     group_.extents = leader.space;
     const NodeId attention = add_attention(context_, inliner_, leader.value);
     for (const ValueId result : leader.results) {
@@ -75,14 +76,14 @@ class GroupBuilder {
                                         .operands = {attention},
                                         .number = context_[result].axes[0],
                                         .axes = axis_set(axes)});
-      for (const Residence& home : stored_to(result))
-        inliner_.store(home, index, computed_[result], axis_set(axes));
-      for (const Member& member : std::span(bundle_.members).subspan(1)) {
+      for (const Buffer& buffer : stored_to(result))
+        inliner_.store(buffer, index, computed_[result], axis_set(axes));
+      for (const Member& member : std::span(task_group_.members).subspan(1)) {
         const Task& task = tasks_.list[member.task];
         if (task.reads.front().value != result) continue;
         const Index own = task.unsplit(index_from(task, context_[result].shape, index));
         const NodeId value = inliner_.compute(task.value, own);
-        for (const Residence& home : stored_to(task.value)) inliner_.store(home, own, value, axis_set(axes));
+        for (const Buffer& buffer : stored_to(task.value)) inliner_.store(buffer, own, value, axis_set(axes));
       }
     }
     return std::move(group_);
@@ -102,32 +103,32 @@ class GroupBuilder {
   void number_axes(const std::optional<Piece>& piece) {
     const Member& leader = leading_member();
     int position = 0;
-    for (const int leaf : bundle_.space.leaves(leader.embedding, loop_order(leader))) {
+    for (const int leaf : task_group_.space.leaves(leader.embedding, loop_order(leader))) {
       const bool is_cut = piece && piece->axis == position++;
       coordinates_[leaf] = is_cut ? piece->start : 0;
       if (is_cut && context_.equal(piece->extent, 1)) continue;
       axis_numbers_[leaf] = group_.rank();
       coordinates_[leaf] = coordinates_[leaf] + Expr::axis(group_.rank());
-      group_.extents.push_back(is_cut ? piece->extent : bundle_.space.extent(leaf));
+      group_.extents.push_back(is_cut ? piece->extent : task_group_.space.extent(leaf));
     }
   }
 
   /// However the epilogue divides the batch, the rows and the columns, each is one axis, and its parts are
   /// digits. A sort has its rows in the place of the batch, and one more axis where a product has two.
   void number_fixed_axes(int after_batch) {
-    const Member& leader = bundle_.members.front();
+    const Member& leader = task_group_.members.front();
     const graph::Node& product = context_[tasks_.list[leader.task].value];
     const int rank = static_cast<int>(product.shape.size());
     std::vector<std::vector<int>> axes{std::vector<int>(rank - after_batch)};
     std::iota(axes.front().begin(), axes.front().end(), 0);
     for (int dimension = rank - after_batch; dimension < rank; ++dimension) axes.push_back({dimension});
     for (const std::vector<int>& dimensions : axes) {
-      const Axes leaves = bundle_.space.leaves(leader.embedding, dimensions);
+      const Axes leaves = task_group_.space.leaves(leader.embedding, dimensions);
       Expr rest = Expr::axis(group_.rank());
       for (auto leaf = leaves.rbegin(); leaf != leaves.rend(); ++leaf) {
         const Expr outer =
-            leaf + 1 == leaves.rend() ? 0 : graph::floor_div(rest, bundle_.space.extent(*leaf));
-        coordinates_[*leaf] = rest - outer * bundle_.space.extent(*leaf);
+            leaf + 1 == leaves.rend() ? 0 : graph::floor_div(rest, task_group_.space.extent(*leaf));
+        coordinates_[*leaf] = rest - outer * task_group_.space.extent(*leaf);
         rest = outer;
       }
       Expr extent = 1;
@@ -176,16 +177,16 @@ class GroupBuilder {
   std::optional<NodeId> resolve(ValueId value, const Index& index, const Guards& guards) {
     // The partition has made sure that the index is the one that the value was computed at.
     if (const auto here = computed_.find(value); here != computed_.end()) return here->second;
-    const std::vector<Residence> homes = read_from_(value);
-    if (homes.empty()) return std::nullopt;
-    const NodeId load = inliner_.load(homes.front(), index, guards);
+    const std::vector<Buffer> buffers = read_from_(value);
+    if (buffers.empty()) return std::nullopt;
+    const NodeId load = inliner_.load(buffers.front(), index, guards);
     if (tasks_.of[value] < 0 && named_.emplace(value, load).second) inliner_.name(value, load, index);
     return load;
   }
 
   /// The task whose order in memory the loops follow: a reduction, or else an output.
   const Member& leading_member() const {
-    const auto& members = bundle_.members;
+    const auto& members = task_group_.members;
     auto leader = std::find_if(members.begin(), members.end(),
                                [&](const Member& member) { return tasks_.list[member.task].is_reduction; });
     if (leader != members.end()) return *leader;
@@ -197,11 +198,11 @@ class GroupBuilder {
 
   std::vector<int> loop_order(const Member& leader) const {
     const Task& task = tasks_.list[leader.task];
-    return context_.hand_scheduled() ? task.dimensions : task.memory_order;
+    return context_.options().simplifies ? task.memory_order : task.dimensions;
   }
 
   std::vector<int> numbered(const Member& member, const std::vector<int>& dimensions) const {
-    std::vector<int> axes = bundle_.space.leaves(member.embedding, dimensions);
+    std::vector<int> axes = task_group_.space.leaves(member.embedding, dimensions);
     std::erase_if(axes, [&](int leaf) { return !axis_numbers_.contains(leaf); });
     for (int& axis : axes) axis = axis_numbers_.at(axis);
     return axes;
@@ -217,8 +218,8 @@ class GroupBuilder {
     Index index;
     for (int dimension = 0; dimension < std::ssize(member.embedding); ++dimension) {
       Expr& flat = index.emplace_back();
-      for (const int leaf : bundle_.space.leaves(member.embedding, {dimension}))
-        flat = flat * bundle_.space.extent(leaf) + coordinates_.at(leaf);
+      for (const int leaf : task_group_.space.leaves(member.embedding, {dimension}))
+        flat = flat * task_group_.space.extent(leaf) + coordinates_.at(leaf);
     }
     return index;
   }
@@ -235,7 +236,7 @@ class GroupBuilder {
               .axes = axes,
               .reduced = numbered(member, task.reduced),
               .order = context_.plan().orders[task.value],
-              .spread = member.spread,
+              .is_split = member.is_split,
               .origin = context_.plan().origins[task.value]};
     const Expr length = group_.size_of(axis_set(node.reduced));
     if (source.op == Op::ArgMax || source.op == Op::ArgMin) {
@@ -251,7 +252,7 @@ class GroupBuilder {
           result == task.value ? cast(reduction, source.dtype) : add_result(reduction, result, length);
       inliner_.name(result, reduction, index);
     }
-    if (context_.hand_scheduled()) group_.tensors.push_back(unnamed_tensor(member, reduction));
+    if (!context_.options().simplifies) group_.tensors.push_back(unnamed_tensor(member, reduction));
   }
 
   /// Records a reduction's dimensions, for a schedule that reaches it through a value computed from it.
@@ -284,11 +285,11 @@ class GroupBuilder {
 
   const Context& context_;
   const Tasks& tasks_;
-  const Bundle& bundle_;
-  const Homes& read_from_;
+  const TaskGroup& task_group_;
+  const BufferAssignment& read_from_;
   Group group_;
   Inliner inliner_;
-  // By leaf of the bundle's space.
+  // By leaf of the group's space.
   std::map<int, int> axis_numbers_;
   std::map<int, Expr> coordinates_;
   std::map<ValueId, NodeId> computed_;
@@ -297,13 +298,13 @@ class GroupBuilder {
 
 }  // namespace
 
-Group build_group(const Context& context, const Tasks& tasks, const Bundle& bundle, const Homes& read_from,
-                  const Homes& stored_to, const std::optional<Piece>& piece) {
-  return GroupBuilder(context, tasks, bundle, read_from).run(stored_to, piece);
+Group build_group(const Context& context, const Tasks& tasks, const TaskGroup& task_group,
+                  const BufferAssignment& read_from, const BufferAssignment& stored_to,
+                  const std::optional<Piece>& piece) {
+  return GroupBuilder(context, tasks, task_group, read_from).run(stored_to, piece);
 }
 
-Group build_copy(const Context& context, const graph::Shape& shape, const Residence& from,
-                 const Residence& to) {
+Group build_copy(const Context& context, const graph::Shape& shape, const Buffer& from, const Buffer& to) {
   Group group{.symbols = context.symbols()};
   Index index;
   for (const Expr& extent : shape) {

@@ -1,4 +1,4 @@
-// Turns a bundle of tasks into a group.
+// Turns the tasks of a group into its nodes.
 #pragma once
 
 #include <functional>
@@ -9,13 +9,13 @@
 namespace surefuse::fuse {
 
 /// Where a value is in memory: an input's one place, the places to store a result, or none.
-using Homes = std::function<std::vector<Residence>(ValueId)>;
+using BufferAssignment = std::function<std::vector<Buffer>(ValueId)>;
 
-Group build_group(const Context& context, const Tasks& tasks, const Bundle& bundle, const Homes& read_from,
-                  const Homes& stored_to, const std::optional<Piece>& piece = std::nullopt);
+Group build_group(const Context& context, const Tasks& tasks, const TaskGroup& task_group,
+                  const BufferAssignment& read_from, const BufferAssignment& stored_to,
+                  const std::optional<Piece>& piece = std::nullopt);
 
 /// A group that only copies a tensor of this shape.
-Group build_copy(const Context& context, const graph::Shape& shape, const Residence& from,
-                 const Residence& to);
+Group build_copy(const Context& context, const graph::Shape& shape, const Buffer& from, const Buffer& to);
 
 }  // namespace surefuse::fuse

@@ -7,14 +7,15 @@
 
 namespace surefuse::fuse {
 
-Expr Residence::offset(const Index& index) const {
+Expr Buffer::offset(const Index& index) const {
   Expr sum;
   for (std::size_t i = 0; i < index.size(); ++i) sum = sum + index[i] * strides[i];
   return sum;
 }
 
-Context::Context(const plan::Plan& plan, const Call& call)
+Context::Context(const plan::Plan& plan, const Call& call, const Options& options)
     : plan_(plan),
+      options_(options),
       timeline_(plan.program, call),
       values_(call.symbols),
       names_(plan.program.nodes.size()),
@@ -26,23 +27,22 @@ Context::Context(const plan::Plan& plan, const Call& call)
   for (const graph::Node& node : program.nodes) elements_.push_back(value_of(graph::product(node.shape)));
   for (const auto& [name, value] : program.names) names_[value].push_back(name);
   for (int i = 0; i < std::ssize(program.inputs); ++i) {
-    inputs_.push_back(reside(program.inputs[i], {Storage::Kind::Input, i}, call.inputs[i]));
+    inputs_.push_back(buffer_for(program.inputs[i], {Storage::Kind::Input, i}, call.inputs[i]));
     input_numbers_[program.inputs[i].value] = i;
   }
   for (int i = 0; i < std::ssize(program.outputs); ++i) {
-    outputs_.push_back(reside(program.outputs[i], {Storage::Kind::Output, i}, call.outputs[i]));
+    outputs_.push_back(buffer_for(program.outputs[i], {Storage::Kind::Output, i}, call.outputs[i]));
     output_numbers_[program.outputs[i].value].push_back(i);
   }
 }
 
-Residence Context::reside(const graph::NamedValue& tensor, Storage storage, const Layout& layout) {
+Buffer Context::buffer_for(const graph::NamedValue& tensor, Storage storage, const Layout& layout) {
   const graph::Node& node = (*this)[tensor.value];
   const bool by_value = node.op == graph::Op::Scalar && storage.kind == Storage::Kind::Input;
-  Residence residence{
-      {tensor.name, node.dtype, storage, bytes(tensor.value), by_value, by_value || layout.aligned},
-      std::vector<Expr>(node.shape.size())};
+  Buffer buffer{{tensor.name, node.dtype, storage, bytes(tensor.value), by_value, by_value || layout.aligned},
+                std::vector<Expr>(node.shape.size())};
 
-  residence.argument.is_anonymous = graph::is_anonymous(tensor.name);
+  buffer.argument.is_anonymous = graph::is_anonymous(tensor.name);
 
   std::vector<int> inner_first(node.shape.size());
   std::iota(inner_first.rbegin(), inner_first.rend(), 0);
@@ -60,11 +60,11 @@ Residence Context::reside(const graph::NamedValue& tensor, Storage storage, cons
       symbols_.push_back({formatted("{}{}{}", tensor.name, kStrideSuffix, dimension), std::abs(stride)});
       values_.push_back(std::abs(stride));
     }
-    residence.strides[dimension] = stride < 0 ? -magnitude : magnitude;
+    buffer.strides[dimension] = stride < 0 ? -magnitude : magnitude;
     dense = magnitude * node.shape[dimension];
   }
-  residence.argument.fills_vectors = !by_value && fills_vectors(node, layout);
-  return residence;
+  buffer.argument.fills_vectors = !by_value && fills_vectors(node, layout);
+  return buffer;
 }
 
 bool Context::fills_vectors(const graph::Node& tensor, const Layout& layout) const {
@@ -84,12 +84,12 @@ std::string Context::mention(ValueId value) const {
 }
 
 bool Context::equal(const Expr& a, const Expr& b) const {
-  return hand_scheduled() ? a == b : value_of(a) == value_of(b);
+  return options_.uses_sizes ? value_of(a) == value_of(b) : a == b;
 }
 
 std::optional<Expr> Context::quotient(const Expr& a, const Expr& b) const {
   if (auto exact = graph::exact_div(a, b)) return exact;
-  if (hand_scheduled() || value_of(a) % value_of(b) != 0) return std::nullopt;
+  if (!options_.uses_sizes || value_of(a) % value_of(b) != 0) return std::nullopt;
   return graph::floor_div(a, b);
 }
 

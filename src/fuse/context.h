@@ -11,6 +11,7 @@
 
 #include "fuse/call.h"
 #include "fuse/group.h"
+#include "fuse/options.h"
 #include "fuse/timeline.h"
 #include "plan/plan.h"
 
@@ -20,7 +21,7 @@ namespace surefuse::fuse {
 using Index = std::vector<Expr>;
 
 /// A tensor in memory.
-struct Residence {
+struct Buffer {
   Argument argument;
   std::vector<Expr> strides;
 
@@ -29,13 +30,13 @@ struct Residence {
 
 class Context {
  public:
-  Context(const plan::Plan& plan, const Call& call);
+  Context(const plan::Plan& plan, const Call& call, const Options& options);
 
   const plan::Plan& plan() const { return plan_; }
   const graph::Program& program() const { return plan_.program; }
   const graph::Node& operator[](ValueId value) const { return plan_.program[value]; }
   const Timeline& timeline() const { return timeline_; }
-  bool hand_scheduled() const { return !plan_.program.schedule.empty(); }
+  const Options& options() const { return options_; }
 
   /// The program's symbols, then the strides that are not products of extents.
   const std::vector<Symbol>& symbols() const { return symbols_; }
@@ -47,29 +48,29 @@ class Context {
   std::int64_t elements(ValueId value) const { return elements_[value]; }
   std::int64_t bytes(ValueId value) const { return elements_[value] * size_of((*this)[value].dtype); }
 
-  /// A hand-written schedule counts loops, and so must find the same ones at every size: under one, sizes are
-  /// equal only if they are written alike.
+  /// In this call or, without `Options::uses_sizes`, as they are written.
   bool equal(const Expr& a, const Expr& b) const;
   /// `a / b`, if it is whole in that sense.
   std::optional<Expr> quotient(const Expr& a, const Expr& b) const;
 
-  const Residence& input(ValueId value) const { return inputs_[input_numbers_[value]]; }
-  const Residence& output(int number) const { return outputs_[number]; }
+  const Buffer& input(ValueId value) const { return inputs_[input_numbers_[value]]; }
+  const Buffer& output(int number) const { return outputs_[number]; }
   /// The outputs that this value is.
   const std::vector<int>& outputs_of(ValueId value) const { return output_numbers_[value]; }
 
  private:
-  Residence reside(const graph::NamedValue& tensor, Storage storage, const Layout& layout);
+  Buffer buffer_for(const graph::NamedValue& tensor, Storage storage, const Layout& layout);
   bool fills_vectors(const graph::Node& tensor, const Layout& layout) const;
 
   const plan::Plan& plan_;
+  Options options_;
   Timeline timeline_;
   std::vector<Symbol> symbols_;
   std::vector<std::int64_t> values_;
   std::vector<std::int64_t> elements_;
   std::vector<std::vector<std::string>> names_;
-  std::vector<Residence> inputs_;
-  std::vector<Residence> outputs_;
+  std::vector<Buffer> inputs_;
+  std::vector<Buffer> outputs_;
   std::vector<int> input_numbers_;
   std::vector<std::vector<int>> output_numbers_;
 };

@@ -7,8 +7,8 @@
 
 namespace surefuse::fuse {
 
-/// Why the task cannot join the bundle, if either has one of those; empty if that does not stand in the way.
-std::string product_obstacle(const Context& context, const Tasks& tasks, const Bundle& bundle,
+/// Why the task cannot join the group, if either has one of those; empty if that does not stand in the way.
+std::string product_obstacle(const Context& context, const Tasks& tasks, const TaskGroup& group,
                              const Task& task);
 
 }  // namespace surefuse::fuse

@@ -31,26 +31,29 @@ std::vector<int> count_operands(const graph::Program& program) {
 /// Gives every stored value a place in memory, and builds the groups.
 class Assembler {
  public:
-  /// The `detoured` outputs go to temporaries first, and are copied out at the very end.
-  Assembler(const Context& context, const Tasks& tasks, const std::set<int>& detoured)
-      : context_(context), tasks_(tasks), detoured_(detoured) {}
+  /// The `copied_on_alias` outputs go to temporaries first, and are copied out at the very end.
+  Assembler(const Context& context, const Tasks& tasks, const std::set<int>& copied_on_alias)
+      : context_(context), tasks_(tasks), copied_on_alias_(copied_on_alias) {}
 
-  Fusion run(const std::vector<Bundle>& bundles) {
-    const std::set<ValueId> read_elsewhere = find_read_elsewhere(bundles);
-    const Homes stored_to = [&](ValueId value) { return housed(value, read_elsewhere.contains(value)); };
-    for (const Bundle& bundle : bundles) {
-      Group group = build_group(context_, tasks_, bundle, read_from_, stored_to);
-      for (const Member& member : bundle.members) {
-        if (tasks_.list[member.task].is_scatter) copy_for_scatter(tasks_.list[member.task].value, bundle.gap);
+  Fusion run(const std::vector<TaskGroup>& task_groups) {
+    const std::set<ValueId> read_elsewhere = find_read_elsewhere(task_groups);
+    const BufferAssignment stored_to = [&](ValueId value) {
+      return assigned_buffers(value, read_elsewhere.contains(value));
+    };
+    for (const TaskGroup& task_group : task_groups) {
+      Group group = build_group(context_, tasks_, task_group, read_from_, stored_to);
+      for (const Member& member : task_group.members) {
+        if (tasks_.list[member.task].is_scatter)
+          copy_for_scatter(tasks_.list[member.task].value, task_group.gap);
       }
-      std::vector<Group> pieces = pieces_of(bundle, group);
-      if (pieces.empty()) add(std::move(group), bundle.gap);
+      std::vector<Group> pieces = pieces_of(task_group, group);
+      if (pieces.empty()) add(std::move(group), task_group.gap);
       for (std::size_t i = 0; i < pieces.size(); ++i) {
-        add(std::move(pieces[i]), bundle.gap);
+        add(std::move(pieces[i]), task_group.gap);
         fusion_.groups.back().is_further_piece = i > 0;
       }
     }
-    for (const auto& [output, temporary] : detours_) {
+    for (const auto& [output, temporary] : final_copies_) {
       const graph::NamedValue& tensor = context_.program().outputs[output];
       Group copy = build_copy(context_, context_[tensor.value].shape, temporary, context_.output(output));
       copy.cut_reason = formatted("'{}' overlaps an input, which must be read to the end first", tensor.name);
@@ -60,11 +63,11 @@ class Assembler {
   }
 
  private:
-  std::set<ValueId> find_read_elsewhere(const std::vector<Bundle>& bundles) const {
+  std::set<ValueId> find_read_elsewhere(const std::vector<TaskGroup>& task_groups) const {
     std::set<ValueId> found;
-    for (const Bundle& bundle : bundles) {
+    for (const TaskGroup& task_group : task_groups) {
       std::set<int> own;
-      for (const Member& member : bundle.members) own.insert(member.task);
+      for (const Member& member : task_group.members) own.insert(member.task);
       for (const int task : own) {
         for (const Read& read : tasks_.list[task].reads) {
           if (tasks_.of[read.value] >= 0 && !own.contains(tasks_.of[read.value])) found.insert(read.value);
@@ -74,17 +77,17 @@ class Assembler {
     return found;
   }
 
-  std::vector<Group> pieces_of(const Bundle& bundle, const Group& whole) const {
+  std::vector<Group> pieces_of(const TaskGroup& task_group, const Group& whole) const {
     // One piece might overwrite what another has yet to read.
     const auto must_stay_whole = [&](const Member& member) {
       const Task& task = tasks_.list[member.task];
       return task.is_reduction || task.is_scatter || task.is_product || task.is_attention ||
              task.is_irregular() || !context_.timeline().overwritten_by(task.value).empty();
     };
-    if (context_.hand_scheduled() || std::ranges::any_of(bundle.members, must_stay_whole)) return {};
-    const Homes stored_to = [&](ValueId value) { return homes_.at(value); };
+    if (!context_.options().uses_sizes || std::ranges::any_of(task_group.members, must_stay_whole)) return {};
+    const BufferAssignment stored_to = [&](ValueId value) { return buffers_.at(value); };
     return cut_at_seams(context_, whole, [&](const Piece& piece) {
-      return build_group(context_, tasks_, bundle, read_from_, stored_to, piece);
+      return build_group(context_, tasks_, task_group, read_from_, stored_to, piece);
     });
   }
 
@@ -92,20 +95,21 @@ class Assembler {
     group = without_unused(group);
     // A slice can show a whole operand of a concatenation to be unused.
     if (group.nodes.empty()) return;
-    if (!context_.hand_scheduled() && !has_tiles(group)) group = without_unused(coalesce(std::move(group)));
+    if (context_.options().simplifies && !has_tiles(group))
+      group = without_unused(coalesce(std::move(group)));
     group.gap = gap;
     fusion_.groups.push_back(std::move(group));
   }
 
-  std::vector<Residence> homes_of(ValueId value) const {
+  std::vector<Buffer> buffers_of(ValueId value) const {
     if (context_[value].op == Op::Input) return {context_.input(value)};
-    return tasks_.of[value] < 0 ? std::vector<Residence>() : homes_.at(value);
+    return tasks_.of[value] < 0 ? std::vector<Buffer>() : buffers_.at(value);
   }
 
   /// The output that holds the value as one version of an input that is updated in place, or -1.
   int updated_output(ValueId value) const {
     const int output = context_.timeline().updated_output(value);
-    return detoured_.contains(output) ? -1 : output;
+    return copied_on_alias_.contains(output) ? -1 : output;
   }
 
   /// A value that serves only as the start of a scatter is computed where that will be.
@@ -117,49 +121,51 @@ class Assembler {
            timeline.last_step_reading(value) < 0 && timeline.gap(value) == timeline.gap(user);
   }
 
-  std::vector<Residence> housed(ValueId value, bool read_elsewhere) {
-    if (const auto known = homes_.find(value); known != homes_.end() && context_[value].op == Op::Scatter)
+  std::vector<Buffer> assigned_buffers(ValueId value, bool read_elsewhere) {
+    if (const auto known = buffers_.find(value); known != buffers_.end() && context_[value].op == Op::Scatter)
       return known->second;
     const bool is_shared = updated_output(value) < 0 && starts_a_scatter(value);
-    return homes_[value] =
-               is_shared ? housed(context_.timeline().last_user(value), true) : house(value, read_elsewhere);
+    return buffers_[value] = is_shared ? assigned_buffers(context_.timeline().last_user(value), true)
+                                       : assign_buffers(value, read_elsewhere);
   }
 
-  std::vector<Residence> house(ValueId value, bool read_elsewhere) {
-    std::vector<Residence> homes;
+  std::vector<Buffer> assign_buffers(ValueId value, bool read_elsewhere) {
+    std::vector<Buffer> buffers;
     const int updated = updated_output(value);
     if (updated >= 0 && context_[value].op == Op::Scatter) {
-      homes.push_back(context_.output(updated));
+      buffers.push_back(context_.output(updated));
       fusion_.updated.insert(updated);
     }
     const bool is_operand = context_.timeline().last_step_reading(value) >= 0;
     for (const int output : context_.outputs_of(value)) {
       if (output == updated) continue;
-      if (detoured_.contains(output)) detours_.emplace_back(output, temporary(value));
-      homes.push_back(detoured_.contains(output) ? detours_.back().second : context_.output(output));
-      fusion_.hides_operand |= is_operand && detoured_.contains(output) && context_[value].op != Op::Input;
+      if (copied_on_alias_.contains(output)) final_copies_.emplace_back(output, temporary(value));
+      buffers.push_back(copied_on_alias_.contains(output) ? final_copies_.back().second
+                                                          : context_.output(output));
+      fusion_.hides_operand |=
+          is_operand && copied_on_alias_.contains(output) && context_[value].op != Op::Input;
     }
-    if (homes.empty() && (read_elsewhere || context_[value].op == Op::Scatter)) {
-      homes.push_back(temporary(value));
+    if (buffers.empty() && (read_elsewhere || context_[value].op == Op::Scatter)) {
+      buffers.push_back(temporary(value));
       fusion_.hides_operand |= is_operand;
     }
-    return homes;
+    return buffers;
   }
 
-  /// A scatter stores only what it changes, so each of its homes must hold the rest already.
+  /// A scatter stores only what it changes, so each of its buffers must hold the rest already.
   void copy_for_scatter(ValueId scatter, int gap) {
     const Storage in_place{Storage::Kind::Output, updated_output(scatter)};
     const ValueId old = context_[scatter].operands[0];
     if (updated_output(old) < 0 && starts_a_scatter(old)) return;
-    for (const Residence& home : homes_.at(scatter)) {
-      if (home.argument.storage == in_place) continue;
-      Group copy = build_copy(context_, context_[old].shape, homes_of(old).front(), home);
+    for (const Buffer& buffer : buffers_.at(scatter)) {
+      if (buffer.argument.storage == in_place) continue;
+      Group copy = build_copy(context_, context_[old].shape, buffers_of(old).front(), buffer);
       copy.cut_reason = formatted("{} cannot be updated in place", context_.mention(old));
       add(std::move(copy), gap);
     }
   }
 
-  Residence temporary(ValueId value) {
+  Buffer temporary(ValueId value) {
     const graph::Node& node = context_[value];
     std::vector<int> order(node.shape.size());
     std::iota(order.begin(), order.end(), 0);
@@ -184,12 +190,12 @@ class Assembler {
 
   const Context& context_;
   const Tasks& tasks_;
-  const std::set<int>& detoured_;
+  const std::set<int>& copied_on_alias_;
   const std::vector<int> uses_ = count_operands(context_.program());
-  const Homes read_from_ = [this](ValueId value) { return homes_of(value); };
+  const BufferAssignment read_from_ = [this](ValueId value) { return buffers_of(value); };
   Fusion fusion_;
-  std::map<ValueId, std::vector<Residence>> homes_;
-  std::vector<std::pair<int, Residence>> detours_;
+  std::map<ValueId, std::vector<Buffer>> buffers_;
+  std::vector<std::pair<int, Buffer>> final_copies_;
 };
 
 /// Across a step no kernels overlap, so what comes from before it is as good as an input, and what is read
@@ -223,17 +229,17 @@ void assign_roles(Fusion& fusion) {
 
 }  // namespace
 
-Fusion fuse(const plan::Plan& plan, const Call& call) {
-  const Context context(plan, call);
+Fusion fuse(const plan::Plan& plan, const Call& call, const Options& options) {
+  const Context context(plan, call, options);
   const Tasks tasks = find_tasks(context, choose_realized(context));
-  const std::vector<Bundle> bundles = partition(context, tasks);
+  const std::vector<TaskGroup> task_groups = partition(context, tasks);
 
-  std::set<int> detoured;
+  std::set<int> copied_on_alias;
   while (true) {
-    Fusion fusion = Assembler(context, tasks, detoured).run(bundles);
-    const std::size_t before = detoured.size();
-    for (const int output : allow_overlaps(context, call, fusion)) detoured.insert(output);
-    if (detoured.size() != before) continue;
+    Fusion fusion = Assembler(context, tasks, copied_on_alias).run(task_groups);
+    const std::size_t before = copied_on_alias.size();
+    for (const int output : allow_overlaps(context, call, fusion)) copied_on_alias.insert(output);
+    if (copied_on_alias.size() != before) continue;
     reuse_donated_inputs(context, call, fusion);
     assign_roles(fusion);
     return fusion;

@@ -8,6 +8,7 @@
 
 #include "fuse/call.h"
 #include "fuse/group.h"
+#include "fuse/options.h"
 #include "plan/plan.h"
 
 namespace surefuse::fuse {
@@ -33,7 +34,7 @@ struct Fusion {
   bool hides_operand = false;  // an opaque step's operand is in a temporary when the step comes
 };
 
-Fusion fuse(const plan::Plan& plan, const Call& call);
+Fusion fuse(const plan::Plan& plan, const Call& call, const Options& options = {});
 
 /// Merges neighbouring axes that every access walks as one, and splits one that a reduction reads in runs.
 Group coalesce(Group group);

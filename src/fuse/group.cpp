@@ -60,7 +60,7 @@ std::string describe(const Group& group, const Node& node) {
                    static_cast<int>(node.accuracy), node.literal, node.number, join(node.operands, ","),
                    group.spell(node.index),
                    join(node.guards, ",", [&](const Expr& guard) { return group.spell(guard); }), node.axes,
-                   join(node.reduced, ","), describe(node.order), node.merges, node.spread);
+                   join(node.reduced, ","), describe(node.order), node.merges, node.is_split);
 }
 
 /// Each layer may take its own slice of one tensor, so where the slice starts becomes a symbol.

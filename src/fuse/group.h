@@ -53,8 +53,7 @@ struct Node {
     Reduce,  // `op` over the axes `reduced`; `Cumsum` keeps them
     Result,  // part `number` of its operand's state
     // Its operand, to element `index` of argument `number`, where the guards are met. Along the axes
-    // `reduced`
-    // several may go to one place, and `op` combines each with what is there.
+    // `reduced` several may go to one place, and `op` combines each with what is there.
     Store,
     Check,  // its operand, a bool, and the `graph::Fault` `number` where that is false and the guards are met
     // The sum over the axis `reduced` of the products of its two operands; `number` is 1 if they may be
@@ -65,8 +64,7 @@ struct Node {
     // The `plan::SortPass` `number`, with runs of `index`. Its results are `Result` nodes. See fuse/sort.h.
     Sort,
     // The next two are loops within one element, whose first operand is a `Counter`: a position in [0,
-    // `index`)
-    // that the loop sets. The second operand depends on it.
+    // `index`) that the loop sets. The second operand depends on it.
     Counter,
     Search,         // (counter, sorted integer, integer): as `Op::Search`, in `number` steps
     SegmentReduce,  // (counter, term, start, first, count): by the `Op` `number`
@@ -86,8 +84,8 @@ struct Node {
 
   std::vector<int> reduced;  // flattened in this order
   plan::Order order;
-  bool merges = false;  // the operands are partial states, not elements
-  bool spread = false;  // only a later kernel needs the result, so it may be reduced across blocks
+  bool merges = false;    // the operands are partial states, not elements
+  bool is_split = false;  // only a later kernel needs the result, so it may be reduced across blocks
 
   // For a reduction, its node in the source program. Otherwise set only to keep a named value distinct.
   graph::ValueId origin = -1;
@@ -142,7 +140,7 @@ struct Symbol {
 struct Tensor {
   std::string name;
   NodeId node = 0;
-  /// Only under a hand-written schedule: the logical axes of each dimension; for a reduction, of its
+  /// Only without `Options::simplifies`: the logical axes of each dimension; for a reduction, of its
   /// operand's.
   std::vector<std::vector<int>> dimensions;
 };
@@ -204,6 +202,9 @@ Group without_unused(const Group& group);
 /// `x0` and `x1` if it reads them and `y0` if it writes them, and their offsets and count become symbols.
 /// Returns what each new name stands for.
 std::map<std::string, std::string> localize(Group& group);
+
+/// For people and tests to read: one line for each node.
+std::string to_string(const Group& group);
 
 /// All that the group computes, as text: the basis of a kernel's name.
 std::string describe(const Group& group);

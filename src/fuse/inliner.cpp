@@ -40,7 +40,7 @@ NodeId Inliner::compute(ValueId value, const Index& index, const Guards& guards)
   if (const auto known = computed_.find(key); known != computed_.end()) return known->second;
   NodeId node = inline_node(value, index, guards);
   // A schedule gives loops to each tensor that it can name, so such a tensor needs a node of its own.
-  if (context_.hand_scheduled() && !context_.names(value).empty() && group_[node].origin != value) {
+  if (!context_.options().simplifies && !context_.names(value).empty() && group_[node].origin != value) {
     node = add({.kind = Kind::Apply, .dtype = group_[node].dtype, .operands = {node}, .origin = value});
   }
   name(value, node, index);
@@ -82,7 +82,7 @@ NodeId Inliner::inline_node(ValueId value, const Index& index, const Guards& gua
   Node applied{Kind::Apply, node.dtype, {}, node.op, context_.plan().accuracies[value]};
   for (const ValueId operand : node.operands)
     applied.operands.push_back(pull_broadcast(operand, index, guards));
-  if (context_.hand_scheduled()) {
+  if (!context_.options().simplifies) {
     applied.origin = value;
     return add(std::move(applied));
   }
@@ -97,7 +97,7 @@ NodeId Inliner::pull_broadcast(ValueId operand, const Index& index, const Guards
     if (shape[i] == 1) inner[i] = 0;
   }
   // A channel's weight is in range even in the padding, so all the taps of a window can share one load of it.
-  bool needs_guards = guards.empty() || inner == index || context_.hand_scheduled();
+  bool needs_guards = guards.empty() || inner == index || !context_.options().simplifies;
   for (std::size_t i = 0; i < shape.size() && !needs_guards; ++i)
     needs_guards = !is_within(inner[i], shape[i], {});
   return pull(operand, inner, needs_guards ? guards : Guards());
@@ -168,7 +168,7 @@ NodeId Inliner::pad(const graph::Node& node, const Index& index, const Guards& g
 
 bool Inliner::is_zero_unless(NodeId id, const Guards& conditions) const {
   const Node& node = group_[id];
-  if (context_.hand_scheduled()) return false;
+  if (!context_.options().simplifies) return false;
   if (node.kind == Kind::Apply && node.op == Op::Cast) return is_zero_unless(node.operands[0], conditions);
   const auto is_guard = [&](const Expr& condition) { return std::ranges::count(node.guards, condition) > 0; };
   return node.kind == Kind::Load && std::ranges::all_of(conditions, is_guard);
@@ -247,7 +247,7 @@ NodeId Inliner::gather(ValueId value, const Index& index, const Guards& guards) 
   return after(pull(context_[value].operands[0], place.index, guards), std::move(place.checks));
 }
 
-void Inliner::scatter(ValueId value, const Index& index, const std::vector<Residence>& homes, AxisSet axes) {
+void Inliner::scatter(ValueId value, const Index& index, const std::vector<Buffer>& buffers, AxisSet axes) {
   const std::vector<ValueId>& operands = context_[value].operands;
   Place place = locate(value, index, {});
   const NodeId element = after(pull(operands[graph::kScatterSource], index), std::move(place.checks));
@@ -259,8 +259,8 @@ void Inliner::scatter(ValueId value, const Index& index, const std::vector<Resid
         Expr::data(add({.kind = Kind::CheckIndex, .dtype = DType::I64, .operands = {flag}, .index = 2})) - 1};
   }
   const std::vector<int>& accumulation = context_[value].axes;
-  for (const Residence& home : homes) {
-    store(home, place.index, element, axes, guards);
+  for (const Buffer& buffer : buffers) {
+    store(buffer, place.index, element, axes, guards);
     if (accumulation.empty()) continue;
     Node& stored = group_.nodes.back();
     stored.op = static_cast<Op>(accumulation[1]);
@@ -325,7 +325,7 @@ int Inliner::argument(const Argument& argument) {
   return entry->second;
 }
 
-NodeId Inliner::load(const Residence& from, const Index& index, const Guards& guards) {
+NodeId Inliner::load(const Buffer& from, const Index& index, const Guards& guards) {
   return add({.kind = Kind::Load,
               .dtype = from.argument.dtype,
               .number = argument(from.argument),
@@ -333,8 +333,7 @@ NodeId Inliner::load(const Residence& from, const Index& index, const Guards& gu
               .guards = guards});
 }
 
-void Inliner::store(const Residence& to, const Index& index, NodeId value, AxisSet axes,
-                    const Guards& guards) {
+void Inliner::store(const Buffer& to, const Index& index, NodeId value, AxisSet axes, const Guards& guards) {
   add({.kind = Kind::Store,
        .dtype = to.argument.dtype,
        .operands = {value},
@@ -367,7 +366,7 @@ void Inliner::name(ValueId value, NodeId node, const Index& index) {
   if (context_.names(value).empty()) return;
   std::vector<std::vector<int>> dimensions;
   AxisSet seen = 0;
-  for (std::size_t i = 0; context_.hand_scheduled() && i < index.size(); ++i) {
+  for (std::size_t i = 0; !context_.options().simplifies && i < index.size(); ++i) {
     std::vector<int>& axes = dimensions.emplace_back();
     for (const Variable variable : graph::variables_of(index[i])) {
       if (variable.kind != Variable::Kind::Axis || contains(seen, axis_bit(variable.id))) continue;

@@ -23,10 +23,10 @@ class Inliner {
   /// The same, but computed here even if `Resolve` would supply it.
   NodeId compute(ValueId value, const Index& index, const Guards& guards = {});
 
-  NodeId load(const Residence& from, const Index& index, const Guards& guards = {});
-  void store(const Residence& to, const Index& index, NodeId value, AxisSet axes, const Guards& guards = {});
+  NodeId load(const Buffer& from, const Index& index, const Guards& guards = {});
+  void store(const Buffer& to, const Index& index, NodeId value, AxisSet axes, const Guards& guards = {});
   /// Stores the element at `index` of a `Scatter`'s source.
-  void scatter(ValueId value, const Index& index, const std::vector<Residence>& homes, AxisSet axes);
+  void scatter(ValueId value, const Index& index, const std::vector<Buffer>& buffers, AxisSet axes);
   NodeId apply(graph::Op op, DType dtype, std::vector<NodeId> operands);
 
   /// Returns an equal node if there is one. Fills in `axes`, and the operands that expressions mention.

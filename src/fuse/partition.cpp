@@ -30,7 +30,7 @@ constexpr int kMostReadersTried = 3;
 // A tensor with this many times fewer elements than a task's space adds little to its traffic or its memory.
 constexpr std::int64_t kNegligible = 8;
 
-/// How a task would fit into a bundle, or why it would not.
+/// How a task would fit into a group, or why it would not.
 struct Fit {
   std::string obstacle;
   Space space;
@@ -44,83 +44,79 @@ class Partitioner {
  public:
   Partitioner(const Context& context, const Tasks& tasks) : context_(context), tasks_(tasks) {}
 
-  std::vector<Bundle> run() {
+  std::vector<TaskGroup> run() {
     for (int task = 0; task < std::ssize(tasks_.list); ++task) place(task);
     return in_launch_order();
   }
 
  private:
-  int bundle_computing(ValueId value) const {
-    return tasks_.of[value] < 0 ? -1 : bundle_of_[tasks_.of[value]];
-  }
+  int group_computing(ValueId value) const { return tasks_.of[value] < 0 ? -1 : group_of_[tasks_.of[value]]; }
 
   std::vector<int> candidates(const Task& task) {
     std::vector<int> found;
-    const auto consider = [&](int bundle) {
-      if (bundle >= 0 && std::find(found.begin(), found.end(), bundle) == found.end())
-        found.push_back(bundle);
+    const auto consider = [&](int group) {
+      if (group >= 0 && std::find(found.begin(), found.end(), group) == found.end()) found.push_back(group);
     };
-    for (const Read& read : task.reads) consider(bundle_computing(read.value));
+    for (const Read& read : task.reads) consider(group_computing(read.value));
     for (const Read& read : task.reads) {
       const std::vector<int>& readers = readers_[read.value];
       std::for_each_n(readers.rbegin(), std::min<int>(std::ssize(readers), kMostReadersTried), consider);
     }
-    if (!bundles_.empty() && spares_a_launch(task, bundles_.back())) consider(std::ssize(bundles_) - 1);
+    if (!groups_.empty() && spares_a_launch(task, groups_.back())) consider(std::ssize(groups_) - 1);
     return found;
   }
 
   /// A reduction that takes less time than a launch joins one of the same shape, whatever that reads.
-  bool spares_a_launch(const Task& task, const Bundle& bundle) const {
-    const Task& first = tasks_.list[bundle.members.front().task];
+  bool spares_a_launch(const Task& task, const TaskGroup& group) const {
+    const Task& first = tasks_.list[group.members.front().task];
     return task.is_reduction && task.reduced == first.reduced && task.space == first.space &&
-           bundle.phase == timeline_.phase(task.value) && !first.is_product && !task.is_product &&
-           !context_.hand_scheduled() &&
+           group.phase == timeline_.phase(task.value) && !first.is_product && !task.is_product &&
+           context_.options().uses_sizes &&
            context_.bytes(context_[task.value].operands[0]) <= plan::kBytesInLaunchTime;
   }
 
   void place(int number) {
     const Task& task = tasks_.list[number];
     std::string reason;
-    for (const int bundle : candidates(task)) {
-      Fit fit = try_fit(task, bundle);
-      if (fit.obstacle.empty()) return join(number, bundle, std::move(fit));
+    for (const int group : candidates(task)) {
+      Fit fit = try_fit(task, group);
+      if (fit.obstacle.empty()) return join(number, group, std::move(fit));
       if (reason.empty()) reason = std::move(fit.obstacle);
     }
     if (reason.empty()) reason = "shares no data with an earlier kernel";
-    bundles_.push_back({.gap = timeline_.gap(task.value),
-                        .phase = timeline_.phase(task.value),
-                        .cut_reason = formatted("{} {}", context_.mention(task.value), reason)});
+    groups_.push_back({.gap = timeline_.gap(task.value),
+                       .phase = timeline_.phase(task.value),
+                       .cut_reason = formatted("{} {}", context_.mention(task.value), reason)});
     needs_.emplace_back();
     is_needed_.push_back(false);
 
-    Fit fit{.embedding = Embedding(task.space.size()), .late = task.spread};
+    Fit fit{.embedding = Embedding(task.space.size()), .late = task.is_split};
     for (const int dimension : task.dimensions)
       fit.embedding[dimension] = {fit.space.add_axis(task.space[dimension])};
     if (task.is_reduction) fit.sweeps = {sweep_of(task, fit)};
-    join(number, std::ssize(bundles_) - 1, std::move(fit));
+    join(number, std::ssize(groups_) - 1, std::move(fit));
   }
 
   Sweep sweep_of(const Task& task, const Fit& fit) const {
     return {fit.space.leaves(fit.embedding, task.reduced), context_.plan().orders[task.value], task.is_inner,
-            task.is_scan, task.spread};
+            task.is_scan, task.is_split};
   }
 
   Fit try_fit(const Task& task, int number) const {
-    const Bundle& bundle = bundles_[number];
-    if (bundle.code_size + task.code_size > kMostNodes ||
-        bundle.arguments.size() + task.reads.size() + task.scalars.size() >= kMostArguments) {
+    const TaskGroup& group = groups_[number];
+    if (group.code_size + task.code_size > kMostNodes ||
+        group.arguments.size() + task.reads.size() + task.scalars.size() >= kMostArguments) {
       return {"would make the kernel too large"};
     }
-    if (std::string obstacle = product_obstacle(context_, tasks_, bundle, task); !obstacle.empty())
+    if (std::string obstacle = product_obstacle(context_, tasks_, group, task); !obstacle.empty())
       return {std::move(obstacle)};
-    if (bundle.phase < timeline_.phase(task.value) &&
-        !(can_move_ahead(task, bundle.gap) && (task.is_product || gains_by_moving(task, number))))
-      return {bundle.gap < timeline_.gap(task.value) ? "comes after an opaque step"
-                                                     : "comes after a product"};
+    if (group.phase < timeline_.phase(task.value) &&
+        !(can_move_ahead(task, group.gap) && (task.is_product || gains_by_moving(task, number))))
+      return {group.gap < timeline_.gap(task.value) ? "comes after an opaque step" : "comes after a product"};
     if (const std::optional<ValueId> old = still_needed(task, number))
       return {formatted("overwrites {}, which must be read first", context_.mention(*old))};
     for (const Read& read : task.reads) {
-      const int source = bundle_computing(read.value);
+      const int source = group_computing(read.value);
       if (source == number && (!read.dimensions || context_[read.value].op == graph::Op::Scatter)) {
         return {formatted("does not read {} element for element", context_.mention(read.value))};
       }
@@ -129,19 +125,19 @@ class Partitioner {
       }
     }
 
-    if (tasks_.list[bundle.members.front().task].is_attention)
-      return {"", bundle.space, Embedding(task.space.size())};
-    if (task.is_product) return {"", bundle.space, bundle.members.front().embedding};
+    if (tasks_.list[group.members.front().task].is_attention)
+      return {"", group.space, Embedding(task.space.size())};
+    if (task.is_product) return {"", group.space, group.members.front().embedding};
 
-    // The largest tensor that both have settles how the task's dimensions lie over the bundle's axes.
+    // The largest tensor that both have settles how the task's dimensions lie over the group's axes.
     const auto anchor = [&](bool computed_here) {
       const auto read = std::find_if(task.reads.begin(), task.reads.end(), [&](const Read& candidate) {
-        return candidate.dimensions && bundle.layouts.contains(candidate.value) &&
-               (!computed_here || bundle_computing(candidate.value) == number);
+        return candidate.dimensions && group.layouts.contains(candidate.value) &&
+               (!computed_here || group_computing(candidate.value) == number);
       });
       return read == task.reads.end() ? nullptr : &*read;
     };
-    if (anchor(true) == nullptr && !shares_much(task, bundle) && !spares_a_launch(task, bundle))
+    if (anchor(true) == nullptr && !shares_much(task, group) && !spares_a_launch(task, group))
       return {"shares little data with an earlier kernel"};
     Fit fit = try_anchor(task, number, anchor(false));
     const bool has_other_anchor = anchor(true) != nullptr && anchor(true) != anchor(false);
@@ -150,8 +146,8 @@ class Partitioner {
 
   bool can_move_ahead(const Task& task, int gap) const {
     return std::ranges::all_of(task.reads, [&](const Read& read) {
-      const int source = bundle_computing(read.value);
-      return (source < 0 ? timeline_.ready_gap(read.value) : bundles_[source].gap) <= gap;
+      const int source = group_computing(read.value);
+      return (source < 0 ? timeline_.ready_gap(read.value) : groups_[source].gap) <= gap;
     });
   }
 
@@ -160,7 +156,7 @@ class Partitioner {
     const std::int64_t results = context_.elements(task.value);
     if (results * kNegligible <= context_.value_of(graph::product(task.space))) return true;
     return std::ranges::any_of(task.reads, [&](const Read& read) {
-      return bundle_computing(read.value) == number &&
+      return group_computing(read.value) == number &&
              (task.is_scatter || context_.elements(read.value) * kNegligible > results);
     });
   }
@@ -174,37 +170,37 @@ class Partitioner {
     return found;
   }
 
-  /// A value that the task overwrites, and that something would read after the bundle has run.
+  /// A value that the task overwrites, and that something would read after the group has run.
   std::optional<ValueId> still_needed(const Task& task, int number) const {
-    if (context_.hand_scheduled()) return std::nullopt;
-    const int gap = bundles_[number].gap;
+    if (!context_.options().constrains_loops) return std::nullopt;
+    const int gap = groups_[number].gap;
     for (const ValueId old : overwritten_by(task)) {
       const bool is_read_later =
-          last_reader_[old] > std::ssize(bundle_of_) && bundles_[number].phase < timeline_.phase(task.value);
+          last_reader_[old] > std::ssize(group_of_) && groups_[number].phase < timeline_.phase(task.value);
       if (is_read_later || timeline_.last_step_reading(old) >= gap) return old;
       for (const int reader : readers_[old]) {
-        if (reader == number ? task.is_scatter : bundles_[reader].gap > gap || may_depend(reader, number))
+        if (reader == number ? task.is_scatter : groups_[reader].gap > gap || may_depend(reader, number))
           return old;
       }
     }
     return std::nullopt;
   }
 
-  bool shares_much(const Task& task, const Bundle& bundle) const {
+  bool shares_much(const Task& task, const TaskGroup& group) const {
     const std::int64_t elements = context_.value_of(graph::product(task.space));
     return std::any_of(task.reads.begin(), task.reads.end(), [&](const Read& read) {
-      return context_.elements(read.value) >= elements && bundle.arguments.contains(read.value);
+      return context_.elements(read.value) >= elements && group.arguments.contains(read.value);
     });
   }
 
   Fit try_anchor(const Task& task, int number, const Read* anchor) const {
-    const Bundle& bundle = bundles_[number];
-    Fit fit{"", bundle.space, Embedding(task.space.size()), bundle.sweeps, bundle.nested};
+    const TaskGroup& group = groups_[number];
+    Fit fit{"", group.space, Embedding(task.space.size()), group.sweeps, group.nested};
     const char* const other_shape = "has a shape that does not match the earlier kernel's loops";
     std::vector<int> rest = task.dimensions;
     Axes taken;
     if (anchor != nullptr) {
-      taken = bundle.layouts.at(anchor->value);
+      taken = group.layouts.at(anchor->value);
       if (!fit.space.embed(context_, task.space, *anchor->dimensions, taken, fit.embedding))
         return {other_shape};
       for (const int dimension : *anchor->dimensions) std::erase(rest, dimension);
@@ -216,12 +212,12 @@ class Partitioner {
 
     std::optional<ValueId> late_read;
     for (const Read& read : task.reads) {
-      if (bundle_computing(read.value) != number) continue;
+      if (group_computing(read.value) != number) continue;
       if (fit.space.leaves(fit.embedding, *read.dimensions) !=
-          fit.space.leaves(bundle.layouts.at(read.value))) {
+          fit.space.leaves(group.layouts.at(read.value))) {
         return {formatted("reads {} in another order than it is computed in", context_.mention(read.value))};
       }
-      if (bundle.late.contains(read.value)) late_read = read.value;
+      if (group.late.contains(read.value)) late_read = read.value;
     }
     fit.late = late_read.has_value();
 
@@ -234,7 +230,7 @@ class Partitioner {
     if (late_read)
       return {formatted("needs {}, which is reduced across blocks", context_.mention(*late_read))};
     if (task.is_reduction) add_sweep(task, fit);
-    if (fit.obstacle.empty() && is_slower_than_apart(task, bundle, fit))
+    if (fit.obstacle.empty() && is_slower_than_apart(task, group, fit))
       return {"is stored across the rows of a reduction, which a kernel of its own does faster"};
     return fit;
   }
@@ -244,7 +240,7 @@ class Partitioner {
     return std::ranges::any_of(fit.sweeps, [&](const Sweep& sweep) {
       Axes with_nested = sweep.axes;
       with_nested.insert(with_nested.end(), fit.nested.begin(), fit.nested.end());
-      return !sweep.is_scan && sweep.spread == fit.late &&
+      return !sweep.is_scan && sweep.is_split == fit.late &&
              (fit.space.same_set(sweep.axes, left_out) || fit.space.same_set(with_nested, left_out));
     });
   }
@@ -257,11 +253,11 @@ class Partitioner {
 
   /// For a reduction over the results of a few rows, which then have to stay on chip together.
   bool try_nesting(const Task& task, const Axes& left_out, Fit& fit) const {
-    if (fit.sweeps.size() != 1 || task.is_scan || context_.hand_scheduled() ||
+    if (fit.sweeps.size() != 1 || task.is_scan || !context_.options().constrains_loops ||
         context_.plan().directions[task.value] != plan::Direction::AlongRows)
       return false;
     const Sweep& rows = fit.sweeps.front();
-    if (!rows.is_inner || rows.spread || !rows.order.is_fixed() ||
+    if (!rows.is_inner || rows.is_split || !rows.order.is_fixed() ||
         rows.order.kind != plan::Order::Kind::Rows || !fit.space.same_set(rows.axes, left_out))
       return false;
     const Axes axes = fit.space.leaves(fit.embedding, task.reduced);
@@ -286,11 +282,11 @@ class Partitioner {
   }
 
   /// Apart, such a result would be stored in tiles, at the cost of reading its operands again.
-  bool is_slower_than_apart(const Task& task, const Bundle& bundle, const Fit& fit) const {
+  bool is_slower_than_apart(const Task& task, const TaskGroup& group, const Fit& fit) const {
     const auto rows = std::ranges::find_if(fit.sweeps, [](const Sweep& each) {
       return (each.is_inner || !each.is_scan) && each.order.is_fixed();
     });
-    if (rows == fit.sweeps.end() || context_.hand_scheduled()) return false;
+    if (rows == fit.sweeps.end() || !context_.options().uses_sizes) return false;
     const Axes row_axes = fit.space.leaves(rows->axes);
     const auto wasted_bytes = [&](const Task& stored, const Embedding& embedding) {
       const bool is_full_size =
@@ -303,8 +299,8 @@ class Partitioner {
              context_.bytes(stored.value);
     };
     double wasted = wasted_bytes(task, fit.embedding);
-    if (bundle.sweeps.empty()) {
-      for (const Member& member : bundle.members)
+    if (group.sweeps.empty()) {
+      for (const Member& member : group.members)
         wasted += wasted_bytes(tasks_.list[member.task], member.embedding);
     }
     double read_again = 0;
@@ -315,7 +311,7 @@ class Partitioner {
   void add_sweep(const Task& task, Fit& fit) const {
     Sweep added = sweep_of(task, fit);
     if (fit.sweeps.empty()) {
-      fit.late = added.spread;
+      fit.late = added.is_split;
       return fit.sweeps.push_back(std::move(added));
     }
     if (added.is_scan || fit.sweeps.front().is_scan) {
@@ -327,8 +323,8 @@ class Partitioner {
       if (added.order.is_fixed()) {
         const bool differs = sweep.order.is_fixed()
                                  ? sweep.order != added.order || fit.space.leaves(sweep.axes) != added.axes
-                                 : sweep.spread != added.spread;
-        if (differs || (fit.sweeps.size() > 1 && sweep.spread)) {
+                                 : sweep.is_split != added.is_split;
+        if (differs || (fit.sweeps.size() > 1 && sweep.is_split)) {
           fit.obstacle = "must add up its elements in another order than the earlier kernel does";
           return;
         }
@@ -337,14 +333,14 @@ class Partitioner {
       ++sweep.count;
       if (fit.sweeps.size() > 1 && !can_cross(fit.space, fit.sweeps.front(), fit.sweeps.back()))
         fit.obstacle = "would need more registers for column sums than a block has";
-      fit.late = sweep.spread;
+      fit.late = sweep.is_split;
       return;
     }
-    if (fit.sweeps.size() == 1 && fit.nested.empty() && !context_.hand_scheduled()) {
-      if (!added.is_inner) added.spread = true;
+    if (fit.sweeps.size() == 1 && fit.nested.empty() && context_.options().constrains_loops) {
+      if (!added.is_inner) added.is_split = true;
       const Sweep& first = fit.sweeps.front();
       if (can_cross(fit.space, first, added)) {
-        fit.late = added.spread;
+        fit.late = added.is_split;
         return fit.sweeps.push_back(std::move(added));
       }
     }
@@ -357,16 +353,16 @@ class Partitioner {
     const Sweep& columns = first.is_inner ? second : first;
     const std::int64_t registers =
         length_of(space, rows.axes) * (kRegistersOfElement + std::max(columns.count, kLeastColumnSums));
-    return rows.is_inner && !rows.spread && registers <= plan::kRegistersOfMultiprocessor &&
-           !columns.is_inner && columns.spread && !columns.order.is_fixed() &&
+    return rows.is_inner && !rows.is_split && registers <= plan::kRegistersOfMultiprocessor &&
+           !columns.is_inner && columns.is_split && !columns.order.is_fixed() &&
            space.same_set(columns.axes, space.other_leaves(rows.axes));
   }
 
   /// Errs towards yes when the search grows long.
-  bool may_depend(int bundle, int on) const {
+  bool may_depend(int group, int on) const {
     if (!is_needed_[on]) return false;
-    std::set<int> seen{bundle};
-    for (std::vector<int> pending{bundle}; !pending.empty();) {
+    std::set<int> seen{group};
+    for (std::vector<int> pending{group}; !pending.empty();) {
       const int next = pending.back();
       pending.pop_back();
       for (const int need : needs_[next]) {
@@ -379,36 +375,37 @@ class Partitioner {
 
   void join(int task_number, int number, Fit fit) {
     const Task& task = tasks_.list[task_number];
-    Bundle& bundle = bundles_[number];
-    bundle.space = std::move(fit.space);
-    bundle.sweeps = std::move(fit.sweeps);
-    bundle.nested = std::move(fit.nested);
-    bundle.node_count += task.node_count;
-    bundle.code_size += task.code_size;
-    bundle.arguments.insert(task.scalars.begin(), task.scalars.end());
+    TaskGroup& group = groups_[number];
+    group.space = std::move(fit.space);
+    group.sweeps = std::move(fit.sweeps);
+    group.nested = std::move(fit.nested);
+    group.node_count += task.node_count;
+    group.code_size += task.code_size;
+    group.arguments.insert(task.scalars.begin(), task.scalars.end());
     for (const Read& read : task.reads) {
-      const int source = bundle_computing(read.value);
+      const int source = group_computing(read.value);
       if (source == number) continue;
-      if (bundle.arguments.insert(read.value).second) readers_[read.value].push_back(number);
+      if (group.arguments.insert(read.value).second) readers_[read.value].push_back(number);
       if (read.dimensions)
-        bundle.layouts.emplace(read.value, bundle.space.leaves(fit.embedding, *read.dimensions));
+        group.layouts.emplace(read.value, group.space.leaves(fit.embedding, *read.dimensions));
       if (source >= 0) put_before(source, number);
     }
-    for (const ValueId old : context_.hand_scheduled() ? std::vector<ValueId>() : overwritten_by(task)) {
+    for (const ValueId old :
+         context_.options().constrains_loops ? overwritten_by(task) : std::vector<ValueId>()) {
       for (const int reader : readers_[old]) {
         if (reader != number) put_before(reader, number);
       }
     }
     for (const ValueId result : task.results) {
-      bundle.layouts.emplace(result, bundle.space.leaves(fit.embedding, task.result_dimensions()));
-      if (fit.late) bundle.late.insert(result);
+      group.layouts.emplace(result, group.space.leaves(fit.embedding, task.result_dimensions()));
+      if (fit.late) group.late.insert(result);
       if (tasks_.of[result] < 0 || !context_.outputs_of(result).empty() ||
           has_later_user(result, task_number)) {
-        bundle.arguments.insert(result);
+        group.arguments.insert(result);
       }
     }
-    bundle.members.push_back({task_number, std::move(fit.embedding), fit.late});
-    bundle_of_.push_back(number);
+    group.members.push_back({task_number, std::move(fit.embedding), fit.late});
+    group_of_.push_back(number);
   }
 
   void put_before(int first, int second) {
@@ -419,25 +416,25 @@ class Partitioner {
   /// Whether any task but the next reads the value, which makes it likely enough to be stored.
   bool has_later_user(ValueId value, int task) const { return last_reader_.at(value) > task + 1; }
 
-  std::vector<Bundle> in_launch_order() {
-    std::vector<std::vector<int>> needed_by(bundles_.size());
-    using Turn = std::pair<int, int>;  // a gap and a bundle
+  std::vector<TaskGroup> in_launch_order() {
+    std::vector<std::vector<int>> needed_by(groups_.size());
+    using Turn = std::pair<int, int>;  // a gap and a group
     std::priority_queue<Turn, std::vector<Turn>, std::greater<>> ready;
-    for (int bundle = 0; bundle < std::ssize(bundles_); ++bundle) {
-      for (const int need : needs_[bundle]) needed_by[need].push_back(bundle);
-      if (needs_[bundle].empty()) ready.emplace(bundles_[bundle].gap, bundle);
+    for (int group = 0; group < std::ssize(groups_); ++group) {
+      for (const int need : needs_[group]) needed_by[need].push_back(group);
+      if (needs_[group].empty()) ready.emplace(groups_[group].gap, group);
     }
-    std::vector<Bundle> ordered;
+    std::vector<TaskGroup> ordered;
     while (!ready.empty()) {
       const int next = ready.top().second;
       ready.pop();
-      ordered.push_back(std::move(bundles_[next]));
+      ordered.push_back(std::move(groups_[next]));
       for (const int user : needed_by[next]) {
         needs_[user].erase(next);
-        if (needs_[user].empty()) ready.emplace(bundles_[user].gap, user);
+        if (needs_[user].empty()) ready.emplace(groups_[user].gap, user);
       }
     }
-    invariant(ordered.size() == bundles_.size(), "kernels do not depend on each other in a circle");
+    invariant(ordered.size() == groups_.size(), "kernels do not depend on each other in a circle");
     if (!ordered.empty()) ordered.front().cut_reason.clear();
     return ordered;
   }
@@ -454,16 +451,16 @@ class Partitioner {
   const Timeline& timeline_ = context_.timeline();
   const Tasks& tasks_;
   const std::vector<int> last_reader_ = find_last_readers(tasks_);
-  std::vector<Bundle> bundles_;
-  std::vector<std::set<int>> needs_;  // by bundle: those that must run before it
+  std::vector<TaskGroup> groups_;
+  std::vector<std::set<int>> needs_;  // by group: those that must run before it
   std::vector<bool> is_needed_;
-  std::vector<int> bundle_of_;                               // by task
-  std::vector<std::vector<int>> readers_{tasks_.of.size()};  // by value: the bundles that load it
+  std::vector<int> group_of_;                                // by task
+  std::vector<std::vector<int>> readers_{tasks_.of.size()};  // by value: the groups that load it
 };
 
 }  // namespace
 
-std::vector<Bundle> partition(const Context& context, const Tasks& tasks) {
+std::vector<TaskGroup> partition(const Context& context, const Tasks& tasks) {
   return Partitioner(context, tasks).run();
 }
 

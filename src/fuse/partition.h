@@ -18,18 +18,18 @@ struct Sweep {
   plan::Order order;  // if it is fixed, so is the order of `axes`
   bool is_inner = false;
   bool is_scan = false;
-  bool spread = false;
+  bool is_split = false;
   int count = 1;
 };
 
 struct Member {
   int task = 0;
   Embedding embedding;
-  bool spread = false;
+  bool is_split = false;
 };
 
 /// The tasks of one kernel.
-struct Bundle {
+struct TaskGroup {
   Space space;
   std::vector<Member> members;
   std::vector<Sweep> sweeps;        // at most two: along the rows, and down the columns
@@ -45,6 +45,6 @@ struct Bundle {
 };
 
 /// In an order in which they can run.
-std::vector<Bundle> partition(const Context& context, const Tasks& tasks);
+std::vector<TaskGroup> partition(const Context& context, const Tasks& tasks);
 
 }  // namespace surefuse::fuse

@@ -95,7 +95,7 @@ std::vector<Repetition> count_repetitions(const Context& context) {
 
 bool is_repeated_too_often(const Context& context, ValueId value, const Repetition& repetition,
                            double instructions) {
-  if (context.hand_scheduled()) return false;
+  if (!context.options().uses_sizes) return false;
   if ((repetition.copies - 1) * instructions > kMostCopiedCode) return true;
   const Prices& prices = prices_for(context);
   const double evaluations = repetition.evaluations / (context.elements(value) == 1 ? kElementsOfThread : 1);

@@ -199,7 +199,7 @@ class TaskFinder {
   bool split_for_reads(Task& task) const {
     if (task.is_reduction || task.is_product || task.is_attention || task.is_packed || task.is_irregular())
       return false;
-    if (context_.hand_scheduled() || std::ssize(task.space) >= kMostSplitRank) return false;
+    if (!context_.options().uses_sizes || std::ssize(task.space) >= kMostSplitRank) return false;
     for (const Expr& position : irregular_positions_) {
       for (const graph::Term& term : position.terms()) {
         for (const graph::Atom& atom : term.factors) {
@@ -241,7 +241,7 @@ class TaskFinder {
           (task.is_reduction && has_many_parts(context_[value])))
         task.reads.back().dimensions.reset();
       if (realized_[value] && !task.reads.back().dimensions) irregular_positions_.push_back(flat);
-      const Residence residence = likely_residence(value);
+      const Buffer residence = likely_residence(value);
       const NodeId load = inliner.load(residence, at, guards);
       const std::int64_t bytes =
           context_.value_of(scratch.size_of(scratch[load].axes)) * size_of(scratch[load].dtype);
@@ -281,7 +281,7 @@ class TaskFinder {
     return leading_offset;
   }
 
-  Residence likely_residence(ValueId value) const {
+  Buffer likely_residence(ValueId value) const {
     if (context_[value].op == Op::Input) return context_.input(value);
     if (!context_.outputs_of(value).empty()) return context_.output(context_.outputs_of(value).front());
     const Task& task = tasks_.list[tasks_.of[value]];
@@ -293,18 +293,19 @@ class TaskFinder {
     const auto fastest = std::find_if(task.memory_order.rbegin(), task.memory_order.rend(),
                                       [&](int dimension) { return has(task.dimensions, dimension); });
     task.is_inner = fastest == task.memory_order.rend() || has(task.reduced, *fastest);
-    if (task.is_scan || context_.hand_scheduled()) return;
+    if (task.is_scan || !context_.options().uses_sizes) return;
     const graph::Node& node = context_[task.value];
     const std::int64_t results = context_.elements(task.value);
     const std::int64_t length = context_.elements(node.operands[0]) / results;
     const plan::Order& order = context_.plan().orders[task.value];
     if (order.kind == plan::Order::Kind::Columns) {
-      task.spread = order.chunk != 0;
+      task.is_split = order.chunk != 0;
     } else if (task.is_inner || context_.plan().directions[task.value] == plan::Direction::AlongRows ||
                order.is_fixed()) {
-      task.spread = length > plan::kLongestRow;
+      task.is_split = length > plan::kLongestRow;
     } else {
-      task.spread = length > kShortColumn && results < kEnoughColumns && length * results >= kSmallReduction;
+      task.is_split =
+          length > kShortColumn && results < kEnoughColumns && length * results >= kSmallReduction;
     }
   }
 

@@ -42,7 +42,7 @@ struct Task {
   bool accumulates = false;   // it is a scatter that may send several elements to one place
   bool is_packed = false;     // it is a product's operand, whose rows are padded to be aligned
   bool is_inner = false;      // the dimension that is fastest in memory is reduced
-  bool spread = false;        // too long, or with too few results, to finish within a block or cluster
+  bool is_split = false;      // too long, or with too few results, to finish within a block or cluster
 
   /// For a product: whether its right operand is a matrix in memory, and if so whether its columns are
   /// contiguous.

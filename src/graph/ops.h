@@ -101,8 +101,7 @@ enum class Op : std::uint8_t {
   Scatter,
   // (tensor, source, i64 index of the source's shape): PyTorch's scatter along `axes[0]`. Each element of the
   // source in turn is combined with its destination by the `Op` `axes[1]`: `Add`, `Mul`, `Maximum`,
-  // `Minimum`,
-  // or `Copy` to overwrite. A narrow float is combined with an f32 source, and rounded once.
+  // `Minimum`, or `Copy` to overwrite. A narrow float is combined with an f32 source, and rounded once.
   ScatterAlong,
 
   // Reductions over `axes`, which are sorted and not empty. The node's shape either drops those axes or keeps

@@ -51,36 +51,37 @@ class BarrierInserter {
     kernel_.body = with_barriers(kernel_.body, pending);
     // A block's shared memory must outlive the other blocks' reads of it.
     if (!pending.read_remotely.empty()) kernel_.body.push_back(barrier(Scope::Cluster));
-    open_inboxes();
+    init_mbarriers();
   }
 
  private:
-  /// A cluster has one barrier, which announcing the inboxes holds until they are awaited.
+  /// A cluster has one barrier, which is held from `ClusterArrive` until `ClusterWait`.
   bool meets_cluster(Value value) const {
     const ir::Instruction& instruction = kernel_[value];
-    return instruction.opcode == Opcode::Send ||
+    return instruction.opcode == Opcode::StoreAsync ||
            (instruction.opcode == Opcode::Barrier && instruction.scope == Scope::Cluster) ||
            std::any_of(instruction.body.begin(), instruction.body.end(),
                        [&](Value inner) { return meets_cluster(inner); });
   }
 
-  /// They open at once, so that by the first `Send` nobody has to wait for that.
-  void open_inboxes() {
+  /// They are set up at once, so that by the first `StoreAsync` nobody has to wait for that.
+  void init_mbarriers() {
     ir::Block& body = kernel_.body;
     const auto first =
         std::find_if(body.begin(), body.end(), [&](Value value) { return meets_cluster(value); });
-    if (std::none_of(first, body.end(), [&](Value value) { return kernel_[value].opcode == Opcode::Send; }))
+    if (std::none_of(first, body.end(),
+                     [&](Value value) { return kernel_[value].opcode == Opcode::StoreAsync; }))
       return;
-    body.insert(first, add_signal(kernel_, ir::Signal::AwaitInboxes));
-    ir::Block opening;
+    body.insert(first, add_signal(kernel_, ir::Signal::ClusterWait));
+    ir::Block setup;
     for (const Value value : body) {
-      if (kernel_[value].opcode != Opcode::Receive) continue;
-      opening.push_back(static_cast<Value>(kernel_.instructions.size()));
+      if (kernel_[value].opcode != Opcode::AwaitMbarrier) continue;
+      setup.push_back(static_cast<Value>(kernel_.instructions.size()));
       kernel_.instructions.push_back(
-          {.opcode = Opcode::OpenInbox, .number = kernel_[value].number, .buffer = kernel_[value].buffer});
+          {.opcode = Opcode::InitMbarrier, .number = kernel_[value].number, .buffer = kernel_[value].buffer});
     }
-    opening.push_back(add_signal(kernel_, ir::Signal::AnnounceInboxes));
-    body.insert(body.begin(), opening.begin(), opening.end());
+    setup.push_back(add_signal(kernel_, ir::Signal::ClusterArrive));
+    body.insert(body.begin(), setup.begin(), setup.end());
   }
 
   void add_barrier(Scope scope, ir::Block& block) {

@@ -194,7 +194,7 @@ class Folder {
   /// The bits of a thread's number that tell apart the threads of a wave which hold the same state.
   int copy_bits() const { return wave_bits() & ~own_mask(); }
 
-  /// An inbox serves once, and must know how many bytes will come.
+  /// An mbarrier serves once, and must know how many bytes will come.
   bool can_send(std::int64_t entries) const {
     if (!fold_.cluster || builder_.depth() > 0 || values_of(copy_bits()) < context_.mapping.cluster)
       return false;
@@ -236,8 +236,8 @@ class Folder {
                                        blocks - 1 - receiver, exists(wave, wave_mask)});
     const Expr slot = slot_of(wave * ceil_power_of_two(blocks) + context_.rank());
     const Value rank = builder_.cast(indexer_.value(receiver), DType::I32);
-    const int inbox =
-        builder_.add_buffer({.name = "inbox", .space = ir::Space::Shared, .dtype = DType::I64, .count = 1});
+    const int mbarrier = builder_.add_buffer(
+        {.name = "mbarrier", .space = ir::Space::Shared, .dtype = DType::I64, .count = 1});
     std::int64_t bytes = 0;
     for (const Value part : state_) {
       const auto [dtype, lanes] = builder_.type_of(part);
@@ -245,14 +245,14 @@ class Folder {
           add_buffer(dtype, values_of(wave_mask | own_mask()) * ceil_power_of_two(blocks) * lanes, false));
       for (int lane = 0; lane < lanes; ++lane) {
         builder_.effect(
-            {.opcode = Opcode::Send,
+            {.opcode = Opcode::StoreAsync,
              .operands = {builder_.lane(part, lane), indexer_.offset_value(slot * lanes + lane), rank, sends},
-             .number = inbox,
+             .number = mbarrier,
              .buffer = buffers_.back()});
       }
       bytes += size_of(dtype) * lanes * blocks * count_states(wave_mask);
     }
-    builder_.effect({.opcode = Opcode::Receive, .number = static_cast<int>(bytes), .buffer = inbox});
+    builder_.effect({.opcode = Opcode::AwaitMbarrier, .number = static_cast<int>(bytes), .buffer = mbarrier});
     was_sent_ = true;
   }
 

@@ -289,7 +289,8 @@ Expr Indexer::unrolled_part(const Expr& expr) const {
 Value Indexer::offset_value(const Expr& offset) {
   const Expr displacement = unrolled_part(offset - fuse::constant_term(offset)) + fuse::constant_term(offset);
   if (displacement == 0 || displacement == offset) return value(offset);
-  return builder_.pure({ir::Opcode::Displace, {dtype_}, {value(offset - displacement), value(displacement)}});
+  return builder_.pure(
+      {ir::Opcode::ImmediateOffset, {dtype_}, {value(offset - displacement), value(displacement)}});
 }
 
 Value Indexer::mask(const Guards& conditions) {

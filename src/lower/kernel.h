@@ -57,11 +57,12 @@ struct Parameter {
 enum class Scope : std::uint8_t { Block, Cluster };
 
 enum class Signal : std::uint8_t {
-  AwaitCopies,      // until this thread's `Copy` instructions have landed
-  AnnounceInboxes,  // the first half of a cluster barrier that orders only `OpenInbox`
-  AwaitInboxes,     // the second half
-  AdmitNextKernel,
-  AwaitEarlierKernels,
+  AwaitCopies,    // until this thread's `Copy` instructions have landed
+  ClusterArrive,  // the first half of a cluster barrier that orders only the setting up of mbarriers
+  ClusterWait,    // the second half
+  // Programmatic dependent launch.
+  LaunchDependents,   // the next kernel may start
+  AwaitDependencies,  // until the earlier kernels have ended
 };
 
 /// The statements that a pipeline of tiles is made of. Nothing orders them but what they say themselves.
@@ -124,9 +125,9 @@ enum class Opcode : std::uint8_t {
   Quotient,
   // (a, b): the scalar a + b, as the offset of an access. `b` is a constant once loops are unrolled, so it is
   // added to the address, where it costs no instruction.
-  Displace,
+  ImmediateOffset,
   // (key, counter), scalars with a counter that 4 divides: `graph::Op::Philox` of consecutive counters.
-  Draw,
+  PhiloxWords,
   Call,   // the lanewise device `helper`, of operands with one type; or one for a whole warp, if it is named
   Splat,  // (scalar)
   Half,   // (vector): its lower half if `number` is 0, else its upper; half of two lanes is a scalar
@@ -154,13 +155,13 @@ enum class Opcode : std::uint8_t {
   Shuffle,  // (value, i32 bits): the value of the thread whose index is ours xor bits; whole waves take part
   LoadRemote,  // (offset, i32 rank): as an unmasked `Load` from the shared `buffer` of that block of the
                // cluster
-  // An exchange within a cluster that needs no barrier. An inbox is a shared buffer that counts bytes, once.
-  OpenInbox,  // `buffer` is to count `number` bytes
-  Send,       // (scalar value, offset, i32 rank, mask) to the shared `buffer` of that block, and its inbox
-              // `number`
-  Receive,    // waits until the inbox `buffer` has counted its `number` bytes
-  Barrier,    // waits for the threads of `scope`, and orders their accesses to shared memory
-  Signal,     // `number` is a `Signal`
+  // An exchange within a cluster that needs no cluster barrier. Each mbarrier is a shared buffer, used once.
+  InitMbarrier,  // `buffer` is to count `number` bytes
+  // (scalar value, offset, i32 rank, mask): `st.async` to that block's shared `buffer` and mbarrier `number`
+  StoreAsync,
+  AwaitMbarrier,  // waits until `buffer` has counted its `number` bytes
+  Barrier,        // waits for the threads of `scope`, and orders their accesses to shared memory
+  Signal,         // `number` is a `Signal`
   Fault,  // (condition): if any lane is true a GPU traps, and a CPU kernel returns `number`, a `graph::Fault`
 
   Address,  // (offset): a place in `buffer`, or a tile if it holds those; () for all of a register buffer
@@ -210,8 +211,10 @@ struct Kernel {
   int cluster = 1;          // blocks in a cluster
   int resident_blocks = 0;  // how many an SM should have registers for; 0 leaves that to the compiler
   std::int64_t shared_bytes = 0;
-  bool starts_early = false;   // it signals `AwaitEarlierKernels` before it touches what they may
-  bool awaits_caller = false;  // and before it touches anything, so it may start early after any kernel
+  /// It may start before earlier kernels end, and signals `AwaitDependencies` before it touches what they
+  /// may.
+  bool is_dependent_launch = false;
+  bool awaits_caller = false;  // and before it touches anything, so it may follow any kernel in that way
   std::optional<plan::Multiplier> multiplier;  // if it has tiles
   bool rounds_to_tf32 = false;
   /// Whether an f32 or f64 NaN takes one encoding wherever its bits show: in a global buffer, a `Bitcast`,

@@ -27,6 +27,19 @@
 namespace surefuse::lower {
 namespace {
 
+std::vector<int> fastest_axes(const graph::Program& program, const fuse::Call& call) {
+  std::vector<int> axes(call.inputs.size(), -1);
+  for (std::size_t input = 0; input < axes.size(); ++input) {
+    const graph::Shape& shape = program[program.inputs[input].value].shape;
+    const std::vector<std::int64_t>& strides = call.inputs[input].strides;
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (strides[axis] == 0 || graph::evaluate(shape[axis], call.symbols) <= 1) continue;
+      if (axes[input] < 0 || std::abs(strides[axis]) <= std::abs(strides[axes[input]])) axes[input] = axis;
+    }
+  }
+  return axes;
+}
+
 class ProgramLowering {
  public:
   ProgramLowering(const graph::Program& source, const plan::Target& target, const plan::MathOptions& math,
@@ -36,8 +49,9 @@ class ProgramLowering {
   }
 
   LoweredProgram run(const fuse::Call& call) {
-    const plan::Plan plan = plan::make_plan(source_, call.symbols, fastest_axes(call), target_, math_);
-    fuse::Fusion fusion = fuse::fuse(plan, call);
+    const bool is_by_hand = schedule::is_scheduled_by_hand(source_, call.symbols);
+    const plan::Plan plan = plan_call(source_, call, target_, math_);
+    fuse::Fusion fusion = fuse_call(source_, call, plan);
     const std::vector<graph::ScheduleCommand>& commands = plan.program.schedule;
     for (fuse::Group& group : fusion.groups) {
       original_names_ = fuse::localize(group);
@@ -53,7 +67,8 @@ class ProgramLowering {
         add_sort(schedule::schedule_sort(std::move(group), target_));
         continue;
       }
-      std::optional<Schedule> by_hand = schedule::schedule_by_hand(group, commands, source_);
+      std::optional<Schedule> by_hand =
+          is_by_hand ? schedule::schedule_by_hand(group, commands, source_) : std::nullopt;
       const std::string options =
           formatted("{} {} {}", math_.portable, math_.fma, by_hand ? schedule::describe(commands) : "");
       Schedule first =
@@ -78,19 +93,6 @@ class ProgramLowering {
   }
 
  private:
-  std::vector<int> fastest_axes(const fuse::Call& call) const {
-    std::vector<int> axes(call.inputs.size(), -1);
-    for (std::size_t input = 0; input < axes.size(); ++input) {
-      const graph::Shape& shape = source_[source_.inputs[input].value].shape;
-      const std::vector<std::int64_t>& strides = call.inputs[input].strides;
-      for (int axis = 0; axis < std::ssize(shape); ++axis) {
-        if (strides[axis] == 0 || graph::evaluate(shape[axis], call.symbols) <= 1) continue;
-        if (axes[input] < 0 || std::abs(strides[axis]) <= std::abs(strides[axes[input]])) axes[input] = axis;
-      }
-    }
-    return axes;
-  }
-
   static std::string identity_of(const Schedule& schedule) {
     return fuse::describe(schedule.group) + schedule::describe(schedule.group, schedule.sizes());
   }
@@ -104,7 +106,7 @@ class ProgramLowering {
 
     LoopNest nest = build_loop_nest(schedule, *loops, mapping, target_, math_);
     ir::Kernel kernel = insert_barriers(std::move(nest.kernel));
-    if (target_.starts_early) kernel = overlap_launches(std::move(kernel), schedule.group);
+    if (target_.has_dependent_launch) kernel = as_dependent_launch(std::move(kernel), schedule.group);
     graph::Expr grid = mapping.cluster;
     for (const AxisId axis : mapping.block_axes) grid = grid * schedule.tree[axis].extent;
     return finished({std::move(kernel), std::move(grid), std::move(nest.divisors), mapping.memories},
@@ -246,6 +248,18 @@ class ProgramLowering {
 };
 
 }  // namespace
+
+plan::Plan plan_call(const graph::Program& program, const fuse::Call& call, const plan::Target& target,
+                     const plan::MathOptions& math) {
+  const bool is_by_hand = schedule::is_scheduled_by_hand(program, call.symbols);
+  return plan::make_plan(program, call.symbols, fastest_axes(program, call), target, math,
+                         is_by_hand ? schedule::kPlanAsWritten : plan::Options{});
+}
+
+fuse::Fusion fuse_call(const graph::Program& program, const fuse::Call& call, const plan::Plan& plan) {
+  const bool is_by_hand = schedule::is_scheduled_by_hand(program, call.symbols);
+  return fuse::fuse(plan, call, is_by_hand ? schedule::kFuseAsWritten : fuse::Options{});
+}
 
 LoweredProgram lower_program(const graph::Program& program, const fuse::Call& call,
                              const plan::Target& target, const plan::MathOptions& math, KernelMemo* memo) {

@@ -81,6 +81,11 @@ struct LoweredProgram {
   std::vector<std::int64_t> reduction_depths;
 };
 
+// The first two steps of `lower_program`.
+plan::Plan plan_call(const graph::Program& program, const fuse::Call& call, const plan::Target& target,
+                     const plan::MathOptions& math);
+fuse::Fusion fuse_call(const graph::Program& program, const fuse::Call& call, const plan::Plan& plan);
+
 class KernelMemo;
 
 /// Throws an `Error` only for a hand-written schedule that is illegal. A memo changes nothing but the time.

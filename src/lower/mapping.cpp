@@ -147,7 +147,7 @@ std::string partition_variant(const Schedule& schedule, const plan::Target& targ
   // The automatic schedulers give a cluster only the chunks of a row, or the rows of a nested reduction.
   const bool is_nested = schedule::nested_reduction(schedule.group) != nullptr;
   const auto may_differ = [&](const Loop& loop) {
-    if (schedule.is_by_hand) return loop.stands_for == Parallel::Cluster;
+    if (schedule.has_free_loops) return loop.stands_for == Parallel::Cluster;
     return is_nested || (loop.role == schedule::Role::Chunk && loop.parallel != Parallel::Block);
   };
   for (const schedule::Placement& placement : schedule.placements) {

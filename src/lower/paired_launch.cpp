@@ -37,7 +37,7 @@ bool can_pair(const Launch& first, const Launch& second, const plan::Target& tar
     const bool trades_registers = std::ranges::any_of(kernel.instructions, [](const ir::Instruction& each) {
       return each.opcode == Opcode::Tile && each.number == static_cast<int>(ir::TileOp::SetRegisters);
     });
-    return kernel.starts_early && kernel.cluster == 1 && kernel.instances == 1 && !trades_registers &&
+    return kernel.is_dependent_launch && kernel.cluster == 1 && kernel.instances == 1 && !trades_registers &&
            kernel.parameters.size() <= kMostParameters;
   };
   const ir::Kernel& a = *first.kernel;
@@ -71,7 +71,7 @@ ir::Block append(ir::Kernel& pair, ir::Kernel part, ir::Value block) {
       for (ir::Value& value : *values) shift(value, pair.instructions);
     }
     shift(each.buffer, pair.buffers);
-    if (each.opcode == Opcode::Copy || each.opcode == Opcode::Send) shift(each.number, pair.buffers);
+    if (each.opcode == Opcode::Copy || each.opcode == Opcode::StoreAsync) shift(each.number, pair.buffers);
     if (each.opcode == Opcode::Parameter) shift(each.number, pair.parameters);
     if (each.opcode == Opcode::Map) shift(each.number, pair.maps);
     if (each.opcode == Opcode::BlockIndex && block != ir::kNone)
@@ -106,7 +106,7 @@ ir::Kernel pair_kernels(const ir::Kernel& a, const ir::Kernel& b, const std::str
       .threads = std::max(a.threads, b.threads),
       .resident_blocks = std::min(a.resident_blocks, b.resident_blocks),
       .shared_bytes = std::max(a.shared_bytes, b.shared_bytes),
-      .starts_early = true,
+      .is_dependent_launch = true,
       .awaits_caller = a.awaits_caller && b.awaits_caller,
       .multiplier = a.multiplier,
       .rounds_to_tf32 = a.rounds_to_tf32,

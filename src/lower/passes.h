@@ -30,7 +30,7 @@ inline ir::Value add_signal(ir::Kernel& kernel, ir::Signal signal) {
 ir::Kernel insert_barriers(ir::Kernel kernel);
 
 /// Lets a kernel that reads an earlier one's results start while that one ends, which hides its launch.
-ir::Kernel overlap_launches(ir::Kernel kernel, const fuse::Group& group);
+ir::Kernel as_dependent_launch(ir::Kernel kernel, const fuse::Group& group);
 
 /// Throws an `InternalError` unless every instruction is as `ir::Opcode` describes it.
 void verify(const ir::Kernel& kernel);

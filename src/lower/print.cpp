@@ -58,8 +58,8 @@ class Printer {
       case Opcode::LaneIndex: return {"lane_index", true};
       case Opcode::Apply: return {std::string(name_of(it.op)), true};
       case Opcode::Quotient: return {"quotient", true};
-      case Opcode::Displace: return {"displace", true};
-      case Opcode::Draw: return {"draw", true};
+      case Opcode::ImmediateOffset: return {"immediate_offset", true};
+      case Opcode::PhiloxWords: return {"philox_words", true};
       case Opcode::Call: return {formatted("call {}", it.helper), true};
       case Opcode::Splat: return {"splat", true};
       case Opcode::Half: return {formatted("half {}", it.number), true};
@@ -84,9 +84,11 @@ class Printer {
       case Opcode::Transpose: return {on_buffer("transpose"), false};
       case Opcode::Shuffle: return {"shuffle", true};
       case Opcode::LoadRemote: return {on_buffer("load_remote"), true};
-      case Opcode::OpenInbox: return {formatted("{} bytes={}", on_buffer("open_inbox"), it.number), false};
-      case Opcode::Send: return {formatted("{} inbox={}", on_buffer("send"), buffer(it.number)), false};
-      case Opcode::Receive: return {on_buffer("receive"), false};
+      case Opcode::InitMbarrier:
+        return {formatted("{} bytes={}", on_buffer("init_mbarrier"), it.number), false};
+      case Opcode::StoreAsync:
+        return {formatted("{} mbarrier={}", on_buffer("store_async"), buffer(it.number)), false};
+      case Opcode::AwaitMbarrier: return {on_buffer("await_mbarrier"), false};
       case Opcode::Barrier: return {it.scope == Scope::Block ? "barrier block" : "barrier cluster", false};
       case Opcode::Signal: return {std::string(name_of(static_cast<Signal>(it.number))), false};
       case Opcode::Fault: return {formatted("fault {}", it.number), false};

@@ -175,7 +175,7 @@ State Reducer::step(const State& state, const State& operands) const {
     const Value greater = builder_.apply(Op::Maximum, {bits(state[0]), bits(operands[0])});
     return {builder_.apply(Op::Bitcast, DType::F32, {greater}, plan::Accuracy::Portable)};
   }
-  const bool steps_forward = !node.merges && !context_.schedule.is_by_hand &&
+  const bool steps_forward = !node.merges && !context_.schedule.has_free_loops &&
                              std::is_sorted(node.reduced.begin(), node.reduced.end());
   if ((node.op == Op::ArgMax || node.op == Op::ArgMin) && steps_forward)
     return step_extremes(node.op, state, operands);

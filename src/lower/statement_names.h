@@ -22,7 +22,7 @@ inline constexpr TileOpFacts kTileOps[] = {
     {"multiply", 3}, {"multiply_registers"}, {"transpose_quads"}, {"await_products", 1},
     {"multiply_panel", 3}, {"transpose_words", 1}, {"multiply_row", 1}};
 inline constexpr std::string_view kSignals[] = {
-    "await_copies", "announce_inboxes", "await_inboxes", "admit_next_kernel", "await_earlier_kernels"};
+    "await_copies", "cluster_arrive", "cluster_wait", "launch_dependents", "await_dependencies"};
 // clang-format on
 static_assert(std::size(kTileOps) == static_cast<int>(TileOp::MultiplyRow) + 1);
 

@@ -62,11 +62,11 @@ Value Values::use(NodeId node) {
   return known_[node] = value;
 }
 
-/// By hand, a reader's loops may overshoot where the writer's stopped. It must not branch on what it finds
-/// there.
+/// With free loops, a reader's loops may overshoot where the writer's stopped. It must not branch on what it
+/// finds there.
 Value Values::read(NodeId stage, int part) {
   const Value value = sources_.stages.at(stage).read(at_, part);
-  if (!context_.schedule.is_by_hand) return value;
+  if (!context_.schedule.has_free_loops) return value;
   fuse::AxisSet axes = 0;
   for (const Loop& loop : context_.schedule.buffered_loops(stage))
     axes |= context_.schedule.tree[loop.axis].roots;
@@ -170,14 +170,14 @@ std::optional<Expr> Values::index_of(NodeId operand) {
 }
 
 /// One block of Philox gives the words of four counters.
-Value Values::draw(const fuse::Node& node) {
+Value Values::philox_words(const fuse::Node& node) {
   constexpr int kWords = 4;
   const std::optional<Expr> counter = index_of(node.operands[1]);
   const std::optional<Expr> first = counter ? indexer_.start_of_run(*counter, kWords) : std::nullopt;
   if (!first || indexer_.lanes_of(*counter) < kWords || indexer_.range_of(*first).low < 0) return kNone;
   const Value key = use(node.operands[0]);
   if (builder_.lanes_of(key) > 1) return kNone;
-  return builder_.pure({ir::Opcode::Draw,
+  return builder_.pure({ir::Opcode::PhiloxWords,
                         {node.dtype, indexer_.lanes_of(*counter)},
                         {key, builder_.cast(indexer_.value(*first), DType::I64)}});
 }
@@ -207,7 +207,7 @@ Value Values::compare_narrowly(const fuse::Node& node) {
 
 Value Values::evaluate(const fuse::Node& node) {
   if (node.kind == Kind::Apply && (node.op == Op::Philox || graph::is_comparison(node.op))) {
-    const Value cheaper = node.op == Op::Philox ? draw(node) : compare_narrowly(node);
+    const Value cheaper = node.op == Op::Philox ? philox_words(node) : compare_narrowly(node);
     if (cheaper != kNone) return cheaper;
   }
   switch (node.kind) {

@@ -59,7 +59,7 @@ class Values {
   /// An operand's expression here, if it is an index that is computed where it is used.
   std::optional<Expr> index_of(NodeId operand);
   // Cheaper forms of an operation, or `kNone` where they do not apply.
-  Value draw(const fuse::Node& node);
+  Value philox_words(const fuse::Node& node);
   Value compare_narrowly(const fuse::Node& node);
   /// The node's own guards, and with `in_range` those of the loops.
   Guards guards_of(const fuse::Node& node, bool in_range);

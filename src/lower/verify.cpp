@@ -86,10 +86,10 @@ class Verifier {
       case Opcode::Copy: return expect(instruction.alignment == instruction.type.lanes, "is aligned");
       case Opcode::Tile: return check_tile_statement(instruction);
       case Opcode::Signal:
-        if (instruction.number >= static_cast<int>(ir::Signal::AdmitNextKernel)) return;
+        if (instruction.number >= static_cast<int>(ir::Signal::LaunchDependents)) return;
         [[fallthrough]];
       case Opcode::Shuffle:
-      case Opcode::Receive:
+      case Opcode::AwaitMbarrier:
       case Opcode::Barrier: return expect(!in_branch || kernel_.multiplier, "is reached by every thread");
       case Opcode::If:
         return expect(operand_type(instruction, 0) == ir::Type{DType::Bool}, "has one condition");

@@ -30,9 +30,10 @@ struct Planes {
 class AlgorithmChooser {
  public:
   AlgorithmChooser(const Rewritten& source, std::span<const std::int64_t> symbols,
-                   std::span<const int> fastest_axes)
+                   std::span<const int> fastest_axes, bool restructures)
       : source_(source.program),
         symbols_(symbols),
+        restructures_(restructures),
         directions_(find_directions(source_, symbols, fastest_axes)),
         out_(source) {}
 
@@ -56,7 +57,7 @@ class AlgorithmChooser {
   Results replace(ValueId id, const Node& node) {
     const std::int64_t elements = graph::evaluate(length_of(node), symbols_);
     if (elements == 0) return over_nothing(node);
-    if (!source_.schedule.empty()) return {};
+    if (!restructures_) return {};
     if (elements == 1) return over_one_element(node);
     const bool is_row = directions_[id] == Direction::AlongRows;
     const std::optional<Planes> planes = is_row ? in_planes(node) : std::nullopt;
@@ -179,6 +180,7 @@ class AlgorithmChooser {
 
   const graph::Program& source_;
   std::span<const std::int64_t> symbols_;
+  bool restructures_;
   std::vector<Direction> directions_;
   Rewriter out_;
   std::map<ValueId, Results> results_;
@@ -188,8 +190,8 @@ class AlgorithmChooser {
 }  // namespace
 
 Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols,
-                            std::span<const int> fastest_axes) {
-  return AlgorithmChooser(source, symbols, fastest_axes).run();
+                            std::span<const int> fastest_axes, bool restructures) {
+  return AlgorithmChooser(source, symbols, fastest_axes, restructures).run();
 }
 
 }  // namespace surefuse::plan

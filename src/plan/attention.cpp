@@ -62,8 +62,8 @@ bool fits_tiles(const graph::Program& program, const Node& attention, std::span<
            graph::evaluate(shape.back(), symbols) <= largest &&
            graph::evaluate(shape[kQueryAxis], symbols) < kNoKey;
   };
-  return pass_of(attention) != AttentionPass::ScoreGradient && program.schedule.empty() &&
-         fits(graph::kQuery) && fits(graph::kKey) && fits(graph::kValue);
+  return pass_of(attention) != AttentionPass::ScoreGradient && fits(graph::kQuery) && fits(graph::kKey) &&
+         fits(graph::kValue);
 }
 
 class Arranger {
@@ -288,12 +288,12 @@ std::int64_t largest_tiled_head(DType dtype, bool has_gradients, const Target& t
 }
 
 Rewritten decompose_attention(const Rewritten& source, std::span<const std::int64_t> symbols,
-                              const Target& target, const MathOptions& math) {
+                              const Target& target, const MathOptions& math, bool uses_tiles) {
   Rewriter out(source);
   return replace_attention(source, out, [&](ValueId id, const Node& node) -> std::optional<Results> {
     const std::int64_t largest =
         largest_tiled_head(node.dtype, pass_of(node) != AttentionPass::Forward, target, math);
-    if (fits_tiles(source.program, source.program[id], symbols, largest)) return std::nullopt;
+    if (uses_tiles && fits_tiles(source.program, source.program[id], symbols, largest)) return std::nullopt;
     const graph::Program composition = graph::compose_attention(source.program, source.program[id]);
     std::vector<ValueId> added = node.operands;
     for (Node part : std::span(composition.nodes).subspan(added.size())) {

@@ -12,9 +12,10 @@
 namespace surefuse::plan {
 
 /// Takes a variance in two passes where the row stays on chip, subtracts its mean in two parts, reduces
-/// images plane by plane, and drops reductions over fewer than two elements and scatters of none.
+/// images plane by plane, and drops reductions over fewer than two elements and scatters of none. Without
+/// `restructures`, it only subtracts means in two parts.
 Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_t> symbols,
-                            std::span<const int> fastest_axes);
+                            std::span<const int> fastest_axes, bool restructures);
 
 /// Takes `max(x)` and `sum(exp(x - max(x)))` in one pass, where the row is long.
 Rewritten keep_running_maxima(const Rewritten& source, std::span<const std::int64_t> symbols);
@@ -23,7 +24,7 @@ Rewritten keep_running_maxima(const Rewritten& source, std::span<const std::int6
 bool is_scanned_in_tiles(const graph::Node& scan, const Target& target, const MathOptions& math);
 
 /// Cuts long scans into segments, which can be scanned side by side once their totals are known.
-Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
+Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols,
                         const MathOptions& math);
 
 /// For each node, whether it is a reduction over a long leading axis that is, or may be, an input's.
@@ -38,14 +39,14 @@ std::vector<Direction> find_directions(const graph::Program& program, std::span<
 std::vector<int> count_uses(const graph::Program& program);
 
 /// Turns `a * b + c` into one operation where nothing else uses the product.
-Rewritten contract_products(const Rewritten& source);
+Rewritten fuse_multiply_adds(const Rewritten& source);
 
 /// How closely each node must be computed under default math.
 std::vector<Accuracy> choose_accuracies(const graph::Program& program);
 
 /// Writes as other operations the matrix products that get no kernel of tiles.
 Rewritten decompose_products(const Rewritten& source, std::span<const std::int64_t> symbols,
-                             const Target& target, const MathOptions& math);
+                             const Target& target, const MathOptions& math, bool uses_tiles);
 
 /// Marks the operands of the other products, and cuts a long K into segments.
 Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols,
@@ -53,7 +54,7 @@ Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t
 
 /// The same two for attention, whose composition has matrix products.
 Rewritten decompose_attention(const Rewritten& source, std::span<const std::int64_t> symbols,
-                              const Target& target, const MathOptions& math);
+                              const Target& target, const MathOptions& math, bool uses_tiles);
 Rewritten arrange_attention(const Rewritten& source, std::span<const std::int64_t> symbols,
                             const Target& target);
 

@@ -41,12 +41,6 @@ Rewritten narrow_concatenations(const Rewritten& source) {
   });
 }
 
-bool has_empty_tensor(const graph::Program& program, std::span<const std::int64_t> symbols) {
-  return std::any_of(program.nodes.begin(), program.nodes.end(), [&](const Node& node) {
-    return graph::evaluate(graph::product(node.shape), symbols) == 0;
-  });
-}
-
 bool order_changes_bits(const Node& node) {
   return graph::is_float(node.dtype) &&
          (node.op == Op::Sum || node.op == Op::Prod || node.op == Op::Welford || node.op == Op::SumExp);
@@ -84,26 +78,28 @@ graph::Expr reduced_length(const graph::Program& program, const Node& reduction)
 }
 
 Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols,
-               std::span<const int> fastest_axes, const Target& target, const MathOptions& math) {
+               std::span<const int> fastest_axes, const Target& target, const MathOptions& math,
+               const Options& options) {
   Rewritten current{program, std::vector<ValueId>(program.nodes.size()),
                     std::vector(program.nodes.size(), Accuracy::Portable)};
   std::iota(current.origins.begin(), current.origins.end(), 0);
-  // An empty tensor has no loops for a schedule to act on.
-  if (!program.schedule.empty() && has_empty_tensor(program, symbols)) current.program.schedule.clear();
 
   const auto has = [&](Op op) { return std::ranges::count(current.program.nodes, op, &Node::op) > 0; };
-  if (has(Op::Attention)) current = decompose_attention(current, symbols, target, math);
-  if (has(Op::Matmul)) current = decompose_products(current, symbols, target, math);
+  if (has(Op::Attention)) current = decompose_attention(current, symbols, target, math, options.uses_tiles);
+  if (has(Op::Matmul)) current = decompose_products(current, symbols, target, math, options.uses_tiles);
   // These two come before anything that looks at sizes.
-  if (math.fma) current = contract_products(current);
+  if (math.fma) current = fuse_multiply_adds(current);
   if (!math.portable) current.accuracies = choose_accuracies(current.program);
+  const bool restructures = options.restructures_reductions;
   // A CPU's cache makes a second pass over a row cheaper than the running maximum's extra arithmetic.
-  if (target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
-  current = choose_algorithms(current, symbols, fastest_axes);
+  if (restructures && target.is_gpu() && !math.portable) current = keep_running_maxima(current, symbols);
+  current = choose_algorithms(current, symbols, fastest_axes, restructures);
   if (has(Op::ScatterAlong)) current = decompose_scatters(current, symbols, target, math);
   if (has(Op::Sort)) current = decompose_sorts(current, symbols, target, math);
-  current = segment_scans(current, symbols, target, math);
-  current = select_rows_first(remove_fences(current), symbols);
+  // A core scans as fast as it reads.
+  if (restructures && !is_tuned_for_cpu(target, math)) current = segment_scans(current, symbols, math);
+  current = remove_fences(current);
+  if (restructures) current = select_rows_first(std::move(current), symbols);
   if (has(Op::Attention)) current = arrange_attention(current, symbols, target);
   if (has(Op::Matmul)) current = arrange_products(current, symbols, target, math);
   current = narrow_concatenations(current);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "graph/program.h"
@@ -12,9 +13,15 @@
 
 namespace surefuse::plan {
 
+struct Options {
+  bool uses_tiles = true;  // else products and attention become their compositions
+  /// Whether a reduction may be replaced by others: in two passes, by planes, in segments, or of fewer rows.
+  bool restructures_reductions = true;
+};
+
 struct Plan {
-  /// Holds only live nodes, no fence, and no reduction over fewer than two elements unless it is scheduled by
-  /// hand.
+  /// Holds only live nodes, no fence, and no reduction over fewer than two elements if those are
+  /// restructured.
   graph::Program program;
 
   // One entry for each node.
@@ -29,7 +36,16 @@ struct Plan {
 
 /// `fastest_axes` has, for each input, its axis with the least stride, or -1.
 Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symbols,
-               std::span<const int> fastest_axes, const Target& target, const MathOptions& math);
+               std::span<const int> fastest_axes, const Target& target, const MathOptions& math,
+               const Options& options = {});
+
+/// For people and tests to read: one line for each node, with what was decided of it.
+std::string to_string(const Plan& plan);
+// Parts of such a line. The last two are empty for an exact operation and a free order, or start with a
+// space.
+std::string to_string(const graph::Literal& literal);
+std::string to_string(Accuracy accuracy);
+std::string to_string(const Order& order);
 
 /// What a reduction adds up in. Its elements are converted to that, and its results back.
 DType accumulator_dtype(const graph::Node& reduction);

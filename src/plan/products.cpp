@@ -38,9 +38,9 @@ class Decomposer {
  public:
   Decomposer(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
              const MathOptions& math)
-      : source_(source.program), symbols_(symbols), target_(target), math_(math), out_(source) {}
+      : symbols_(symbols), target_(target), math_(math), out_(source) {}
 
-  Rewritten run() {
+  Rewritten run(bool uses_tiles) {
     return out_.run([&](ValueId, Node node) {
       if (node.op != Op::Matmul) return out_.add(std::move(node));
       const std::int64_t depth = graph::evaluate(out_[node.operands[0]].shape.back(), symbols_);
@@ -48,8 +48,7 @@ class Decomposer {
       const auto is_long = [&](const Expr& extent) {
         return graph::evaluate(extent, symbols_) > kLongestTiledAxis;
       };
-      const bool has_tiles =
-          has_tiled_products(out_[node.operands[0]].dtype, target_, math_) && source_.schedule.empty();
+      const bool has_tiles = has_tiled_products(out_[node.operands[0]].dtype, target_, math_) && uses_tiles;
       // One chain would leave a CPU waiting for each term, and a dot product has no batch to agree with.
       const bool is_dot = is_tuned_for_cpu(target_, math_) && node.shape == Shape{1};
       if (!has_tiles || is_dot || depth == 0 || results == 0 || depth > kLongestTiledAxis ||
@@ -84,7 +83,6 @@ class Decomposer {
     return views_.reshaped(sum, product.shape);
   }
 
-  const graph::Program& source_;
   std::span<const std::int64_t> symbols_;
   const Target& target_;
   const MathOptions& math_;
@@ -304,8 +302,8 @@ bool has_tiled_products(DType dtype, const Target& target, const MathOptions& ma
 }
 
 Rewritten decompose_products(const Rewritten& source, std::span<const std::int64_t> symbols,
-                             const Target& target, const MathOptions& math) {
-  return Decomposer(source, symbols, target, math).run();
+                             const Target& target, const MathOptions& math, bool uses_tiles) {
+  return Decomposer(source, symbols, target, math).run(uses_tiles);
 }
 
 Rewritten arrange_products(const Rewritten& source, std::span<const std::int64_t> symbols,

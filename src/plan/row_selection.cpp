@@ -183,9 +183,9 @@ class Picker {
 
 Rewritten select_rows_first(Rewritten current, std::span<const std::int64_t> symbols) {
   // Each round moves the selections that are nearest to a reduction.
-  while (current.program.schedule.empty()) {
+  while (true) {
     const std::map<ValueId, Selection> selections = find_selections(current.program, symbols);
-    if (selections.empty()) break;
+    if (selections.empty()) return current;
     Rewriter out(current);
     current = out.run([&](ValueId id, Node node) {
       const auto found = selections.find(id);
@@ -194,7 +194,6 @@ Rewritten select_rows_first(Rewritten current, std::span<const std::int64_t> sym
       return Picker(out, current.program, std::move(node), selection.picked_axes).run(selection.members);
     });
   }
-  return current;
 }
 
 }  // namespace surefuse::plan

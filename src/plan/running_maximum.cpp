@@ -18,7 +18,7 @@ constexpr std::int64_t kLongestRowInTwoPasses = 4096;
 std::map<ValueId, ValueId> find_pairs(const graph::Program& program, std::span<const std::int64_t> symbols) {
   const std::vector<int> uses = count_uses(program);
   std::map<ValueId, ValueId> pairs;
-  for (ValueId id = 0; program.schedule.empty() && id < std::ssize(uses); ++id) {
+  for (ValueId id = 0; id < std::ssize(uses); ++id) {
     const Node& sum = program[id];
     if (sum.op != Op::Sum || sum.dtype != DType::F32 || uses[id] == 0) continue;
     const Node& terms = program[sum.operands[0]];

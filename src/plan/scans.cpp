@@ -133,14 +133,12 @@ bool is_scanned_in_tiles(const Node& scan, const Target& target, const MathOptio
   return is_along_last_axis(scan) && target.is_gpu() && !math.portable && graph::is_float(scan.dtype);
 }
 
-Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
+Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols,
                         const MathOptions& math) {
-  // A core scans as fast as it reads.
-  const bool segments = !is_tuned_for_cpu(target, math) && source.program.schedule.empty();
   Rewriter out(source);
   Segmenter segmenter(out, source.program, symbols, math);
   return out.run([&](ValueId, Node node) {
-    return segments && graph::is_scan(node.op) ? segmenter.add(std::move(node)) : out.add(std::move(node));
+    return graph::is_scan(node.op) ? segmenter.add(std::move(node)) : out.add(std::move(node));
   });
 }
 

@@ -53,7 +53,7 @@ Target make_target(const Known& known) {
           .has_mma = capability >= 80,
           .has_wgmma = capability == 90,
           .copies_async = capability >= 80,
-          .starts_early = capability >= 90,
+          .has_dependent_launch = capability >= 90,
           .packs_halves = capability >= 80};
 }
 

@@ -13,18 +13,18 @@ struct Target {
   enum class Kind : std::uint8_t { Cpu, Cuda, Hip };
 
   Kind kind = Kind::Cpu;
-  std::string name = "cpu";       // "sm_90", "gfx942", "cpu"
-  int wave_size = 1;              // threads that can exchange registers
-  int max_cluster = 1;            // blocks that can read each other's shared memory
-  std::int64_t shared_bytes = 0;  // the most that one block can have
-  int processors = 1;             // SMs or compute units: those of the device, or of the usual one
-  bool has_mma = false;           // tensor cores that a warp drives
-  bool has_wgmma = false;         // those that a warpgroup drives, the copy engine, and `setmaxnreg`
-  bool copies_async = false;      // from global to shared memory, past the registers
-  bool starts_early = false;      // a kernel can begin before the one ahead of it has ended
-  bool packs_halves = false;      // one instruction adds or multiplies two 16-bit floats
-  bool simulated = false;         // a HIP target whose kernels go to the simulator, and so to PTX
-  bool partitioned = false;       // a part of a GPU, whose `max_cluster` is under its architecture's
+  std::string name = "cpu";           // "sm_90", "gfx942", "cpu"
+  int wave_size = 1;                  // threads that can exchange registers
+  int max_cluster = 1;                // blocks that can read each other's shared memory
+  std::int64_t shared_bytes = 0;      // the most that one block can have
+  int processors = 1;                 // SMs or compute units: those of the device, or of the usual one
+  bool has_mma = false;               // tensor cores that a warp drives
+  bool has_wgmma = false;             // those that a warpgroup drives, the copy engine, and `setmaxnreg`
+  bool copies_async = false;          // from global to shared memory, past the registers
+  bool has_dependent_launch = false;  // a kernel can begin before the one ahead of it has ended
+  bool packs_halves = false;          // one instruction adds or multiplies two 16-bit floats
+  bool simulated = false;             // a HIP target whose kernels go to the simulator, and so to PTX
+  bool partitioned = false;           // a part of a GPU, whose `max_cluster` is under its architecture's
 
   bool is_gpu() const { return kind != Kind::Cpu; }
 };

@@ -67,8 +67,8 @@ LaunchPlan::LaunchPlan(const graph::Program& program, const fuse::Call& call,
     launches_.push_back(pack(launch, loaded.kernels[i]));
     // What comes before a gap on the stream is the caller's, and may write any input.
     const bool follows_ours = i > 0 && lowered.launches[i - 1].gap == launch.gap;
-    launches_.back().starts_early =
-        loaded.may_overlap && launch.kernel->starts_early && (follows_ours || launch.kernel->awaits_caller);
+    launches_.back().is_dependent_launch = loaded.may_overlap && launch.kernel->is_dependent_launch &&
+                                           (follows_ours || launch.kernel->awaits_caller);
   }
   if (loaded.need_regions) add_regions(call, lowered);
 }
@@ -152,7 +152,7 @@ void LaunchPlan::launch(std::size_t number, std::span<const Slot> slots, backend
                          .parameters = {parameters, bytes},
                          .regions = regions,
                          .stream = stream,
-                         .starts_early = packed.starts_early});
+                         .is_dependent_launch = packed.is_dependent_launch});
 }
 
 }  // namespace surefuse::runtime

@@ -62,7 +62,7 @@ class LaunchPlan {
     std::int64_t bytes_moved = 0;
     std::vector<std::byte> parameters;
     std::vector<Patch> patches;
-    bool starts_early = false;
+    bool is_dependent_launch = false;
     /// Only if the kernels need them: what lies behind each pointer, and its slot.
     std::vector<std::pair<backend::Region, std::size_t>> regions;
   };

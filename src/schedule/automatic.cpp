@@ -43,7 +43,7 @@ constexpr std::array kSchedulers{
 
 Schedule schedule_automatically(Group group, const plan::Target& target, const plan::MathOptions& math) {
   group = with_full_rows_fixed(std::move(group));
-  SizeClass sizes = classify(group, false);
+  SizeClass sizes = classify(group);
   Schedule schedule(std::move(group), std::move(sizes));
   for (const Scheduler& scheduler : kSchedulers) {
     schedule.scheduler = scheduler.name;

@@ -43,7 +43,7 @@ Tiling cpu_rows(const Group& group, const SizeClass& sizes, const Work& work, co
   Tiling tiling{.vector = std::min(row_vector(group, sizes, reduction), order.lanes),
                 .lanes = order.lanes,
                 .chunk = order.chunk};
-  if (reduction.spread) {
+  if (reduction.is_split) {
     tiling.split = ceil_quotient(work.length, order.chunk);
   } else if (!reduction.order.is_fixed() && reduction.reduced.size() > 1) {
     tiling.chunk = 0;
@@ -70,14 +70,14 @@ Tiling cpu_columns(const Group& group, const SizeClass& sizes, const Work& work)
                 .chunk = order.chunk};
   if (order.is_fixed()) tiling.lanes = std::min(order.lanes, ceil_power_of_two(work.length));
   // The prefetcher follows so few streams, and then the sums can stay in registers.
-  if (work.length <= kMostCpuAccumulators && !reduction.spread) {
+  if (work.length <= kMostCpuAccumulators && !reduction.is_split) {
     tiling.rows_per_thread = kMostInterleavedRows;
     return tiling;
   }
   const std::int64_t vectors = ceil_quotient(work.rows, kCpuVector);
   tiling.inner_rows =
       std::clamp<std::int64_t>(kMostAccumulators / tiling.lanes, 1, std::min(vectors, kMostVectorsAcross));
-  if (!reduction.spread) return tiling;
+  if (!reduction.is_split) return tiling;
   tiling.split = order.is_fixed()
                      ? ceil_quotient(work.length, std::max<std::int64_t>(order.chunk, 1))
                      : std::min(ceil_quotient(kBlocksToFillCpu, ceil_quotient(vectors, tiling.inner_rows)),

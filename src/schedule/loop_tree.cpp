@@ -14,7 +14,7 @@ class TreeBuilder {
 
   /// Fills in the children of a node whose stages share `depth` loops.
   bool add_children(LoopTree& parent, int depth) const {
-    const std::map<NodeId, NodeId> leaders = bundle(parent.stages, depth);
+    const std::map<NodeId, NodeId> leaders = find_leaders(parent.stages, depth);
     const std::optional<std::map<NodeId, int>> turns = take_turns(leaders, depth);
     if (!turns) return false;
 
@@ -38,7 +38,7 @@ class TreeBuilder {
 
  private:
   /// For each stage, one of those with which it has to share the next loop.
-  std::map<NodeId, NodeId> bundle(const Stages& stages, int depth) const {
+  std::map<NodeId, NodeId> find_leaders(const Stages& stages, int depth) const {
     std::map<NodeId, NodeId> leaders;
     for (const NodeId stage : stages) leaders[stage] = stage;
     const auto leader_of = [&](NodeId stage) {
@@ -53,7 +53,8 @@ class TreeBuilder {
     return leaders;
   }
 
-  /// The earliest turn of each bundle, by its leader; nothing if they wait for each other in a circle.
+  /// The earliest turn of each set of stages that share a loop, by its leader; nothing if they wait for each
+  /// other in a circle.
   std::optional<std::map<NodeId, int>> take_turns(const std::map<NodeId, NodeId>& leaders, int depth) const {
     std::map<NodeId, int> turns;
     for (const auto& [stage, leader] : leaders) turns[leader] = 0;

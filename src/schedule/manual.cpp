@@ -25,9 +25,9 @@ Nest first_loops(AxisTree& tree, const fuse::Tensor& tensor, AxisSet axes) {
 }
 
 Draft first_draft(const Group& group) {
-  Draft draft{Schedule(group, classify(group, true)), std::vector<Wish>(group.nodes.size())};
+  Draft draft{Schedule(group, classify_for_any_loops(group)), std::vector<Wish>(group.nodes.size())};
   draft.schedule.scheduler = "by hand";
-  draft.schedule.is_by_hand = true;
+  draft.schedule.has_free_loops = true;
   for (fuse::Node& node : draft.schedule.group.nodes) node.order = {};
   for (const fuse::Tensor& tensor : group.tensors) {
     draft.wishes[tensor.node] = {true,
@@ -107,9 +107,14 @@ void total_outer_loops(Draft& draft, NodeId reduction) {
 
 }  // namespace
 
+bool is_scheduled_by_hand(const graph::Program& program, std::span<const std::int64_t> symbols) {
+  return !program.schedule.empty() && std::ranges::none_of(program.nodes, [&](const graph::Node& node) {
+    return graph::evaluate(graph::product(node.shape), symbols) == 0;
+  });
+}
+
 std::optional<Schedule> schedule_by_hand(const Group& group, const std::vector<ScheduleCommand>& commands,
                                          const graph::Program& source) {
-  if (commands.empty()) return std::nullopt;
   Draft draft = first_draft(group);
   if (!apply_commands(draft, commands, source)) return std::nullopt;
   check_vectors(draft);

@@ -98,7 +98,7 @@ class Candidates {
   bool may_split() const {
     const bool fills_gpu = work_.is_row_contiguous && !work_.is_crosswise() &&
                            work_.rows * kWholeGpuCluster >= 4 * plan::kMultiprocessors;
-    return reduction_.spread || (work_.may_split && !fills_gpu);
+    return reduction_.is_split || (work_.may_split && !fills_gpu);
   }
 
   std::int64_t widest_vector() const {
@@ -130,7 +130,7 @@ class Candidates {
     plan::Order order = order_of_row(group_, sizes_, machine_);
     // A second kernel has the first one's kind of order, for its few partial results.
     const bool has_long_chunks =
-        (order.kind == plan::Order::Kind::RaggedRows || reduction_.spread) && work_.length > order.lanes;
+        (order.kind == plan::Order::Kind::RaggedRows || reduction_.is_split) && work_.length > order.lanes;
     const fuse::Node* load = is_lone && has_long_chunks ? load_to_align(group_) : nullptr;
     if (load != nullptr && vectors().front() < full_vector(load->dtype) && order.lanes >= plan::kWidestVector)
       return {{.vector = full_vector(load->dtype),
@@ -144,7 +144,7 @@ class Candidates {
       all.push_back(
           {.vector = vector, .vector_axes = vector_axes_, .lanes = order.lanes, .chunk = order.chunk});
       // Longer chunks fold less.
-      const bool may_lengthen = !reduction_.order.is_fixed() && !reduction_.spread;
+      const bool may_lengthen = !reduction_.order.is_fixed() && !reduction_.is_split;
       for (std::int64_t chunk = 2 * order.chunk;
            may_lengthen && chunk != 0 && chunk <= 4 * order.chunk && chunk < work_.length; chunk *= 2)
         all.push_back({.vector = vector, .lanes = order.lanes, .chunk = chunk});
@@ -192,10 +192,10 @@ class Candidates {
     for (Tiling tiling : tilings) {
       const std::int64_t chunks = chunks_of(tiling);
       // The second kernel folds these as one chunk's lanes, which is the same order.
-      if (chunks > 1 && (reduction_.spread || (may_split() && chunks <= tiling.lanes))) {
+      if (chunks > 1 && (reduction_.is_split || (may_split() && chunks <= tiling.lanes))) {
         all.push_back(tiling);
         all.back().split = chunks;
-        if (reduction_.spread) continue;
+        if (reduction_.is_split) continue;
       }
       const std::int64_t on_chunk = threads_of(tiling);
       // A cluster's blocks fold before the threads of a warp do, so those must all be on one chunk.

@@ -13,7 +13,7 @@ constexpr std::int64_t kLeastTileThreads = 128;
 constexpr std::int64_t kWidestElement = 8;
 // Rows that are walked are often too few to fill a GPU, so they get small blocks and many loads in flight.
 constexpr std::int64_t kWalkingThreads = 64;
-constexpr int kResidentWalkers = 512;
+constexpr int kResidentThreads = 512;
 constexpr std::int64_t kWalkingVector = 2;
 constexpr std::int64_t kRowsToFillGpu = 1 << 16;
 constexpr std::int64_t kLoadsInFlight = 32;
@@ -83,7 +83,7 @@ void scan_in_order(const ScanParameters& parameters, Schedule& schedule, Nest ne
   schedule.follow(nest);
   if (!target.is_gpu()) return;
   // A block with less than a warp of rows has few loads in flight, so many must fit.
-  if (parameters.rows >= target.wave_size) schedule.resident_threads = kResidentWalkers;
+  if (parameters.rows >= target.wave_size) schedule.resident_threads = kResidentThreads;
   load_in_batches(schedule, nest, steps, parameters.batch);
   prefetch(schedule, target, steps, 2 * parameters.batch);
 }

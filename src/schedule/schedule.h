@@ -60,7 +60,10 @@ struct Schedule {
   /// Left to itself it saves registers by issuing one load at a time.
   int resident_threads = 0;
 
-  bool is_by_hand = false;
+  /// Whether its loops may be in any order, overshoot each other, and share out any axis. Lowering can then
+  /// take no shortcut.
+  bool has_free_loops = false;
+
   std::string scheduler;
   std::string parameters;  // that it chose
   std::vector<std::string> declined;

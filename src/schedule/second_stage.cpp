@@ -12,7 +12,7 @@ using fuse::Node;
 using Kind = Node::Kind;
 
 // The same on every target, as the order of the first stage is.
-constexpr plan::Order kOrderOfHandMadeParts{64, 0, plan::Order::Kind::Columns};
+constexpr plan::Order kOrderOfFreeParts{64, 0, plan::Order::Kind::Columns};
 
 class StageSplitter {
  public:
@@ -20,11 +20,11 @@ class StageSplitter {
       : schedule_(schedule), first_(schedule.group), temporaries_(temporaries), late_(first_.nodes.size()) {}
 
   std::optional<Group> run() {
-    std::vector<NodeId> spread = first_.nodes_of(Kind::Reduce);
-    std::erase_if(spread, [&](NodeId node) { return first_[node].is_scan() || block_axes(node).empty(); });
-    if (spread.empty()) return std::nullopt;
-    find_late_nodes(spread);
-    choose_axes(spread.front());
+    std::vector<NodeId> split = first_.nodes_of(Kind::Reduce);
+    std::erase_if(split, [&](NodeId node) { return first_[node].is_scan() || block_axes(node).empty(); });
+    if (split.empty()) return std::nullopt;
+    find_late_nodes(split);
+    choose_axes(split.front());
 
     second_.symbols = first_.symbols;
     second_.arguments = first_.arguments;
@@ -34,15 +34,15 @@ class StageSplitter {
     const NodeId original_count = std::ssize(first_.nodes);
     std::vector<NodeId> copies(original_count, -1);
     for (NodeId node = 0; node < original_count; ++node) {
-      const bool is_spread = std::binary_search(spread.begin(), spread.end(), node);
-      if (is_spread || belongs_in_second(node))
-        copies[node] = is_spread ? pass_partial_state(node) : copy(node, copies);
+      const bool is_split = std::binary_search(split.begin(), split.end(), node);
+      if (is_split || belongs_in_second(node))
+        copies[node] = is_split ? pass_partial_state(node) : copy(node, copies);
     }
     for (const fuse::Tensor& tensor : first_.tensors) {
       if (late_[tensor.node] && !tensor.name.empty())
         second_.tensors.push_back({tensor.name, copies[tensor.node]});
     }
-    drop_late_nodes(spread);
+    drop_late_nodes(split);
     return fuse::without_unused(fuse::coalesce(fuse::without_unused(second_)));
   }
 
@@ -56,16 +56,16 @@ class StageSplitter {
     return axes;
   }
 
-  void find_late_nodes(const std::vector<NodeId>& spread) {
-    const NodeId model = spread.front();
+  void find_late_nodes(const std::vector<NodeId>& split) {
+    const NodeId model = split.front();
     for (NodeId node = 0; node < std::ssize(late_); ++node) {
       const std::vector<NodeId>& operands = first_[node].operands;
       const bool uses_late =
           std::any_of(operands.begin(), operands.end(), [&](NodeId operand) { return late_[operand]; });
-      const bool is_spread = std::binary_search(spread.begin(), spread.end(), node);
-      late_[node] = uses_late || is_spread;
-      const bool fits = is_spread ? !uses_late && block_axes(node) == block_axes(model)
-                                  : first_[node].loop_axes() == (first_[node].axes & first_[model].axes);
+      const bool is_split = std::binary_search(split.begin(), split.end(), node);
+      late_[node] = uses_late || is_split;
+      const bool fits = is_split ? !uses_late && block_axes(node) == block_axes(model)
+                                 : first_[node].loop_axes() == (first_[node].axes & first_[model].axes);
       if (late_[node] && !fits) {
         fail(
             "{} is reduced across blocks, so its result cannot be used along the reduced axes in the same "
@@ -77,7 +77,7 @@ class StageSplitter {
     // cannot be.
     needed_late_ = late_;
     for (NodeId node = std::ssize(late_) - 1; node >= 0; --node) {
-      if (!needed_late_[node] || std::binary_search(spread.begin(), spread.end(), node)) continue;
+      if (!needed_late_[node] || std::binary_search(split.begin(), split.end(), node)) continue;
       if (first_[node].kind == Kind::Reduce) {
         fail("{} is reduced across blocks and {} is not, but they are used together", first_.mention(model),
              first_.mention(node));
@@ -133,10 +133,10 @@ class StageSplitter {
     merging.operands.clear();
     merging.axes = second_.all_axes() & ~fuse::axis_bit(part_axis_);
     merging.reduced = {part_axis_};
-    if (schedule_.is_by_hand) merging.order = kOrderOfHandMadeParts;
+    if (schedule_.has_free_loops) merging.order = kOrderOfFreeParts;
     merging.order.chunk = 0;
     merging.merges = true;
-    merging.spread = false;
+    merging.is_split = false;
 
     Expr written;
     Expr read;
@@ -191,9 +191,9 @@ class StageSplitter {
   }
 
   /// Leaves them in place, so that nodes keep their numbers, but nothing uses them any more.
-  void drop_late_nodes(const std::vector<NodeId>& spread) {
+  void drop_late_nodes(const std::vector<NodeId>& split) {
     for (NodeId node = 0; node < std::ssize(late_); ++node) {
-      if (!late_[node] || std::binary_search(spread.begin(), spread.end(), node)) continue;
+      if (!late_[node] || std::binary_search(split.begin(), split.end(), node)) continue;
       first_.nodes[node] = {};
       schedule_.placements[node] = {};
       std::erase_if(first_.tensors, [&](const fuse::Tensor& tensor) { return tensor.node == node; });

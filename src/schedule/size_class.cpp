@@ -37,15 +37,15 @@ class Classifier {
  public:
   explicit Classifier(const Group& group) : group_(group) {}
 
-  SizeClass run(bool hand_scheduled) {
+  SizeClass run(bool for_any_loops) {
     for (const Expr& extent : group_.extents) {
       sizes_.axis_limits.push_back(
-          limit(extent, hand_scheduled ? ceil_power_of_two(group_.value_of(extent)) : kUnbounded));
+          limit(extent, for_any_loops ? ceil_power_of_two(group_.value_of(extent)) : kUnbounded));
     }
-    if (!hand_scheduled) record_limits();
+    if (!for_any_loops) record_limits();
     for (const Node& node : group_.nodes) {
-      if (node.is_access() && (hand_scheduled || has_fastest_axis(group_, node.axes)))
-        record_access(node, hand_scheduled);
+      if (node.is_access() && (for_any_loops || has_fastest_axis(group_, node.axes)))
+        record_access(node, for_any_loops);
     }
     sizes_.wide_index = largest_integer() > kLargestNarrowIndex;
     return std::move(sizes_);
@@ -96,13 +96,13 @@ class Classifier {
     }
   }
 
-  void record_access(const Node& access, bool hand_scheduled) {
+  void record_access(const Node& access, bool for_any_loops) {
     const int axis = fuse::unit_stride_axis(access);
     if (axis < 0) return;
     // Nothing is gained by knowing more than the vector axis itself allows, and each fact makes more classes.
     const std::int64_t extent = group_.value_of(group_.extents[axis]);
     std::int64_t useful =
-        hand_scheduled ? plan::kWidestVector : power_of_two_factor(extent, plan::kWidestVector);
+        for_any_loops ? plan::kWidestVector : power_of_two_factor(extent, plan::kWidestVector);
     if (useful < plan::kWidestVector && axis == only_row_axis(group_)) {
       // A long ragged row is shifted into alignment, whatever its length is a multiple of.
       if (ceil_power_of_two(extent) >= plan::kShortestRaggedRow) return;
@@ -168,7 +168,9 @@ Group with_full_rows_fixed(Group group) {
   return group;
 }
 
-SizeClass classify(const Group& group, bool hand_scheduled) { return Classifier(group).run(hand_scheduled); }
+SizeClass classify(const Group& group) { return Classifier(group).run(false); }
+
+SizeClass classify_for_any_loops(const Group& group) { return Classifier(group).run(true); }
 
 std::string describe(const Group& group, const SizeClass& sizes) {
   std::vector<std::string> facts;

@@ -43,7 +43,10 @@ struct SizeClass {
 /// constant, and the kernel needs no masks.
 Group with_full_rows_fixed(Group group);
 
-SizeClass classify(const Group& group, bool hand_scheduled);
+/// With what the automatic schedulers ask about.
+SizeClass classify(const Group& group);
+/// With a bound on each axis, and the alignment of each access.
+SizeClass classify_for_any_loops(const Group& group);
 
 /// Such as "N <= 4096, 8 divides N, 32-bit offsets".
 std::string describe(const Group& group, const SizeClass& sizes);

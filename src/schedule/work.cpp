@@ -117,7 +117,7 @@ Work::Work(const Group& group, const SizeClass& sizes) {
   }
   passes = std::popcount(all_passes);
   may_split =
-      main.spread || (all_passes == 1 && !main.merges && down_columns.passes + of_results.passes == 0);
+      main.is_split || (all_passes == 1 && !main.merges && down_columns.passes + of_results.passes == 0);
 }
 
 int Work::loaded_bytes() const {

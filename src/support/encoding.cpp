@@ -1,44 +1,36 @@
 #include "support/encoding.h"
 
+#include <iconv.h>
+
+#include "support/error.h"
+
 namespace surefuse {
 namespace {
 
-constexpr char32_t kReplacement = 0xFFFD;
+constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
-void append_utf8(std::string& text, char32_t code) {
-  const int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>((following == 0 ? 0 : 0xFF80 >> following) | code >> 6 * following);
-  for (int i = following - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    if (at + 1 >= bytes.size()) return kReplacement;
-    return static_cast<unsigned char>(bytes[big_endian ? at : at + 1]) << 8 |
-           static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
-  };
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    } else if ((code & 0xF800) == 0xD800) {
-      code = kReplacement;
-    }
-    append_utf8(text, code);
-  }
+std::string from_utf16(std::string bytes, std::string_view name) {
+  std::string text(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread != 0) fail("{}: its UTF-16 is broken at byte {}", name, bytes.size() - unread);
+  text.resize(text.size() - room);
   return text;
 }
 
 }  // namespace
 
-std::string as_utf8(std::string_view bytes) {
-  std::string text = looks_like_utf16(bytes) ? from_utf16(bytes, bytes[0] == '\0' || bytes[0] == '\xFE')
-                                             : std::string(bytes);
-  std::size_t start = 0;
-  while (std::string_view(text).substr(start).starts_with(kByteOrderMark)) start += kByteOrderMark.size();
-  text.erase(0, start);
+std::string as_utf8(std::string_view bytes, std::string_view name) {
+  std::string text(bytes);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(std::move(text), name);
+  if (text.size() >= 2 && (text[0] == '\0') != (text[1] == '\0'))
+    fail("{}: this looks like UTF-16 without its byte-order mark; save it as UTF-8", name);
+  while (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
   if (text.ends_with('\x1A')) text.pop_back();
   return text;
 }

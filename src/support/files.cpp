@@ -79,7 +79,7 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
-std::string read_text_file(const std::string& path) { return as_utf8(read_file(path)); }
+std::string read_text_file(const std::string& path) { return as_utf8(read_file(path), path); }
 
 void write_pieces(const std::string& path, std::span<const std::string_view> pieces, Writing writing) {
   struct stat old {};

@@ -58,7 +58,7 @@ void refuse_long_source(const std::string& source_name) {
 
 Lexer::Lexer(std::string_view source, std::string source_name) : source_name_(std::move(source_name)) {
   if (source.size() > kMaxSourceBytes) refuse_long_source(source_name_);
-  source_ = text_ = as_utf8(source);
+  source_ = text_ = as_utf8(source, source_name_);
   current_ = scan();
   second_ = scan();
 }

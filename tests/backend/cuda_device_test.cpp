@@ -176,7 +176,7 @@ TEST_F(StandInDriver, LetsOnlyALaunchThatAsksForItStartEarly) {
   const auto kernel = open()->load({"f"}, "code");
   record.calls.clear();
   kernel->launch({.parameters = std::as_bytes(std::span("abc", 3))});
-  kernel->launch({.parameters = std::as_bytes(std::span("abc", 3)), .starts_early = true});
+  kernel->launch({.parameters = std::as_bytes(std::span("abc", 3)), .is_dependent_launch = true});
   EXPECT_THAT(record.calls, ElementsAre("cuLaunchKernel", "cuLaunchKernelEx"));
 }
 

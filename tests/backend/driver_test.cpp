@@ -116,7 +116,7 @@ TEST(Driver, LaysOutAnEarlyLaunchAsTheToolkitDoes) {
   std::memset(&attribute, 0, sizeof(attribute));
   attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   attribute.value.programmaticStreamSerializationAllowed = 1;
-  const EarlyStart early;
+  const DependentLaunchAttribute early;
   EXPECT_EQ(std::string_view(reinterpret_cast<const char*>(&early), sizeof(early)),
             std::string_view(reinterpret_cast<const char*>(&attribute), sizeof(attribute)));
   EXPECT_EQ(sizeof(LaunchConfiguration), sizeof(CUlaunchConfig));

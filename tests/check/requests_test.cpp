@@ -208,7 +208,8 @@ TEST_F(Requests, FilesAreReadAsEditorsSaveThem) {
 
     std::string wide = "\xFF\xFE";
     for (const char character : text) wide += {character, '\0'};
-    EXPECT_THAT(check(wide, kCopy, "", name), IsRefusedWith("UTF-16"));
+    EXPECT_EQ(check(wide, kCopy, "--block 33", name).out, clean.out);
+    EXPECT_THAT(check(wide.substr(2), kCopy, "", name), IsRefusedWith("UTF-16 without its byte-order mark"));
   }
 }
 

@@ -3,10 +3,10 @@
 
 #include "backend/compiler.h"
 #include "backend/sim/sim_device.h"
-#include "compiler/lowering.h"
 #include "emit/emit.h"
 #include "support/format.h"
 #include "testing/devices.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 #include "text/print.h"
 

@@ -1,11 +1,11 @@
 // A row's bits do not depend on how many rows there are, on its place among them, or on alignment.
 #include <gmock/gmock.h>
 
-#include "compiler/lowering.h"
 #include "schedule/size_class.h"
 #include "support/format.h"
 #include "support/layout.h"
 #include "testing/devices.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 
 namespace surefuse::test {

@@ -6,9 +6,9 @@
 #include <sstream>
 
 #include "backend/sim/sim_device.h"
-#include "compiler/lowering.h"
 #include "support/format.h"
 #include "testing/devices.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 
 namespace surefuse::test {

@@ -3,10 +3,10 @@
 
 #include "backend/compiler.h"
 #include "backend/sim/sim_device.h"
-#include "compiler/lowering.h"
 #include "emit/emit.h"
 #include "support/format.h"
 #include "testing/devices.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 
 namespace surefuse::test {
@@ -173,7 +173,7 @@ l = k * flip(k, [1])
 output p, l)");
   const std::size_t count = launches(text, {.dims = dims(3, 1024, 200)});
   if (!device().target().has_mma) return;
-  EXPECT_EQ(count, device().target().starts_early ? 3U : 5U);
+  EXPECT_EQ(count, device().target().has_dependent_launch ? 3U : 5U);
 }
 
 TEST_P(Products, ReadGatheredMatricesInPlace) {
@@ -375,11 +375,11 @@ TEST(LargeProducts, FetchWeightsBeforeTheyWait) {
       lowered(program("bf16", "y = (x @ t) @ v\noutput y"), dims(1, 2048, 2048));
   const auto before_waiting = [&](int launch) {
     const std::string text = ir::to_string(*two.launches.at(launch).kernel);
-    return text.substr(0, text.rfind("await_earlier_kernels"));
+    return text.substr(0, text.rfind("await_dependencies"));
   };
   // Whatever ran before the call may have written the first one's.
-  EXPECT_THAT(before_waiting(0), AllOf(Not(HasSubstr("copy_box")), Not(HasSubstr("admit_next_kernel"))));
-  EXPECT_THAT(before_waiting(1), AllOf(HasSubstr("copy_box"), HasSubstr("admit_next_kernel")));
+  EXPECT_THAT(before_waiting(0), AllOf(Not(HasSubstr("copy_box")), Not(HasSubstr("launch_dependents"))));
+  EXPECT_THAT(before_waiting(1), AllOf(HasSubstr("copy_box"), HasSubstr("launch_dependents")));
 }
 
 }  // namespace

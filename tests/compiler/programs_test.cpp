@@ -1,10 +1,10 @@
 // Whole programs against the reference, on every device.
 #include <gmock/gmock.h>
 
-#include "compiler/lowering.h"
 #include "support/format.h"
 #include "testing/devices.h"
 #include "testing/errors.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 
 namespace surefuse::test {
@@ -164,7 +164,8 @@ TEST_P(Programs, APositionComparesRightWithNumbersPast32Bits) {
 TEST_P(Programs, AVectorOfRandomNumbersSharesItsBlocks) {
   const char* text =
       "input x: bf16[6, 64]\nscalar seed: i64\ny = where(rand([6, 64], seed) < 0.5, x, 0)\noutput y";
-  EXPECT_TRUE(uses(lowered(text), Opcode::Draw) && uses(lowered(text, {}, "cpu"), Opcode::Draw));
+  EXPECT_TRUE(uses(lowered(text), Opcode::PhiloxWords) &&
+              uses(lowered(text, {}, "cpu"), Opcode::PhiloxWords));
   EXPECT_TRUE(verifies(shared_device(), text));
 }
 
@@ -259,22 +260,25 @@ TEST_P(GpuTechniques, VerifyAtFullRowLength) {
     bool is_quick = false;
   };
   const std::vector<Case> cases{
-      {"softmax", {{"M", 17}, {"N", 131072}}, {Opcode::Copy, Opcode::Send, Opcode::Prefetch}, true},
+      {"softmax", {{"M", 17}, {"N", 131072}}, {Opcode::Copy, Opcode::StoreAsync, Opcode::Prefetch}, true},
       {"softmax", {{"M", 3}, {"N", 50257}}, {Opcode::Copy, Opcode::If}, true},
-      {"softmax", {{"M", 2}, {"N", 140001}}, {Opcode::Send, Opcode::If}, true},
+      {"softmax", {{"M", 2}, {"N", 140001}}, {Opcode::StoreAsync, Opcode::If}, true},
       {"cross_entropy", {{"M", 2}, {"N", 128256}}, {Opcode::Fault}, true},
       {"cross_entropy", {{"M", 3}, {"N", 50257}}, {Opcode::If}, true},
       {"layer_norm_backward", {{"M", 270}, {"N", 4096}}, {Opcode::Prefetch, Opcode::Signal}, true},
-      {"var_mean", {{"A", 1}, {"B", 513}, {"C", 2}, {"D", 65}}, {Opcode::Send}, true},
-      {"batch_norm_relu", {{"N", 128}, {"C", 2}, {"H", 56}, {"W", 56}}, {Opcode::Copy, Opcode::Send}, true},
+      {"var_mean", {{"A", 1}, {"B", 513}, {"C", 2}, {"D", 65}}, {Opcode::StoreAsync}, true},
+      {"batch_norm_relu",
+       {{"N", 128}, {"C", 2}, {"H", 56}, {"W", 56}},
+       {Opcode::Copy, Opcode::StoreAsync},
+       true},
       {"batch_norm_relu_nhwc", {{"N", 43}, {"C", 256}, {"H", 14}, {"W", 14}}, {Opcode::Signal}, true},
-      {"masked_softmax", {{"B", 5}, {"H", 11}, {"S", 197}}, {Opcode::Displace}},
-      {"add_rms_norm", {{"M", 129}, {"N", 16384}}, {Opcode::Send}},
-      {"layer_norm", {{"M", 65}, {"N", 32768}}, {Opcode::Copy, Opcode::Send}},
+      {"masked_softmax", {{"B", 5}, {"H", 11}, {"S", 197}}, {Opcode::ImmediateOffset}},
+      {"add_rms_norm", {{"M", 129}, {"N", 16384}}, {Opcode::StoreAsync}},
+      {"layer_norm", {{"M", 65}, {"N", 32768}}, {Opcode::Copy, Opcode::StoreAsync}},
       {"layer_norm", {{"M", 513}, {"N", 4096}}, {Opcode::Shuffle}},
       {"layer_norm_backward", {{"M", 172}, {"N", 12288}}, {Opcode::Prefetch}},
       {"quantize_rows", {{"M", 257}, {"N", 8192}}, {Opcode::Shuffle}},
-      {"group_norm_silu", {{"N", 1}, {"G", 16}, {"H", 128}, {"W", 128}}, {Opcode::Copy, Opcode::Send}},
+      {"group_norm_silu", {{"N", 1}, {"G", 16}, {"H", 128}, {"W", 128}}, {Opcode::Copy, Opcode::StoreAsync}},
       {"relu_backward_bias_grad", {{"M", 1024}, {"N", 4096}}, {Opcode::Signal}},
       {"transpose_add", {{"M", 128}, {"N", 8192}}, {Opcode::Barrier}},
       {"global_norm", {{"N", 4000000}}, {Opcode::Signal}}};
@@ -295,10 +299,10 @@ TEST_P(GpuTechniques, PairedRowsAndOblongTilesVerify) {
   EXPECT_TRUE(verifies(shared_device(), "input x: f32[300, 21]\ny = transpose(x) * 2\noutput y"));
 }
 
-TEST_P(GpuTechniques, ClusterBarriersAndInboxesMix) {
+TEST_P(GpuTechniques, ClusterBarriersAndMbarriersMix) {
   const char* text =
       "input x: i8[2, 65536]\ny = sum(f32(x - max(x, axes=1, keepdims=true)), axes=1)\noutput y";
-  EXPECT_TRUE(uses(lowered(text), Opcode::LoadRemote) && uses(lowered(text), Opcode::Send));
+  EXPECT_TRUE(uses(lowered(text), Opcode::LoadRemote) && uses(lowered(text), Opcode::StoreAsync));
   EXPECT_TRUE(verifies(shared_device(), text));
 }
 

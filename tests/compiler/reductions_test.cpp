@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "compiler/lowering.h"
 #include "support/format.h"
 #include "testing/devices.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 
 namespace surefuse::test {
@@ -105,7 +105,7 @@ TEST(Schedulers, ChannelsThatAreMergedWithTheBatchKeepTheirVectors) {
 
 TEST(Schedulers, AClusterExchangesItsColumnsWithNoBarrier) {
   const lower::LoweredProgram program = lowered("input x: bf16[48, 3600, 192]\ny = var(f32(x), 1)\noutput y");
-  EXPECT_TRUE(uses(program, ir::Opcode::Send));
+  EXPECT_TRUE(uses(program, ir::Opcode::StoreAsync));
   EXPECT_FALSE(uses(program, ir::Opcode::LoadRemote));
 }
 

@@ -3,10 +3,10 @@
 
 #include <regex>
 
-#include "compiler/lowering.h"
 #include "support/format.h"
 #include "testing/devices.h"
 #include "testing/errors.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 
 namespace surefuse::test {

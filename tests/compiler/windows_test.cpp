@@ -3,10 +3,10 @@
 
 #include <set>
 
-#include "compiler/lowering.h"
 #include "emit/emit.h"
 #include "support/format.h"
 #include "testing/devices.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 
 namespace surefuse::test {

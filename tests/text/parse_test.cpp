@@ -182,9 +182,16 @@ TEST(SavedFiles, GiveTheCleanFilesProgram) {
       replaced(kClean, " {", "\n{"),
       as_utf16(kClean, false, true, u"\u00e9\u5e73\U0001F600"),
       as_utf16(kClean, true, true),
-      as_utf16(replaced(kClean, "\n", "\r\n"), false, false),
+      as_utf16(replaced(kClean, "\n", "\r\n"), false, true),
   };
   for (const std::string& form : forms) EXPECT_EQ(print(parse(form)), print(parse(kClean))) << form;
+}
+
+TEST(SavedFiles, Utf16NeedsItsMarkAndMustBeWhole) {
+  for (const bool big_endian : {false, true})
+    EXPECT_THAT(error_in(as_utf16(kClean, big_endian, false)),
+                HasSubstr("p.fuse: this looks like UTF-16 without"));
+  EXPECT_THAT(error_in(as_utf16(kClean, false, true) + "x"), HasSubstr("its UTF-16 is broken at byte"));
 }
 
 TEST(SavedFiles, LinesAndColumnsCountAsInAnEditor) {

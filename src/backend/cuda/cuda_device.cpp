@@ -64,7 +64,7 @@ class CudaKernel final : public Kernel {
     void** list = listed.empty() ? nullptr : listed.data();
     void** parameters = bytes > 0 && listed.empty() ? packed.data() : nullptr;
     const auto narrow = [](std::int64_t number) { return static_cast<unsigned>(number); };
-    EarlyStart early;
+    DependentLaunchAttribute early;
     const LaunchConfiguration at{{narrow(launch.blocks), narrow(launch.blocks_y), narrow(launch.blocks_z)},
                                  {narrow(entry_.threads), narrow(entry_.threads_y), narrow(entry_.threads_z)},
                                  narrow(entry_.shared_bytes),
@@ -73,7 +73,7 @@ class CudaKernel final : public Kernel {
                                  1};
     const Driver& driver = context_->driver;
     const CurrentContext current(*context_);
-    check(launch.starts_early
+    check(launch.is_dependent_launch
               ? driver.cuLaunchKernelEx(&at, function_, list, parameters)
               : driver.cuLaunchKernel(function_, at.grid[0], at.grid[1], at.grid[2], at.block[0], at.block[1],
                                       at.block[2], at.shared_bytes, at.stream, list, parameters),

@@ -55,8 +55,8 @@ struct PoolProperties {
   unsigned char rest[64] = {};
 };
 
-/// `CUlaunchAttribute`, as the one that lets a kernel start early.
-struct EarlyStart {
+/// `CUlaunchAttribute`, as the one that makes a launch a programmatic dependent one.
+struct DependentLaunchAttribute {
   int id = 6;  // programmatic stream serialization
   int padding = 0;
   alignas(8) int value[16] = {1};
@@ -68,7 +68,7 @@ struct LaunchConfiguration {
   unsigned block[3];
   unsigned shared_bytes;
   CUstream_st* stream;
-  EarlyStart* attributes;
+  DependentLaunchAttribute* attributes;
   unsigned attribute_count;
 };
 

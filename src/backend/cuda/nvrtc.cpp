@@ -59,8 +59,7 @@ Nvrtc Nvrtc::choose(int capability) {
   if (best) return *best;
   fail(
       "CUDA kernels need NVRTC, but {}; install the CUDA toolkit or run 'pip install {}', or name the "
-      "library in "
-      "SUREFUSE_NVRTC",
+      "library in SUREFUSE_NVRTC",
       trouble, driver == 12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc");
 }
 

@@ -89,11 +89,11 @@ void build_roles(Walk& walk) {
     const int registers = is_consumer ? of_consumer : kRegistersOfThree - 2 * of_consumer;
     if (walk.parameters.consumer_threads() > kWarpgroupThreads)
       walk.statement(TileOp::SetRegisters, {walk.constant(registers), walk.constant(is_consumer ? 1 : 0)});
-    walk.signal(ir::Signal::AwaitEarlierKernels);
-    if (builder.kernel().awaits_caller) walk.signal(ir::Signal::AdmitNextKernel);
+    walk.signal(ir::Signal::AwaitDependencies);
+    if (builder.kernel().awaits_caller) walk.signal(ir::Signal::LaunchDependents);
   };
 
-  if (!builder.kernel().awaits_caller) walk.signal(ir::Signal::AdmitNextKernel);
+  if (!builder.kernel().awaits_caller) walk.signal(ir::Signal::LaunchDependents);
   builder.branch(is_before(1), [&] {
     walk.in_one_lane([&] {
       walk.prefetch_maps();
@@ -124,8 +124,8 @@ LoweredKernel build_merge(Context& context) {
   TileBuilder tiles(context);
   const fuse::Group& group = context.group;
   const std::vector<NodeId>& parts = group[group.nodes_of(fuse::Node::Kind::Attention).front()].operands;
-  tiles.signal(ir::Signal::AdmitNextKernel);
-  tiles.signal(ir::Signal::AwaitEarlierKernels);
+  tiles.signal(ir::Signal::LaunchDependents);
+  tiles.signal(ir::Signal::AwaitDependencies);
 
   const Expr vectors = graph::ceil_div(group.extents[fuse::kValueDepthAxis], kMergeLanes);
   const Expr threads = group.size_of(fuse::axis_bit(fuse::kKeyAxis) - 1) * vectors;

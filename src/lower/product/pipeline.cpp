@@ -37,7 +37,7 @@ void build_roles(Tiling& tiling, Producer& producer) {
                      {tiling.constant(count), tiling.constant(count == p.consumer_registers ? 1 : 0)});
   };
 
-  if (!builder.kernel().awaits_caller) tiling.signal(ir::Signal::AdmitNextKernel);
+  if (!builder.kernel().awaits_caller) tiling.signal(ir::Signal::LaunchDependents);
   builder.branch(is_before(kWarpThreads), [&] {
     tiling.in_one_lane([&] {
       tiling.prefetch_maps();
@@ -46,13 +46,13 @@ void build_roles(Tiling& tiling, Producer& producer) {
   });
   builder.effect({.opcode = ir::Opcode::Barrier});
   if (p.cluster() > 1) {
-    tiling.signal(ir::Signal::AnnounceInboxes);
-    tiling.signal(ir::Signal::AwaitInboxes);
+    tiling.signal(ir::Signal::ClusterArrive);
+    tiling.signal(ir::Signal::ClusterWait);
   }
 
   const auto consume = [&] {
     set_registers(p.consumer_registers);
-    tiling.signal(ir::Signal::AwaitEarlierKernels);
+    tiling.signal(ir::Signal::AwaitDependencies);
     const Expr own = tiling.indexer.variable(warp, consumers / kWarpThreads);
     tiling.for_each_tile([&](const Tile& tile) {
       consume_tile(tiling, tile, own);
@@ -60,7 +60,7 @@ void build_roles(Tiling& tiling, Producer& producer) {
     });
   };
   const auto finish = [&] {
-    tiling.signal(ir::Signal::AwaitEarlierKernels);
+    tiling.signal(ir::Signal::AwaitDependencies);
     tiling.for_each_tile([&](const Tile& tile) { finish_tile(tiling, tile, consumers, p.epilogue_threads); });
   };
   const auto produce = [&] {

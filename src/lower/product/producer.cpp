@@ -76,10 +76,10 @@ void Producer::in_one_thread(const std::function<void()>& body) {
 
 /// The first lap of weights is on its way before the kernel waits for the one ahead of it.
 void Producer::fill_ring() {
-  const bool starts_early =
-      tiling_.context.target.starts_early && std::ranges::any_of(operands_, &Operand::is_ready_early);
-  const Expr early_steps = starts_early ? graph::minimum(tiling_.steps(), parameters_.stages) : 0;
-  if (starts_early) {
+  const bool fetches_early =
+      tiling_.context.target.has_dependent_launch && std::ranges::any_of(operands_, &Operand::is_ready_early);
+  const Expr early_steps = fetches_early ? graph::minimum(tiling_.steps(), parameters_.stages) : 0;
+  if (fetches_early) {
     const Tile first = tiling_.tile_at(0);
     for_own_steps(0, early_steps, [&](const Expr& number) {
       const Step step{number, number, number, 0};
@@ -87,8 +87,8 @@ void Producer::fill_ring() {
       fetch(true, first, step);
     });
   }
-  tiling_.signal(ir::Signal::AwaitEarlierKernels);
-  if (tiling_.builder.kernel().awaits_caller) tiling_.signal(ir::Signal::AdmitNextKernel);
+  tiling_.signal(ir::Signal::AwaitDependencies);
+  if (tiling_.builder.kernel().awaits_caller) tiling_.signal(ir::Signal::LaunchDependents);
 
   tiling_.for_each_tile([&](const Tile& tile) {
     for_own_steps(tile.turn * tiling_.steps(), tiling_.steps(), [&](const Expr& number) {

@@ -9,8 +9,8 @@ SortBuilder::SortBuilder(Context& context, const schedule::SortParameters& param
       parameters(parameters),
       operands(context.group[context.group.nodes_of(Kind::Sort).front()].operands) {
   builder.kernel().one_nan = context.math.portable;
-  signal(ir::Signal::AwaitEarlierKernels);
-  signal(ir::Signal::AdmitNextKernel);
+  signal(ir::Signal::AwaitDependencies);
+  signal(ir::Signal::LaunchDependents);
 }
 
 LoweredKernel SortBuilder::finish() {

@@ -64,13 +64,13 @@ TileBuilder::TileBuilder(Context& context)
       sources(declare_sources(context)) {
   builder.kernel().threads = context.mapping.threads;
   builder.kernel().cluster = context.mapping.cluster;
-  if (context.target.starts_early) prepare_overlap();
+  if (context.target.has_dependent_launch) prepare_dependent_launch();
 }
 
-/// Like any kernel that starts early, it must not take for constant what an earlier one may be writing.
-void TileBuilder::prepare_overlap() {
+/// Like any dependent launch, it must not take for constant what an earlier one may be writing.
+void TileBuilder::prepare_dependent_launch() {
   ir::Kernel& kernel = builder.kernel();
-  kernel.starts_early = kernel.awaits_caller = true;
+  kernel.is_dependent_launch = kernel.awaits_caller = true;
   const std::vector<int> arguments = used_arguments(context.group);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (kernel.parameters[i].buffer == kNone) continue;
@@ -175,7 +175,7 @@ void TileBuilder::prefetch_line(NodeId load, const Coordinates& at, const Guards
 }
 
 void TileBuilder::signal(ir::Signal signal) {
-  if (context.target.starts_early)
+  if (context.target.has_dependent_launch)
     builder.effect({.opcode = Opcode::Signal, .number = static_cast<int>(signal)});
 }
 

@@ -106,7 +106,7 @@ class TileBuilder {
   void in_one_lane(const std::function<void()>& body);
 
  private:
-  void prepare_overlap();
+  void prepare_dependent_launch();
 
   std::vector<Expr> map_sizes_;
 };

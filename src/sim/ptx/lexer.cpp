@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/encoding.h"
 #include "support/error.h"
 
 namespace surefuse::sim::ptx {
@@ -16,8 +15,6 @@ bool is_word_part(char c) { return is_letter(c) || is_digit(c); }
 }  // namespace
 
 Lexer::Lexer(std::string_view text, std::string_view file_name) : text_(text), file_name_(file_name) {
-  if (looks_like_utf16(text_)) fail("{}:1: this file is UTF-16; save it as UTF-8", file_name_);
-  if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
   // NVRTC counts the terminator in its output's size.
   while (!text_.empty() && text_.back() == '\0') text_.remove_suffix(1);
   token_ = scan();

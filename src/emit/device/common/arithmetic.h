@@ -131,9 +131,9 @@ template <class V> SF_INLINE V philox(V key, V counter) {
                               : (odd ? block.word[1] : block.word[0]));
 }
 
-//: draw
+//: philox_words
 // The words of N counters, from a multiple of 4 on.
-template <int N> SF_INLINE Vec<i32, N> draw(i64 key, i64 counter) {
+template <int N> SF_INLINE Vec<i32, N> philox_words(i64 key, i64 counter) {
   PhiloxBlock<u64> blocks[N / 4];
   SF_UNROLL for (int i = 0; i < N / 4; ++i) blocks[i] = philox_block(u64(key), (u64(counter) >> 2) + i);
   return generate<i32, N>([&](int i) { return blocks[i / 4].word[i % 4]; });

@@ -25,55 +25,55 @@ SF_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cl
 //: shared_address
 SF_INLINE u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
-//: open_inbox
-SF_INLINE void open_inbox(i64* inbox, i32 bytes) {
+//: init_mbarrier
+SF_INLINE void init_mbarrier(i64* mbarrier, i32 bytes) {
   if (threadIdx.x != 0) return;
   asm volatile(
       "mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-      "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(inbox)),
+      "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(mbarrier)),
       "r"(bytes)
       : "memory");
 }
 
-//: announce_inboxes
+//: cluster_arrive
 // A full release would make every warp wait for a fence across the GPU.
-SF_INLINE void announce_inboxes() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+SF_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 
-//: await_inboxes
-SF_INLINE void await_inboxes() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+//: cluster_wait
+SF_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-//: send
-#define SF_SEND(type)                                                                                   \
-  "{ .reg .b32 to, inbox; mapa.shared::cluster.u32 to, %1, %3; mapa.shared::cluster.u32 inbox, %2, %3;" \
-  "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." type " [to], %0, [inbox]; }"
-template <class T> SF_INLINE void send(T value, T* to, i32 rank, i64* inbox) {
-  const u32 place = shared_address(to), counter = shared_address(inbox);
+//: store_async
+#define SF_STORE_ASYNC(type)                                                                        \
+  "{ .reg .b32 to, bar; mapa.shared::cluster.u32 to, %1, %3; mapa.shared::cluster.u32 bar, %2, %3;" \
+  "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." type " [to], %0, [bar]; }"
+template <class T> SF_INLINE void store_async(T value, T* to, i32 rank, i64* mbarrier) {
+  const u32 place = shared_address(to), counter = shared_address(mbarrier);
   if constexpr (sizeof(T) == 4) {
-    asm volatile(SF_SEND("b32")::"r"(reinterpret<u32>(value)), "r"(place), "r"(counter), "r"(rank)
+    asm volatile(SF_STORE_ASYNC("b32")::"r"(reinterpret<u32>(value)), "r"(place), "r"(counter), "r"(rank)
                  : "memory");
   } else {
-    asm volatile(SF_SEND("b64")::"l"(reinterpret<u64>(value)), "r"(place), "r"(counter), "r"(rank)
+    asm volatile(SF_STORE_ASYNC("b64")::"l"(reinterpret<u64>(value)), "r"(place), "r"(counter), "r"(rank)
                  : "memory");
   }
 }
 
-//: receive
-SF_INLINE void receive(i64* inbox) {
+//: await_mbarrier
+SF_INLINE void await_mbarrier(i64* mbarrier) {
   for (u32 done = 0; !done;) {
     asm volatile(
         "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%1], 0;"
         "selp.b32 %0, 1, 0, p; }"
         : "=r"(done)
-        : "r"(shared_address(inbox))
+        : "r"(shared_address(mbarrier))
         : "memory");
   }
 }
 
-//: admit_next_kernel
-SF_INLINE void admit_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+//: launch_dependents
+SF_INLINE void launch_dependents() { asm volatile("griddepcontrol.launch_dependents;"); }
 
-//: await_earlier_kernels
-SF_INLINE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+//: await_dependencies
+SF_INLINE void await_dependencies() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 //: prefetch
 SF_INLINE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }

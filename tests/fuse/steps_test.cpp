@@ -4,10 +4,10 @@
 
 #include <set>
 
-#include "compiler/lowering.h"
 #include "runtime/tape.h"
 #include "support/format.h"
 #include "testing/errors.h"
+#include "testing/lowering.h"
 #include "text/print.h"
 
 namespace surefuse::test {

@@ -23,7 +23,7 @@ bool meets_other_kernels(const ir::Kernel& kernel, ir::Value value) {
 
 }  // namespace
 
-ir::Kernel overlap_launches(ir::Kernel kernel, const fuse::Group& group) {
+ir::Kernel as_dependent_launch(ir::Kernel kernel, const fuse::Group& group) {
   bool is_followed = false;
   const std::vector<int> arguments = used_arguments(group);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -32,14 +32,14 @@ ir::Kernel overlap_launches(ir::Kernel kernel, const fuse::Group& group) {
     ir::Buffer& buffer = kernel.buffers[kernel.parameters[i].buffer];
     is_followed = is_followed || (buffer.written && storage == Storage::Temporary);
     // Memory that is still being written when the kernel starts must not be read as constant.
-    if (!buffer.written) kernel.starts_early = buffer.aliased = true;
+    if (!buffer.written) kernel.is_dependent_launch = buffer.aliased = true;
   }
-  if (kernel.starts_early) {
+  if (kernel.is_dependent_launch) {
     const auto first = std::find_if(kernel.body.begin(), kernel.body.end(),
                                     [&](ir::Value value) { return meets_other_kernels(kernel, value); });
-    kernel.body.insert(first, add_signal(kernel, ir::Signal::AwaitEarlierKernels));
+    kernel.body.insert(first, add_signal(kernel, ir::Signal::AwaitDependencies));
   }
-  if (is_followed) kernel.body.insert(kernel.body.begin(), add_signal(kernel, ir::Signal::AdmitNextKernel));
+  if (is_followed) kernel.body.insert(kernel.body.begin(), add_signal(kernel, ir::Signal::LaunchDependents));
   return kernel;
 }
 

@@ -9,6 +9,7 @@
 #include "runtime/arguments.h"
 #include "support/environment.h"
 #include "support/files.h"
+#include "support/format.h"
 #include "text/parse.h"
 
 namespace surefuse::test {
@@ -25,13 +26,16 @@ inline std::string workload(const std::string& name) {
 /// With `SUREFUSE_TEST_FULL` set, tests take sizes that need minutes.
 inline bool runs_in_full() { return environment_variable("SUREFUSE_TEST_FULL").has_value(); }
 
-inline lower::LoweredProgram lowered(const graph::Program& program, const Dims& dims,
-                                     const char* target = "sm_90") {
+inline fuse::Call call_of(const graph::Program& program, const Dims& dims = {}) {
   std::vector<std::int64_t> symbols;
   symbols.reserve(program.symbols.size());
   for (const std::string& symbol : program.symbols) symbols.push_back(dims.at(symbol));
-  return lower::lower_program(program, runtime::default_call(program, symbols), plan::find_target(target),
-                              {});
+  return runtime::default_call(program, symbols);
+}
+
+inline lower::LoweredProgram lowered(const graph::Program& program, const Dims& dims,
+                                     const char* target = "sm_90") {
+  return lower::lower_program(program, call_of(program, dims), plan::find_target(target), {});
 }
 
 inline lower::LoweredProgram lowered(const std::string& text, const Dims& dims = {},

@@ -4,8 +4,8 @@
 #include <set>
 #include <sstream>
 
-#include "compiler/lowering.h"
 #include "support/format.h"
+#include "testing/lowering.h"
 
 namespace surefuse::test {
 namespace {

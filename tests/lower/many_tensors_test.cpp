@@ -1,9 +1,9 @@
 // Concatenations that are cut into pieces, and launches that are merged.
 #include <gmock/gmock.h>
 
-#include "compiler/lowering.h"
 #include "support/format.h"
 #include "testing/devices.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 
 namespace surefuse::test {

@@ -7,9 +7,9 @@ using graph::Node;
 using graph::Op;
 using graph::ValueId;
 
-class Contractor {
+class FmaFuser {
  public:
-  explicit Contractor(const Rewritten& source)
+  explicit FmaFuser(const Rewritten& source)
       : source_(source.program), uses_(count_uses(source_)), out_(source) {}
 
   Rewritten run() {
@@ -17,7 +17,7 @@ class Contractor {
       const bool is_sum = (node.op == Op::Add || node.op == Op::Sub) && graph::is_float(node.dtype);
       for (int side = 0; is_sum && side < 2; ++side) {
         const std::vector<ValueId> path = path_to_product(source_[id].operands[side]);
-        if (!path.empty()) return contract(std::move(node), side, path);
+        if (!path.empty()) return as_fma(std::move(node), side, path);
       }
       return out_.add(std::move(node));
     });
@@ -52,7 +52,7 @@ class Contractor {
     return value;
   }
 
-  ValueId contract(Node sum, int side, const std::vector<ValueId>& path) {
+  ValueId as_fma(Node sum, int side, const std::vector<ValueId>& path) {
     std::vector<ValueId> operands{factor(path, 0), factor(path, 1), sum.operands[1 - side]};
     if (sum.op == Op::Sub) {
       ValueId& subtracted = operands[side == 0 ? 2 : 0];
@@ -68,6 +68,6 @@ class Contractor {
 
 }  // namespace
 
-Rewritten contract_products(const Rewritten& source) { return Contractor(source).run(); }
+Rewritten fuse_multiply_adds(const Rewritten& source) { return FmaFuser(source).run(); }
 
 }  // namespace surefuse::plan

@@ -1,10 +1,10 @@
 // Hand-written schedules: positions, refusals, and results.
 #include <gmock/gmock.h>
 
-#include "compiler/lowering.h"
 #include "support/format.h"
 #include "testing/devices.h"
 #include "testing/errors.h"
+#include "testing/lowering.h"
 #include "testing/run_program.h"
 
 namespace surefuse::test {

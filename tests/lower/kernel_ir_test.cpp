@@ -1,0 +1,58 @@
+// What lowering and the passes after it make, read from the printed kernel IR.
+#include <gmock/gmock.h>
+
+#include "testing/lowering.h"
+
+namespace surefuse::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+std::vector<std::string> kernels_of(const std::string& text, const char* target = "sm_90") {
+  std::vector<std::string> printed;
+  for (const lower::Launch& launch : lowered(text, {}, target).launches)
+    printed.push_back(ir::to_string(*launch.kernel));
+  return printed;
+}
+
+TEST(Masks, GuardOnlyALoopThatOvershoots) {
+  EXPECT_THAT(kernels_of("input x: f32[1024]\ny = x * 2\noutput y"),
+              ElementsAre(ContainsRegex(R"(f32x4 = load @x.0 align=4 \(%[0-9]+, _\))")));
+  EXPECT_THAT(kernels_of("input x: f32[1028]\ny = x * 2\noutput y"),
+              ElementsAre(ContainsRegex(R"(f32x4 = load @x.0 align=4 \(%[0-9]+, %[0-9]+\))")));
+}
+
+TEST(Folds, NeedSharedMemoryOnlyAcrossWarps) {
+  EXPECT_THAT(kernels_of("input x: f32[4, 128]\ny = sum(x, 1)\noutput y"),
+              ElementsAre(AllOf(HasSubstr("shuffle"), Not(HasSubstr("shared")), Not(HasSubstr("barrier")))));
+  EXPECT_THAT(kernels_of("input x: f32[4096, 4096]\ny = sum(x, 1)\noutput y"),
+              ElementsAre(ContainsRegex("store @partial.*barrier block.*load @partial")));
+}
+
+TEST(SplitReductions, AreTwoKernelsOfWhichTheSecondIsADependentLaunch) {
+  const char* text = "input x: f32[2000000]\ny = sum(x)\noutput y";
+  EXPECT_THAT(kernels_of(text), ElementsAre(ContainsRegex("launch_dependents.*store @partial_sum"),
+                                            ContainsRegex("await_dependencies.*load @partial_sum")));
+  EXPECT_THAT(kernels_of(text, "sm_80"), Each(Not(HasSubstr("depend"))));
+}
+
+TEST(Peepholes, AddSixteenBitFloatsInPairsOnAGpu) {
+  const char* text = "input x: bf16[1024]\ny = x + x\noutput y";
+  EXPECT_THAT(kernels_of(text), ElementsAre(HasSubstr("bf16x8 = add")));
+  EXPECT_THAT(kernels_of(text, "cpu"), ElementsAre(Not(HasSubstr("bf16x16 = add"))));
+}
+
+TEST(Peepholes, LookUpHalfAByteOnACpu) {
+  EXPECT_THAT(kernels_of("input x: u8[64]\ny = f32(x >> 4) - 8\noutput y", "cpu"),
+              ElementsAre(ContainsRegex("call centered_high_nibble .* # y")));
+  EXPECT_THAT(kernels_of("input x: u8[64]\ny = f32(x >> 3) - 8\noutput y", "cpu"),
+              ElementsAre(Not(HasSubstr("nibble"))));
+}
+
+}  // namespace
+}  // namespace surefuse::test

@@ -1,0 +1,82 @@
+// What planning decides, read from the printed plan.
+#include <gmock/gmock.h>
+
+#include "testing/lowering.h"
+
+namespace surefuse::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+std::string planned(const std::string& text, const char* target = "sm_90",
+                    const plan::MathOptions& math = {}) {
+  const graph::Program program = text::parse(text);
+  return plan::to_string(lower::plan_call(program, call_of(program), plan::find_target(target), math));
+}
+
+TEST(FmaFusion, TakesOnlyAProductThatNothingElseUses) {
+  const char* text =
+      "input a: f32[8]\ninput b: f32[8]\nq = a * a\ny = a * b + 1\nz = (q + 1) * q\noutput y, z";
+  EXPECT_EQ(planned(text), R"(%0: f32[8] = input  # a
+%1: f32[8] = input  # b
+%2: f32[8] = mul (%0, %0)  # q
+%4: f32[8] = fma (%0, %1, 1.0)  # y
+%5: f32[8] = add (%2, 1.0)
+%6: f32[8] = mul (%5, %2)  # z
+output %4, %6
+)");
+  EXPECT_THAT(planned(text, "sm_90", {.fma = false}), Not(HasSubstr("fma")));
+}
+
+TEST(FmaFusion, StopsAtAFence) {
+  EXPECT_THAT(planned("input a: f32[8]\ny = fence(a * a) + 1\noutput y"),
+              AllOf(Not(HasSubstr("fma")), Not(HasSubstr("fence"))));
+}
+
+TEST(Accuracy, IsCoarseOnlyOnTheWayToSixteenBits) {
+  const char* text = "input x: f32[8]\ny = bf16(exp(x))\nz = log(x)\noutput y, z";
+  EXPECT_THAT(planned(text), AllOf(HasSubstr("exp (%0) coarse\n"), HasSubstr("log (%0) full")));
+  EXPECT_THAT(planned(text, "sm_90", {.portable = true}), HasSubstr("exp (%0)\n"));
+}
+
+TEST(Order, FollowsTheRowAndTheTargetButNotTheBatch) {
+  for (const int rows : {1, 3, 100000}) {
+    const std::string text = formatted("input x: f32[{}, 4096]\ny = sum(x, 1)\noutput y", rows);
+    EXPECT_THAT(planned(text), HasSubstr("lanes=256 chunk=1024  # y"));
+    EXPECT_THAT(planned(text, "cpu"), HasSubstr("lanes=64  # y"));
+    EXPECT_EQ(planned(text, "cpu", {.portable = true}), planned(text, "sm_90", {.portable = true}));
+  }
+}
+
+TEST(Order, IsLeftToTheScheduleWhereItChangesNoBit) {
+  EXPECT_THAT(planned("input x: f32[3, 4096]\ny = max(x, 1)\noutput y"), Not(HasSubstr("lanes")));
+}
+
+TEST(Algorithms, ALongRowKeepsARunningMaximumOnAGpu) {
+  const char* text = "input x: f32[3, 8192]\ny = logsumexp(x, 1)\noutput y";
+  EXPECT_THAT(planned(text), HasSubstr("sum_exp"));
+  EXPECT_THAT(planned(text, "cpu"), Not(HasSubstr("sum_exp")));
+}
+
+TEST(Algorithms, ALongScanIsCutIntoSegmentsOnAGpu) {
+  const char* text = "input x: f32[100000]\ny = cumsum(x, 0)\noutput y";
+  EXPECT_THAT(planned(text), AllOf(HasSubstr("f64[49] = cumsum"), HasSubstr("segment=2048")));
+  EXPECT_THAT(planned(text, "cpu"), Not(HasSubstr("segment")));
+}
+
+TEST(Algorithms, AHandWrittenScheduleKeepsTheProgramsReductions) {
+  const std::string text = "input x: f32[8, 64]\ny = var(x, 1)\noutput y\n";
+  EXPECT_THAT(planned(text), Not(HasSubstr("welford")));
+  EXPECT_THAT(planned(text + "schedule { y.split(0, 2) }"), HasSubstr("welford"));
+}
+
+TEST(Products, AnOddTermOfBf16FollowsThePairsOnACpu) {
+  EXPECT_THAT(planned("input a: bf16[4, 33]\ninput b: bf16[33, 16]\ny = a @ b\noutput y", "cpu"),
+              AllOf(HasSubstr("bf16[4, 32] = slice"), ContainsRegex("= matmul .*\n.* = fma ")));
+}
+
+}  // namespace
+}  // namespace surefuse::test

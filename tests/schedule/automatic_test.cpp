@@ -1,0 +1,61 @@
+// Which scheduler takes a group, and the parameters that it prints.
+#include <gmock/gmock.h>
+
+#include "testing/lowering.h"
+
+namespace surefuse::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+/// Of the last launch.
+std::string choice_for(const std::string& inputs, const std::string& result, const char* target = "sm_90") {
+  const lower::Launch launch = lowered(inputs + "\ny = " + result + "\noutput y", {}, target).launches.back();
+  return launch.scheduler + ": " + launch.parameters;
+}
+
+TEST(Schedulers, EachTakesItsKindOfGroup) {
+  const char* x = "input x: bf16[4096, 4096]";
+  for (const auto& [result, scheduler] : {std::pair{"x * 2", "elementwise"},
+                                          {"x + transpose(x)", "transpose"},
+                                          {"softmax(x)", "rows"},
+                                          {"softmax(reshape(x, [64, 64, 4096]), 1)", "columns"},
+                                          {"cumsum(x, 1)", "scan"},
+                                          {"x @ x", "product"}}) {
+    for (const char* target : {"sm_90", "cpu"})
+      EXPECT_THAT(choice_for(x, result, target), StartsWith(scheduler)) << result << " on " << target;
+  }
+}
+
+TEST(Elementwise, TakesSixteenBytesOfItsNarrowestTensor) {
+  EXPECT_THAT(choice_for("input x: bf16[4096, 4096]", "x * 2"), HasSubstr("vector=8 "));
+  EXPECT_THAT(choice_for("input x: f32[4096, 4096]", "x * 2"), HasSubstr("vector=4 "));
+}
+
+TEST(Rows, StayInRegistersThenInSharedMemoryThenInACluster) {
+  EXPECT_THAT(choice_for("input x: bf16[4096, 1024]", "softmax(x)"),
+              AllOf(HasSubstr("residence=registers"), Not(HasSubstr("cluster"))));
+  EXPECT_THAT(choice_for("input x: bf16[4096, 131072]", "softmax(x)"),
+              AllOf(HasSubstr("residence=shared"), HasSubstr("cluster=")));
+  EXPECT_THAT(choice_for("input x: bf16[4096, 131072]", "softmax(x)", "sm_80"), Not(HasSubstr("cluster")));
+}
+
+TEST(Rows, ARaggedOneIsShiftedIntoAlignment) {
+  EXPECT_THAT(choice_for("input x: bf16[4096, 50257]", "softmax(x)"), HasSubstr("shifted_vector=8"));
+}
+
+TEST(Indirect, PrivatizesOnlyAShortDestinationWithManyTerms) {
+  const auto counting = [](int terms, int bins) {
+    return choice_for(formatted("input i: i32[{}]", terms),
+                      formatted("scatter(zeros([{}], i32), 0, i, 1, sum)", bins));
+  };
+  EXPECT_THAT(counting(4000000, 500), HasSubstr("private_elements=500"));
+  EXPECT_THAT(counting(4000000, 500000), AllOf(StartsWith("indirect"), Not(HasSubstr("private"))));
+  EXPECT_THAT(counting(20000, 5000), AllOf(StartsWith("indirect"), Not(HasSubstr("private"))));
+}
+
+}  // namespace
+}  // namespace surefuse::test
