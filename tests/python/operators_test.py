@@ -23,7 +23,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_u
 from comparing import assert_as_eager, new_report
 from rounding import Judge, listed
 from surefuse._devices import Numerics
-from surefuse._torch import autograd, backend, rules
+from surefuse._torch import autograd, backend, products, rules
 
 DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool]
 QUICK = {
@@ -180,7 +180,9 @@ def run_in_one_graph(samples):
             backend._compile_aten_graph,
             options=backend.Options(Numerics(), strict=False, products="surefuse"),
         ),
-        partition_fn=autograd.split_forward_from_backward,
+        partition_fn=functools.partial(
+            autograd.split_forward_from_backward, products.Policy("surefuse", Numerics(), False)
+        ),
         decompositions=autograd.decompositions(),
         keep_inference_input_mutations=True,
     )

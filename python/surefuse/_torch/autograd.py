@@ -14,6 +14,7 @@ from torch._decomp import get_decompositions
 from torch._functorch import config as aot_config
 
 from surefuse._torch import (
+    channels_last,
     convolution,
     log_softmax,
     nll_loss,
@@ -120,4 +121,5 @@ def split_forward_from_backward(
     _apply_masks_apart(joint.graph)
     norm_parts.split_norms(joint.graph)
     window_gradients.save_less(joint.graph)
+    channels_last.keep_between_convolutions(joint.graph)
     return saving.partition(policy, joint, inputs, **options)

@@ -52,9 +52,7 @@ def compile_graph(
         raise ValueError(f"products must be one of {', '.join(map(repr, products.CHOICES))}, not {choice!r}")
     ranges = size_ranges.of_inputs(module) if _flag(options, "precompile", False) else SizeRanges()
     numerics = Numerics(**options)
-    compiler = functools.partial(
-        _compile_aten_graph, options=Options(numerics, strict, choice, ranges=ranges)
-    )
+    common = Options(numerics, strict, choice, ranges=ranges)
     forward_capture = None
 
     def compile_forward(
@@ -62,11 +60,12 @@ def compile_graph(
     ) -> CompiledGraph:
         nonlocal forward_capture
         forward_capture = cuda_graphs.plan_capture(graph, is_inference) if wants_graphs else None
-        return compiler(graph, inputs, capture=forward_capture)
+        own = dataclasses.replace(common, is_inference=is_inference)
+        return _compile_aten_graph(graph, inputs, options=own, capture=forward_capture)
 
     def compile_backward(graph: fx.GraphModule, inputs: Sequence[Any]) -> CompiledGraph:
         capture = forward_capture and cuda_graphs.plan_capture(graph, False, forward_capture)
-        return compiler(graph, inputs, is_backward=True, capture=capture)
+        return _compile_aten_graph(graph, inputs, options=common, is_backward=True, capture=capture)
 
     streams.keep_waits(module)
     policy = products.Policy(choice, numerics, is_backward=False)

@@ -95,6 +95,7 @@ def _settings() -> tuple[object, ...]:
         (torch.get_default_dtype(), torch.get_default_device(), torch.is_inference_mode_enabled()),
         [(torch.is_autocast_enabled(each), torch.get_autocast_dtype(each)) for each in ("cpu", "cuda")],
         (torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled, torch._C._get_sdp_priority_order()),
+        torch.backends.cudnn.conv.fp32_precision,
         (cuda.flash_sdp_enabled(), cuda.mem_efficient_sdp_enabled(), cuda.cudnn_sdp_enabled()),
         (cuda.math_sdp_enabled(), cuda.fp16_bf16_reduction_math_sdp_allowed(), cuda.matmul.fp32_precision),
         distributed.is_available() and distributed.is_initialized() and distributed.get_rank(),

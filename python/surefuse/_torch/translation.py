@@ -15,6 +15,7 @@ from surefuse._devices import Numerics
 from surefuse._torch import (
     bincount,
     boundaries,
+    channels_last,
     codegen,
     donation,
     duplicates,
@@ -48,6 +49,7 @@ class Options:
     numerics: Numerics
     strict: bool
     products: str
+    is_inference: bool = False
     scalar_device: torch.device | None = None  # where the host's 0-d tensors are kept instead
     ranges: SizeRanges = field(default_factory=SizeRanges)  # to compile for, ahead of the first call
 
@@ -82,6 +84,8 @@ def translate(
     start = time.perf_counter()
     graph = _own_copy(module, is_backward)
     norm_parts.split_norms(graph)  # in inference too, which must give the bits of training
+    if options.is_inference:  # a graph for training has had this before it was split
+        channels_last.keep_between_convolutions(graph)
     bincount.as_scatters(graph)
     donated = donation.take_donated_inputs(graph) if is_backward and not is_body else set()
     mutators.note_traced_offsets(graph)
