@@ -1,7 +1,8 @@
 """Finds the slow kernels of real models, by timing each beside a copy of its bytes.
 
 It profiles a training step of each model, and ranks the kernels of all by the time that they lose. With
-`--inductor` it also compares the time in each compiler's fused kernels.
+`--inductor` it also compares the time in each compiler's fused kernels. Both leave matrix products and
+attention to the libraries here, since no copy says what those should take.
 """
 
 import argparse
@@ -111,7 +112,8 @@ def in_median_step(times: list[float]) -> float:
 
 def profile_model(lock: Path, profile: Profile) -> Profile:
     try:
-        compile = functools.partial(torch.compile, backend=profile.compiler, dynamic=False)
+        options = {"products": "library"} if profile.compiler == "surefuse" else None
+        compile = functools.partial(torch.compile, backend=profile.compiler, dynamic=False, options=options)
         with turn(lock, fcntl.LOCK_SH):
             step = MODELS[profile.model](compile, "cuda")
             step()

@@ -131,8 +131,9 @@ Value Values::load(const fuse::Node& node) {
   if (argument.aliased)
     return context_.load(buffer, address(node, storing_ < 0 ? at_.unit_guards() : owner_of(storing_)),
                          least_depth);
-  const Value window = load_window(
-      context_, {buffer, here(node.index), guards_of(node, true), argument.fills_vectors, least_depth});
+  const Value window =
+      load_window(context_, {buffer, here(node.index), guards_of(node, true), argument.fills_vectors,
+                             least_depth, argument.fills_vectors && is_in_wide_window(context_.group, node)});
   return window != kNone ? window : context_.load(buffer, address(node, {}), least_depth);
 }
 

@@ -13,6 +13,9 @@ namespace {
 // Further apart than this, no two lanes share a load, and a CPU's pattern could not hold the distance.
 constexpr std::int64_t kLongestPattern = 1 << 20;
 
+// The taps at the ends of such a window need one element of their vector, which then takes one register.
+constexpr std::int64_t kWidestNarrowWindow = 3;
+
 constexpr std::int64_t kNever = -1;
 
 using fuse::constant_term;
@@ -55,6 +58,7 @@ Value mask_of(Indexer& indexer, const Conditions& conditions) {
 struct Line {
   Expr start;
   Conditions conditions;
+  std::int64_t width = 1;
 
   auto operator<=>(const Line&) const = default;
 };
@@ -67,7 +71,7 @@ struct Pick {
 void load_line(Context& context, const WindowLoad& load, const Line& line, const std::vector<Pick>& picks,
                std::vector<Value>& lanes) {
   const auto [first, last] = std::ranges::minmax(picks, {}, &Pick::place);
-  int width = 1;
+  int width = load.is_wide ? static_cast<int>(line.width) : 1;
   while (first.place / width != last.place / width) width *= 2;
   const std::int64_t skipped = first.place / width * width;
   const Value offset = context.indexer.offset_value(line.start + skipped);
@@ -90,7 +94,7 @@ Value load_aligned_lines(Context& context, const WindowLoad& load, const std::ve
     const std::int64_t width =
         std::min(widest, context.schedule.sizes().multiple_of(offsets[lane] - constant));
     const std::int64_t place = constant - floor_quotient(constant, width) * width;
-    lines[{offsets[lane] - place, (*conditions)[lane]}].push_back({lane, place});
+    lines[{offsets[lane] - place, (*conditions)[lane], width}].push_back({lane, place});
   }
   if (std::ssize(lines) == count) return kNone;
   std::vector<Value> lanes(count, context.builder.constant({dtype, 0}));
@@ -116,6 +120,14 @@ Value load_pattern(Context& context, const WindowLoad& load, const std::vector<E
 }
 
 }  // namespace
+
+bool is_in_wide_window(const fuse::Group& group, const fuse::Node& load) {
+  const auto is_near = [&](const fuse::Node& other) {
+    if (other.kind != load.kind || other.number != load.number) return false;
+    return std::abs((other.index - load.index).constant().value_or(kLongestPattern)) <= kWidestNarrowWindow;
+  };
+  return std::ranges::count_if(group.nodes, is_near) > kWidestNarrowWindow;
+}
 
 Value load_window(Context& context, const WindowLoad& load) {
   const Indexer& indexer = context.indexer;

@@ -12,7 +12,10 @@ struct WindowLoad {
   Guards conditions;
   bool fills_vectors = false;  // as `fuse::Argument` has it
   int least_depth = 0;
+  bool is_wide = false;  // so many taps lie side by side that between them they use all of each vector
 };
+
+bool is_in_wide_window(const fuse::Group& group, const fuse::Node& load);
 
 /// Loads the vectors that hold the lanes, and picks those out. On a GPU the vectors are aligned, so that the
 /// taps of a window share them. `kNone` if that gains nothing over a plain load or a gather.

@@ -31,6 +31,26 @@ AxisId crosswise_axis(const Group& group, const fuse::Node& node) {
   return axis == group.rank() - 1 ? -1 : axis;
 }
 
+/// Whether the crosswise loads go on from the end of a short axis into the one before, as from one group of
+/// channels into the next.
+bool continues_into_outer_axis(const Group& group, const SizeClass& sizes, AxisId down) {
+  const auto continues = [&](const fuse::Node& node) {
+    return crosswise_axis(group, node) != down ||
+           fuse::linear_coefficient(node.index, {graph::Variable::Kind::Axis, down - 1}) ==
+               group.extents[down];
+  };
+  return down > 0 && sizes.axis_limits[down] < kSide && std::ranges::all_of(group.nodes, continues);
+}
+
+/// The widest vector of a load that walks `down` and the axis before it as one.
+std::int64_t vector_across_axes(const Group& group, const SizeClass& sizes, const fuse::Node& load,
+                                AxisId down) {
+  const Expr start = load.index - Expr::axis(down) - group.extents[down] * Expr::axis(down - 1);
+  if (!group.arguments[load.number].aligned) return 1;
+  return std::min({sizes.multiple_of(start), sizes.multiple_of(group.extents[down - 1] * group.extents[down]),
+                   full_vector(load.dtype)});
+}
+
 bool uses_any(const Group& group, NodeId user, const std::set<NodeId>& values) {
   std::vector<bool> uses(user + 1);
   for (NodeId id = 0; id <= user; ++id) {
@@ -143,7 +163,10 @@ Choice<TransposeParameters> choose_transpose(const Group& group, const SizeClass
   if (crosswise == group.nodes.end()) return "no load is contiguous along another axis than the stores";
   const AxisId down = crosswise_axis(group, *crosswise);
   const AxisId across = group.rank() - 1;
-  if (std::min(sizes.axis_limits[down], sizes.axis_limits[across]) <= kShortAxis)
+  const bool has_two_axes = machine.target.is_gpu() && continues_into_outer_axis(group, sizes, down);
+  const std::int64_t longest =
+      fuse::saturating_mul(sizes.axis_limits[down], has_two_axes ? sizes.axis_limits[down - 1] : 1);
+  if (std::min(longest, sizes.axis_limits[across]) <= kShortAxis)
     return "one of the two axes is too short to fill a tile";
   if (!machine.target.is_gpu()) {
     const std::int64_t height = round_up(std::min(sizes.axis_limits[down], kCpuHeight), kCpuVector);
@@ -151,16 +174,17 @@ Choice<TransposeParameters> choose_transpose(const Group& group, const SizeClass
   }
 
   // Where one axis is short, the tile grows along the other.
-  const auto side_for = [&](AxisId axis) {
-    return ceil_power_of_two(std::min(sizes.axis_limits[axis], kSide));
-  };
-  const std::int64_t height = side_for(down) < kSide ? side_for(down) : kSide * kSide / side_for(across);
+  const auto side_for = [](std::int64_t limit) { return ceil_power_of_two(std::min(limit, kSide)); };
+  const std::int64_t height =
+      side_for(longest) < kSide ? side_for(longest) : kSide * kSide / side_for(sizes.axis_limits[across]);
   return TransposeParameters{.read_axis = down,
                              .height = height,
                              .width = kSide * kSide / height,
-                             .read_vector = gpu_vector(group, sizes, down),
+                             .read_vector = has_two_axes ? vector_across_axes(group, sizes, *crosswise, down)
+                                                         : gpu_vector(group, sizes, down),
                              .write_vector = gpu_vector(group, sizes, across),
-                             .threads = kThreads};
+                             .threads = kThreads,
+                             .read_axes = has_two_axes ? 2 : 1};
 }
 
 void apply(const TransposeParameters& parameters, Schedule& schedule, const plan::Target& target) {
@@ -169,9 +193,11 @@ void apply(const TransposeParameters& parameters, Schedule& schedule, const plan
   const AxisId across = group.rank() - 1;
   Nest tiled = loops_over(group.all_axes());
   NestEditor editor(schedule.tree, tiled);
-  const auto [tile_rows, row] = editor.split(down, parameters.height);
+  const std::vector<AxisId> read =
+      parameters.read_axes == 2 ? std::vector{down - 1, down} : std::vector{down};
+  const auto [tile_rows, row] = editor.split(editor.merge(read), parameters.height);
   const auto [tile_columns, column] = editor.split(across, parameters.width);
-  std::vector<AxisId> tiles = axes_in(group.all_axes() & ~fuse::axis_set({down, across}));
+  std::vector<AxisId> tiles = axes_in(group.all_axes() & ~fuse::axis_set(read) & ~fuse::axis_bit(across));
   tiles.insert(tiles.end(), {tile_rows, tile_columns});
   editor.parallelize(editor.merge(tiles), Parallel::Block);
   blocks_first_vector_last(tiled);
@@ -187,7 +213,8 @@ std::string describe(const TransposeParameters& parameters) {
                    {"width", parameters.width},
                    {"read_vector", parameters.read_vector},
                    {"write_vector", parameters.write_vector},
-                   {"threads", parameters.threads}});
+                   {"threads", parameters.threads},
+                   {"read_axes", parameters.read_axes}});
 }
 
 }  // namespace surefuse::schedule

@@ -13,6 +13,7 @@ struct TransposeParameters {
   std::int64_t read_vector = 1;
   std::int64_t write_vector = 1;
   std::int64_t threads = 1;
+  int read_axes = 1;  // how many a tile's height walks as one, ending with `read_axis`
 };
 
 Choice<TransposeParameters> choose_transpose(const Group& group, const SizeClass& sizes,

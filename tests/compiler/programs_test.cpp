@@ -32,6 +32,18 @@ TEST_P(Programs, ExamplesVerifyAtOnePrimesAndOnePastAVector) {
   }
 }
 
+TEST_P(Programs, TransposeAcrossGroupsOfChannels) {
+  runtime::Executable executable(
+      text::parse(
+          "input x: bf16[P, G, C]\ninput scale: bf16[G, 1, 1]\ny = permute(x, [1, 2, 0]) * scale\noutput y"),
+      shared_device(), {});
+  for (const auto& [groups, channels] : {std::pair{12, 6}, {5, 3}, {7, 20}})
+    EXPECT_TRUE(verifies(executable, {.dims = {{"P", 70}, {"G", groups}, {"C", channels}}}));
+  EXPECT_TRUE(
+      verifies(shared_device(),
+               "input x: bf16[70, 12, 6]\ninput s: bf16[12, 1, 1]\ny = permute(x, [1, 2, 0]) * s\noutput y"));
+}
+
 TEST_P(Programs, UnpackEitherHalfOfAByte) {
   const char* text = R"(
 input q: u8[999]

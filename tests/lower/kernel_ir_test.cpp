@@ -27,6 +27,13 @@ TEST(Masks, GuardOnlyALoopThatOvershoots) {
               ElementsAre(ContainsRegex(R"(f32x4 = load @x.0 align=4 \(%[0-9]+, %[0-9]+\))")));
 }
 
+TEST(Windows, TheTapsOfAWideOneShareWholeVectors) {
+  const std::string kernel =
+      kernels_of("input x: f32[4100]\ny = x[:-4] + x[1:-3] + x[2:-2] + x[3:-1] + x[4:]\noutput y").front();
+  EXPECT_THAT(kernel,
+              AllOf(HasSubstr("f32x4 = load"), Not(HasSubstr("f32x2 = load")), Not(HasSubstr("f32 = load"))));
+}
+
 TEST(Folds, NeedSharedMemoryOnlyAcrossWarps) {
   EXPECT_THAT(kernels_of("input x: f32[4, 128]\ny = sum(x, 1)\noutput y"),
               ElementsAre(AllOf(HasSubstr("shuffle"), Not(HasSubstr("shared")), Not(HasSubstr("barrier")))));

@@ -35,6 +35,12 @@ TEST(Elementwise, TakesSixteenBytesOfItsNarrowestTensor) {
   EXPECT_THAT(choice_for("input x: f32[4096, 4096]", "x * 2"), HasSubstr("vector=4 "));
 }
 
+TEST(Transpose, ReadsAcrossGroupsOfChannels) {
+  EXPECT_THAT(
+      choice_for("input x: bf16[999, 32, 6]\ninput scale: bf16[32, 1, 1]", "permute(x, [1, 2, 0]) * scale"),
+      AllOf(StartsWith("transpose"), HasSubstr("read_vector=8"), HasSubstr("read_axes=2")));
+}
+
 TEST(Rows, StayInRegistersThenInSharedMemoryThenInACluster) {
   EXPECT_THAT(choice_for("input x: bf16[4096, 1024]", "softmax(x)"),
               AllOf(HasSubstr("residence=registers"), Not(HasSubstr("cluster"))));
