@@ -28,7 +28,8 @@ set_source_files_properties(src/support/version.cpp PROPERTIES
   COMPILE_DEFINITIONS SUREFUSE_VERSION="${PROJECT_VERSION}")
 
 # In the order of the pipeline, which is also the order in which they may include each other.
-set(SUREFUSE_FOLDERS support graph text plan reference files fuse schedule lower emit sim backend check runtime diff)
+set(SUREFUSE_FOLDERS support graph text plan reference files fuse schedule lower emit sim backend check runtime diff
+  intercept)
 foreach(folder IN LISTS SUREFUSE_FOLDERS)
   surefuse_folder(${folder})
 endforeach()
@@ -38,6 +39,7 @@ target_compile_options(surefuse_sim PRIVATE -O2 -ftree-vectorize -frounding-math
 
 surefuse_library(${SUREFUSE_FOLDERS})
 surefuse_command()
+include(cmake/StandIns.cmake)
 include(cmake/Install.cmake)
 
 file(GLOB_RECURSE device_helpers CONFIGURE_DEPENDS src/emit/device/*.h)

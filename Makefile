@@ -8,7 +8,7 @@
 #   make update-generated     keep the code that is generated now in tests/generated
 #   make compare A=REV B=REV  compare the kernels of all tests and benchmarks between two revisions
 #   make asan, make tsan      the C++ tests under ASan and UBSan, or under TSan
-#   make fuzz FUZZER=files    fuzz the readers of `files`, `fuse` or `ptx` for FUZZ_SECONDS
+#   make fuzz FUZZER=files    fuzz the readers of `fat_binary`, `files`, `fuse` or `ptx` for FUZZ_SECONDS
 
 BUILD ?= build
 JOBS ?= $(shell nproc)
@@ -17,6 +17,7 @@ A ?= HEAD~1
 B ?= HEAD
 FUZZER ?= files
 FUZZ_SECONDS ?= 1200
+FUZZ_BYTES ?= $(if $(filter fat_binary,$(FUZZER)),8192,4096)
 
 # What comes from PyPI goes here. Surefuse looks for NVRTC and hipRTC in every environment on PATH.
 VENV ?= $(CURDIR)/.venv
@@ -100,5 +101,5 @@ fuzz:
 	$(call configure,OFF,OFF) -DCMAKE_CXX_COMPILER=clang++ -DSUREFUSE_BUILD_FUZZERS=ON
 	$(build) --target surefuse $(FUZZER)_fuzzer
 	fuzz/seed.sh $(FUZZER) $(BUILD)/surefuse $(BUILD)/corpus-$(FUZZER)
-	$(BUILD)/fuzz/$(FUZZER)_fuzzer $(BUILD)/corpus-$(FUZZER) -artifact_prefix=$(BUILD)/ -max_len=4096 -timeout=20 \
+	$(BUILD)/fuzz/$(FUZZER)_fuzzer $(BUILD)/corpus-$(FUZZER) -artifact_prefix=$(BUILD)/ -max_len=$(FUZZ_BYTES) -timeout=20 \
 		-max_total_time=$(FUZZ_SECONDS)

@@ -1,4 +1,4 @@
-# `cmake --install`: the command, the library, the public headers, and what find_package(Surefuse) reads.
+# `cmake --install`: the command with its stand-ins, the library, the public headers, and what find_package(Surefuse) reads.
 
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
@@ -6,6 +6,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Surefuse)
 
 install(TARGETS surefuse)
+install(TARGETS surefuse_simulate surefuse_capture DESTINATION ${SUREFUSE_STAND_IN_FOLDER})
 install(TARGETS libsurefuse EXPORT SurefuseTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/surefuse TYPE INCLUDE)
 install(EXPORT SurefuseTargets NAMESPACE Surefuse:: DESTINATION ${package_folder})

@@ -13,5 +13,6 @@ function(surefuse_fuzzer name)
 endfunction()
 
 surefuse_fuzzer(ptx sim/*.cpp)
+surefuse_fuzzer(fat_binary intercept/fat_binary.cpp intercept/cubin.cpp)
 surefuse_fuzzer(fuse graph/*.cpp text/*.cpp support/encoding.cpp support/suggest.cpp)
 surefuse_fuzzer(files files/*.cpp runtime/cache/entry.cpp runtime/native/launch_file.cpp support/layout.cpp)

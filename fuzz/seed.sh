@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Starts a fuzzer's corpus from the project's own files.
 #
-#   seed.sh files|fuse|ptx SUREFUSE CORPUS
+#   seed.sh fat_binary|files|fuse|ptx SUREFUSE CORPUS
 set -euo pipefail
 
 surefuse=$2
@@ -9,6 +9,13 @@ corpus=$3
 mkdir -p "$corpus"
 
 case $1 in
+  fat_binary)
+    for mode in none speed size; do
+      nvcc -fatbin -arch=sm_90a --compress-mode=$mode -Xfatbin -compress-all fuzz/seeds/fat_binary.cu -o "$corpus/$mode"
+    done
+    nvcc -fatbin -gencode arch=compute_90,code=sm_90 --compress-mode=none fuzz/seeds/fat_binary.cu -o "$corpus/no_ptx"
+    nvcc -cubin -arch=sm_90 -lineinfo fuzz/seeds/fat_binary.cu -o "$corpus/cubin"
+    ;;
   files)
     stored=tests/formats/1
     cp "$stored/dump/manifest.jsonl" "$stored/native/kernel.json" "$stored/cache.export" "$corpus"

@@ -16,6 +16,8 @@ set_target_properties(surefuse_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUT
 if(SKBUILD)
   install(TARGETS surefuse_python DESTINATION surefuse COMPONENT python)
   install(TARGETS surefuse DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  install(TARGETS surefuse_simulate surefuse_capture DESTINATION ${SKBUILD_DATA_DIR}/${SUREFUSE_STAND_IN_FOLDER}
+          COMPONENT python)
   return()
 endif()
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PUBLIC = "surefuse"
-MAY_INCLUDE_SIM = {"sim", "backend", "check", "cli"}
+MAY_INCLUDE_SIM = {"sim", "backend", "check", "intercept", "stand_ins", "cli"}
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 
 
@@ -18,7 +18,7 @@ def folder_order(root: Path) -> list[str]:
     listed = re.search(r"set\(SUREFUSE_FOLDERS\s([^)]*)\)", (root / "CMakeLists.txt").read_text())
     if listed is None:
         sys.exit("CMakeLists.txt does not set SUREFUSE_FOLDERS")
-    return [*listed.group(1).split(), "cli"]
+    return [*listed.group(1).split(), "stand_ins", "cli"]
 
 
 def allowed_in(folder: str, order: list[str]) -> set[str]:

@@ -21,6 +21,8 @@ std::string list_findings(const Report& report);
 /// The verdicts. With `log`, or if the kernel failed, also the launch, the values and the accesses.
 std::string to_text(const Report& report, bool log);
 
+files::Json entry_json(const Entry& entry);
+
 /// Adds the report's members to a JSON object.
 void add_report(files::Json& object, const Report& report);
 

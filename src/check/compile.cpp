@@ -143,8 +143,8 @@ std::string in_quotes(std::string_view text) {
 }
 
 /// nvcc hands its arguments to a shell, so all that the user has named goes in files.
-std::string compile_with_nvcc(const std::string& nvcc, const Source& source,
-                              std::vector<std::string> command) {
+std::string compile_with_nvcc(const std::string& nvcc, const Source& source, std::vector<std::string> command,
+                              const char* phase) {
   const TemporaryFolder folder;
   std::string name = source.name;  // nvcc writes it into the PTX without escapes
   std::erase_if(name,
@@ -152,12 +152,32 @@ std::string compile_with_nvcc(const std::string& nvcc, const Source& source,
   write_file(folder / "kernel.cu", formatted("#line 1 \"{}\"\n{}", name, source.text));
   write_file(folder / "flags", join(preprocessor_flags(source), "\n", in_quotes));
   command.push_back("--compiler-options=@" + folder / "flags");
-  command.insert(command.begin(), {nvcc, "--ptx", folder / "kernel.cu", "-o", folder / "kernel.ptx"});
+  command.insert(command.begin(), {nvcc, phase, folder / "kernel.cu", "-o", folder / "kernel.out"});
   return in_some_standard(std::move(command), [&](const std::vector<std::string>& all) {
     const ProcessResult result = run_process(all);
     if (result.status != 0) fail("nvcc cannot compile {}:\n{}", source.name, result.output);
-    return read_file(folder / "kernel.ptx");
+    return read_file(folder / "kernel.out");
   });
+}
+
+/// PTX for a virtual architecture such as "compute_90", and a cubin for a real one.
+std::string compile_for(Source source, const std::string& architecture, Build build) {
+  if (looks_like_utf16(source.text)) fail("{}:1: this file is UTF-16; save it as UTF-8", source.name);
+  if (source.text.starts_with(kByteOrderMark)) source.text.erase(0, kByteOrderMark.size());
+  for (std::size_t i = 0; i < source.text.size(); ++i) {
+    if (source.text[i] == '\r' && source.text[i + 1] != '\n')
+      source.text[i] = '\n';  // NVRTC knows no lone CR
+  }
+  const std::vector<std::string> flags = code_flags(source, architecture, build);
+  const bool is_virtual = architecture.starts_with("compute");
+  try {
+    backend::Nvrtc::Result result = compile_with_nvrtc(source, flags);
+    return std::move(is_virtual ? result.ptx : result.cubin);
+  } catch (const Error& error) {
+    const std::optional<std::string> nvcc = find_program("nvcc");
+    if (nvcc) return compile_with_nvcc(*nvcc, source, flags, is_virtual ? "--ptx" : "--cubin");
+    fail("{}\nA file with host code or the C++ library needs nvcc, and none is on PATH.", error.what());
+  }
 }
 
 /// From the assembler's verbose report.
@@ -221,21 +241,11 @@ Code compile_request(const Request& request, const std::string& target) {
 }
 
 std::string compile_to_ptx(Source source, const std::string& architecture, Build build) {
-  if (looks_like_utf16(source.text)) fail("{}:1: this file is UTF-16; save it as UTF-8", source.name);
-  if (source.text.starts_with(kByteOrderMark)) source.text.erase(0, kByteOrderMark.size());
-  for (std::size_t i = 0; i < source.text.size(); ++i) {
-    if (source.text[i] == '\r' && source.text[i + 1] != '\n')
-      source.text[i] = '\n';  // NVRTC knows no lone CR
-  }
-  const std::vector<std::string> flags =
-      code_flags(source, "compute" + architecture.substr(architecture.find('_')), build);
-  try {
-    return compile_with_nvrtc(source, flags).ptx;
-  } catch (const Error& error) {
-    const std::optional<std::string> nvcc = find_program("nvcc");
-    if (nvcc) return compile_with_nvcc(*nvcc, source, flags);
-    fail("{}\nA file with host code or the C++ library needs nvcc, and none is on PATH.", error.what());
-  }
+  return compile_for(std::move(source), "compute" + architecture.substr(architecture.find('_')), build);
+}
+
+std::string compile_to_cubin(Source source, const std::string& architecture) {
+  return compile_for(std::move(source), architecture, Build::Optimized);
 }
 
 std::optional<std::uint32_t> count_registers(const Source& source, const std::string& ptx,

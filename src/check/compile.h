@@ -29,6 +29,9 @@ Code compile_request(const Request& request, const std::string& target);
 /// `architecture` is like "sm_90". Throws an `Error` with the compiler's message.
 std::string compile_to_ptx(Source source, const std::string& architecture, Build build);
 
+/// Likewise, for a GPU whose driver may be older than the compiler's PTX.
+std::string compile_to_cubin(Source source, const std::string& architecture);
+
 /// How many registers the assembler gives each thread of a kernel, as `ptxas` says, or else NVRTC for a CUDA
 /// file. Nothing if neither can.
 std::optional<std::uint32_t> count_registers(const Source& source, const std::string& ptx,

@@ -22,24 +22,6 @@ void add_site(Json& object, const sim::Site& site) {
   object.add("ptx_line", site.ptx_line);
 }
 
-Json finding_json(const Entry& entry) {
-  Json object = Json::object({{"kind", entry.kind}, {"message", entry.message}, {"allowed", entry.allowed}});
-  if (!entry.argument.empty()) object.add("argument", entry.argument);
-  if (entry.site) add_site(object, *entry.site);
-  if (entry.finding == nullptr) return object;
-  if (!entry.argument.empty()) {
-    object.add("offset", entry.finding->offset);
-    object.add("size", entry.finding->size);
-  }
-  object.add("count", entry.finding->count);
-  if (entry.finding->other) {
-    Json other = Json::object();
-    add_site(other, *entry.finding->other);
-    object.add("other", std::move(other));
-  }
-  return object;
-}
-
 Json output_json(const Tensor& tensor, const Comparison& comparison) {
   const std::span first(comparison.mismatches.data(),
                         std::min(comparison.mismatches.size(), kListedMismatches));
@@ -58,6 +40,24 @@ Json output_json(const Tensor& tensor, const Comparison& comparison) {
 
 }  // namespace
 
+Json entry_json(const Entry& entry) {
+  Json object = Json::object({{"kind", entry.kind}, {"message", entry.message}, {"allowed", entry.allowed}});
+  if (!entry.argument.empty()) object.add("argument", entry.argument);
+  if (entry.site) add_site(object, *entry.site);
+  if (entry.finding == nullptr) return object;
+  if (!entry.argument.empty()) {
+    object.add("offset", entry.finding->offset);
+    object.add("size", entry.finding->size);
+  }
+  object.add("count", entry.finding->count);
+  if (entry.finding->other) {
+    Json other = Json::object();
+    add_site(other, *entry.finding->other);
+    object.add("other", std::move(other));
+  }
+  return object;
+}
+
 void add_report(Json& object, const Report& report) {
   const auto verdict = [](bool passed) { return passed ? "passed" : "failed"; };
   object.add("file", report.file);
@@ -75,7 +75,7 @@ void add_report(Json& object, const Report& report) {
   const bool has_results = !report.spec.empty() || !report.stopped.empty();
   object.add("results", has_results ? verdict(report.results_pass()) : "not-checked");
   object.add("accesses", report.accesses_checked ? verdict(report.accesses_pass()) : "not-checked");
-  object.add("findings", Json::list(entries_of(report), finding_json));
+  object.add("findings", Json::list(entries_of(report), entry_json));
   object.add("omitted_findings", report.outcome.omitted_findings);
   object.add("outputs", Json::list(report.comparisons, [&](const Comparison& comparison) {
                return output_json(report.tensors[comparison.tensor], comparison);

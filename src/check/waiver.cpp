@@ -24,7 +24,7 @@ bool Waiver::covers(const sim::Finding& finding) const {
 
 Waiver parse_waiver(const std::string& text) {
   std::vector<std::string> kinds{std::string(kWrongResult)};
-  for (int kind = 0; kind <= static_cast<int>(sim::FindingKind::InvalidMap); ++kind)
+  for (int kind = 0; kind <= static_cast<int>(sim::FindingKind::InvalidCall); ++kind)
     kinds.emplace_back(name_of(static_cast<sim::FindingKind>(kind)));
   const std::size_t at = text.find('@');
   Waiver waiver{text.substr(0, at)};

@@ -17,6 +17,7 @@ Examples:
   surefuse bench softmax.fuse --dim M=32768 --dim N=4096
   surefuse emit softmax.fuse --target sm_90
   surefuse check add.cu --spec add.fuse --dim N=200 --tile N=32 --block 32
+  surefuse simulate -- ./my_cuda_program
   surefuse determinism -- python train.py
   surefuse diff-dumps before after --quiet
 
@@ -36,6 +37,8 @@ class CommandLine {
     add_explain();
     add_emit();
     add_check();
+    add_simulate();
+    add_capture();
     add_diff_code();
     add_determinism();
     add_diff_dumps();
@@ -57,8 +60,8 @@ class CommandLine {
            join(names_, ", "));
     }
     // Another command's arguments must stay as they are, and CLI11 would split one such as "[a,b]".
-    const auto end =
-        first == "determinism" ? std::find(arguments.begin(), arguments.end(), "--") : arguments.end();
+    const bool runs_another = first == "determinism" || first == "simulate" || first == "capture";
+    const auto end = runs_another ? std::find(arguments.begin(), arguments.end(), "--") : arguments.end();
     try {
       app_.parse(std::vector<std::string>(std::make_reverse_iterator(end), arguments.rend()));
       if (end != arguments.end()) options_.words.insert(options_.words.end(), end + 1, arguments.end());
@@ -189,8 +192,7 @@ class CommandLine {
         ->type_name("LIST");
     add(command, "--input-kinds", "LIST", own.input_kinds,
         "Of small, wide, negative, offset, negative-offset and constant (default: all)");
-    add_repeatable(command, "--allow", "KIND[@FILE:LINE]", own.allowed,
-                   "Report such findings without failing");
+    add_waivers(command);
     add(command, "--rtol", "X", own.rtol, "Relative tolerance (default 1e-3, more for narrow floats)");
     add(command, "--atol", "X", own.atol, "Absolute tolerance (default: scaled to the output)");
     add_repeatable(command, "-I", "DIR", own.include_folders, "Look for headers there");
@@ -199,6 +201,24 @@ class CommandLine {
                    "Give the compiler a flag, as in --flag=--use_fast_math");
     command.add_flag("--log", own.log, "Show values and accesses even if the kernel passes");
     add(command, "--html", "FILE", own.html, "Draw each block's accesses in a page");
+  }
+
+  void add_simulate() {
+    CLI::App& command =
+        add_subcommand("simulate", simulate, "Run a CUDA program with no GPU, under all checks");
+    add_waivers(command);
+    add_positionals(command, "command", "-- COMMAND", "The program and its arguments");
+  }
+
+  void add_capture() {
+    CLI::App& command =
+        add_subcommand("capture", capture, "Run a CUDA program on a GPU, for its dumps and replacements");
+    add_positionals(command, "command", "-- COMMAND", "The program and its arguments");
+  }
+
+  void add_waivers(CLI::App& command) {
+    add_repeatable(command, "--allow", "KIND[@FILE:LINE]", options_.check.allowed,
+                   "Report such findings without failing");
   }
 
   CLI::App& add_comparing(const char* name, Subcommand subcommand, const char* description) {

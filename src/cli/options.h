@@ -65,6 +65,8 @@ Status bench(const Options& options, const Console& console);
 Status explain(const Options& options, const Console& console);
 Status emit_code(const Options& options, const Console& console);
 Status check(const Options& options, const Console& console);
+Status simulate(const Options& options, const Console& console);
+Status capture(const Options& options, const Console& console);
 Status diff_code(const Options& options, const Console& console);
 Status determinism(const Options& options, const Console& console);
 Status diff_dumps(const Options& options, const Console& console);

@@ -4,13 +4,20 @@
 #include <algorithm>
 #include <set>
 
+#include "backend/cuda/driver.h"
+#include "check/launch.h"
 #include "cli/options.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/values.h"
 #include "diff/buffers.h"
+#include "intercept/real_gpu.h"
+#include "intercept/replay.h"
+#include "intercept/simulated/invalid_call.h"
+#include "intercept/simulated/simulated_gpu.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/numbers.h"
 #include "support/suggest.h"
 
 namespace surefuse::cli {
@@ -27,6 +34,8 @@ std::string choose_kernel(const std::vector<DumpedLaunch>& launches, const std::
   std::vector<std::string> matches(all.begin(), all.end());
   const std::string hint = suggestion(wanted, matches);
   std::erase_if(matches, [&](const std::string& name) { return name.find(wanted) == std::string::npos; });
+  const auto is_other = [&](const std::string& name) { return check::plain_name(name) != wanted; };
+  if (!std::ranges::all_of(matches, is_other)) std::erase_if(matches, is_other);
   if (matches.empty()) fail("the dump has no kernel '{}'{}\nIt has {:.2000}.", wanted, hint, join(all, ", "));
   if (matches.size() > 1) fail("--kernel must pick one of {:.2000}", join(matches, ", "));
   return matches[0];
@@ -71,6 +80,7 @@ std::shared_ptr<backend::Device> choose_device(const std::string& name, const pl
 }
 
 struct Outcome {
+  std::string device;
   std::string fault;
   std::vector<std::pair<std::string, diff::BufferDifference>> buffers;
 
@@ -80,21 +90,70 @@ struct Outcome {
   }
 };
 
-Outcome judge(const runtime::Replay& replay, const DumpedLaunch& launch) {
-  runtime::CapturedLaunch captured;
-  try {
-    captured = replay.run();
-  } catch (const Error& error) {
-    return {error.what()};
-  }
-  Outcome outcome;
-  for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+void compare(const std::string& folder, const DumpedLaunch& launch, const std::vector<std::string>& contents,
+             Outcome& outcome) {
+  for (std::size_t i = 0; i < contents.size(); ++i) {
     const files::DumpedArgument& buffer = launch.arguments[i];
     if (!buffer.is_buffer()) continue;
-    outcome.buffers.emplace_back(buffer.name,
-                                 diff::compare_buffers(replay.dumped_contents(buffer), captured.contents[i],
-                                                       diff::BufferType{buffer.dtype, buffer.shape}));
+    const std::string dumped = files::read_dumped_buffer(folder, launch.name_of(buffer).file_name(), buffer);
+    outcome.buffers.emplace_back(
+        buffer.name,
+        diff::compare_buffers(dumped, contents[i], diff::BufferType{buffer.dtype, buffer.shape}));
   }
+}
+
+Outcome replay_generated(const Options& options, const DumpedLaunch& launch,
+                         const std::optional<std::string>& with) {
+  const std::shared_ptr<backend::Device> device =
+      choose_device(options.device, plan::infer_target(launch.target));
+  const runtime::Replay replay(options.folders[0], launch, with, *device);
+  Outcome outcome{device->name()};
+  std::vector<std::string> contents;
+  try {
+    contents = replay.run().contents;
+  } catch (const Error& error) {
+    outcome.fault = error.what();
+  }
+  compare(options.folders[0], launch, contents, outcome);
+  return outcome;
+}
+
+/// Null for the simulator, which is the default unless the machine has a GPU like the dump's.
+std::unique_ptr<intercept::RealGpu> choose_gpu(const std::string& name, const DumpedLaunch& launch) {
+  if (name == "sim" || name.starts_with("sim:")) return nullptr;
+  const std::optional<int> ordinal = name.empty() || name == "cuda" ? 0
+                                     : name.starts_with("cuda:")    ? parse_number<int>(name.substr(5))
+                                                                    : std::nullopt;
+  if (!ordinal) fail("the dump holds a kernel for {}, which device {} cannot run", launch.target, name);
+  try {
+    auto gpu = std::make_unique<intercept::RealGpu>(backend::cuda::kDriverLibrary);
+    gpu->select(*ordinal);
+    return !name.empty() || formatted("sm_{}", gpu->capability()) == launch.target ? std::move(gpu) : nullptr;
+  } catch (const Error&) {
+    if (!name.empty()) throw;
+    return nullptr;
+  }
+}
+
+Outcome replay_intercepted(const Options& options, const DumpedLaunch& launch,
+                           const std::optional<std::string>& with) {
+  const std::unique_ptr<intercept::RealGpu> real = choose_gpu(options.device, launch);
+  Outcome outcome{!real ? "sim" : options.device.empty() ? "cuda" : options.device};
+  intercept::SimulatedGpu simulated(
+      intercept::Reporter({}, [&](const std::string& /*subject*/, const intercept::Reporter::Told& told) {
+        outcome.fault += outcome.fault.empty() ? "the simulator found faults:\n" + told.text : told.text;
+      }));
+  try {
+    intercept::Replay replay(options.folders[0], launch, with,
+                             real ? *real : static_cast<intercept::Gpu&>(simulated));
+    compare(options.folders[0], launch, replay.run(), outcome);
+  } catch (const intercept::InvalidCall& invalid) {
+    fail("the dump describes what a GPU would refuse: {}", invalid.message);
+  } catch (const intercept::CudaError& error) {
+    if (real) outcome.fault = "the kernel failed: " + real->describe(error.code);
+    if (outcome.fault.empty()) throw std::bad_alloc();
+  }
+  if (outcome.fault.ends_with('\n')) outcome.fault.pop_back();
   return outcome;
 }
 
@@ -102,19 +161,17 @@ Outcome judge(const runtime::Replay& replay, const DumpedLaunch& launch) {
 
 Status replay(const Options& options, const Console& console) {
   const DumpedLaunch launch = choose_launch(options, console);
-  const std::shared_ptr<backend::Device> device =
-      choose_device(options.device, plan::infer_target(launch.target));
   const std::optional<std::string> with = options.with.empty() ? std::nullopt : std::optional(options.with);
   Progress progress(console);
   progress.show("compiling and running");
-  const Outcome outcome = judge(runtime::Replay(options.folders[0], launch, with, *device), launch);
+  const Outcome outcome = (launch.intercepted ? replay_intercepted : replay_generated)(options, launch, with);
   progress.clear();
 
   if (options.json) {
     Json report = empty_report();
     report.add("kernel", launch.kernel);
     report.add("launch", launch.number);
-    report.add("device", device->name());
+    report.add("device", outcome.device);
     report.add("with", with ? Json(*with) : Json());
     report.add("passed", outcome.passed());
     report.add("fault", outcome.fault.empty() ? Json() : outcome.fault);
@@ -125,8 +182,9 @@ Status replay(const Options& options, const Console& console) {
                }));
     console.out(report.pretty());
   } else {
-    std::string text = formatted("launch {}, kernel {}, on {} with {}\n", launch.number, launch.kernel,
-                                 device->name(), with.value_or("the generated code"));
+    std::string text =
+        formatted("launch {}, kernel {}, on {} with {}\n", launch.number, launch.kernel, outcome.device,
+                  with.value_or(launch.intercepted ? "the program's code" : "the generated code"));
     for (const auto& [name, difference] : outcome.buffers)
       text += formatted("{}: {}\n", name, diff::describe(difference));
     if (!outcome.fault.empty()) text += outcome.fault + "\n";

@@ -196,8 +196,7 @@ class Comparer {
                           formatted("differs: {} against {}", reference::to_string({ours.dtype, ours.bits}),
                                     reference::to_string({theirs.dtype, theirs.bits}))};
       }
-      if (!ours.is_buffer() || (ours.is_written() && !(ours.updated_in_place && theirs.updated_in_place)))
-        continue;
+      if (!was_read(ours) || !was_read(theirs)) continue;
       const BufferDifference difference =
           ours.updated_in_place || theirs.updated_in_place
               ? compare_files(earlier_path(a_, a, ours), earlier_path(b_, b, theirs), type_of(&ours))
@@ -208,11 +207,29 @@ class Comparer {
   }
 
   std::optional<Divergence> differing_output(const DumpedLaunch& a, const DumpedLaunch& b) const {
-    for (const DumpedArgument& argument : a.arguments) {
-      if (!argument.is_written() || afterwards(argument).is_equal()) continue;
-      return divergence(a, b, argument, afterwards(argument));
+    const DumpedArgument* blamed = nullptr;
+    for (std::size_t i = 0; i < a.arguments.size(); ++i) {
+      const DumpedArgument& ours = a.arguments[i];
+      if (!ours.is_buffer() || !(ours.is_written() || b.arguments[i].is_written()) ||
+          afterwards(ours).is_equal())
+        continue;
+      if (blamed == nullptr || (ours.memory == blamed->memory && nearness(ours) > nearness(*blamed)))
+        blamed = &ours;
     }
-    return std::nullopt;
+    return blamed == nullptr ? std::nullopt : std::optional(divergence(a, b, *blamed, afterwards(*blamed)));
+  }
+
+  /// Of the arguments that name one allocation, the last that points at or before the difference wrote it. A
+  /// texture did not.
+  std::int64_t nearness(const DumpedArgument& buffer) const {
+    if (!buffer.reference) return 0;
+    const files::Reference& reference = *buffer.reference;
+    if (reference.texture && reference.texture->sampler) return -2;
+    return reference.byte_offset <= afterwards(buffer).first_offset ? reference.byte_offset : -1;
+  }
+
+  static bool was_read(const DumpedArgument& argument) {
+    return argument.is_buffer() && (!argument.is_written() || argument.updated_in_place);
   }
 
   static std::string earlier_path(const Dump& dump, const DumpedLaunch& launch,

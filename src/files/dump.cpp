@@ -16,7 +16,7 @@ namespace surefuse::files {
 namespace {
 
 constexpr std::string_view kFormat = "surefuse dump";
-constexpr int kVersion = 2;  // 1 had no tensor maps
+constexpr int kVersion = 2;  // 1 had no tensor maps and no intercepted launches
 constexpr std::size_t kMostAxes = 64;
 constexpr std::size_t kLongestShapeText = 80;  // a file's name has 255 bytes at most
 
@@ -62,6 +62,7 @@ Json argument_json(const DumpedLaunch& launch, const DumpedArgument& argument) {
   json.add("memory_offset", argument.memory_offset);
   json.add("file", launch.name_of(argument).file_name());
   if (argument.updated_in_place) json.add("before", launch.file_name_before(argument));
+  if (argument.reference) add_to_json(json, *argument.reference);
   return json;
 }
 
@@ -153,11 +154,15 @@ DumpedLaunch read_launch(const Json& json) {
                       read_count(along_x(json["grid"]), std::numeric_limits<std::int64_t>::max()),
                       static_cast<int>(read_count(along_x(json["block"]))),
                       read_count(json["shared_bytes"])};
+  if (json.find("symbol") != nullptr) launch.intercepted = read_intercepted(json);
   std::int64_t end = 0;
   for (const Json& item : json["arguments"].items()) {
-    const DumpedArgument& argument = launch.arguments.emplace_back(read_argument(item));
+    DumpedArgument& argument = launch.arguments.emplace_back(read_argument(item));
+    if (launch.intercepted && argument.is_buffer()) argument.reference = read_reference(item);
     const int size = argument.is_buffer() ? static_cast<int>(sizeof(void*)) : size_of(argument.dtype);
-    if (argument.offset != round_up(end, size)) fail("'{}' has the wrong offset", argument.name);
+    // An intercepted launch lists only some of what its parameters hold.
+    if (launch.intercepted ? argument.offset < end : argument.offset != round_up(end, size))
+      fail("'{}' has the wrong offset", argument.name);
     end = argument.offset + size;
     if (argument.is_buffer() && item["file"].string() != launch.name_of(argument).file_name()) {
       fail("the file of '{}' does not fit its description", argument.name);
@@ -203,9 +208,14 @@ std::string DumpName::file_name() const {
 std::int64_t DumpedArgument::bytes() const { return checked_mul(element_count(shape), size_of(dtype)); }
 
 DumpName DumpedLaunch::name_of(const DumpedArgument& buffer) const {
+  const Texture* texture =
+      buffer.reference && buffer.reference->texture ? &*buffer.reference->texture : nullptr;
   return {.launch = static_cast<std::uint64_t>(number),
           .kernel = kernel,
           .offset = static_cast<std::uint64_t>(buffer.offset),
+          .kind = texture == nullptr ? "buffer"
+                  : texture->sampler ? "texture"
+                                     : "surface",
           .shape = buffer.shape.empty() ? "scalar" : join(buffer.shape, "x").substr(0, kLongestShapeText),
           .format = static_cast<int>(buffer.dtype)};
 }
@@ -222,14 +232,18 @@ std::string manifest_heading() {
 std::string manifest_line(const DumpedLaunch& launch) {
   const Json arguments = Json::list(
       launch.arguments, [&](const DumpedArgument& argument) { return argument_json(launch, argument); });
-  Json json = Json::object({{"launch", launch.number},
-                            {"kernel", launch.kernel},
-                            {"target", launch.target},
-                            {"grid", Json::list(std::array<std::int64_t, 3>{launch.blocks, 1, 1})},
-                            {"block", Json::list(std::array{launch.threads, 1, 1})},
-                            {"shared_bytes", launch.shared_bytes},
-                            {"arguments", arguments}});
+  const std::optional<InterceptedLaunch>& intercepted = launch.intercepted;
+  Json json = Json::object(
+      {{"launch", launch.number},
+       {"kernel", launch.kernel},
+       {"target", launch.target},
+       {"grid", intercepted ? Json::list(intercepted->grid)
+                            : Json::list(std::array<std::int64_t, 3>{launch.blocks, 1, 1})},
+       {"block", intercepted ? Json::list(intercepted->block) : Json::list(std::array{launch.threads, 1, 1})},
+       {"shared_bytes", launch.shared_bytes},
+       {"arguments", arguments}});
   if (!launch.maps.empty()) json.add("tensor_maps", Json::list(launch.maps, map_json));
+  if (intercepted) add_to_json(json, *intercepted);
   return json.compact() + "\n";
 }
 
@@ -262,6 +276,17 @@ std::optional<std::vector<DumpedLaunch>> read_manifest(const std::string& folder
   } catch (const Error& error) {
     fail("cannot read the manifest {}: {}", path, error.what());
   }
+}
+
+std::string read_dumped_buffer(const std::string& folder, const std::string& file,
+                               const DumpedArgument& buffer) {
+  const std::string path = formatted("{}/{}", folder, file);
+  std::string bytes = read_file(path);
+  if (std::ssize(bytes) != buffer.bytes()) {
+    fail("{} is {}: it has {} bytes, and the manifest says {}", path,
+         std::ssize(bytes) < buffer.bytes() ? "cut short" : "too long", bytes.size(), buffer.bytes());
+  }
+  return bytes;
 }
 
 std::vector<std::string> dumped_processes(const std::string& folder) {

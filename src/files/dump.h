@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "files/intercepted.h"
 #include "graph/dtype.h"
 #include "support/tensor_map_recipe.h"
 
@@ -51,6 +52,9 @@ struct DumpedArgument {
   std::int64_t memory_offset = 0;  // of the first element, in bytes from a multiple of 16
   bool updated_in_place = false;   // its earlier contents are kept too
 
+  /// Of a buffer in an intercepted launch, which is a whole allocation, or all of a texture's texels.
+  std::optional<Reference> reference;
+
   bool is_buffer() const { return role != Role::Value; }
   bool is_written() const { return role > Role::Input; }
   std::int64_t bytes() const;
@@ -58,7 +62,7 @@ struct DumpedArgument {
   bool operator==(const DumpedArgument&) const = default;
 };
 
-/// The geometry is that of the generated kernel, whose source the dump holds, even if another replaced it.
+/// The geometry is that of the original kernel, whose code the dump holds, even if another replaced it.
 struct DumpedLaunch {
   std::int64_t number = 0;
   std::string kernel;
@@ -68,6 +72,7 @@ struct DumpedLaunch {
   std::int64_t shared_bytes = 0;
   std::vector<DumpedArgument> arguments;
   std::vector<TensorMapRecipe> maps;
+  std::optional<InterceptedLaunch> intercepted;
 
   DumpName name_of(const DumpedArgument& buffer) const;
   /// The file with what the launch read, which is another only if the buffer was updated in place.
@@ -86,6 +91,9 @@ std::string manifest_line(const DumpedLaunch& launch);
 std::vector<DumpedLaunch> parse_manifest(std::string_view text);
 /// Nothing if the folder has no manifest.
 std::optional<std::vector<DumpedLaunch>> read_manifest(const std::string& folder);
+/// Throws an `Error` unless the file has the buffer's size.
+std::string read_dumped_buffer(const std::string& folder, const std::string& file,
+                               const DumpedArgument& buffer);
 
 // The first process of a job dumps into the folder itself, and later ones into `process-1`, `process-2` and
 // so on. Under a launcher that numbers its processes, each rank does the same in `rank-N`.

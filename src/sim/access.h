@@ -23,6 +23,7 @@ struct Label {
   bool writable = true;
   bool is_result = false;  ///< Someone will look at it after the launch.
   std::optional<size_t> buffer;
+  Allocation* allocation = nullptr;
 };
 
 /// Names the read that made a value undefined, and perhaps which of its bits are; 0 for a defined value.

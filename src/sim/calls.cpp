@@ -42,6 +42,11 @@ bool overflows_stack(const Warp& warp, int lane, uint32_t callee) {
          frame_bytes * warp.activations[callee][lane] > kLocalBytesPerThread;
 }
 
+/// Past the last function, if none is there.
+uint64_t function_at(const Program& program, uint64_t address) {
+  return std::ranges::find(program.functions, address, &Function::address) - program.functions.begin();
+}
+
 void enter(Warp& warp, int lane, Pc pc, uint32_t callee) {
   const Program& program = warp.grid.program;
   const Function& function = program.functions[callee];
@@ -98,7 +103,7 @@ void call_function(Warp& warp, const Instruction& instruction, Mask lanes) {
   for (int lane : Lanes{lanes}) {
     const Spot spot = spot_of(warp, lane, instruction);
     const uint64_t index =
-        call.callee.value_or(warp.registers[instruction.in[0]][lane] - kFirstFunctionAddress);
+        call.callee ? *call.callee : function_at(program, warp.registers[instruction.in[0]][lane]);
     if (index == 0 || index >= program.functions.size() ||
         !matches(call.signature, program.functions[index].signature)) {
       return trap(warp, instruction, lane,

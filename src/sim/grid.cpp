@@ -141,6 +141,7 @@ Outcome run_once(Grid grid, const Kernel& kernel) {
   run_clusters(grid);
   for (Cluster& cluster : grid.clusters) retire(cluster);
   if (grid.outcome.ending == Ending::Finished) check_outputs_written(grid);
+  grid.outcome.footprints = grid.allocations.take_footprints();
   grid.findings.move_to(grid.outcome, grid.launch.max_findings_per_kind);
   for (std::vector<BlockAccesses>* log : {&grid.outcome.accesses, &grid.outcome.shared_accesses}) {
     std::sort(log->begin(), log->end(), [](const BlockAccesses& a, const BlockAccesses& b) {
@@ -178,21 +179,27 @@ Outcome run_grid(const Program& program, const Kernel& kernel, const Launch& lau
                  int capability) {
   const DefaultFloatEnvironment environment;
   RacyReads racy_reads;
-  const auto run = [&] { return run_once({program, launch, geometry, capability, racy_reads}, kernel); };
+  UndoLog undo_log;
+  const auto run = [&] {
+    return run_once({program, launch, geometry, capability, racy_reads, undo_log}, kernel);
+  };
   if (!launch.excuses_harmless_races) return run();
 
   const Snapshot start(launch.buffers);
+  const auto run_again = [&] {
+    start.restore();
+    undo_log.restore();
+    return run();
+  };
   Outcome outcome = run();
   if (racy_reads.writes.empty() || outcome.ending != Ending::Finished) return outcome;
   if (!racy_reads.incomplete.empty()) {
     racy_reads.kept_whole = std::exchange(racy_reads.incomplete, {});
-    start.restore();
-    outcome = run();
+    outcome = run_again();
     if (!racy_reads.incomplete.empty()) return outcome;  // there are too many reads to keep
   }
   racy_reads.are_followed = true;
-  start.restore();
-  return run();
+  return run_again();
 }
 
 }  // namespace surefuse::sim

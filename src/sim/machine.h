@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "sim/access.h"
+#include "sim/allocations.h"
 #include "sim/checks/access_log.h"
 #include "sim/checks/definedness.h"
 #include "sim/checks/divergence.h"
@@ -37,8 +38,9 @@ struct Object {
   std::span<const uint8_t> element_mask;
   Block* owner = nullptr;  ///< Set for shared memory.
 
-  std::vector<ByteState> states;  ///< Empty if every byte is defined.
-  std::vector<Origin> origins;    ///< For bytes that are undefined because what was stored there was.
+  std::span<ByteState> states;        ///< Empty if every byte is defined.
+  std::vector<ByteState> own_states;  ///< Empty while `states` are an allocation's.
+  std::vector<Origin> origins;        ///< For bytes that are undefined because what was stored there was.
   Shadow shadow;
   std::unordered_map<int64_t, Released> released;
 
@@ -168,6 +170,7 @@ struct Grid {
   Geometry geometry;
   int capability;
   RacyReads& racy_reads;
+  UndoLog& undo_log;
   Findings findings{program, geometry};
   Reachability reachability{program};
   Outcome outcome;
@@ -176,6 +179,7 @@ struct Grid {
   std::vector<const Label*> shared_labels;
   std::vector<const Label*> local_labels;
   std::vector<Object> globals;  ///< From `kFirstGlobalSlot` on: the program's variables, then the buffers.
+  Allocations allocations;
 
   std::list<Cluster> clusters;  ///< Those that are running.
   uint64_t started_blocks = 0;

@@ -16,7 +16,12 @@ Place place_in(Object& object, uint64_t address) {
 
 Place locate_global(Grid& grid, uint64_t address) {
   const uint64_t index = kGlobalLayout.slot_of(address) - kFirstGlobalSlot;
-  if (index < grid.globals.size()) return place_in(grid.globals[index], address);
+  Object* own = index < grid.globals.size() ? &grid.globals[index] : nullptr;
+  // Pinned and managed memory is at the host's addresses, which may share a slot with a parameter.
+  if (grid.launch.memory && !(own && address - own->base < own->size)) {
+    if (Object* allocation = grid.allocations.find(grid, address)) return place_in(*allocation, address);
+  }
+  if (own) return place_in(*own, address);
   // A pointer that the kernel has loaded from a buffer is still the host's.
   const std::optional<uint64_t> simulated = translate(grid, address);
   return simulated ? locate_global(grid, *simulated) : Place{};
@@ -76,6 +81,7 @@ Place admit(const Access& access, int lane, uint64_t address) {
     owner->shared_log.add(place.object - owner->shared.data(), access.action, range);
   if (label.space == Space::Global || label.space == Space::Shared) warp.last_access[lane] = access.pc;
   if (!inside) return {};
+  if (label.allocation) warp.grid.allocations.add_to_footprint(access, lane, place);
   if (place.object->owner && place.object->owner != &warp.block) check_visit(access, lane, place);
   // The kernel goes on with a copy of an input that it writes to.
   if (!allowed && place.object->storage.empty()) {
@@ -94,6 +100,8 @@ bool would_change(Place place, const Payload& payload, uint32_t size) {
 
 void write(const Access& access, int lane, Place place, const Payload& payload, bool changes) {
   access.warp.grid.changes += changes;
+  if (Allocation* allocation = place.object->label->allocation)
+    access.warp.grid.undo_log.save(*allocation, place.offset, access.size);
   if (const Block* owner = place.object->owner; owner && !owner->memory_barriers.empty())
     check_no_barrier_under(access, lane, place);
   std::memcpy(place.object->data + place.offset, payload.bytes.data(), access.size);
@@ -107,7 +115,8 @@ void Object::resize(uint64_t new_size, bool zeroed) {
   size = new_size;
   storage.resize(size);
   data = storage.data();
-  if (!zeroed) states.resize(size, ByteState::Undefined);
+  if (!zeroed) own_states.resize(size, ByteState::Undefined);
+  states = own_states;
   if (!origins.empty()) origins.resize(size);
 }
 

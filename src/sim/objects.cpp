@@ -29,11 +29,12 @@ void add_buffer(Grid& grid, size_t index) {
   object.size = buffer.size;
   object.element_mask = buffer.element_mask;
   if (buffer.role == Role::Output || buffer.role == Role::Scratch) {
-    object.states.assign(buffer.size, buffer.initialized ? ByteState::Given : ByteState::Undefined);
-    return;
+    object.own_states.assign(buffer.size, buffer.initialized ? ByteState::Given : ByteState::Undefined);
+  } else {
+    for (const uint8_t is_unwritten : buffer.unwritten)
+      object.own_states.push_back(is_unwritten != 0 ? ByteState::Undefined : ByteState::Given);
   }
-  for (const uint8_t is_unwritten : buffer.unwritten)
-    object.states.push_back(is_unwritten != 0 ? ByteState::Undefined : ByteState::Given);
+  object.states = object.own_states;
 }
 
 std::vector<std::byte> translated_parameters(const Grid& grid) {
@@ -63,6 +64,17 @@ std::optional<uint64_t> translate(const Grid& grid, uint64_t word) {
     best = claim;
   }
   return address;
+}
+
+Object object_for(Grid& grid, Allocation& allocation) {
+  const Space space = allocation.is_constant ? Space::Constant : Space::Global;
+  const Label* label =
+      add_label(grid, {0, allocation.name, space, !allocation.is_constant, true, {}, &allocation});
+  return {.label = label,
+          .base = allocation.address,
+          .size = allocation.bytes.size(),
+          .data = allocation.bytes.data(),
+          .states = allocation.states};
 }
 
 void create_global_objects(Grid& grid, const Kernel& kernel) {

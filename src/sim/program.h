@@ -156,6 +156,7 @@ struct Signature {
 
 struct Function {
   std::string name;
+  uint64_t address = 0;
   Pc entry = 0;
   Signature signature;
   std::vector<Row> registers;  ///< What a recursive call must save.
@@ -216,6 +217,7 @@ struct Program {
   std::string dynamic_shared_name = "dynamic shared memory";
   uint64_t dynamic_shared_alignment = 16;
   uint64_t static_shared_bytes = 0;
+  uint64_t grid_barrier = 0;        ///< Its address, if cooperative groups ask for it.
   uint64_t shared_array_depth = 0;  ///< How far down `kDescriptorRange` the static arrays reach.
   /// What each thread starts with, if the kernel has a `setmaxnreg` that the assembler would keep; or else 0.
   uint32_t registers_at_entry = 0;

@@ -1,8 +1,10 @@
-// Runs PTX kernels on the CPU and checks every access. Other folders need only this and `tensor_map.h`.
+// Runs PTX kernels on the CPU and checks every access. Other folders need only this, `tensor_map.h` and
+// `global_memory.h`.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,6 +13,9 @@
 #include <vector>
 
 namespace surefuse::sim {
+
+struct Allocation;
+class GlobalMemory;
 
 struct Dim3 {
   uint32_t x = 1;
@@ -40,9 +45,29 @@ struct Kernel {
   std::string name;  ///< As in the PTX, so mangled unless it is `extern "C"`.
   std::vector<Parameter> parameters;
   size_t parameter_bytes = 0;
-  std::optional<Dim3> required_block;    ///< `.reqntid`
-  std::optional<Dim3> largest_block;     ///< `.maxntid`; only its thread count binds.
-  std::optional<Dim3> required_cluster;  ///< `.reqnctapercluster`
+  std::optional<Dim3> required_block;      ///< `.reqntid`
+  std::optional<Dim3> largest_block;       ///< `.maxntid`; only its thread count binds.
+  std::optional<Dim3> required_cluster;    ///< `.reqnctapercluster`
+  std::optional<uint32_t> most_registers;  ///< `.maxnreg`
+};
+
+/// A `__device__` or `__constant__` variable of a module.
+struct Variable {
+  std::string name;  ///< As in the PTX.
+  uint64_t size = 0;
+  bool is_constant = false;
+  bool is_managed = false;
+  bool starts_with_addresses = false;
+};
+
+/// By the variable's name.
+using VariableAddresses = std::map<std::string, uint64_t>;
+
+/// What a kernel and its callees declare.
+struct Resources {
+  uint64_t shared_bytes = 0;
+  uint64_t local_bytes = 0;
+  std::string source;  ///< "add.cu:3"; empty without line information.
 };
 
 enum class Role : uint8_t {
@@ -87,6 +112,10 @@ struct Launch {
   /// 256.
   std::vector<std::byte> parameters;
   std::vector<Buffer> buffers;
+  /// In place of buffers. Pointers into it are left as they are.
+  GlobalMemory* memory = nullptr;
+  /// Otherwise cooperative groups have no barrier for the grid, and trap when they need it.
+  bool is_cooperative = true;
 
   /// Default: an H100, with the capability of the PTX if that is later.
   std::optional<Gpu> gpu;
@@ -123,6 +152,8 @@ enum class FindingKind : uint8_t {
   Barrier,
   NoProgress,
   InvalidMap,
+  InvalidTexture,
+  InvalidCall,  ///< To `free`, or by the host to CUDA.
 };
 
 /// The name that users see, such as "out-of-bounds".
@@ -168,6 +199,16 @@ struct BlockAccesses {
   std::vector<AccessRange> writes;
 };
 
+/// What one instruction did to one allocation, over the whole grid.
+struct Footprint {
+  Allocation* allocation = nullptr;
+  Site site;  ///< Of the first access.
+  bool writes = false;
+  bool is_strong = false;  ///< Atomic or volatile.
+  uint64_t count = 0;      ///< Of accesses.
+  std::vector<AccessRange> ranges;
+};
+
 /// A `__shared__` array, or the dynamic shared memory.
 struct SharedArray {
   std::string name;
@@ -195,6 +236,9 @@ struct Outcome {
   /// Likewise for a block's own `shared_arrays`; needs `Launch::log_shared_accesses`.
   std::vector<BlockAccesses> shared_accesses;
   std::vector<SharedArray> shared_arrays;
+  std::vector<Footprint> footprints;  ///< In `Launch::memory`.
+  /// What the kernel gave to `free`, which the owner of `Launch::memory` must now release.
+  std::vector<std::pair<uint64_t, Site>> freed;
   std::string printed;  ///< What the kernel gave to `printf`.
   /// Of which threads touched which addresses, in order. Launches that agree in it have the same races.
   uint64_t access_digest = 0;
@@ -215,7 +259,23 @@ class Module {
   /// Throws an `Error` that lists the kernels if there is none of this name.
   const Kernel& kernel(std::string_view name) const;
 
-  /// Runs the whole grid; the same launch always has the same outcome. The module's variables start afresh.
+  /// The 90 of `.target sm_90a`.
+  int capability() const;
+  /// Decodes the kernel, and throws as `launch` does for an instruction that the simulator lacks.
+  Resources resources(std::string_view kernel_name) const;
+  /// Why a GPU would refuse the launch; empty if it would not. Throws as `resources` does.
+  std::string why_refused(std::string_view kernel_name, const Launch& launch) const;
+
+  std::vector<Variable> variables() const;
+  /// Those that the kernel or its callees name.
+  std::vector<Variable> variables_of(std::string_view kernel_name) const;
+  /// The same code, with every variable in `Launch::memory`, where it lasts from one launch to the next.
+  Module placed_at(VariableAddresses addresses) const;
+  /// The bytes that a placed variable starts with; the rest are zero.
+  std::vector<std::byte> first_bytes(const std::string& variable) const;
+
+  /// Runs the whole grid; the same launch always has the same outcome. Unless they have been placed, the
+  /// module's variables start afresh.
   /// A kernel is decoded at its first launch. Throws an `Error`, before anything runs, if the kernel holds an
   /// instruction that the simulator lacks or if a GPU would refuse the launch.
   Outcome launch(std::string_view kernel_name, const Launch& launch) const;

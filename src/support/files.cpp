@@ -12,6 +12,7 @@
 #include <mutex>
 #include <set>
 #include <system_error>
+#include <utility>
 
 #include "support/descriptor.h"
 #include "support/encoding.h"
@@ -108,6 +109,41 @@ void write_pieces(const std::string& path, std::span<const std::string_view> pie
     throw;
   }
   forget(draft);
+}
+
+void write_together(std::span<const NewFile> files) {
+  const auto first_like = [&](const NewFile& file) {
+    return &*std::ranges::find_if(files, [&](const NewFile& other) {
+      return other.bytes.data() == file.bytes.data() && other.bytes.size() == file.bytes.size();
+    });
+  };
+  std::vector<std::string> drafts(files.size());
+  std::size_t published = 0;
+  try {
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      const auto& [path, bytes] = files[i];
+      if (access(path.c_str(), F_OK) == 0) fail_to("write", path, EEXIST);
+      if (first_like(files[i]) != &files[i]) continue;
+      Descriptor file = create_draft(folder_of(path), 0666, drafts[i]);
+      if (!file.is_open()) fail_to("write", path, errno);
+      write_and_close(file, path, {&bytes, 1});
+    }
+    for (; published < files.size(); ++published) {
+      const NewFile& file = files[published];
+      if (!drafts[published].empty()) {
+        if (rename(drafts[published].c_str(), file.path.c_str()) != 0) fail_to("write", file.path, errno);
+        forget(std::exchange(drafts[published], ""));
+      } else if (link(first_like(file)->path.c_str(), file.path.c_str()) != 0) {
+        write_file(file.path, file.bytes, Writing::New);  // not every file system has links
+      }
+    }
+  } catch (...) {
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      unlink((i < published ? files[i].path : drafts[i]).c_str());
+      forget(drafts[i]);
+    }
+    throw;
+  }
 }
 
 bool is_draft_name(std::string_view name) {

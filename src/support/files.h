@@ -28,6 +28,15 @@ inline void write_file(const std::string& path, std::string_view bytes, Writing 
   write_pieces(path, {&bytes, 1}, writing);
 }
 
+struct NewFile {
+  std::string path;
+  std::string_view bytes;
+};
+
+/// None of the files appears until all are written, and on failure none is left. An old file is an error.
+/// Those that view the same memory become hard links to one file.
+void write_together(std::span<const NewFile> files);
+
 /// Whether this is the name that a file has while it is being written.
 bool is_draft_name(std::string_view name);
 

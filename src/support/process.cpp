@@ -45,7 +45,7 @@ std::vector<std::string> environment_with(const std::vector<std::string>& variab
 }
 
 pid_t start(const std::vector<std::string>& command, const std::vector<std::string>& environment,
-            const Descriptor& output) {
+            const Descriptor* output) {
   const std::vector<char*> arguments = pointers_to(command);
   const std::vector<char*> variables = pointers_to(environment);
 
@@ -62,9 +62,11 @@ pid_t start(const std::vector<std::string>& command, const std::vector<std::stri
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output.get(), STDERR_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (output != nullptr) {
+    posix_spawn_file_actions_adddup2(&actions, output->get(), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output->get(), STDERR_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
   pid_t child = 0;
   const int code =
       posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), variables.data());
@@ -72,6 +74,16 @@ pid_t start(const std::vector<std::string>& command, const std::vector<std::stri
   posix_spawn_file_actions_destroy(&actions);
   if (code != 0) fail_to_run(command[0], code);
   return child;
+}
+
+void wait_for(pid_t child, const std::string& program, ProcessResult& result) {
+  int status = 0;
+  // A host that ignores SIGCHLD, as many servers do, is told no status. It then counts as 0.
+  while (waitpid(child, &status, 0) < 0 && errno != ECHILD) {
+    if (errno != EINTR) fail_to_run(program, errno);
+  }
+  result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  result.status = WIFSIGNALED(status) ? 128 + result.signal : WEXITSTATUS(status);
 }
 
 bool is_program(const std::string& path) { return is_file(path) && access(path.c_str(), X_OK) == 0; }
@@ -85,19 +97,22 @@ ProcessResult run_process(const std::vector<std::string>& command,
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_run(command[0], errno);
   const Descriptor reader(ends[0]);
   Descriptor writer(ends[1]);
-  const pid_t child = start(command, environment_with(variables), writer);
+  const pid_t child = start(command, environment_with(variables), &writer);
   writer.close();
 
   const ForkSafepoint waiting;
   ProcessResult result;
   if (!reader.read_all(result.output)) result.output.clear();
-  int status = 0;
-  // A host that ignores SIGCHLD, as many servers do, is told no status. It then counts as 0.
-  while (waitpid(child, &status, 0) < 0 && errno != ECHILD) {
-    if (errno != EINTR) fail_to_run(command[0], errno);
-  }
-  result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-  result.status = WIFSIGNALED(status) ? 128 + result.signal : WEXITSTATUS(status);
+  wait_for(child, command[0], result);
+  return result;
+}
+
+ProcessResult run_attached(const std::vector<std::string>& command, const std::vector<std::string>& variables,
+                           const std::function<void(int)>& started) {
+  const pid_t child = start(command, environment_with(variables), nullptr);
+  started(child);
+  ProcessResult result;
+  wait_for(child, command[0], result);
   return result;
 }
 

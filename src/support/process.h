@@ -1,6 +1,7 @@
 // Runs other programs. No argument ever passes through a shell.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,10 @@ struct ProcessResult {
 /// Each of `variables`, as "NAME=value", is added to its environment, or replaces what this process has.
 ProcessResult run_process(const std::vector<std::string>& command,
                           const std::vector<std::string>& variables = {});
+
+/// As `run_process`, but the program has this process's input and output. `started` is told its process id.
+ProcessResult run_attached(const std::vector<std::string>& command, const std::vector<std::string>& variables,
+                           const std::function<void(int)>& started);
 
 /// A program that we ran died of Ctrl-C, which a terminal sends to all the processes of a job.
 class Interrupted : public Error {

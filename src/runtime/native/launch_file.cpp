@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "support/error.h"
+#include "support/files.h"
 #include "support/suggest.h"
 #include "text/parse.h"
 
@@ -106,8 +107,6 @@ void check_parameters(const Json& listed, const GeneratedKernel& kernel) {
 
 }  // namespace
 
-LaunchFile default_launch_file(const GeneratedKernel& kernel) { return {{{kernel.entry}}}; }
-
 LaunchFile read_launch_file(const Json& json, const GeneratedKernel& kernel) {
   if (const std::string version = json["version"].compact(); version != std::to_string(kLaunchFileVersion)) {
     fail("it has version {:.20} of the format, and this release knows {}", version, kLaunchFileVersion);
@@ -131,6 +130,17 @@ LaunchFile read_launch_file(const Json& json, const GeneratedKernel& kernel) {
   with_member(json, "scratch_bytes",
               [&](const Json& bytes) { file.scratch_bytes = read_formula(bytes, kernel); });
   return file;
+}
+
+LaunchFile launch_file_beside(const std::string& path, const GeneratedKernel& kernel) {
+  const std::string json = formatted("{}/{}.json", folder_of(path), stem_of(path));
+  if (!is_file(json)) return {{{kernel.entry}}};
+  const std::string text = read_text_file(json);
+  try {
+    return read_launch_file(Json::parse(text), kernel);
+  } catch (const Error& error) {
+    fail("{}: {}", json, error.what());
+  }
 }
 
 }  // namespace surefuse::runtime

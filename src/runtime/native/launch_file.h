@@ -26,10 +26,10 @@ struct LaunchFile {
   std::optional<graph::Expr> scratch_bytes;  // behind one more pointer, after the other parameters
 };
 
-/// What a replacement gets if no such file is beside it.
-LaunchFile default_launch_file(const GeneratedKernel& kernel);
-
 /// Throws an `Error` if the file is damaged, or was written for other parameters.
 LaunchFile read_launch_file(const files::Json& json, const GeneratedKernel& kernel);
+
+/// The one with the stem of a replacement's path. Without it, the replacement is launched as `kernel` is.
+LaunchFile launch_file_beside(const std::string& path, const GeneratedKernel& kernel);
 
 }  // namespace surefuse::runtime

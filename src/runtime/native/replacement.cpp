@@ -82,17 +82,6 @@ std::string read_code(const std::string& path, const LaunchFile& launches, const
   return object;
 }
 
-LaunchFile launches_beside(const std::string& path, const GeneratedKernel& kernel) {
-  const std::string json = formatted("{}/{}.json", folder_of(path), stem_of(path));
-  if (!is_file(json)) return default_launch_file(kernel);
-  const std::string text = read_text_file(json);
-  try {
-    return read_launch_file(files::Json::parse(text), kernel);
-  } catch (const Error& error) {
-    fail("{}: {}", json, error.what());
-  }
-}
-
 /// An array may stand for a run of parameters, as in a kernel that does the work of several launches.
 bool fits(const std::vector<std::size_t>& taken, const std::vector<std::size_t>& given) {
   auto next = given.begin();
@@ -115,7 +104,7 @@ class Replacement final : public backend::Kernel {
       : path_(path),
         parameters_(kernel.parameters),
         device_(device),
-        launches_(launches_beside(path, kernel)) {
+        launches_(launch_file_beside(path, kernel)) {
     const std::string code = read_code(path, launches_, device, maker);
     for (const LaunchFile::Step& step : launches_.steps) {
       kernels_.push_back(device.load(step.entry, code));

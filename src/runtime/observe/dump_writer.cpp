@@ -101,31 +101,51 @@ void DumpWriter::append_to_manifest(const std::string& line) {
   manifest_bytes_ += static_cast<off_t>(line.size());
 }
 
-void DumpWriter::write(const CapturedLaunch& launch, const std::string& source_name,
-                       const std::string& source) {
-  const files::DumpedLaunch& description = launch.description;
-  std::vector<std::string> written;
-  const auto write = [&](const std::string& name, const std::string& bytes) {
-    std::string path = formatted("{}/{}", folder_, name);
-    write_file(path, bytes, Writing::New);
-    written.push_back(std::move(path));
+void DumpWriter::write(const files::DumpedLaunch& launch, std::span<const std::string_view> contents,
+                       std::span<const std::string_view> earlier_contents, std::span<const NewFile> code) {
+  std::vector<NewFile> all;
+  const auto add = [&](const std::string& name, std::string_view bytes) {
+    all.push_back({formatted("{}/{}", folder_, name), bytes});
   };
-
   const std::lock_guard lock(mutex_);
-  try {
-    if (!sources_.contains(source_name)) write(source_name, source);
-    for (std::size_t i = 0; i < description.arguments.size(); ++i) {
-      const files::DumpedArgument& argument = description.arguments[i];
-      if (argument.is_buffer()) write(description.name_of(argument).file_name(), launch.contents[i]);
-      if (argument.updated_in_place)
-        write(description.file_name_before(argument), launch.earlier_contents[i]);
-    }
-    append_to_manifest(files::manifest_line(description));
-  } catch (const Error& error) {
-    for (const std::string& path : written) unlink(path.c_str());
-    fail("cannot dump launch {}, of {}: {}", description.number, description.kernel, error.what());
+  for (const NewFile& file : code) {
+    if (!sources_.contains(file.path)) add(file.path, file.bytes);
   }
-  sources_.insert(source_name);
+  for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+    const files::DumpedArgument& argument = launch.arguments[i];
+    if (argument.is_buffer()) add(launch.name_of(argument).file_name(), contents[i]);
+    if (argument.updated_in_place) add(launch.file_name_before(argument), earlier_contents[i]);
+  }
+
+  const std::string line = files::manifest_line(launch);
+  std::span<const NewFile> written;
+  try {
+    write_together(all);
+    written = all;
+    append_to_manifest(line);
+  } catch (const Error& error) {
+    for (const NewFile& file : written) unlink(file.path.c_str());
+    fail("cannot dump launch {}, of {}: {}", launch.number, launch.kernel, error.what());
+  }
+  for (const NewFile& file : code) sources_.insert(file.path);
+}
+
+void remove_unfinished_launch(const std::string& folder) {
+  const Descriptor manifest(::open(manifest_in(folder).c_str(), O_RDWR | O_CLOEXEC));
+  std::string text;
+  // A process that still runs holds the lock.
+  if (!manifest.is_open() || flock(manifest.get(), LOCK_EX | LOCK_NB) != 0 || !manifest.read_all(text))
+    return;
+  const std::size_t whole_lines = text.rfind('\n') + 1;
+  if (whole_lines < text.size() && ftruncate(manifest.get(), static_cast<off_t>(whole_lines)) != 0)
+    fail_to("write", manifest_in(folder), errno);
+  const std::vector<files::DumpedLaunch> launches = files::parse_manifest(text.substr(0, whole_lines));
+  const std::uint64_t next = launches.empty() ? 0 : launches.back().number + 1;
+  for (const std::string& name : list_folder(folder)) {
+    const auto parts = files::DumpName::parse(name.ends_with(".before") ? stem_of(name) + ".bin" : name);
+    if (is_draft_name(name) || (parts && parts->launch >= next))
+      unlink(formatted("{}/{}", folder, name).c_str());
+  }
 }
 
 }  // namespace surefuse::runtime

@@ -10,8 +10,9 @@
 #include <set>
 #include <string>
 
-#include "runtime/observe/capture.h"
+#include "files/dump.h"
 #include "support/descriptor.h"
+#include "support/files.h"
 #include "support/fork.h"
 
 namespace surefuse::runtime {
@@ -29,8 +30,13 @@ class DumpWriter {
   /// Launches that are not dumped take a number too, so that a filter changes no name.
   std::int64_t take_number() { return next_number_++; }
 
-  /// Writes all of the launch, or throws an `Error` and leaves none of it.
-  void write(const CapturedLaunch& launch, const std::string& source_name, const std::string& source);
+  /// This process's own.
+  const std::string& folder() const { return folder_; }
+
+  /// Writes all of the launch, or throws an `Error` and leaves none of it. The contents are by argument. A
+  /// file of code is named within the folder, and written only the first time.
+  void write(const files::DumpedLaunch& launch, std::span<const std::string_view> contents,
+             std::span<const std::string_view> earlier_contents, std::span<const NewFile> code);
 
  private:
   explicit DumpWriter(const std::string& root);
@@ -47,5 +53,8 @@ class DumpWriter {
   off_t manifest_bytes_ = 0;
   std::set<std::string> sources_;
 };
+
+/// Removes what a process that was killed had written of its last launch.
+void remove_unfinished_launch(const std::string& folder);
 
 }  // namespace surefuse::runtime

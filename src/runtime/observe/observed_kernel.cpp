@@ -1,6 +1,7 @@
 #include "runtime/observe/observed_kernel.h"
 
 #include "emit/emit.h"
+#include "runtime/observe/capture.h"
 #include "runtime/observe/dump_writer.h"
 #include "runtime/observe/trace.h"
 #include "support/environment.h"
@@ -41,7 +42,14 @@ class ObservedKernel final : public backend::Kernel {
 
     CapturedLaunch captured = capture_launch(device_, *kernel_, generated_, launch);
     captured.description.number = number;
-    if (is_dumped_) dump->write(captured, captured.description.source_stem() + extension_, generated_.source);
+    if (is_dumped_) {
+      const auto views = [](const std::vector<std::string>& all) {
+        return std::vector<std::string_view>(all.begin(), all.end());
+      };
+      const NewFile source{captured.description.source_stem() + extension_, generated_.source};
+      dump->write(captured.description, views(captured.contents), views(captured.earlier_contents),
+                  {&source, 1});
+    }
     if (trace_folder_) add_launch_to_trace(*trace_folder_, captured, traced_code_);
   }
 

@@ -39,26 +39,12 @@ Replay::Replay(std::string folder, files::DumpedLaunch launch, const std::option
   }
 }
 
-std::string Replay::read_buffer(const std::string& file, const DumpedArgument& buffer) const {
-  const std::string path = formatted("{}/{}", folder_, file);
-  std::string bytes = read_file(path);
-  if (std::ssize(bytes) != buffer.bytes()) {
-    fail("{} is {}: it has {} bytes, and the manifest says {}", path,
-         std::ssize(bytes) < buffer.bytes() ? "cut short" : "too long", bytes.size(), buffer.bytes());
-  }
-  return bytes;
-}
-
-std::string Replay::dumped_contents(const DumpedArgument& buffer) const {
-  return read_buffer(launch_.name_of(buffer).file_name(), buffer);
-}
-
 void Replay::restore_memories() {
   std::map<int, std::string> images;  // all ones where nothing was read, which is NaN in every float dtype
   for (const DumpedArgument& buffer : launch_.arguments) {
     if (!buffer.is_buffer()) continue;
     const bool is_read = !buffer.is_written() || buffer.updated_in_place;
-    const std::string elements = read_buffer(launch_.file_name_before(buffer), buffer);
+    const std::string elements = files::read_dumped_buffer(folder_, launch_.file_name_before(buffer), buffer);
     const int size = size_of(buffer.dtype);
     std::string& image = images[buffer.memory];
     const std::size_t end = buffer.memory_offset + reach_of(buffer.shape, buffer.strides).end * size;

@@ -22,11 +22,7 @@ class Replay {
   /// Throws an `Error` if the kernel faults.
   CapturedLaunch run() const;
 
-  /// What a buffer held after the dumped launch.
-  std::string dumped_contents(const files::DumpedArgument& buffer) const;
-
  private:
-  std::string read_buffer(const std::string& file, const files::DumpedArgument& buffer) const;
   void restore_memories();
   void pack_arguments();
 

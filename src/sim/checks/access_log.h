@@ -11,10 +11,6 @@ namespace surefuse::sim {
 
 class AccessLog {
  public:
-  void add(size_t buffer, Action action, const AccessRange& range);
-  void move_to(std::vector<BlockAccesses>& accesses, Dim3 block);
-
- private:
   struct Ranges {
     std::vector<AccessRange> items;
     size_t merged_size = 0;
@@ -23,6 +19,10 @@ class AccessLog {
     void merge();
   };
 
+  void add(size_t buffer, Action action, const AccessRange& range);
+  void move_to(std::vector<BlockAccesses>& accesses, Dim3 block);
+
+ private:
   struct Traffic {
     Ranges reads;
     Ranges writes;

@@ -22,9 +22,15 @@ bool check_bounds(const Access& access, int lane, Place place, uint64_t address)
   if (inside && !writes_gap(access, place)) return true;
   access.warp.grid.findings.report(fault_at(FindingKind::OutOfBounds, access, lane, place), [&] {
     if (inside) return formatted("{} falls between its elements", describe_access(access, place));
+    if (object && object->label->allocation && object->label->allocation->is_freed)
+      return formatted("{}, which has been freed", describe_access(access, place));
     if (object) return formatted("{}, which has {} bytes", describe_access(access, place), object->size);
-    return formatted("the {} of {} at address {:#x} is near no object of that state space",
-                     name_of(access.action), counted(access.size, "byte"), address);
+    const bool is_global = access.space == Space::Global || access.space == Space::Generic;
+    return formatted("the {} of {} at address {:#x} is near no {}", name_of(access.action),
+                     counted(access.size, "byte"), address,
+                     is_global && access.warp.grid.launch.memory
+                         ? "allocation; a null pointer or the host's, perhaps"
+                         : "object of that state space");
   });
   return false;
 }

@@ -116,8 +116,43 @@ std::string describe_cause(const Suspect& suspect) {
   if (suspect.cause == Cause::UnassignedRegister) return "a read of a variable that nothing has set";
   if (suspect.cause == Cause::AbsentLane)
     return formatted("a shuffle reads lane {}, which takes no part in it", suspect.offset);
-  return formatted("a read of {}, which nothing has written",
-                   describe_bytes(*suspect.label, suspect.offset, suspect.size));
+  const std::string bytes = describe_bytes(*suspect.label, suspect.offset, suspect.size);
+  if (suspect.cause == Cause::UnwrittenMemory)
+    return formatted("a read of {}, which nothing has written", bytes);
+  const std::optional<Finding>& taint = suspect.label->allocation->taint;
+  return formatted("a read of {}, which are undefined{}", bytes,
+                   taint ? formatted(" ({})", taint->message) : "");
+}
+
+const Suspect& suspect_of(const Grid& grid, Origin origin) {
+  return grid.suspects[grid.parts.whole(origin) - 1];
+}
+
+/// Libraries store padding and spare values in their workspaces, so in a program's memory most undefined
+/// values are followed further. One that comes whole from an unwritten allocation is a fault at once.
+bool may_taint(const Grid& grid, const Payload& payload, uint32_t size) {
+  const Suspect& suspect = suspect_of(grid, payload.origin(0, size));
+  if (suspect.cause == Cause::RacyRead || suspect.cause == Cause::AbsentLane) return false;
+  const bool is_whole = std::count(payload.origins.begin(), payload.origins.begin() + size, 0) == 0;
+  return !(is_whole && suspect.cause == Cause::UnwrittenMemory && suspect.label->allocation);
+}
+
+void taint(const Access& access, Place place, const Payload& payload) {
+  for (uint32_t i = 0; i < access.size; ++i)
+    place.object->states[place.offset + i] =
+        payload.origins[i] != 0 ? ByteState::Tainted : ByteState::Written;
+  Allocation& allocation = *place.object->label->allocation;
+  if (allocation.taint) return;
+  const Findings& findings = access.warp.grid.findings;
+  const Suspect& suspect = suspect_of(access.warp.grid, payload.origin(0, access.size));
+  if (suspect.cause == Cause::TaintedMemory) {
+    allocation.taint = suspect.label->allocation->taint;
+  } else {
+    allocation.taint = {FindingKind::Uninitialized,
+                        formatted("{}; the value is stored to {} at {}", describe_cause(suspect),
+                                  allocation.name, findings.describe_line(access.pc)),
+                        findings.site_of(suspect.spot)};
+  }
 }
 
 }  // namespace
@@ -133,7 +168,7 @@ Origin add_suspect(Grid& grid, const Suspect& suspect) {
 
 void report_use(Warp& warp, Origin origin, Pc pc, std::string_view use) {
   if (origin == 0) return;
-  const Suspect& suspect = warp.grid.suspects[warp.grid.parts.whole(origin) - 1];
+  const Suspect& suspect = suspect_of(warp.grid, origin);
   Findings& findings = warp.grid.findings;
   if (suspect.cause == Cause::RacyRead) return report_racy_read(findings, suspect);
   const FindingKind kind =
@@ -185,24 +220,26 @@ void follow_undefined(Warp& warp, const Instruction& instruction, Mask active, M
 }
 
 bool is_defined(Place place, uint32_t size) {
-  const std::vector<ByteState>& states = place.object->states;
+  const std::span<const ByteState> states = place.object->states;
   if (states.empty()) return true;
-  const auto begin = states.begin() + place.offset;
-  return std::find(begin, begin + size, ByteState::Undefined) == begin + size;
+  return std::ranges::all_of(states.subspan(place.offset, size),
+                             [](ByteState state) { return is_defined(state); });
 }
 
 void mark_undefined(const Access& access, int lane, Place place, Payload& payload) {
   const Object& object = *place.object;
   Origin own = 0;
   for (uint32_t i = 0; i < access.size; ++i) {
-    if (object.states[place.offset + i] != ByteState::Undefined) continue;
+    const ByteState state = object.states[place.offset + i];
+    if (is_defined(state)) continue;
     Origin origin = object.origins.empty() ? 0 : object.origins[place.offset + i];
     if (origin == 0) {
+      const Cause cause = state == ByteState::Tainted ? Cause::TaintedMemory : Cause::UnwrittenMemory;
       if (own == 0)
-        own = add_suspect(access.warp.grid, {Cause::UnwrittenMemory, spot_of(access, lane), object.label,
-                                             place.offset, access.size});
+        own = add_suspect(access.warp.grid,
+                          {cause, spot_of(access, lane), object.label, place.offset, access.size});
       origin = own;
-      payload.bytes[i] = std::byte{0xff};
+      if (state == ByteState::Undefined) payload.bytes[i] = std::byte{0xff};
     }
     payload.set_origin(i, 1, origin);
   }
@@ -218,6 +255,9 @@ void mark_racy(const Access& access, int lane, Place place, const RacingWrite& w
 
 void note_written(const Access& access, Place place, const Payload& payload) {
   Object& object = *place.object;
+  if (payload.any_undefined && object.label->allocation && !object.states.empty() &&
+      payload.origin(0, access.size) != 0 && may_taint(access.warp.grid, payload, access.size))
+    return taint(access, place, payload);
   const bool stays_undefined = payload.any_undefined && !object.label->is_result && !object.states.empty();
   if (payload.any_undefined && !stays_undefined) {
     report_use(access.warp, payload.origin(0, access.size), access.pc, "stored to " + object.label->name);

@@ -8,16 +8,15 @@
 #include "sim/access.h"
 #include "sim/checks/parts.h"
 #include "sim/checks/racy_reads.h"
+#include "sim/global_memory.h"
 
 namespace surefuse::sim {
 
 struct Grid;
 
-enum class ByteState : uint8_t { Undefined, Given, Written };
-
 /// Why a value is undefined.
 struct Suspect {
-  enum class Cause : uint8_t { UnwrittenMemory, RacyRead, UnassignedRegister, AbsentLane };
+  enum class Cause : uint8_t { UnwrittenMemory, TaintedMemory, RacyRead, UnassignedRegister, AbsentLane };
 
   Cause cause;
   Spot spot;

@@ -8,9 +8,9 @@
 namespace surefuse::sim {
 
 std::string_view name_of(FindingKind kind) {
-  constexpr std::string_view kNames[] = {"out-of-bounds", "misaligned",       "race",
-                                         "uninitialized", "unwritten-output", "input-modified",
-                                         "barrier",       "no-progress",      "invalid-map"};
+  constexpr std::string_view kNames[] = {
+      "out-of-bounds", "misaligned",  "race",        "uninitialized",   "unwritten-output", "input-modified",
+      "barrier",       "no-progress", "invalid-map", "invalid-texture", "invalid-call"};
   return kNames[static_cast<size_t>(kind)];
 }
 

@@ -76,8 +76,12 @@ Progress::Verdict Progress::judge_round(bool can_start_more) {
     samples_ = 0;
   }
   if (start_more) return Verdict::StartMore;
-  if (steps - steps_at_progress_ > step_limit_) return report(false);
+  if (steps - steps_at_progress_ > step_limit()) return report(false);
   return state_repeats() ? report(true) : Verdict::Fine;
+}
+
+uint64_t Progress::step_limit() const {
+  return step_limit_ + kStepsPerByte * grid_.allocations.touched_bytes();
 }
 
 bool Progress::state_repeats() {
@@ -107,7 +111,7 @@ Progress::Verdict Progress::report(bool proven) const {
     std::string what =
         proven ? "this loop never ends: every running thread repeats itself, and memory no longer changes"
                : formatted("no thread has finished, or written more of a result, in {} warp instructions",
-                           step_limit_);
+                           step_limit());
     if (unstarted == 0 || polls_ == 0) return what;
     return formatted("{}; {} more blocks cannot start, since a GPU holds only so many at once", what,
                      unstarted);

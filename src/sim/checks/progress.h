@@ -21,6 +21,7 @@ class Progress {
   Verdict judge_round(bool can_start_more);
 
  private:
+  uint64_t step_limit() const;
   bool state_repeats();
   Verdict report(bool proven) const;
 

@@ -130,7 +130,7 @@ class Visit {
 
   /// The lanes whose read of shared memory comes after their own store of the value that it holds.
   Mask reading_back(WarpId warp, Pc read) const {
-    const std::vector<uint32_t>& heads = shadow_.heads[Shadow::WeakWrite];
+    const Zeroed<uint32_t>& heads = shadow_.heads[Shadow::WeakWrite];
     if (!excuses_ || !place_.object->owner || heads.empty()) return 0;
     Mask lanes = 0;
     for (uint32_t i = heads[cell_]; i != 0; i = shadow_.records[i].next) {
@@ -187,7 +187,7 @@ class Visit {
 
   /// Whether this thread comes after a strong read that saw the strong write, or a later one.
   bool was_observed(const Record& write) const {
-    const std::vector<uint32_t>& heads = shadow_.heads[Shadow::StrongRead];
+    const Zeroed<uint32_t>& heads = shadow_.heads[Shadow::StrongRead];
     for (uint32_t i = heads.empty() ? 0 : heads[cell_]; i != 0; i = shadow_.records[i].next) {
       const Record& read = shadow_.records[i];
       const bool later = read.time > write.time && (read.bytes & write.bytes) != 0;
@@ -240,8 +240,8 @@ class Visit {
   }
 
   void remember() {
-    std::vector<uint32_t>& heads = shadow_.heads[kind_];
-    if (heads.empty()) heads.resize((place_.object->size >> shadow_.cell_bits) + 1);
+    Zeroed<uint32_t>& heads = shadow_.heads[kind_];
+    if (heads.empty()) heads = Zeroed<uint32_t>((place_.object->size >> shadow_.cell_bits) + 1);
     if (heads[cell_] != 0 && merge()) return;
     uint32_t index = shadow_.first_free;
     if (index != 0) {

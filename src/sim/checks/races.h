@@ -8,6 +8,7 @@
 #include "sim/access.h"
 #include "sim/checks/clock.h"
 #include "sim/checks/racy_reads.h"
+#include "support/zeroed.h"
 
 namespace surefuse::sim {
 
@@ -29,7 +30,7 @@ struct Shadow {
   enum Class { WeakRead, WeakWrite, StrongRead, StrongWrite, kClasses };
 
   int cell_bits = 0;  ///< The first access chooses the size of a cell.
-  std::array<std::vector<uint32_t>, kClasses> heads;
+  std::array<Zeroed<uint32_t>, kClasses> heads;
   std::vector<Record> records;  ///< Index 0 ends a list.
   uint32_t first_free = 0;
   bool has_dropped_reads = false;

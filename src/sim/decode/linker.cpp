@@ -74,9 +74,10 @@ void mark_results_that_are_read(Program& program) {
 
 }  // namespace
 
-Program decode_kernel(const ptx::File& file, const std::string& kernel) {
+Program decode_kernel(const ptx::File& file, const std::string& kernel,
+                      const std::optional<VariableAddresses>& addresses) {
   Program program;
-  Symbols symbols(file, kernel, program);
+  Symbols symbols(file, kernel, addresses, program);
   for (uint32_t index = 0; index < program.functions.size(); ++index) {
     decode_function(symbols, index);
     symbols.initialize_variables();

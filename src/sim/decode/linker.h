@@ -2,6 +2,7 @@
 // name.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "sim/program.h"
@@ -10,6 +11,7 @@
 namespace surefuse::sim {
 
 /// The program points into `file`. Throws an `Error` that names the first instruction which cannot be run.
-Program decode_kernel(const ptx::File& file, const std::string& kernel);
+Program decode_kernel(const ptx::File& file, const std::string& kernel,
+                      const std::optional<VariableAddresses>& addresses);
 
 }  // namespace surefuse::sim

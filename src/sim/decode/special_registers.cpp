@@ -17,6 +17,10 @@ uint64_t total_shared_bytes(const Warp& warp, int /*lane*/) {
   return bytes;
 }
 
+uint64_t grid_barrier(const Warp& warp, int /*lane*/) {
+  return warp.grid.launch.is_cooperative ? warp.grid.program.grid_barrier : 0;
+}
+
 template <uint32_t Dim3::*kAxis>
 Special coordinate(std::string_view name) {
   constexpr std::pair<std::string_view, Special> kRegisters[] = {
@@ -55,6 +59,8 @@ constexpr std::pair<std::string_view, Special> kScalars[] = {
     {"%is_explicit_cluster", [](const Warp& w, int) -> uint64_t { return geometry(w).cluster_size() > 1; }},
     {"%dynamic_smem_size", [](const Warp& w, int) -> uint64_t { return w.grid.launch.dynamic_shared_bytes; }},
     {"%total_smem_size", total_shared_bytes},
+    {"%envreg1", [](const Warp& w, int lane) { return grid_barrier(w, lane) >> 32; }},
+    {"%envreg2", grid_barrier},
 };
 
 }  // namespace

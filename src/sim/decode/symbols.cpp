@@ -5,6 +5,7 @@
 
 #include "sim/addresses.h"
 #include "sim/decode/special_registers.h"
+#include "sim/ptx/references.h"
 #include "support/error.h"
 
 namespace surefuse::sim {
@@ -55,8 +56,24 @@ uint64_t literal_bits(const ptx::Operand& literal, Type type) {
   return literal.value;
 }
 
-Symbols::Symbols(const ptx::File& file, const std::string& kernel, Program& program)
-    : file_(file), program_(program), sources_{&file.functions.at(kernel)} {
+std::vector<std::byte> initial_bytes(const ptx::Variable& variable,
+                                     const std::function<uint64_t(const std::string&)>& address_of) {
+  const Type type = variable.type.value_or(Type::B8);
+  const uint32_t size = bytes_of(type);
+  std::vector<std::byte> bytes(variable.initializers.size() * size);
+  for (size_t i = 0; i < variable.initializers.size(); ++i) {
+    const auto& [value, shift] = variable.initializers[i];
+    const bool is_address = value.kind == ptx::Operand::Kind::Name;
+    const uint64_t bits =
+        (is_address ? address_of(value.name) + value.value : literal_bits(value, type)) >> shift;
+    std::memcpy(&bytes[i * size], &bits, std::min<size_t>(size, sizeof bits));
+  }
+  return bytes;
+}
+
+Symbols::Symbols(const ptx::File& file, const std::string& kernel,
+                 const std::optional<VariableAddresses>& addresses, Program& program)
+    : file_(file), addresses_(addresses), program_(program), sources_{&file.functions.at(kernel)} {
   program_.functions.push_back({kernel});
 }
 
@@ -104,7 +121,7 @@ Symbols::Key Symbols::find_variable(const std::string& name) const {
 Binding Symbols::bind(const std::string& name) {
   const Key key = find_variable(name);
   if (key.first) return bind_variable(key);
-  if (file_.functions.contains(name)) return {constant(kFirstFunctionAddress + function(name))};
+  if (file_.functions.contains(name)) return {constant(address_of(name))};
   const auto [entry, is_new] = specials_.try_emplace(name);
   if (is_new) entry->second = bind_special(name);
   return entry->second;
@@ -113,8 +130,8 @@ Binding Symbols::bind(const std::string& name) {
 Binding Symbols::bind_special(const std::string& name) {
   if (name == "%reserved_smem_offset_1") return {bind_variable({&kReservedShared, 0}).row};
   if (name == "%envreg1" || name == "%envreg2") {
-    const uint64_t address = address_of_global(bind_variable({&kGridWorkspace, 0}).global.value_or(0));
-    return {constant(name == "%envreg1" ? address >> 32 : address)};
+    const uint32_t global = bind_variable({&kGridWorkspace, 0}).global.value_or(0);
+    program_.grid_barrier = address_of_global(global);
   }
   const std::optional<Preset> preset = special_register(name);
   if (!preset)
@@ -148,6 +165,8 @@ Binding Symbols::create(const ptx::Variable& variable) {
       return create_local(variable);
     default:
       if (variable.is_extern) reject(formatted("{} is defined in another file", variable.name));
+      if (is_placed() && find_in(file_.variables, variable.name) == &variable)
+        return {constant(addresses_->at(variable.name)), variable.space, variable.size};
       return create_global(variable,
                            {plain_name(variable.name), variable.size, variable.space == Space::Global});
   }
@@ -247,32 +266,34 @@ uint32_t Symbols::function(const std::string& name) {
   const auto [entry, is_new] = functions_.try_emplace(name, static_cast<uint32_t>(sources_.size()));
   if (is_new) {
     sources_.push_back(source);
-    program_.functions.push_back({name});
+    program_.functions.push_back({name, function_address(*source)});
   }
   return entry->second;
 }
 
-uint64_t Symbols::initial_value(const ptx::Initializer& initializer, Type type) {
-  const ptx::Operand& value = initializer.value;
-  if (value.kind != ptx::Operand::Kind::Name) return literal_bits(value, type) >> initializer.shift;
-  const ptx::Variable* variable = find_in(file_.variables, value.name);
-  if (!variable) return (kFirstFunctionAddress + function(value.name)) >> initializer.shift;
+void Symbols::expect_indirect_calls() {
+  if (!is_placed() || std::exchange(expects_indirect_calls_, true)) return;
+  for (const std::string& name : ptx::address_taken_functions(file_)) function(name);
+}
+
+uint64_t Symbols::address_of(const std::string& name) {
+  const ptx::Variable* variable = find_in(file_.variables, name);
+  if (!variable) {
+    const uint32_t index = function(name);
+    return program_.functions[index].address;
+  }
+  if (is_placed() && addresses_->contains(name)) return addresses_->at(name);
   const std::optional<uint32_t> global = bind_variable({variable, 0}).global;
-  if (!global) reject(formatted("the address of {} cannot be a variable's first value", value.name));
-  return (address_of_global(*global) + value.value) >> initializer.shift;
+  if (!global) reject(formatted("the address of {} cannot be a variable's first value", name));
+  return address_of_global(*global);
 }
 
 void Symbols::initialize_variables() {
   while (!uninitialized_.empty()) {
     const auto [variable, index] = uninitialized_.back();
     uninitialized_.pop_back();
-    const Type type = variable->type.value_or(Type::B8);
-    const uint32_t size = bytes_of(type);
-    std::vector<std::byte> bytes(variable->initializers.size() * size);
-    for (size_t i = 0; i < variable->initializers.size(); ++i) {
-      const uint64_t bits = initial_value(variable->initializers[i], type);
-      std::memcpy(&bytes[i * size], &bits, std::min<size_t>(size, sizeof bits));
-    }
+    std::vector<std::byte> bytes =
+        initial_bytes(*variable, [&](const std::string& name) { return address_of(name); });
     program_.globals[index].first_bytes = std::move(bytes);
   }
 }

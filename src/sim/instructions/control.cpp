@@ -64,10 +64,13 @@ void decode_call(Decoder& d) {
   const bool is_direct = declared != d.symbols.file().functions.end();
   const bool is_external = is_direct && !declared->second.has_body;
   const bool exchanges = is_external && is_wave_exchange(name, call.signature);
-  const Handler system = exchanges ? meet : is_external ? system_call(name, call.signature) : nullptr;
+  const Handler system = exchanges     ? meet
+                         : is_external ? system_call(name, call.signature, d.symbols.is_placed())
+                                       : nullptr;
   if (!is_direct) {
     d.add_input(d.symbols.bind(name).row);
     d.next_name();  // its prototype; the callee is checked when it is known
+    d.symbols.expect_indirect_calls();
   } else if (!system) {
     call.callee = d.symbols.function(name);
   }

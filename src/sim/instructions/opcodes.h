@@ -31,6 +31,7 @@ Opcodes collective_opcodes();
 Opcodes matrix_opcodes();
 Opcodes warpgroup_opcodes();
 Opcodes tensor_map_opcodes();
+Opcodes texture_opcodes();
 Opcodes control_opcodes();
 
 void decode_instruction(Decoder& decoder);

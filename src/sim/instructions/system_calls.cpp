@@ -28,7 +28,7 @@ class Caller {
     return read_bits(read_passed(warp_, lane_, pc_, signature_.arguments[index])[0], 0, size);
   }
 
-  void give_result(uint32_t result) const {
+  void give_result(uint64_t result) const {
     Value value(1);
     std::memcpy(value[0].bytes.data(), &result, sizeof result);
     for (const Passed& passed : signature_.results) write_passed(warp_, lane_, pc_, passed, value);
@@ -128,6 +128,22 @@ void fail_assertion(Warp& warp, const Instruction& instruction, Mask lanes) {
        formatted("assertion `{}` failed", caller.string_at(caller.argument(0, 8))));
 }
 
+void allocate(Warp& warp, const Instruction& instruction, Mask lanes) {
+  for (int lane : Lanes{lanes}) {
+    const Caller caller(warp, instruction, lane);
+    caller.give_result(warp.grid.launch.memory->allocate_in_heap(caller.argument(0, 8)));
+  }
+}
+
+// The memory lasts until the launch has ended, since that may run again.
+void release(Warp& warp, const Instruction& instruction, Mask lanes) {
+  for (int lane : Lanes{lanes}) {
+    if (const uint64_t address = Caller(warp, instruction, lane).argument(0, 8))
+      warp.grid.outcome.freed.emplace_back(address,
+                                           warp.grid.findings.site_of(spot_of(warp, lane, instruction)));
+  }
+}
+
 bool have_sizes(const std::vector<Passed>& list, std::initializer_list<uint64_t> sizes) {
   return std::equal(list.begin(), list.end(), sizes.begin(), sizes.end(),
                     [](Passed passed, uint64_t size) { return passed.size == size; });
@@ -135,10 +151,13 @@ bool have_sizes(const std::vector<Passed>& list, std::initializer_list<uint64_t>
 
 }  // namespace
 
-Handler system_call(std::string_view name, const Signature& signature) {
+Handler system_call(std::string_view name, const Signature& signature, bool has_heap) {
   if (name == "vprintf" && have_sizes(signature.arguments, {8, 8}) && have_sizes(signature.results, {4}))
     return print;
   if (name == "__assertfail" && have_sizes(signature.arguments, {8, 8, 4, 8, 8})) return fail_assertion;
+  if (!has_heap || !have_sizes(signature.arguments, {8})) return nullptr;
+  if (name == "malloc" && have_sizes(signature.results, {8})) return allocate;
+  if (name == "free" && signature.results.empty()) return release;
   return nullptr;
 }
 

@@ -1,4 +1,4 @@
-// The functions that the CUDA driver gives to kernels: `vprintf` and `__assertfail`.
+// The functions that the CUDA driver gives to kernels: `vprintf`, `__assertfail`, `malloc` and `free`.
 #pragma once
 
 #include <string_view>
@@ -8,6 +8,6 @@
 namespace surefuse::sim {
 
 /// The handler for a call with this signature, or null if there is no such function.
-Handler system_call(std::string_view name, const Signature& signature);
+Handler system_call(std::string_view name, const Signature& signature, bool has_heap);
 
 }  // namespace surefuse::sim

@@ -131,6 +131,7 @@ class Parser {
       } else if (word == "v2" || word == "v4") {
         vector_width = word == "v2" ? 2 : 4;
       } else if (word == "attribute") {
+        element.is_managed = lexer_.accept('(') && lexer_.at_dotted("managed");
         skip_past(')');
       } else if (const std::optional<Type> type = type_named(word)) {
         element.type = type;
@@ -250,6 +251,7 @@ class Parser {
       fail("{}:{}: {} is defined twice", file_.name, function.line, function.name);
     }
     if (function.is_kernel && function.has_body) file_.kernels.push_back(function.name);
+    function.number = entry.number != 0 ? entry.number : file_.functions.size();
     if (!entry.has_body) entry = std::move(function);
   }
 

@@ -45,6 +45,7 @@ struct Variable {
   uint64_t alignment = 1;
   uint64_t family_size = 0;  ///< `%r<9>` declares `%r0` to `%r8`.
   bool is_extern = false;
+  bool is_managed = false;
   std::vector<Initializer> initializers;
 };
 
@@ -78,6 +79,7 @@ struct Scope {
 struct Function {
   std::string name;
   int line = 0;
+  size_t number = 0;  ///< No other function of the file has it.
   bool is_kernel = false;
   bool has_body = false;
   std::vector<std::string> results;     ///< Declared in the first scope.
