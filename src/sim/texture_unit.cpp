@@ -150,7 +150,9 @@ Taps linear_taps(const Image& image, const Sampler& sampler, std::array<float, 3
     const double position = position_of(image, sampler, axis, coordinates[axis]);
     const int64_t fixed = static_cast<int64_t>(std::floor(position * kWhole + 0.5)) - kWhole / 2;
     first[axis] = fixed >> kWeightBits;
-    fractions[axis] = fixed & (kWhole - 1);
+    const bool is_clamped =
+        mode_of(sampler, axis) == Mode::Clamp && (first[axis] < 0 || first[axis] + 1 >= image.extents[axis]);
+    fractions[axis] = is_clamped ? 0 : fixed & (kWhole - 1);
   }
   Taps taps;
   for (int corner = 0; corner < kCorners; ++corner) {

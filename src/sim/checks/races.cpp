@@ -141,9 +141,17 @@ class Visit {
     return lanes;
   }
 
+  /// Whether one is a volatile store and the other waits for it, as in CUB's look-back. It orders nothing
+  /// else.
+  bool is_signal(const Record& record) const {
+    const Instruction& earlier = warp_.grid.program.code[record.pc];
+    const Instruction& own = warp_.grid.program.code[access_.pc];
+    return excuses_ && (earlier.polls || own.polls) && earlier.order == own.order;
+  }
+
   Mask racers_in(const Record& record, int kind) const {
     const Mask racers = unordered(record, kind);
-    if (racers == 0 || (kind == Shadow::StrongWrite && was_observed(record))) return 0;
+    if (racers == 0 || (kind == Shadow::StrongWrite && was_observed(record)) || is_signal(record)) return 0;
     if (record.channel != Channel::Thread || access_.channel != Channel::Thread) return racers;
     if (kind == Shadow::WeakWrite && !is_write(kind_))
       return has(reading_back(warp_.id, access_.pc), lane_) ? 0 : racers;

@@ -92,6 +92,23 @@ void trace_stored_values(Program& program) {
   }
 }
 
+void find_polling_loads(Program& program) {
+  constexpr Pc kLongestLoop = 32;
+  for (Pc pc = 0; pc < program.code.size(); ++pc) {
+    Instruction& load = program.code[pc];
+    if (load.order != Order::Volatile || load.output_count == 0) continue;
+    std::vector<Row> derived(load.out.begin(), load.out.begin() + load.output_count);
+    const auto is_derived = [&](Row row) { return row != kNoRow && std::ranges::count(derived, row) != 0; };
+    // Every function ends in a `ret`.
+    const Instruction* next = &load + 1;
+    for (; next->successor == Successor::Next && next - &load < kLongestLoop; ++next) {
+      if (std::ranges::any_of(inputs_of(*next), is_derived))
+        std::ranges::copy(outputs_of(*next), std::back_inserter(derived));
+    }
+    load.polls = next->successor == Successor::Target && next->target <= pc && is_derived(next->guard);
+  }
+}
+
 void find_unassigned_registers(Program& program) {
   std::vector<std::vector<Pc>> readers(program.rows);
   for (Pc pc = 0; pc < program.code.size(); ++pc) {

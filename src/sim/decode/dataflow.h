@@ -11,4 +11,7 @@ void trace_stored_values(Program& program);
 /// Fills in `Function::unassigned`, by liveness analysis.
 void find_unassigned_registers(Program& program);
 
+/// Sets `Instruction::polls`.
+void find_polling_loads(Program& program);
+
 }  // namespace surefuse::sim

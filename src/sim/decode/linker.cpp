@@ -84,6 +84,7 @@ Program decode_kernel(const ptx::File& file, const std::string& kernel,
   }
   mark_results_that_are_read(program);
   trace_stored_values(program);
+  find_polling_loads(program);
   find_unassigned_registers(program);
   return program;
 }

@@ -6,10 +6,10 @@
 #include <cstdlib>
 #include <vector>
 
-#define CHECK(call) \
-  if (const cudaError_t error = (call)) { \
+#define CHECK(call)                                                  \
+  if (const cudaError_t error = (call)) {                            \
     std::printf("line %d: %s\n", __LINE__, cudaGetErrorName(error)); \
-    std::exit(1); \
+    std::exit(1);                                                    \
   }
 
 inline uint32_t next_random() {

@@ -1,4 +1,5 @@
-// Only the driver, whose functions it finds as a static runtime does. Its argument is this file as a fat binary.
+// Only the driver, whose functions it finds as a static runtime does. Its argument is this file as a fat
+// binary.
 #include <cuda.h>
 #include <dlfcn.h>
 
@@ -12,16 +13,17 @@ extern "C" __global__ void widen(cudaTextureObject_t source, float* wide, int n)
 }
 
 void* find(const char* name) {
-  static const auto look_up = reinterpret_cast<decltype(&cuGetProcAddress)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2"));
+  static const auto look_up = reinterpret_cast<decltype(&cuGetProcAddress)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2"));
   void* function = nullptr;
   look_up(name, &function, CUDA_VERSION, 0, nullptr);
   return function;
 }
 
-#define CALL(name, ...) \
+#define CALL(name, ...)                                                                      \
   if (const CUresult result = reinterpret_cast<decltype(&name)>(find(#name))(__VA_ARGS__)) { \
-    std::printf("%s: %d\n", #name, result); \
-    std::exit(1); \
+    std::printf("%s: %d\n", #name, result);                                                  \
+    std::exit(1);                                                                            \
   }
 
 int main(int, char** arguments) {
@@ -43,8 +45,13 @@ int main(int, char** arguments) {
   const CUDA_ARRAY_DESCRIPTOR shape{4, 2, CU_AD_FORMAT_FLOAT, 1};
   CUDA_RESOURCE_DESC resource{CU_RESOURCE_TYPE_ARRAY};
   CALL(cuArrayCreate, &resource.res.array.hArray, &shape);
-  const CUDA_MEMCPY2D copy{.srcMemoryType = CU_MEMORYTYPE_HOST, .srcHost = texels, .srcPitch = sizeof texels[0], .dstMemoryType = CU_MEMORYTYPE_ARRAY,
-                           .dstArray = resource.res.array.hArray, .WidthInBytes = sizeof texels[0], .Height = 2};
+  const CUDA_MEMCPY2D copy{.srcMemoryType = CU_MEMORYTYPE_HOST,
+                           .srcHost = texels,
+                           .srcPitch = sizeof texels[0],
+                           .dstMemoryType = CU_MEMORYTYPE_ARRAY,
+                           .dstArray = resource.res.array.hArray,
+                           .WidthInBytes = sizeof texels[0],
+                           .Height = 2};
   CALL(cuMemcpy2D, &copy);
   const CUDA_TEXTURE_DESC sampler{.filterMode = CU_TR_FILTER_MODE_LINEAR};
 
@@ -59,7 +66,8 @@ int main(int, char** arguments) {
   void* each[] = {&packed.source, &packed.wide, &packed.n};
   CALL(cuLaunchKernel, function, 1, 1, 1, 32, 1, 1, 0, nullptr, each, nullptr);
   size_t size = 20;
-  void* all[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+  void* all[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                 CU_LAUNCH_PARAM_END};
   packed.wide += 8 * sizeof(float);
   packed.n = 12;
   CALL(cuLaunchKernel, function, 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, all);

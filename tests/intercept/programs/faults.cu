@@ -54,7 +54,8 @@ void use_images(bool fills, bool destroys, int x) {
   cudaResourceDesc resource{cudaResourceTypeArray};
   CHECK(cudaMallocArray(&resource.res.array.array, &format, 4, 4, cudaArraySurfaceLoadStore));
   const float texels[16] = {};
-  if (fills) CHECK(cudaMemcpy2DToArray(resource.res.array.array, 0, 0, texels, 16, 16, 4, cudaMemcpyHostToDevice));
+  if (fills)
+    CHECK(cudaMemcpy2DToArray(resource.res.array.array, 0, 0, texels, 16, 16, 4, cudaMemcpyHostToDevice));
   const cudaTextureDesc sampler{};
   cudaTextureObject_t texture;
   cudaSurfaceObject_t surface;
@@ -99,13 +100,15 @@ int main(int, char** arguments) {
       {"destroyed-texture", [&] { use_images(true, true, 0); }},
       {"surface-edge", [&] { use_images(true, false, 16); }},
       {"surface-texels", [&] { use_images(true, false, 3); }},
-      {"long-copy", [&] { cudaMemcpy(y, x, 4 * n + 4, cudaMemcpyDeviceToDevice); }},    // long-copy
+      {"long-copy", [&] { cudaMemcpy(y, x, 4 * n + 4, cudaMemcpyDeviceToDevice); }},        // long-copy
       {"wrong-direction", [&] { cudaMemcpy(host.data(), x, 4, cudaMemcpyHostToDevice); }},  // wrong-direction
-      {"double-free", [&] { cudaFree(x), cudaFree(x); }},  // double-free
+      {"double-free", [&] { cudaFree(x), cudaFree(x); }},                                   // double-free
       {"nothing-written", [&] { cudaMemcpy(host.data(), y, 4, cudaMemcpyDeviceToHost); }},  // nothing-written
       // These are no faults.
-      {"sound", [&] { in_two_streams(true), reverse<<<1, n, n * 4>>>(x, true), use_images(true, false, 12); }},
-      {"unused", [&] { cudaMemcpy(z, y, 4 * n, cudaMemcpyDeviceToDevice), spill<<<1, n>>>(y), download(y, n / 2); }},
+      {"sound",
+       [&] { in_two_streams(true), reverse<<<1, n, n * 4>>>(x, true), use_images(true, false, 12); }},
+      {"unused",
+       [&] { cudaMemcpy(z, y, 4 * n, cudaMemcpyDeviceToDevice), spill<<<1, n>>>(y), download(y, n / 2); }},
       {"partly-written", [&] { twice<<<1, n>>>(x, y, 100), download(y, n); }},
       {"lacking", [&] { cudaIpcGetMemHandle(nullptr, x); }},
       {"killed", [&] { twice<<<1, n>>>(x, y, n), std::raise(SIGKILL); }},

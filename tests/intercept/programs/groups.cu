@@ -21,7 +21,8 @@ __global__ void rotate_blocks(int* x) {
   x += blockIdx.x * blockDim.x;
   own[threadIdx.x] = x[threadIdx.x];
   cluster.sync();
-  x[threadIdx.x] = cluster.map_shared_rank(own, (cluster.block_rank() + 1) % cluster.num_blocks())[threadIdx.x];
+  x[threadIdx.x] =
+      cluster.map_shared_rank(own, (cluster.block_rank() + 1) % cluster.num_blocks())[threadIdx.x];
   cluster.sync();
 }
 

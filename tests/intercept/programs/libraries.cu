@@ -20,8 +20,12 @@ int main() {
   int* y = allocate<int>(n);
   run([&](void* workspace, size_t& bytes) { return cub::DeviceReduce::Sum(workspace, bytes, x, y, n); });
   std::printf("sum %d\n", download(y, 1)[0]);
-  run([&](void* workspace, size_t& bytes) { return cub::DeviceScan::ExclusiveSum(workspace, bytes, x, y, n); });
+  run([&](void* workspace, size_t& bytes) {
+    return cub::DeviceScan::ExclusiveSum(workspace, bytes, x, y, n);
+  });
   std::printf("scan %08x\n", digest(download(y, n)));
-  run([&](void* workspace, size_t& bytes) { return cub::DeviceRadixSort::SortKeys(workspace, bytes, x, y, n, 0, 17); });
+  run([&](void* workspace, size_t& bytes) {
+    return cub::DeviceRadixSort::SortKeys(workspace, bytes, x, y, n, 0, 17);
+  });
   std::printf("sort %08x, median %d\n", digest(download(y, n)), download(y, n)[n / 2]);
 }

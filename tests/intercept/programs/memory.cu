@@ -2,7 +2,8 @@
 #include "common.cuh"
 
 __global__ void scale_and_add(int n, float a, const float* x, float* y) {
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) y[i] = fmaf(a, x[i], y[i]);
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+    y[i] = fmaf(a, x[i], y[i]);
 }
 
 __global__ void greet(const float* y) { printf("the kernel sees %.1f and %s\n", y[7], "text"); }
@@ -16,8 +17,9 @@ int kind_of(const void* pointer) {
 int main() {
   cudaDeviceProp gpu;
   CHECK(cudaGetDeviceProperties(&gpu, 0));
-  std::printf("sm_%d%d, %d threads, warps of %d, %zu and %zu shared bytes, surfaces of %d, clusters %d\n", gpu.major, gpu.minor,
-              gpu.maxThreadsPerBlock, gpu.warpSize, gpu.sharedMemPerBlock, gpu.sharedMemPerBlockOptin, gpu.maxSurface3D[2], gpu.clusterLaunch);
+  std::printf("sm_%d%d, %d threads, warps of %d, %zu and %zu shared bytes, surfaces of %d, clusters %d\n",
+              gpu.major, gpu.minor, gpu.maxThreadsPerBlock, gpu.warpSize, gpu.sharedMemPerBlock,
+              gpu.sharedMemPerBlockOptin, gpu.maxSurface3D[2], gpu.clusterLaunch);
 
   constexpr int n = 1000;
   const std::vector<float> start = random_numbers<float>(n, 100);

@@ -3,7 +3,8 @@
 
 constexpr int kWidth = 9, kHeight = 5, kDepth = 3;
 
-__global__ void paint(cudaSurfaceObject_t line, cudaSurfaceObject_t plane, cudaSurfaceObject_t volume, cudaSurfaceObject_t layers) {
+__global__ void paint(cudaSurfaceObject_t line, cudaSurfaceObject_t plane, cudaSurfaceObject_t volume,
+                      cudaSurfaceObject_t layers) {
   const int x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
   if (y == 0 && z == 0) surf1Dwrite(static_cast<unsigned char>(x * 31), line, x);
   if (z == 0) surf2Dwrite(make_float4(x, y, x * y, -1), plane, x * sizeof(float4), y);
@@ -12,7 +13,8 @@ __global__ void paint(cudaSurfaceObject_t line, cudaSurfaceObject_t plane, cudaS
   surf2Dwrite(make_float4(0, 0, 0, 0), plane, (kWidth + x) * sizeof(float4), y, cudaBoundaryModeZero);
 }
 
-__global__ void look_around(cudaSurfaceObject_t line, cudaSurfaceObject_t plane, cudaSurfaceObject_t volume, cudaSurfaceObject_t layers, int* seen) {
+__global__ void look_around(cudaSurfaceObject_t line, cudaSurfaceObject_t plane, cudaSurfaceObject_t volume,
+                            cudaSurfaceObject_t layers, int* seen) {
   const int x = threadIdx.x - 2, y = threadIdx.y - 1, z = threadIdx.z - 1;
   seen += 6 * ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x);
   seen[0] = surf1Dread<unsigned char>(line, x, cudaBoundaryModeClamp);
@@ -48,17 +50,26 @@ int main() {
   std::printf("seen %08x\n", digest(download(seen, count)));
 
   std::vector<float4> corner(2 * 3);
-  CHECK(cudaMemcpy2DFromArray(corner.data(), 2 * sizeof(float4), arrays[1], 7 * sizeof(float4), 2, 2 * sizeof(float4), 3, cudaMemcpyDeviceToHost));
+  CHECK(cudaMemcpy2DFromArray(corner.data(), 2 * sizeof(float4), arrays[1], 7 * sizeof(float4), 2,
+                              2 * sizeof(float4), 3, cudaMemcpyDeviceToHost));
   std::printf("corner %g %g %g\n", corner[5].x, corner[5].y, corner[5].z);
 
   const cudaExtent bytes{kWidth * sizeof(int), kHeight, kDepth};
   cudaPitchedPtr pitched;
   CHECK(cudaMalloc3D(&pitched, bytes));
   CHECK(cudaMemset3D(pitched, 1, bytes));
-  const cudaMemcpy3DParms out_of_array{.srcArray = arrays[3], .srcPos = {2, 1, 1}, .dstPos = {sizeof(int), 0, 1}, .dstPtr = pitched, .extent = {5, 3, 2}, .kind = cudaMemcpyDeviceToDevice};
+  const cudaMemcpy3DParms out_of_array{.srcArray = arrays[3],
+                                       .srcPos = {2, 1, 1},
+                                       .dstPos = {sizeof(int), 0, 1},
+                                       .dstPtr = pitched,
+                                       .extent = {5, 3, 2},
+                                       .kind = cudaMemcpyDeviceToDevice};
   CHECK(cudaMemcpy3D(&out_of_array));
   std::vector<int> host(kWidth * kHeight * kDepth);
-  const cudaMemcpy3DParms to_host{.srcPtr = pitched, .dstPtr = {host.data(), bytes.width, kWidth, kHeight}, .extent = bytes, .kind = cudaMemcpyDeviceToHost};
+  const cudaMemcpy3DParms to_host{.srcPtr = pitched,
+                                  .dstPtr = {host.data(), bytes.width, kWidth, kHeight},
+                                  .extent = bytes,
+                                  .kind = cudaMemcpyDeviceToHost};
   CHECK(cudaMemcpy3D(&to_host));
   std::printf("pitch %zu, %d, %08x\n", pitched.pitch, host[kWidth * kHeight + 1], digest(host));
   CHECK(cudaDestroySurfaceObject(plane));

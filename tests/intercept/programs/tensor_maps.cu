@@ -26,13 +26,15 @@ __global__ void transpose_box(const __grid_constant__ CUtensorMap map, int x, in
 int main() {
   void* function;
   cudaDriverEntryPointQueryResult found;
-  CHECK(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault, &found));
+  CHECK(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault,
+                                         &found));
   const cuuint64_t extents[] = {40, 30}, strides[] = {40 * sizeof(int)};
   const cuuint32_t box[] = {kBox, kBox}, steps[] = {1, 1};
   CUtensorMap map;
   const CUresult result = reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function)(
-      &map, CU_TENSOR_MAP_DATA_TYPE_INT32, 2, upload(random_numbers<int>(40 * 30, 1000)), extents, strides, box, steps,
-      CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      &map, CU_TENSOR_MAP_DATA_TYPE_INT32, 2, upload(random_numbers<int>(40 * 30, 1000)), extents, strides,
+      box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   int* transposed = allocate<int>(kBox * kBox);
   transpose_box<<<1, kBox * kBox>>>(map, 32, 20, transposed);
   std::printf("%d %d %08x\n", found, result, digest(download(transposed, kBox * kBox)));

@@ -3,10 +3,21 @@
 
 #include "common.cuh"
 
-enum Storage { kLine, kPlane, kVolume, kLayeredLines, kLayeredPlanes, kPitched, kGathered, kLinear, kStorages };
+enum Storage {
+  kLine,
+  kPlane,
+  kVolume,
+  kLayeredLines,
+  kLayeredPlanes,
+  kPitched,
+  kGathered,
+  kLinear,
+  kStorages
+};
 constexpr int kSamples = 256;
 
-__global__ void sample(cudaTextureObject_t texture, Storage storage, const float4* coordinates, float4* results) {
+__global__ void sample(cudaTextureObject_t texture, Storage storage, const float4* coordinates,
+                       float4* results) {
   const float4 at = coordinates[threadIdx.x];
   const int index = threadIdx.x;
   results[index] = storage == kLine            ? tex1D<float4>(texture, at.x)
@@ -36,9 +47,12 @@ std::vector<unsigned char> random_texels(Format format, size_t bytes) {
 
 cudaResourceDesc make_resource(Format format, Storage storage, cudaExtent extent) {
   const int bits = format.bits;
-  const auto channels = cudaCreateChannelDesc(bits, format.channels > 1 ? bits : 0, format.channels > 2 ? bits : 0, format.channels > 2 ? bits : 0, format.kind);
+  const auto channels =
+      cudaCreateChannelDesc(bits, format.channels > 1 ? bits : 0, format.channels > 2 ? bits : 0,
+                            format.channels > 2 ? bits : 0, format.kind);
   const size_t row = extent.width * format.channels * bits / 8;
-  const cudaExtent whole{extent.width, extent.height + (extent.height == 0), extent.depth + (extent.depth == 0)};
+  const cudaExtent whole{extent.width, extent.height + (extent.height == 0),
+                         extent.depth + (extent.depth == 0)};
   std::vector<unsigned char> texels = random_texels(format, row * whole.height * whole.depth);
   cudaResourceDesc resource{};
   if (storage == kLinear) {
@@ -48,27 +62,43 @@ cudaResourceDesc make_resource(Format format, Storage storage, cudaExtent extent
     resource.resType = cudaResourceTypePitch2D;
     auto& pitched = resource.res.pitch2D = {nullptr, channels, extent.width, extent.height};
     CHECK(cudaMallocPitch(&pitched.devPtr, &pitched.pitchInBytes, row, extent.height));
-    CHECK(cudaMemcpy2D(pitched.devPtr, pitched.pitchInBytes, texels.data(), row, row, extent.height, cudaMemcpyHostToDevice));
+    CHECK(cudaMemcpy2D(pitched.devPtr, pitched.pitchInBytes, texels.data(), row, row, extent.height,
+                       cudaMemcpyHostToDevice));
   } else {
-    const unsigned flags = storage == kGathered ? cudaArrayTextureGather : storage >= kLayeredLines ? cudaArrayLayered : 0;
+    const unsigned flags = storage == kGathered       ? cudaArrayTextureGather
+                           : storage >= kLayeredLines ? cudaArrayLayered
+                                                      : 0;
     CHECK(cudaMalloc3DArray(&resource.res.array.array, &channels, extent, flags));
-    const cudaMemcpy3DParms copy{.srcPtr = {texels.data(), row, whole.width, whole.height}, .dstArray = resource.res.array.array, .extent = whole, .kind = cudaMemcpyHostToDevice};
+    const cudaMemcpy3DParms copy{.srcPtr = {texels.data(), row, whole.width, whole.height},
+                                 .dstArray = resource.res.array.array,
+                                 .extent = whole,
+                                 .kind = cudaMemcpyHostToDevice};
     CHECK(cudaMemcpy3D(&copy));
   }
   return resource;
 }
 
 unsigned look_up(Format format, Storage storage, unsigned hash = 0) {
-  constexpr cudaExtent kExtents[] = {{37, 0, 0}, {13, 6, 0}, {5, 4, 7}, {11, 0, 4}, {6, 5, 4}, {13, 6, 0}, {13, 6, 0}, {12, 0, 0}};
+  constexpr cudaExtent kExtents[] = {{37, 0, 0}, {13, 6, 0}, {5, 4, 7},  {11, 0, 4},
+                                     {6, 5, 4},  {13, 6, 0}, {13, 6, 0}, {12, 0, 0}};
   const cudaExtent extent = kExtents[storage];
   const cudaResourceDesc resource = make_resource(format, storage, extent);
-  const bool can_filter = (format.kind == cudaChannelFormatKindFloat || format.is_normalized) && storage != kLinear;
+  const bool can_filter =
+      (format.kind == cudaChannelFormatKindFloat || format.is_normalized) && storage != kLinear;
   for (int choice = 0; choice < (storage == kLinear ? 1 : can_filter ? 16 : 8); ++choice) {
-    cudaTextureDesc sampler{.filterMode = cudaTextureFilterMode(choice / 8), .readMode = cudaTextureReadMode(format.is_normalized), .borderColor = {0.25f, 1, 0, 0.7f}, .normalizedCoords = choice / 4 % 2};
-    for (int axis = 0; axis < 3; ++axis) sampler.addressMode[axis] = cudaTextureAddressMode((choice + axis) % 4);
-    const auto coordinate = [&](size_t size) { return (static_cast<int>(next_random() % 300000) - 100000) / 1e5f * (sampler.normalizedCoords ? 1 : size); };
+    cudaTextureDesc sampler{.filterMode = cudaTextureFilterMode(choice / 8),
+                            .readMode = cudaTextureReadMode(format.is_normalized),
+                            .borderColor = {0.25f, 1, 0, 0.7f},
+                            .normalizedCoords = choice / 4 % 2};
+    for (int axis = 0; axis < 3; ++axis)
+      sampler.addressMode[axis] = cudaTextureAddressMode((choice + axis) % 4);
+    const auto coordinate = [&](size_t size) {
+      return (static_cast<int>(next_random() % 300000) - 100000) / 1e5f *
+             (sampler.normalizedCoords ? 1 : size);
+    };
     std::vector<float4> coordinates(kSamples);
-    for (float4& at : coordinates) at = {coordinate(extent.width), coordinate(extent.height), coordinate(extent.depth)};
+    for (float4& at : coordinates)
+      at = {coordinate(extent.width), coordinate(extent.height), coordinate(extent.depth)};
 
     cudaTextureObject_t texture;
     CHECK(cudaCreateTextureObject(&texture, &resource, &sampler, nullptr));
@@ -81,13 +111,22 @@ unsigned look_up(Format format, Storage storage, unsigned hash = 0) {
 }
 
 int main() {
-  constexpr auto kFloat = cudaChannelFormatKindFloat, kSigned = cudaChannelFormatKindSigned, kUnsigned = cudaChannelFormatKindUnsigned;
-  constexpr Format kFormats[] = {{"f32", kFloat, 32, 1}, {"f32x4", kFloat, 32, 4}, {"f16x2", kFloat, 16, 2}, {"unorm8x4", kUnsigned, 8, 4, true},
-                                 {"snorm8x4", kSigned, 8, 4, true}, {"unorm16", kUnsigned, 16, 1, true}, {"snorm16x2", kSigned, 16, 2, true},
-                                 {"u8", kUnsigned, 8, 1}, {"s16x4", kSigned, 16, 4}, {"s32x2", kSigned, 32, 2}};
+  constexpr auto kFloat = cudaChannelFormatKindFloat, kSigned = cudaChannelFormatKindSigned,
+                 kUnsigned = cudaChannelFormatKindUnsigned;
+  constexpr Format kFormats[] = {{"f32", kFloat, 32, 1},
+                                 {"f32x4", kFloat, 32, 4},
+                                 {"f16x2", kFloat, 16, 2},
+                                 {"unorm8x4", kUnsigned, 8, 4, true},
+                                 {"snorm8x4", kSigned, 8, 4, true},
+                                 {"unorm16", kUnsigned, 16, 1, true},
+                                 {"snorm16x2", kSigned, 16, 2, true},
+                                 {"u8", kUnsigned, 8, 1},
+                                 {"s16x4", kSigned, 16, 4},
+                                 {"s32x2", kSigned, 32, 2}};
   for (const Format& format : kFormats) {
     std::printf("%-10s", format.name);
-    for (int storage = 0; storage < kStorages; ++storage) std::printf(" %08x", look_up(format, Storage(storage)));
+    for (int storage = 0; storage < kStorages; ++storage)
+      std::printf(" %08x", look_up(format, Storage(storage)));
     std::printf("\n");
   }
 }
