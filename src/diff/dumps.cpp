@@ -40,10 +40,15 @@ struct Dump {
       : process(name_of_process),
         folder(process.empty() ? root : formatted("{}/{}", root, process)),
         launches(launches_in(folder)) {
+    list_files(kernel);
+  }
+
+  void list_files(const std::string& kernel) {
+    files.clear();
     std::map<std::string, File> by_name;
     for (const std::string& name : list_folder(folder)) {
       const auto parts = files::DumpName::parse(name);
-      if (parts && is_file(path_of(name))) by_name[name] = {name, *parts, true};
+      if (parts && !dropped.contains(name) && is_file(path_of(name))) by_name[name] = {name, *parts, true};
     }
     for (const DumpedLaunch& launch : launches) {
       for (const DumpedArgument& argument : launch.arguments) {
@@ -66,6 +71,7 @@ struct Dump {
   std::string folder;
   std::vector<DumpedLaunch> launches;
   std::vector<File> files;
+  std::set<std::string> dropped;
 };
 
 /// An allocation's address changes from run to run, and the offset after it does not.
@@ -262,8 +268,7 @@ std::int64_t common_prefix(const Dump& a, const Dump& b) {
 
 /// Processes are numbered as they come, which differs from run to run. One without a twin is paired with
 /// `none`.
-std::vector<std::pair<const Dump*, const Dump*>> pair_processes(const std::deque<Dump>& a,
-                                                                const std::deque<Dump>& b, const Dump& none) {
+std::vector<std::pair<Dump*, Dump*>> pair_processes(std::deque<Dump>& a, std::deque<Dump>& b, Dump& none) {
   if (a.size() == 1 && b.size() == 1) return {{&a[0], &b[0]}};
   struct Match {
     std::pair<std::int64_t, bool> likeness;
@@ -279,9 +284,9 @@ std::vector<std::pair<const Dump*, const Dump*>> pair_processes(const std::deque
   std::stable_sort(matches.begin(), matches.end(),
                    [](const Match& x, const Match& y) { return x.likeness > y.likeness; });
 
-  std::vector<std::pair<const Dump*, const Dump*>> pairs;
+  std::vector<std::pair<Dump*, Dump*>> pairs;
   pairs.reserve(a.size() + b.size());
-  for (const Dump& dump : a) pairs.emplace_back(&dump, &none);
+  for (Dump& dump : a) pairs.emplace_back(&dump, &none);
   std::vector<bool> taken(b.size());
   for (const Match& match : matches) {
     if (pairs[match.a].second != &none || taken[match.b]) continue;
@@ -292,6 +297,48 @@ std::vector<std::pair<const Dump*, const Dump*>> pair_processes(const std::deque
     if (!taken[j]) pairs.emplace_back(&none, &b[j]);
   }
   return pairs;
+}
+
+bool lies_in_a_structure(const DumpedLaunch& launch, const DumpedArgument& argument) {
+  return launch.intercepted &&
+         std::ranges::any_of(launch.intercepted->parameters, [&](const auto& parameter) {
+           const std::int64_t size = std::ssize(parameter.bytes);
+           return size > 8 && argument.offset >= parameter.offset &&
+                  argument.offset < parameter.offset + size;
+         });
+}
+
+/// A structure's padding may hold an old pointer in one run and not in the other. So a buffer that only this
+/// run names from inside one is dropped, unless it changed and no other argument shows that.
+void drop_stale_pointers(Dump& dump, DumpedLaunch& launch, const DumpedLaunch& twin) {
+  const std::vector<DumpedArgument> all = launch.arguments;
+  const auto has_twin = [&](const DumpedArgument& ours) {
+    return std::ranges::count(twin.arguments, ours.offset, &DumpedArgument::offset) != 0;
+  };
+  std::erase_if(launch.arguments, [&](const DumpedArgument& ours) {
+    if (!ours.reference || has_twin(ours) || !lies_in_a_structure(launch, ours)) return false;
+    const auto shows_it = [&](const DumpedArgument& other) {
+      return other.reference && other.memory == ours.memory && has_twin(other);
+    };
+    if (ours.is_written() && std::ranges::none_of(all, shows_it)) return false;
+    dump.dropped.insert(launch.name_of(ours).file_name());
+    return true;
+  });
+}
+
+void drop_stale_pointers(Dump& a, Dump& b, const std::string& kernel) {
+  std::map<std::string, std::deque<DumpedLaunch*>> turns;
+  for (DumpedLaunch& launch : b.launches) turns[launch.kernel].push_back(&launch);
+  for (DumpedLaunch& launch : a.launches) {
+    std::deque<DumpedLaunch*>& waiting = turns[launch.kernel];
+    if (!launch.intercepted || waiting.empty()) continue;
+    drop_stale_pointers(a, launch, *waiting.front());
+    drop_stale_pointers(b, *waiting.front(), launch);
+    waiting.pop_front();
+  }
+  for (Dump* dump : {&a, &b}) {
+    if (!dump->dropped.empty()) dump->list_files(kernel);
+  }
 }
 
 void keep_earlier(std::optional<Divergence>& kept, std::optional<Divergence> other) {
@@ -306,12 +353,15 @@ std::int64_t DumpComparison::count(State state) const {
 
 DumpComparison compare_dumps(const std::string& a, const std::string& b, const std::string& kernel,
                              const std::function<void(std::size_t, std::size_t)>& progress) {
-  const std::deque<Dump> first = dumps_in(a, kernel);
-  const std::deque<Dump> second = dumps_in(b, kernel);
-  const Dump none;
+  std::deque<Dump> first = dumps_in(a, kernel);
+  std::deque<Dump> second = dumps_in(b, kernel);
+  Dump none;
   const auto processes = pair_processes(first, second, none);
   std::size_t all = 0;
-  for (const auto& [ours, theirs] : processes) all += pair_files(*ours, *theirs).size();
+  for (const auto& [ours, theirs] : processes) {
+    drop_stale_pointers(*ours, *theirs, kernel);
+    all += pair_files(*ours, *theirs).size();
+  }
   if (all == 0) {
     fail("nothing to compare: neither '{}' nor '{}' holds a dumped launch{}", a, b,
          kernel.empty() ? "" : formatted(" of a kernel whose name contains '{}'", kernel));

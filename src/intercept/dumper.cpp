@@ -22,7 +22,8 @@ const sim::Module* readable_ptx(const Kernel& kernel, Gpu& gpu) {
   if (kernel.module == nullptr || kernel.module->code().ptx.empty()) return nullptr;
   try {
     const sim::Module& ptx = kernel.module->parsed_ptx();
-    const bool fits = ptx.kernel(kernel.name).parameters.size() == kernel.parameters.size();
+    const bool fits = std::ranges::equal(ptx.kernel(kernel.name).parameters, kernel.parameters, {},
+                                         &sim::Parameter::size, &Kernel::Parameter::size);
     return fits && (gpu.is_simulated() || ptx.capability() <= gpu.capability()) ? &ptx : nullptr;
   } catch (const Error&) {
     return nullptr;  // the dump then lacks only the scalars and the variables
@@ -37,9 +38,14 @@ DType dtype_of(std::size_t bytes, bool is_float) {
 /// Finds what a launch names.
 class Inventory {
  public:
-  Inventory(Gpu& gpu, const Launch& launch) : gpu_(gpu), packed_(launch.parameters) {
-    const Kernel& kernel = *launch.kernel;
+  Inventory(Gpu& gpu, const Launch& launch) : gpu_(gpu) {
+    Kernel kernel = *launch.kernel;
     const sim::Module* ptx = readable_ptx(kernel, gpu);
+    // A GPU pads before a tensor map in a way of its own, and the names must be those of the simulator's
+    // dump.
+    for (std::size_t i = 0; ptx != nullptr && i < kernel.parameters.size(); ++i)
+      kernel.parameters[i].offset = ptx->kernel(kernel.name).parameters[i].offset;
+    packed_ = launch.for_kernel(kernel).parameters;
     for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
       const auto [offset, size] = kernel.parameters[i];
       const std::size_t found = arguments.size();
@@ -137,7 +143,7 @@ class Inventory {
   /// move.
   void add_scalar(const sim::Parameter& declared, std::size_t offset) {
     constexpr std::uint64_t kLeastAddress = std::uint64_t{1} << 32;
-    if ((!declared.is_float && !declared.is_integer) || offset + declared.size > packed_.size()) return;
+    if (!declared.is_float && !declared.is_integer) return;
     std::uint64_t bits = 0;
     std::memcpy(&bits, &packed_[offset], declared.size);
     if (declared.is_integer && bits >= kLeastAddress && bits < -kLeastAddress) return;

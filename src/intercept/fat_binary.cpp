@@ -165,4 +165,12 @@ Code code_in(std::string_view image, int capability) {
   return code;
 }
 
+Code code_in(std::span<const std::string_view> images, int capability) {
+  Code code = code_in(images[0], capability);
+  if (images.size() > 1)
+    code.ptx =
+        join(images.subspan(1), "", [&](std::string_view source) { return code_in(source, capability).ptx; });
+  return code;
+}
+
 }  // namespace surefuse::intercept

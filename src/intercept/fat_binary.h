@@ -1,6 +1,7 @@
 // The device code that a program hands to CUDA: a fat binary, a cubin or PTX.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,8 @@ std::vector<std::string_view> images_at(const void* address);
 /// Whether it is such a wrapper, which lasts as long as the code that it came with.
 bool is_wrapper(const void* address);
 
+/// Of what `images_at` gave: the linked cubin, and the PTX of all the sources.
+Code code_in(std::span<const std::string_view> images, int capability);
 /// What suits a GPU of this compute capability best. If all the PTX is for later GPUs, it takes the earliest.
 /// Throws an `Error` if the image is damaged.
 Code code_in(std::string_view image, int capability);

@@ -251,6 +251,7 @@ struct Outcome {
 /// A parsed PTX file. Copies are cheap, and any number of threads may launch from one at once.
 class Module {
  public:
+  /// The PTX of several sources, one after another, is linked.
   /// Throws an `Error` that starts with `file_name` and a line if the text is not PTX.
   explicit Module(std::string_view ptx, std::string_view file_name = "ptx");
 

@@ -14,8 +14,6 @@ using Mode = Sampler::AddressMode;
 
 constexpr int kWeightBits = 8;
 constexpr uint32_t kWhole = 1 << kWeightBits;
-/// Of a normalized coordinate, unless the image is so large that a weight needs more.
-constexpr int kCoordinateBits = 21;
 /// What a texel keeps below the last place of the largest in its slice.
 constexpr int kGuardBits = 4;
 
@@ -24,15 +22,21 @@ Mode mode_of(const Sampler& sampler, int axis) {
   return sampler.normalizes_coordinates || mode == Mode::Border ? mode : Mode::Clamp;
 }
 
+/// What a normalized coordinate keeps of its fraction.
+int coordinate_bits(const Image& image) {
+  const uint32_t size =
+      std::max({image.extents[0], image.extents[1], image.axes == 3 ? 4 * image.extents[2] : 0});
+  return size <= 1 << 13 ? 21 : size <= 1 << 16 ? 22 : 23;
+}
+
 /// In texels.
 double position_of(const Image& image, const Sampler& sampler, int axis, float coordinate) {
   constexpr double kFar = 1 << 30;  // a float this large is an even number, so it repeats as 0 does
   const bool counts_as_zero = std::isnan(coordinate) || std::fpclassify(coordinate) == FP_SUBNORMAL;
   const double position = counts_as_zero ? 0 : std::clamp<double>(coordinate, -kFar, kFar);
   if (!sampler.normalizes_coordinates) return position;
-  const uint32_t extent = image.extents[axis];
-  const int bits = std::max<int>(kCoordinateBits, std::bit_width(extent - 1) + kWeightBits);
-  return std::ldexp(std::floor(std::ldexp(position, bits)), -bits) * extent;
+  const int bits = coordinate_bits(image);
+  return std::ldexp(std::floor(std::ldexp(position, bits)), -bits) * image.extents[axis];
 }
 
 std::optional<uint32_t> addressed(Mode mode, int64_t index, int64_t extent) {
@@ -46,8 +50,8 @@ std::optional<uint32_t> addressed(Mode mode, int64_t index, int64_t extent) {
   return index >= 0 && index < extent ? std::optional<uint32_t>(index) : std::nullopt;
 }
 
-/// An array of one axis is sampled as one of two, at y = 0.
-int sampled_axes(const Image& image) { return std::max<int>(image.axes, 2); }
+/// An array of one axis is sampled as one of two, at y = 0, unless it has layers.
+int sampled_axes(const Image& image) { return image.axes == 1 && !image.is_layered ? 2 : image.axes; }
 
 std::optional<TexelIndex> texel_at(const Image& image, const Sampler& sampler,
                                    std::array<int64_t, 3> indices) {
@@ -116,6 +120,7 @@ Slice filter_slice(FloatFormat format, const Tap* taps, const double* values) {
   const double unit = std::ldexp(1, slice.exponent - format.fraction_bits - kGuardBits);
   for (int i = 0; i < kCorners / 2; ++i) {
     if (!taps[i].counts) continue;
+    if (taps[i].weight == 0 && std::isnormal(values[i])) slice.sum += 0.0;  // which ends a negative zero
     slice.sum +=
         std::isfinite(values[i]) ? std::trunc(values[i] / unit) * unit * taps[i].weight / kWhole : values[i];
   }
@@ -178,12 +183,17 @@ Tap nearest_tap(const Image& image, const Sampler& sampler, std::array<float, 3>
 uint32_t border_channel(TexelFormat format, const Sampler& sampler, uint32_t channel) {
   const uint32_t bits = sampler.border[channel];
   const double value = from_bits<float>(bits);
-  if (format.kind == Kind::Float && format.bits == 16) return encode_float(kF16, value, Rounding::Zero);
+  if (format.kind == Kind::Float && format.bits == 16)
+    return std::isnan(value) ? (bits >> 16 & 0xfc00) | (bits >> 13 & 0x3ff)
+                             : encode_float(kF16, value, Rounding::Zero);
   if (!sampler.normalizes_values) return bits;
   const double limited =
       std::isnan(value) ? 0 : std::clamp(value, format.kind == Kind::Signed ? -1.0 : 0.0, 1.0);
-  return static_cast<uint32_t>(
-      std::lrint(static_cast<float>(limited * largest_integer(format.kind, format.bits))));
+  // It is cut off four bits below the last place, and then rounded with ties toward zero.
+  const double largest = largest_integer(format.kind, format.bits);
+  const double unit = 1 / (largest + 1) / (1 << kGuardBits);
+  const double magnitude = std::ceil(std::floor(std::abs(limited) / unit) * unit * largest - 0.5);
+  return static_cast<uint32_t>(static_cast<int32_t>(std::copysign(magnitude, limited)));
 }
 
 uint32_t convert_channel(TexelFormat format, const Sampler& sampler, uint32_t bits) {
@@ -191,6 +201,12 @@ uint32_t convert_channel(TexelFormat format, const Sampler& sampler, uint32_t bi
   const int64_t value = integer_of(format, bits);
   return sampler.normalizes_values ? normalized(format.kind, format.bits, value)
                                    : static_cast<uint32_t>(value);
+}
+
+// A normalized integer goes through the filter, which gives a signed byte other last bits.
+uint32_t gather_channel(TexelFormat format, const Sampler& sampler, uint32_t bits) {
+  if (!sampler.normalizes_values) return convert_channel(format, sampler, bits);
+  return filter_integers(format, {Tap{.weight = kWhole}}, {bits});
 }
 
 uint32_t filter_channel(TexelFormat format, const Taps& taps, const std::array<uint32_t, kCorners>& bits) {

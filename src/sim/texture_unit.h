@@ -31,6 +31,7 @@ Tap nearest_tap(const Image& image, const Sampler& sampler, std::array<float, 3>
 
 uint32_t border_channel(TexelFormat format, const Sampler& sampler, uint32_t channel);
 uint32_t convert_channel(TexelFormat format, const Sampler& sampler, uint32_t bits);
+uint32_t gather_channel(TexelFormat format, const Sampler& sampler, uint32_t bits);
 uint32_t filter_channel(TexelFormat format, const Taps& taps, const std::array<uint32_t, kCorners>& bits);
 
 }  // namespace surefuse::sim

@@ -21,6 +21,20 @@ std::string short_name(const std::string& symbol) {
   return name.size() <= kLongest ? name : name.substr(0, kLongest) + "...";
 }
 
+/// CUB and Thrust leave variables unset in the threads past the end of the data, and compare them all the
+/// same.
+bool is_of_cccl(const std::string& symbol) {
+  return symbol.starts_with("_ZN3cub") || symbol.starts_with("_ZN6thrust");
+}
+
+/// When `thrust::unique` works in place, a block writes where another has read, with only a relaxed flag
+/// between.
+bool is_known_race(const std::string& symbol, const sim::Finding& finding) {
+  return is_of_cccl(symbol) && symbol.find("__unique") != std::string::npos &&
+         finding.kind == sim::FindingKind::Race && finding.site && finding.other &&
+         finding.site->block != finding.other->block;
+}
+
 }  // namespace
 
 int SimulatedGpu::capability() { return device::kCapability; }
@@ -97,8 +111,10 @@ void SimulatedGpu::launch(const Launch& launch) {
                             .memory = &memory,
                             .is_cooperative = launch.is_cooperative,
                             .excuses_harmless_races = true,
-                            .follows_unassigned_registers = true,
+                            .follows_unassigned_registers = !is_of_cccl(launch.kernel->name),
                             .max_findings_per_kind = SIZE_MAX});
+  std::erase_if(outcome.findings,
+                [&](const sim::Finding& finding) { return is_known_race(launch.kernel->name, finding); });
   printed += outcome.printed;
   add_footprints(launch, outcome);
   release_heap(outcome);

@@ -11,6 +11,8 @@ namespace {
 
 using sim::ByteState;
 
+constexpr int kMostPadding = 7;
+
 bool is_empty(abi::Extent extent) { return extent.width == 0 || extent.height == 0 || extent.depth == 0; }
 
 /// One side of a transfer that is not empty.
@@ -70,10 +72,13 @@ void check_copy_to_host(SimulatedGpu& gpu, const Side& source) {
   std::uint64_t unwritten = 0;
   std::int64_t first = 0;
   bool is_tainted = false;
+  bool exceeds_padding = false;
   for (std::uint64_t row = 0; row < source.row_count(); ++row) {
     const std::span<const ByteState> states = source.states(row);
     if (unwritten == 0 && !states.empty())
       first = source.offset_of(row) + (std::ranges::find(states, ByteState::Undefined) - states.begin());
+    exceeds_padding =
+        exceeds_padding || !std::ranges::search_n(states, kMostPadding + 1, ByteState::Undefined).empty();
     all += states.size();
     unwritten += std::ranges::count(states, ByteState::Undefined);
     is_tainted = is_tainted || std::ranges::find(states, ByteState::Tainted) != states.end();
@@ -85,7 +90,7 @@ void check_copy_to_host(SimulatedGpu& gpu, const Side& source) {
     finding.message += ", and then copied to the host";
     gpu.reporter.report(std::move(finding));
   }
-  if (unwritten == 0) return;
+  if (unwritten == 0 || (unwritten < all && !allocation.last_writer && !exceeds_padding)) return;
   std::string message =
       formatted("nothing wrote {} of the {} that go to the host from {}, the first at offset {}", unwritten,
                 counted(all, "byte"), allocation.name, first);

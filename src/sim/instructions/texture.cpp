@@ -165,9 +165,8 @@ Texel gathered(const Texels& texels, const Image& image, const Sampler& sampler,
   const Taps taps = linear_taps(image, sampler, texels.coordinates());
   Texel result;
   for (uint32_t i = 0; i < kChannels; ++i) {
-    const Texel texel =
-        converted(texels.read(taps[kCounterClockwise[i]].texel, sampler), image.format, sampler);
-    result.bits[i] = texel.bits[instruction.mode.variant];
+    const Texel texel = texels.read(taps[kCounterClockwise[i]].texel, sampler);
+    result.bits[i] = gather_channel(image.format, sampler, texel.bits[instruction.mode.variant]);
     result.origins[i] = texel.origins[instruction.mode.variant];
   }
   return result;

@@ -50,6 +50,7 @@ class Parser {
   }
 
  private:
+  enum class Linkage : uint8_t { Internal, Visible, Weak };
   using Position = std::tuple<uint64_t, uint64_t, uint64_t>;  // file, line, column
 
   std::string parse_name() { return std::string(lexer_.expect(Kind::Word, "a name")); }
@@ -66,6 +67,9 @@ class Parser {
   void parse_top_level() {
     if (lexer_.accept_dotted("version")) {
       lexer_.expect(Kind::Number, "a version");
+      ++units_;
+      renamed_.clear();
+      placed_.clear();
     } else if (lexer_.accept_dotted("target")) {
       parse_target();
     } else if (lexer_.accept_dotted("address_size")) {
@@ -92,25 +96,46 @@ class Parser {
     } while (lexer_.accept(','));
   }
 
+  uint64_t parse_file_index() { return units_ << 32 | parse_count(lexer_, INT_MAX); }
+
   void parse_source_file() {
     const int line = lexer_.next().line;
-    const uint64_t index = parse_count(lexer_, INT_MAX);
+    const uint64_t index = parse_file_index();
     file_.source_files[index] = unescaped(lexer_.expect(Kind::String, "a file name"));
     if (lexer_.at(',')) lexer_.skip_line(line);
   }
 
   void parse_definition() {
     const bool is_extern = lexer_.accept_dotted("extern");
-    while (lexer_.accept_dotted("visible") || lexer_.accept_dotted("weak") ||
-           lexer_.accept_dotted("common")) {
+    Linkage linkage = is_extern ? Linkage::Visible : Linkage::Internal;
+    for (;; linkage = std::max(linkage, Linkage::Visible)) {
+      if (lexer_.accept_dotted("weak") || lexer_.accept_dotted("common")) {
+        linkage = Linkage::Weak;
+      } else if (!lexer_.accept_dotted("visible")) {
+        break;
+      }
     }
-    if (lexer_.at_dotted("entry") || lexer_.at_dotted("func")) return parse_function();
+    if (lexer_.at_dotted("entry") || lexer_.at_dotted("func")) return parse_function(linkage);
     if (!at_variable()) lexer_.expected("a kernel, a function or a variable");
     for (Variable& variable : parse_variables()) {
       variable.is_extern = is_extern;
+      variable.name = linked_name(variable.name, linkage);
+      for (Initializer& initializer : variable.initializers) rename(initializer.value);
       if (is_extern && file_.variables.contains(variable.name)) continue;
       file_.variables[variable.name] = variable;
     }
+  }
+
+  /// A name that only its own unit knows is changed if an earlier unit has it too.
+  std::string linked_name(const std::string& name, Linkage linkage) {
+    if (linkage != Linkage::Internal || units_of_names_.try_emplace(name, units_).first->second == units_)
+      return name;
+    return renamed_[name] = formatted("{}${}", name, units_);
+  }
+
+  void rename(Operand& operand) const {
+    if (const auto found = renamed_.find(operand.name); found != renamed_.end()) operand.name = found->second;
+    for (Operand& item : operand.items) rename(item);
   }
 
   // Declarations.
@@ -231,13 +256,13 @@ class Parser {
     }
   }
 
-  void parse_function() {
+  void parse_function(Linkage linkage) {
     Function function;
     function.line = lexer_.peek().line;
     function.is_kernel = lexer_.next().text == "entry";
     function.scopes.emplace_back();
     if (!function.is_kernel) function.results = parse_parameters(function.scopes[0]);
-    function.name = parse_name();
+    function.name = linked_name(parse_name(), linkage);
     function.parameters = parse_parameters(function.scopes[0]);
     parse_function_directives(function);
     function.has_body = lexer_.accept('{');
@@ -248,6 +273,7 @@ class Parser {
     }
     Function& entry = file_.functions[function.name];
     if (entry.has_body && function.has_body) {
+      if (linkage == Linkage::Weak) return;
       fail("{}:{}: {} is defined twice", file_.name, function.line, function.name);
     }
     if (function.is_kernel && function.has_body) file_.kernels.push_back(function.name);
@@ -288,7 +314,7 @@ class Parser {
   }
 
   Position parse_position() {
-    return {parse_count(lexer_, INT_MAX), parse_count(lexer_, INT_MAX), parse_count(lexer_, INT_MAX)};
+    return {parse_file_index(), parse_count(lexer_, INT_MAX), parse_count(lexer_, INT_MAX)};
   }
 
   /// Code inlined from a header is placed at the line of the kernel's own file that it came from.
@@ -336,7 +362,7 @@ class Parser {
     while (lexer_.at(Kind::Dotted)) statement.modifiers.emplace_back(lexer_.next().text);
     if (!lexer_.at(';')) {
       do {
-        statement.operands.push_back(parse_operand(lexer_));
+        rename(statement.operands.emplace_back(parse_operand(lexer_)));
       } while (lexer_.accept(','));
     }
     lexer_.expect(';');
@@ -345,6 +371,9 @@ class Parser {
 
   Lexer lexer_;
   File file_;
+  uint64_t units_ = 0;  // each starts with `.version`
+  Named<uint64_t> units_of_names_;
+  Named<std::string> renamed_;
   SourceLine source_;
   std::map<Position, SourceLine> placed_;
 };

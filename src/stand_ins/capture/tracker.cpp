@@ -47,14 +47,14 @@ int Tracker::serve(const std::function<void(Tracker&)>& body) {
 }
 
 void Tracker::add_image(void* owner, const void* address) {
-  auto image = std::make_shared<Binary>(Binary{{}, images_at(address)[0]});
-  if (!is_wrapper(address)) image->bytes = image->copy = image->bytes;
+  auto image = std::make_shared<Binary>(Binary{{}, images_at(address)});
+  if (!is_wrapper(address)) image->parts[0] = image->copy = image->parts[0];
   images_[owner] = std::move(image);
 }
 
 void Tracker::add_file(void* owner, const char* path) {
   auto image = std::make_shared<Binary>(Binary{read_file(path)});
-  image->bytes = image->copy;
+  image->parts = {image->copy};
   images_[owner] = std::move(image);
 }
 
@@ -105,7 +105,7 @@ Module* Tracker::module_of(void* function) {
   if (module) return module.get();
   module = gpu.adopt(handle, [image = images_[handle], capability = gpu.capability()] {
     try {
-      return code_in(image->bytes, capability);
+      return code_in(image->parts, capability);
     } catch (const Error& error) {
       warn_once(formatted("the dump lacks the code of some kernels: {}", error.what()));
       return Code();

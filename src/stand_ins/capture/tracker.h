@@ -49,7 +49,7 @@ class Tracker {
  private:
   struct Binary {
     std::string copy;
-    std::string_view bytes;
+    std::vector<std::string_view> parts;
   };
 
   Tracker() = default;

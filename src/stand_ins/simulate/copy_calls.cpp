@@ -62,8 +62,9 @@ Copy volume(Session& s, const abi::RuntimeCopy& given) {
   const Extent extent{given.extent.width * texel_bytes, given.extent.height, given.extent.depth};
   const auto rows_of = [&](const abi::RuntimeCopy::Side& side) {
     const auto [x, y, z] = side.position;
-    if (side.array != 0) return rows_of_array(memory, side.array, {x * texel_bytes, y, z}, extent);
-    return Rows{side.pointer.address, side.pointer.pitch, side.pointer.height}.from(side.position);
+    const Extent position{x * texel_bytes, y, z};
+    if (side.array != 0) return rows_of_array(memory, side.array, position, extent);
+    return Rows{side.pointer.address, side.pointer.pitch, side.pointer.height}.from(position);
   };
   return directed(s, {rows_of(given.to), rows_of(given.from), extent}, given.direction);
 }

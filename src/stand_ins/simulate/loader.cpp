@@ -79,42 +79,27 @@ void Loader::Function::validate(Launch& launch) const {
         formatted("it is cooperative and has {} blocks, and {} fit at once", launch.grid.count(), resident));
 }
 
-void* Loader::add(std::vector<std::function<Code()>> parts) {
-  Library& library = all_.emplace_back();
-  for (std::function<Code()>& unpack : parts) library.modules.emplace_back(memory_, std::move(unpack));
+void* Loader::add(std::function<Code()> unpack) {
+  Library& library = all_.emplace_back(memory_, std::move(unpack));
   return library.handle = libraries_.add(&library);
 }
 
 void* Loader::load(const void* image) {
   if (image == nullptr) refuse(abi::kInvalidValue, "the image is null");
-  if (!is_wrapper(image)) return add({unpacking_copy(std::string(images_at(image)[0]))});
-  std::vector<std::function<Code()>> parts;
-  for (const std::string_view part : images_at(image))
-    parts.emplace_back([part] { return code_in(part, device::kCapability); });
-  return add(std::move(parts));
+  if (!is_wrapper(image)) return add(unpacking_copy(std::string(images_at(image)[0])));
+  return add([parts = images_at(image)] { return code_in(parts, device::kCapability); });
 }
 
 void* Loader::load_file(const char* path) {
   if (path == nullptr || !is_file(path)) throw CudaError{abi::kFileNotFound};
-  return add({unpacking_copy(read_file(path))});
-}
-
-std::vector<SimulatedModule*> Loader::modules_with_ptx(Library& library) {
-  std::vector<SimulatedModule*> modules;
-  for (SimulatedModule& module : library.modules) {
-    if (!module.code().ptx.empty()) modules.push_back(&module);
-  }
-  if (modules.empty()) library.modules.front().placed();  // which says what is missing
-  return modules;
+  return add(unpacking_copy(read_file(path)));
 }
 
 Loader::Function* Loader::look_up(Library& library, const std::string& name) {
   if (const auto known = library.functions.find(name); known != library.functions.end())
     return &known->second;
-  for (SimulatedModule* module : modules_with_ptx(library)) {
-    if (module->has_kernel(name)) return &(library.functions[name] = describe_function(*module, name));
-  }
-  return nullptr;
+  if (!library.module.has_kernel(name)) return nullptr;
+  return &(library.functions[name] = describe_function(library.module, name));
 }
 
 void* Loader::find_function(void* module, const char* name) {
@@ -141,16 +126,9 @@ void* Loader::module_of_function(const void* handle) {
   return twins_.at(handle).library->handle;
 }
 
-std::optional<Range> Loader::variable_in(Library& library, const std::string& name) {
-  for (SimulatedModule* module : modules_with_ptx(library)) {
-    if (const std::optional<Range> range = module->variable(name)) return range;
-  }
-  return std::nullopt;
-}
-
 Range Loader::find_variable(void* module, const char* name) {
   const std::optional<Range> range =
-      name == nullptr ? std::nullopt : variable_in(*libraries_.at(module), name);
+      name == nullptr ? std::nullopt : libraries_.at(module)->module.variable(name);
   if (!range) throw CudaError{abi::kNotFound};
   return *range;
 }
@@ -158,7 +136,7 @@ Range Loader::find_variable(void* module, const char* name) {
 Range Loader::variable(const void* twin) {
   const auto found = twins_.find(twin);
   const std::optional<Range> range =
-      found == twins_.end() ? std::nullopt : variable_in(*found->second.library, found->second.name);
+      found == twins_.end() ? std::nullopt : found->second.library->module.variable(found->second.name);
   if (range) return *range;
   // The program has only the address of a managed one.
   const Allocation* managed = memory_.find(reinterpret_cast<Address>(twin));
@@ -179,9 +157,7 @@ void Loader::initialize(void* module) {
 }
 
 void Loader::reset_variables() {
-  for (Library& library : all_) {
-    for (SimulatedModule& module : library.modules) module.reset();
-  }
+  for (Library& library : all_) library.module.reset();
 }
 
 }  // namespace surefuse::intercept

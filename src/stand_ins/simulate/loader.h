@@ -51,8 +51,10 @@ class Loader {
 
  private:
   struct Library {
+    Library(Memory& memory, std::function<Code()> unpack) : module(memory, std::move(unpack)) {}
+
+    SimulatedModule module;
     void* handle = nullptr;
-    std::deque<SimulatedModule> modules;  // several, if it was compiled separately
     std::map<std::string, Function> functions;
     std::map<std::string, void*> handles;
     std::vector<std::pair<Address*, std::string>> managed_pointers;
@@ -62,10 +64,8 @@ class Loader {
     std::string name;
   };
 
-  void* add(std::vector<std::function<Code()>> parts);
-  static std::vector<SimulatedModule*> modules_with_ptx(Library& library);
+  void* add(std::function<Code()> unpack);
   static Function* look_up(Library& library, const std::string& name);
-  static std::optional<Range> variable_in(Library& library, const std::string& name);
 
   Memory& memory_;
   std::deque<Library> all_;  // a graph may still run one that was unloaded
