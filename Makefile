@@ -21,7 +21,7 @@ FUZZ_BYTES ?= $(if $(filter fat_binary,$(FUZZER)),8192,4096)
 
 # What comes from PyPI goes here. Surefuse looks for NVRTC and hipRTC in every environment on PATH.
 VENV ?= $(CURDIR)/.venv
-export PATH := $(PATH):$(VENV)/bin:$(VENV)/gpu-tools/bin
+export PATH := $(PATH):$(VENV)/bin:$(VENV)/gpu-tools/bin:$(VENV)/nvcc/nvidia/cu13/bin
 
 EXAMPLE := examples/programs/layer_norm.fuse --dim M=512 --dim N=1024
 CXX_FILES = $(shell find benchmarks examples fuzz include python src tests -name '*.cpp' -o -name '*.h' | sort)
@@ -46,7 +46,7 @@ command:
 	$(build) --target surefuse
 
 test:
-	@$(install_missing) build test
+	@$(install_missing) build test nvcc
 	$(call configure,ON,OFF)
 	$(build)
 	@$(ensure_nvrtc)
@@ -97,7 +97,7 @@ tsan:
 
 fuzz: BUILD = build-fuzz
 fuzz:
-	@$(install_missing) build fuzz
+	@$(install_missing) build fuzz $(if $(filter fat_binary,$(FUZZER)),nvcc)
 	$(call configure,OFF,OFF) -DCMAKE_CXX_COMPILER=clang++ -DSUREFUSE_BUILD_FUZZERS=ON
 	$(build) --target surefuse $(FUZZER)_fuzzer
 	fuzz/seed.sh $(FUZZER) $(BUILD)/surefuse $(BUILD)/corpus-$(FUZZER)

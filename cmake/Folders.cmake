@@ -118,6 +118,16 @@ function(surefuse_hip_tests)
   endif()
 endfunction()
 
+# surefuse_intercept_tests(): tests/intercept, with CUDA's headers to compare with if there are any.
+function(surefuse_intercept_tests)
+  surefuse_tests(intercept cli)
+  add_dependencies(intercept_tests surefuse)
+  if(SUREFUSE_CUDA_INCLUDE)
+    target_include_directories(intercept_tests SYSTEM PRIVATE ${SUREFUSE_CUDA_INCLUDE})
+    target_compile_definitions(intercept_tests PRIVATE SUREFUSE_HAS_CUDA_HEADER)
+  endif()
+endfunction()
+
 # surefuse_project_tests(): the installation, the scripts, the kept generated code and the manual's examples.
 function(surefuse_project_tests)
   add_test(NAME install WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
@@ -126,8 +136,11 @@ function(surefuse_project_tests)
   add_test(NAME scripts WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND python3 tests/scripts/scripts_test.py)
   add_test(NAME generated_code WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND python3 scripts/generated_code.py $<TARGET_FILE:surefuse>)
+  if(SUREFUSE_SANITIZE)  # a stand-in with a sanitizer cannot be loaded into a program without one
+    set(left_out docs/programs.md)
+  endif()
   add_test(NAME manual WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-    COMMAND python3 scripts/run_manual.py $<TARGET_FILE:surefuse>)
+    COMMAND python3 scripts/run_manual.py $<TARGET_FILE:surefuse> ${left_out})
   set_tests_properties(install manual PROPERTIES ENVIRONMENT SUREFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel_cache)
 
   # Other builds compile these; this only gives clang-tidy their flags.

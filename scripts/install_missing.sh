@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a Makefile target needs and this machine lacks: Debian packages with apt, and PyPI's into VENV.
 #
-#   install_missing.sh VENV [build] [test] [python] [format] [lint] [fuzz] [nvrtc] [hip] [compilers]
+#   install_missing.sh VENV [build] [test] [python] [format] [lint] [fuzz] [nvrtc] [nvcc] [hip] [compilers]
 set -euo pipefail
 
 venv=$1
@@ -9,6 +9,7 @@ shift
 debian=()
 pypi=()
 requirements=
+wants_nvcc=false
 wants_hip=false
 wants_compilers=false
 
@@ -84,6 +85,12 @@ install_hip() {
   fi
 }
 
+# Apart from the other packages, since PyTorch pins its own runtime. The wheel lacks the name that the linker asks for.
+install_nvcc() {
+  install_pypi --target "$venv/nvcc" 'cuda-toolkit[nvcc,crt,nvvm,cudart,cccl]==13.0.*'
+  ln -sf libcudart.so.13 "$venv/nvcc/nvidia/cu13/lib/libcudart.so"
+}
+
 for purpose in "$@"; do
   case $purpose in
     build)
@@ -122,6 +129,7 @@ for purpose in "$@"; do
       need_python_tool mypy 2.5.0
       ;;
     nvrtc) need_nvrtc ;;
+    nvcc) command -v nvcc >/dev/null || [[ -d $venv/nvcc ]] || wants_nvcc=true ;;
     hip) wants_hip=true ;;
     compilers) wants_compilers=true ;;
     *)
@@ -131,9 +139,10 @@ for purpose in "$@"; do
   esac
 done
 
-if { ((${#pypi[@]})) || $wants_hip; } && ! python3 -c 'import ensurepip' 2>/dev/null; then debian+=(python3-venv ca-certificates); fi
+if { ((${#pypi[@]})) || $wants_nvcc || $wants_hip; } && ! python3 -c 'import ensurepip' 2>/dev/null; then debian+=(python3-venv ca-certificates); fi
 if ((${#debian[@]})); then install_debian "${debian[@]}"; fi
 if ((${#pypi[@]})); then install_pypi "${pypi[@]}"; fi
 if [[ -n $requirements ]]; then cp "$requirements" "$venv/requirements.txt"; fi
+if $wants_nvcc; then install_nvcc; fi
 if $wants_hip; then install_hip; fi
 if $wants_compilers; then install_compilers; fi

@@ -108,6 +108,7 @@ void create_global_objects(Grid& grid, const Kernel& kernel) {
 
 void create_shared_objects(Block& block) {
   const Grid& grid = block.cluster.grid;
+  const bool starts_zeroed = !grid.launch.follows_unwritten_shared_memory;
   block.shared.resize(grid.shared_labels.size());
   for (size_t i = 0; i < block.shared.size(); ++i) {
     Object& object = block.shared[i];
@@ -115,11 +116,11 @@ void create_shared_objects(Block& block) {
     object.owner = &block;
     if (i == kDynamicSharedSlot) {
       object.base = shared_base(i, grid.program.dynamic_shared_start());
-      object.resize(grid.launch.dynamic_shared_bytes, false);
+      object.resize(grid.launch.dynamic_shared_bytes, starts_zeroed);
     } else {
       const SharedVariable& variable = grid.program.shared[i - kFirstSharedSlot];
       object.base = variable.base;
-      object.resize(variable.size, variable.zeroed);
+      object.resize(variable.size, variable.zeroed || starts_zeroed);
     }
   }
 }

@@ -92,7 +92,8 @@ struct Instruction {
   bool result_is_read = false;
   bool is_compare_and_swap = false;
   bool stores_loaded_value = false;
-  bool polls = false;  ///< A volatile load that a loop repeats until it likes the value.
+  bool stores_computed_value = false;  ///< Some of it came through arithmetic, and not only moves and masks.
+  bool polls = false;                  ///< A volatile load that a loop repeats until it likes the value.
   /// For a store: the bits of a lane's number along which butterfly shuffles have combined its value.
   uint8_t combined_lanes = 0;
   uint64_t offset = 0;

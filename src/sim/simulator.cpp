@@ -153,6 +153,7 @@ Outcome Module::launch(std::string_view kernel_name, const Launch& launch) const
   const Program& program = contents_->program_of(described);
   const ptx::File& file = *contents_->file;
   const Gpu gpu = gpu_for(file, launch);
+  invariant(!contents_->addresses || launch.memory, "a placed module is launched on its memory");
   const Geometry geometry = validate_launch(file, described, program, launch, gpu);
   return run_grid(program, described, launch, geometry, gpu.capability);
 }

@@ -133,6 +133,8 @@ struct Launch {
   bool has_uniform_data = false;
   /// Follows a register that was never assigned as it does unwritten memory.
   bool follows_unassigned_registers = false;
+  /// Otherwise shared memory starts as zeros.
+  bool follows_unwritten_shared_memory = true;
 
   bool log_accesses = false;
   bool log_shared_accesses = false;

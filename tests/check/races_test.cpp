@@ -56,6 +56,17 @@ TEST_F(Races, ThreadsMayStoreOneValue) {
               FailsWith("race"));
 }
 
+TEST_F(Races, AVolatileWordMayBePolledButOrdersNothingElse) {
+  expect_twins(R"(
+    volatile int* word = flag;
+    int seen;
+    if (t == 32) y[1] = 2, *word = 7;
+    if (t == 0) {
+      do seen = *word; while (seen == 0);
+      y[0] = FAULTY ? y[1] : seen;
+    })");
+}
+
 TEST_F(Races, LanesMayStoreTheirOwnRoundingsOfOneReduction) {
   expect_twins(R"(
     float v = x[t % n];

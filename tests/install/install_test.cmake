@@ -15,6 +15,9 @@ run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/installed)
 file(RENAME ${scratch}/installed ${scratch}/moved)  # nothing may rely on where it was installed
 
 run(${scratch}/moved/bin/surefuse run examples/programs/scaled_add.fuse --dim N=5 --device cpu --verify)
+if(NOT FLAGS MATCHES sanitize)
+  run(${scratch}/moved/bin/surefuse simulate -- true)  # which needs its stand-in
+endif()
 
 run(${CMAKE_COMMAND} -S examples/cpp -B ${scratch}/example -G ${GENERATOR} -DCMAKE_PREFIX_PATH=${scratch}/moved
     -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CXX_FLAGS=${FLAGS})

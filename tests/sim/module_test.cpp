@@ -27,10 +27,29 @@ TEST(Module, NamesTheLineAndTheCauseOfWhatItCannotRead) {
 }
 
 TEST(Module, NamesAnInstructionOrAModifierThatItLacks) {
-  for (const std::string opcode : {"tex.1d.v4.f32.s32", "add.unheard.s32", "tcgen05.commit.cta_group::1"}) {
+  for (const std::string opcode : {"tex.cube.v4.f32.f32", "add.unheard.s32", "tcgen05.commit.cta_group::1"}) {
     EXPECT_THAT(refusal_of(ptx_kernel("", opcode + " %r1, %r2, %r3;")),
                 HasSubstr("does not support the instruction " + opcode));
   }
+}
+
+TEST(Module, SendsAKernelWithTexturesToTheCommandThatCanMakeThem) {
+  EXPECT_THAT(refusal_of(ptx_kernel("", "suld.b.1d.b32.trap {%r1}, [%rd1, {%r2}];")),
+              HasSubstr("surefuse simulate"));
+}
+
+TEST(Module, LinksSeveralSourcesAndKeepsTheirOwnNamesApart) {
+  const std::string shared = ".weak .func nothing() { ret; }\n";
+  const std::string first =
+      ptx_kernel(".param .u64 y",
+                 "ld.param.u64 %rd1, [y]; ld.global.u32 %r1, [own]; ld.global.u64 %rd2, [theirs]; ld.u32 "
+                 "%r2, [%rd2]; st.global.v2.u32 [%rd1], {%r1, %r2};",
+                 shared + ".global .u32 own = 1; .extern .global .u64 theirs;");
+  const std::string second = ".version 8.0 .target sm_90 .address_size 64 " + shared +
+                             ".global .u32 own = 2; .visible .global .u64 theirs = generic(own);";
+  std::vector<int> y(2);
+  EXPECT_EQ(problems(Trial(first + second, {}, {}).output("y", y).run()), "");
+  EXPECT_THAT(y, ::testing::ElementsAre(1, 2));
 }
 
 TEST(Module, ALongKernelIsNotStuckWhileItWritesMoreOfItsOutput) {

@@ -46,7 +46,7 @@ void place_in_slot(Allocation& allocation, Address slot, std::uint64_t size) {
   allocation.address = slot + kSlotBytes / 2;
   allocation.own_bytes = Zeroed<std::byte>(size);
   allocation.bytes = allocation.own_bytes.span();
-  if (allocation.kind != Allocation::Kind::Variable) allocation.own_states = Zeroed<sim::ByteState>(size);
+  allocation.own_states = Zeroed<sim::ByteState>(size);
   allocation.states = allocation.own_states.span();
 }
 

@@ -52,8 +52,7 @@ class Memory final : public sim::GlobalMemory {
 
   explicit Memory(const Gpu& gpu) : gpu_(gpu) {}
 
-  /// Only a variable is given a name. It and the host's memory start as zeros, and the rest unwritten. Throws
-  /// a `CudaError` if there is no room.
+  /// Only a variable is given a name. Throws a `CudaError` if there is no room.
   Allocation& allocate(Kind kind, std::uint64_t size, std::string name = "");
   void register_host_memory(Range range);
   /// The one that starts at the address. Throws an `InvalidCall` unless it is live and of one of these kinds.

@@ -24,14 +24,14 @@ const sim::Module& SimulatedModule::placed() {
     variables_[variable.name] = &allocation;
   }
   placed_ = parsed_ptx().placed_at(std::move(addresses));
-  for (const auto& [name, allocation] : variables_)
-    std::ranges::copy(placed_->first_bytes(name), allocation->bytes.begin());
+  reset();
   return *placed_;
 }
 
 void SimulatedModule::reset() {
   for (const auto& [name, allocation] : variables_) {
     std::ranges::fill(allocation->bytes, std::byte{0});
+    std::ranges::fill(allocation->states, sim::ByteState::Given);
     std::ranges::copy(placed().first_bytes(name), allocation->bytes.begin());
   }
 }

@@ -21,8 +21,7 @@ std::string short_name(const std::string& symbol) {
   return name.size() <= kLongest ? name : name.substr(0, kLongest) + "...";
 }
 
-/// CUB and Thrust leave variables unset in the threads past the end of the data, and compare them all the
-/// same.
+/// Past the end of their data, CUB and Thrust compare variables and shared memory that nothing has set.
 bool is_of_cccl(const std::string& symbol) {
   return symbol.starts_with("_ZN3cub") || symbol.starts_with("_ZN6thrust");
 }
@@ -56,6 +55,8 @@ std::string SimulatedGpu::describe(const Launch& launch) {
       if (parameter.is_float) return formatted("{}", std::bit_cast<double>(word));
       if (parameter.is_integer) return word > UINT32_MAX ? formatted("{:#x}", word) : std::to_string(word);
     }
+    if (parameter.size == 1 && parameter.is_integer)
+      return std::to_string(read_at<std::uint8_t>(launch.parameters, parameter.offset));
     if (parameter.size != sizeof(float) || !(parameter.is_float || parameter.is_integer)) return "{...}";
     return parameter.is_float ? formatted("{}", read_at<float>(launch.parameters, parameter.offset))
                               : std::to_string(read_at<std::int32_t>(launch.parameters, parameter.offset));
@@ -101,6 +102,7 @@ void SimulatedGpu::release_heap(sim::Outcome& outcome) {
 void SimulatedGpu::launch(const Launch& launch) {
   if (failure != 0) return;
   const auto* parameters = reinterpret_cast<const std::byte*>(launch.parameters.data());
+  const bool is_library = is_of_cccl(launch.kernel->name);
   SimulatedModule& module = module_of(*launch.kernel);
   sim::Outcome outcome = module.placed().launch(
       launch.kernel->name, {.grid = launch.grid,
@@ -111,7 +113,8 @@ void SimulatedGpu::launch(const Launch& launch) {
                             .memory = &memory,
                             .is_cooperative = launch.is_cooperative,
                             .excuses_harmless_races = true,
-                            .follows_unassigned_registers = !is_of_cccl(launch.kernel->name),
+                            .follows_unassigned_registers = !is_library,
+                            .follows_unwritten_shared_memory = !is_library,
                             .max_findings_per_kind = SIZE_MAX});
   std::erase_if(outcome.findings,
                 [&](const sim::Finding& finding) { return is_known_race(launch.kernel->name, finding); });

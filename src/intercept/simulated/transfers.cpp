@@ -145,9 +145,11 @@ void Copy::run(SimulatedGpu& gpu, const std::string& work) const {
   source.check_races(gpu, work, false);
   destination.check_races(gpu, work, true);
   const bool is_followed = !destination.states(0).empty();
-  if (!is_followed && (destination.allocation == nullptr || destination.allocation->is_on_host()))
+  if (is_followed) {
+    destination.allocation->last_writer.reset();
+  } else {
     check_copy_to_host(gpu, source);
-  if (is_followed) destination.allocation->last_writer.reset();
+  }
 
   for (std::uint64_t row = 0; row < source.row_count(); ++row) {
     std::memmove(destination.bytes(row), source.bytes(row), extent.width);

@@ -128,21 +128,39 @@ const Suspect& suspect_of(const Grid& grid, Origin origin) {
   return grid.suspects[grid.parts.whole(origin) - 1];
 }
 
-/// Libraries store padding and spare values in their workspaces, so in a program's memory most undefined
-/// values are followed further. One that comes whole from an unwritten allocation is a fault at once.
-bool may_taint(const Grid& grid, const Payload& payload, uint32_t size) {
-  const Suspect& suspect = suspect_of(grid, payload.origin(0, size));
-  if (suspect.cause == Cause::RacyRead || suspect.cause == Cause::AbsentLane) return false;
-  const bool is_whole = std::count(payload.origins.begin(), payload.origins.begin() + size, 0) == 0;
-  return !(is_whole && suspect.cause == Cause::UnwrittenMemory && suspect.label->allocation);
+/// What becomes of an undefined value that is stored to a program's memory.
+enum class Fate : uint8_t {
+  Reported,
+  Tainted,   ///< Libraries store spare values in their workspaces, so it is followed further.
+  Unwritten  ///< It looks like a structure's padding, and counts as if it had not been stored.
+};
+
+Fate fate_of(const Access& access, const Object& object, const Payload& payload) {
+  const Grid& grid = access.warp.grid;
+  const Origin origin = payload.origin(0, access.size);
+  if (origin == 0) return Fate::Reported;
+  const Suspect& suspect = suspect_of(grid, origin);
+  if (suspect.cause == Cause::RacyRead || suspect.cause == Cause::AbsentLane) return Fate::Reported;
+  const auto is_all_undefined = [&](uint32_t begin, uint32_t size) {
+    return std::count(payload.origins.begin() + begin, payload.origins.begin() + begin + size, 0) == 0;
+  };
+  const Instruction& store = grid.program.code[access.pc];
+  const uint32_t unit =
+      store.stores_computed_value ? std::min(bytes_of(store.mode.type), access.size) : access.size;
+  bool is_padding = suspect.cause != Cause::TaintedMemory;
+  for (uint32_t begin = 0; begin + unit <= access.size; begin += unit)
+    is_padding = is_padding && !is_all_undefined(begin, unit);
+  if (is_padding) return Fate::Unwritten;
+  const bool is_from_allocation = suspect.cause == Cause::UnwrittenMemory && suspect.label->allocation;
+  return is_from_allocation || object.states.empty() ? Fate::Reported : Fate::Tainted;
 }
 
-void taint(const Access& access, Place place, const Payload& payload) {
-  for (uint32_t i = 0; i < access.size; ++i)
-    place.object->states[place.offset + i] =
-        payload.origins[i] != 0 ? ByteState::Tainted : ByteState::Written;
+void keep_undefined(const Access& access, Place place, const Payload& payload, Fate fate) {
+  const ByteState undefined = fate == Fate::Tainted ? ByteState::Tainted : ByteState::Undefined;
+  for (uint32_t i = 0; i < access.size && !place.object->states.empty(); ++i)
+    place.object->states[place.offset + i] = payload.origins[i] != 0 ? undefined : ByteState::Written;
   Allocation& allocation = *place.object->label->allocation;
-  if (allocation.taint) return;
+  if (fate != Fate::Tainted || allocation.taint) return;
   const Findings& findings = access.warp.grid.findings;
   const Suspect& suspect = suspect_of(access.warp.grid, payload.origin(0, access.size));
   if (suspect.cause == Cause::TaintedMemory) {
@@ -255,9 +273,10 @@ void mark_racy(const Access& access, int lane, Place place, const RacingWrite& w
 
 void note_written(const Access& access, Place place, const Payload& payload) {
   Object& object = *place.object;
-  if (payload.any_undefined && object.label->allocation && !object.states.empty() &&
-      payload.origin(0, access.size) != 0 && may_taint(access.warp.grid, payload, access.size))
-    return taint(access, place, payload);
+  if (payload.any_undefined && object.label->allocation) {
+    if (const Fate fate = fate_of(access, object, payload); fate != Fate::Reported)
+      return keep_undefined(access, place, payload, fate);
+  }
   const bool stays_undefined = payload.any_undefined && !object.label->is_result && !object.states.empty();
   if (payload.any_undefined && !stays_undefined) {
     report_use(access.warp, payload.origin(0, access.size), access.pc, "stored to " + object.label->name);

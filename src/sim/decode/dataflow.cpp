@@ -7,8 +7,9 @@
 namespace surefuse::sim {
 namespace {
 
-// A value's sources are the bits of `Instruction::combined_lanes`, and this.
+// A value's sources are the bits of `Instruction::combined_lanes`, and these.
 constexpr uint8_t kLoaded = kWarpSize;
+constexpr uint8_t kComputed = 2 * kWarpSize;
 constexpr uint8_t kLaneBits = kWarpSize - 1;
 
 std::span<const Row> inputs_of(const Instruction& instruction) {
@@ -76,6 +77,7 @@ void trace_stored_values(Program& program) {
       uint8_t own = instruction.flow == Flow::Memory ? kLoaded : sources_of(inputs_of(instruction), sources);
       if (calls_butterfly && instruction.flow == Flow::Memory && instruction.space == Space::Param)
         own |= kLaneBits;
+      if (instruction.flow == Flow::Compute || instruction.flow == Flow::Sum) own |= kComputed;
       if (instruction.is_butterfly) own |= distances[instruction.in[1]];
       for (Row row : outputs_of(instruction)) {
         if (row == kNoRow || (own & ~sources[row]) == 0) continue;
@@ -88,6 +90,7 @@ void trace_stored_values(Program& program) {
     if (instruction.flow != Flow::Memory) continue;
     const uint8_t stored = sources_of(inputs_of(instruction).subspan(1), sources);
     instruction.stores_loaded_value = (stored & kLoaded) != 0;
+    instruction.stores_computed_value = (stored & kComputed) != 0;
     instruction.combined_lanes = stored & kLaneBits;
   }
 }

@@ -5,7 +5,8 @@
 
 namespace surefuse::sim {
 
-/// Tells each store where its value may come from: `stores_loaded_value` and `combined_lanes`.
+/// Tells each store where its value may come from: `stores_loaded_value`, `stores_computed_value` and
+/// `combined_lanes`.
 void trace_stored_values(Program& program);
 
 /// Fills in `Function::unassigned`, by liveness analysis.

@@ -27,8 +27,7 @@ class Texels {
       : warp_(warp), instruction_(instruction), lane_(lane), spot_(spot_of(warp, lane, instruction)) {
     for (int i = kLayer; i < kFirstValue; ++i)
       report_use(warp, origin_in(warp, instruction.in[i], lane), spot_.pc, "used as a coordinate");
-    GlobalMemory* memory = warp.grid.launch.memory;
-    texture_ = memory ? memory->find_texture(input(0)) : nullptr;
+    texture_ = warp.grid.launch.memory->find_texture(input(0));
     if (texture_ && texture_->sampler.has_value() != is_surface) return;
     texture_ = nullptr;
     warp.grid.findings.report({FindingKind::InvalidTexture, spot_}, [&] {
@@ -212,6 +211,8 @@ void take_location(Decoder& d, Type coordinate) {
   const uint8_t geometry = d.take_one({"1d", "2d", "3d", "a1d", "a2d"});
   const bool is_layered = geometry >= 3;
   const uint32_t axes = geometry % 3 + 1;
+  if (!d.symbols.is_placed())
+    d.symbols.reject("only a whole program can make textures and surfaces; run it with 'surefuse simulate'");
   const ptx::Operand& location = d.next_operand();
   d.require(location.kind == ptx::Operand::Kind::Address && location.items.size() == 2);
   const std::vector<ptx::Operand>& list = location.items[1].items;

@@ -130,11 +130,16 @@ const Kernel& Tracker::kernel_of(void* handle) {
 
 void Tracker::launch(void* handle, Launch launch, void** arguments, void** extra,
                      const std::function<int()>& original) {
-  launch.kernel = &kernel_of(handle);
-  launch.parameters = launch.kernel->pack(arguments, extra);
   const auto run = [&] {
     if (const int result = original()) throw CudaError{result};
   };
+  try {
+    launch.kernel = &kernel_of(handle);
+    launch.parameters = launch.kernel->pack(arguments, extra);
+  } catch (const CudaError&) {
+    run();  // the driver will most likely refuse it too
+    return warn_once("a launch whose kernel or parameters could not be read was neither dumped nor replaced");
+  }
   observer_.launch(launch, run, !dumps() || !gpu.is_capturing(launch.stream));
 }
 

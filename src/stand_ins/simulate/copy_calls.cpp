@@ -168,6 +168,9 @@ SUREFUSE_TRANSFER(cudaMemcpyToArray, cudaMemcpyToArrayAsync,
 SUREFUSE_TRANSFER(cudaMemcpyFromArray, cudaMemcpyFromArrayAsync,
                   (Address to, Address array, size_t x, size_t y, size_t size, Direction direction),
                   linear(s, to, along_array(s, array, x, y), size, direction))
+SUREFUSE_CALL(cudaMemcpyArrayToArray,
+              (Address to, size_t to_x, size_t to_y, Address from, size_t x, size_t y, size_t size),
+              run(s, linear(s, along_array(s, to, to_x, to_y), along_array(s, from, x, y), size)))
 SUREFUSE_TRANSFER(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, (Address array, size_t x, Address from, size_t size),
                   linear(s, along_array(s, array, x, 0), from, size))
 SUREFUSE_TRANSFER(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, (Address to, Address array, size_t x, size_t size),

@@ -204,6 +204,10 @@ SUREFUSE_CALL(cuLaunchKernelEx,
 
 SUREFUSE_NODE(cudaGraphAddKernelNode, (const abi::KernelNode* kernel), launching(s, out(kernel)))
 SUREFUSE_NODE(cuGraphAddKernelNode_v2, (const abi::KernelNode* kernel), launching(s, out(kernel)))
+SUREFUSE_CALLS(cudaGraphKernelNodeSetParams, cuGraphKernelNodeSetParams_v2,
+               (void* node, const abi::KernelNode* kernel),
+               s.queues.node_in(s.queues.graphs.at(s.queues.nodes.at(node).graph), node).work =
+                   launching(s, out(kernel)))
 SUREFUSE_CALLS(cudaGraphExecKernelNodeSetParams, cuGraphExecKernelNodeSetParams_v2,
                (void* executable, void* node, const abi::KernelNode* kernel),
                s.queues.node_in(s.queues.executables.at(executable), node).work = launching(s, out(kernel)))

@@ -132,7 +132,7 @@ void* Queues::add_node(void* handle, std::span<void* const> dependencies, Work w
   Graph::Node node{std::move(work)};
   for (const void* earlier : dependencies)
     node.dependencies.push_back(&node_in(graph, earlier) - graph.nodes.data());
-  node.handle = nodes.add({graph.nodes.size()});
+  node.handle = nodes.add({handle, graph.nodes.size()});
   return graph.nodes.emplace_back(std::move(node)).handle;
 }
 

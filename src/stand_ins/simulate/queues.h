@@ -40,6 +40,7 @@ class Queues {
     void* capture = nullptr;
   };
   struct NodePlace {
+    void* graph;
     std::size_t index;
   };
 

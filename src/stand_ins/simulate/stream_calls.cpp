@@ -3,6 +3,7 @@
 
 #include "stand_ins/simulate/runtime_abi.h"
 #include "stand_ins/simulate/session.h"
+#include "support/error.h"
 
 namespace surefuse::intercept {
 namespace {
@@ -31,6 +32,16 @@ Work calling(Session& s, Work function) {
 Work calling(Session& s, abi::HostNode node) {
   if (node.function == nullptr) refuse(abi::kInvalidValue, "the function is null");
   return calling(s, [node] { node.function(node.data); });
+}
+
+/// The later parameters differ between versions, and are for a node's dependencies.
+void describe_capture(void* capture, int& status, void** id, void** graph, const void* dependencies) {
+  if (dependencies != nullptr)
+    fail("the program asks for a capture's dependencies, which the simulator lacks");
+  status = capture != nullptr;
+  for (void** result : {id, graph}) {
+    if (result != nullptr) *result = capture;
+  }
 }
 
 void list_nodes(const Graph& graph, void** nodes, size_t& count) {
@@ -112,6 +123,9 @@ SUREFUSE_CALLS(cudaStreamEndCapture, cuStreamEndCapture, (Stream stream, void** 
                out(graph) = s.queues.end_capture(stream))
 SUREFUSE_CALLS(cudaStreamIsCapturing, cuStreamIsCapturing, (Stream stream, int* status),
                out(status) = s.queues.at(stream).capture != nullptr)
+SUREFUSE_CALLS(cudaStreamGetCaptureInfo, cudaStreamGetCaptureInfo_v2,
+               (Stream stream, int* status, void** id, void** graph, const void* dependencies),
+               describe_capture(s.queues.at(stream).capture, out(status), id, graph, dependencies))
 SUREFUSE_HINT(cudaThreadExchangeStreamCaptureMode)
 SUREFUSE_HINT(cuThreadExchangeStreamCaptureMode)
 

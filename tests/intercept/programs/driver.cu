@@ -6,11 +6,13 @@
 #include <cstdio>
 #include <cstdlib>
 
+#ifdef __CUDACC__
 __constant__ float bias;
 
 extern "C" __global__ void widen(cudaTextureObject_t source, float* wide, int n) {
   if (threadIdx.x < n) wide[threadIdx.x] = tex2D<float>(source, threadIdx.x * 0.25f, 0.75f) + bias;
 }
+#endif
 
 void* find(const char* name) {
   static const auto look_up = reinterpret_cast<decltype(&cuGetProcAddress)>(

@@ -11,8 +11,8 @@
 
 constexpr int n = 256;
 
-__global__ void twice(const float* x, float* y, int count) {
-  const int i = blockIdx.x * blockDim.x + threadIdx.x;  // large-block large-shared
+__global__ void twice(const float* x, float* y, int count) {  // large-block large-shared
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= count) return;
   const float value = x[i];  // unwritten unwritten-copy unwritten-half freed host-pointer streams
   y[i] = 2 * value;          // short-allocation short-grid
@@ -48,6 +48,26 @@ __global__ void copy_texel(cudaTextureObject_t texture, cudaSurfaceObject_t surf
   const float texel = tex2D<float>(texture, 0.5f, 1.5f);  // unwritten-texel destroyed-texture
   surf2Dwrite(texel, surface, x, 0);                      // surface-edge surface-texels
 }
+
+struct Padded {
+  char tag;
+  double value;
+};
+
+__global__ void swap_padded(Padded* result) {
+  __shared__ Padded pair[2];
+  pair[threadIdx.x].tag = 1;
+  pair[threadIdx.x].value = threadIdx.x;
+  __syncthreads();
+  result[threadIdx.x] = pair[1 - threadIdx.x];
+}
+
+struct WithSpare {
+  float* used;
+  float* spare;
+};
+
+__global__ void mark(WithSpare pointers) { *pointers.used = 1; }
 
 void use_images(bool fills, bool destroys, int x) {
   const cudaChannelFormatDesc format = cudaCreateChannelDesc<float>();
@@ -110,6 +130,16 @@ int main(int, char** arguments) {
       {"unused",
        [&] { cudaMemcpy(z, y, 4 * n, cudaMemcpyDeviceToDevice), spill<<<1, n>>>(y), download(y, n / 2); }},
       {"partly-written", [&] { twice<<<1, n>>>(x, y, 100), download(y, n); }},
+      {"padding", [&] { swap_padded<<<1, 2>>>(reinterpret_cast<Padded*>(y)), download(y, 8); }},
+      {"halves", [&] { twice<<<1, n / 2>>>(x, x + n / 2, n); }},
+      {"spare-null",
+       [&] {
+         mark<<<1, 1>>>({y, nullptr});
+       }},
+      {"spare-pointer",
+       [&] {
+         mark<<<1, 1>>>({y, x});
+       }},
       {"lacking", [&] { cudaIpcGetMemHandle(nullptr, x); }},
       {"killed", [&] { twice<<<1, n>>>(x, y, n), std::raise(SIGKILL); }},
       {"large-dump", [&] { twice<<<1, n>>>(x, y, n), twice<<<1, n>>>(y, allocate<float>(1 << 20), n); }},

@@ -1,4 +1,5 @@
 // The bits of texture lookups: each format on each kind of storage, with both filters and every address mode.
+#include <cmath>
 #include <cstring>
 
 #include "common.cuh"
@@ -34,6 +35,7 @@ struct Format {
   cudaChannelFormatKind kind;
   int bits, channels;
   bool is_normalized;
+  bool has_special_values;
 };
 
 /// Floats lie within a few powers of two, so that several texels of a sum matter.
@@ -42,6 +44,10 @@ std::vector<unsigned char> random_texels(Format format, size_t bytes) {
   const size_t size = format.bits / 8;
   for (size_t top = size - 1; format.kind == cudaChannelFormatKindFloat && top < bytes; top += size)
     texels[top] = (texels[top] & (size == 4 ? 0x87 : 0x9f)) + (size == 4 ? 0x3c : 0x30);
+  constexpr float kSpecial[] = {0,         -0.f, -0.f,   1,       -1.5f,   INFINITY,
+                                -INFINITY, NAN,  1e-40f, -2e-38f, 3.4e38f, 1e-9f};
+  for (size_t at = 0; format.has_special_values && at < bytes; at += size)
+    std::memcpy(&texels[at], &kSpecial[next_random() % 12], size);
   return texels;
 }
 
@@ -78,20 +84,19 @@ cudaResourceDesc make_resource(Format format, Storage storage, cudaExtent extent
   return resource;
 }
 
-unsigned look_up(Format format, Storage storage, unsigned hash = 0) {
-  constexpr cudaExtent kExtents[] = {{37, 0, 0}, {13, 6, 0}, {5, 4, 7},  {11, 0, 4},
-                                     {6, 5, 4},  {13, 6, 0}, {13, 6, 0}, {12, 0, 0}};
-  const cudaExtent extent = kExtents[storage];
+unsigned look_up(Format format, Storage storage, cudaExtent extent) {
+  unsigned hash = 0;
   const cudaResourceDesc resource = make_resource(format, storage, extent);
   const bool can_filter =
       (format.kind == cudaChannelFormatKindFloat || format.is_normalized) && storage != kLinear;
   for (int choice = 0; choice < (storage == kLinear ? 1 : can_filter ? 16 : 8); ++choice) {
     cudaTextureDesc sampler{.filterMode = cudaTextureFilterMode(choice / 8),
                             .readMode = cudaTextureReadMode(format.is_normalized),
-                            .borderColor = {0.25f, 1, 0, 0.7f},
+
                             .normalizedCoords = choice / 4 % 2};
     for (int axis = 0; axis < 3; ++axis)
       sampler.addressMode[axis] = cudaTextureAddressMode((choice + axis) % 4);
+    for (float& channel : sampler.borderColor) channel = next_random() % 22000 / 1e4f - 1.1f;
     const auto coordinate = [&](size_t size) {
       return (static_cast<int>(next_random() % 300000) - 100000) / 1e5f *
              (sampler.normalizedCoords ? 1 : size);
@@ -115,6 +120,7 @@ int main() {
                  kUnsigned = cudaChannelFormatKindUnsigned;
   constexpr Format kFormats[] = {{"f32", kFloat, 32, 1},
                                  {"f32x4", kFloat, 32, 4},
+                                 {"special", kFloat, 32, 2, false, true},
                                  {"f16x2", kFloat, 16, 2},
                                  {"unorm8x4", kUnsigned, 8, 4, true},
                                  {"snorm8x4", kSigned, 8, 4, true},
@@ -123,10 +129,17 @@ int main() {
                                  {"u8", kUnsigned, 8, 1},
                                  {"s16x4", kSigned, 16, 4},
                                  {"s32x2", kSigned, 32, 2}};
+  constexpr cudaExtent kExtents[] = {{37, 0, 0}, {13, 6, 0}, {5, 4, 7},  {11, 0, 4},
+                                     {6, 5, 4},  {13, 6, 0}, {13, 6, 0}, {12, 0, 0}};
   for (const Format& format : kFormats) {
     std::printf("%-10s", format.name);
     for (int storage = 0; storage < kStorages; ++storage)
-      std::printf(" %08x", look_up(format, Storage(storage)));
+      std::printf(" %08x", look_up(format, Storage(storage), kExtents[storage]));
     std::printf("\n");
   }
+  // A coordinate keeps more bits in a larger image.
+  for (size_t width : {8191, 8193, 65535, 65537})
+    std::printf("%08x ", look_up(kFormats[0], kPlane, {width, 3, 0}));
+  for (size_t depth : {2047, 2049}) std::printf("%08x ", look_up(kFormats[0], kVolume, {7, 3, depth}));
+  std::printf("%08x\n", look_up(kFormats[0], kPlane, {3, 9001, 0}));
 }
