@@ -9,6 +9,7 @@ namespace {
 
 /// Of one stream's accesses to one allocation. Without a bound, a long run would take quadratic time.
 constexpr std::size_t kMostRecords = 256;
+constexpr std::size_t kMostDestroyed = 64;
 
 void merge(Streams::Clock& clock, const Streams::Clock& other) {
   clock.resize(std::max(clock.size(), other.size()));
@@ -32,11 +33,12 @@ std::optional<sim::AccessRange> first_conflict(const Streams::Access& a, const S
 }  // namespace
 
 Streams::Id Streams::create(bool is_blocking) {
-  // The place of a stream whose work the host has waited for is free again, which keeps clocks short.
-  const auto finished =
-      std::ranges::find_if(destroyed_, [&](Id old) { return time_of(host_, old) == time_of(all_, old); });
-  const Id stream = finished == destroyed_.end() ? streams_.size() : *finished;
-  if (finished != destroyed_.end()) destroyed_.erase(finished);
+  // To keep clocks short, a new stream takes the place of an old one, and so counts as coming after it. That
+  // hides no race if the host has waited for the old one.
+  auto old = std::ranges::find_if(destroyed_, [&](Id id) { return time_of(host_, id) == time_of(all_, id); });
+  if (old == destroyed_.end() && destroyed_.size() >= kMostDestroyed) old = destroyed_.begin();
+  const Id stream = old == destroyed_.end() ? streams_.size() : *old;
+  if (old != destroyed_.end()) destroyed_.erase(old);
   streams_.resize(std::max(streams_.size(), stream + 1));
   streams_[stream] = {{}, is_blocking, ++created_};
   return stream;
@@ -87,7 +89,7 @@ std::optional<sim::Finding> Streams::add(const sim::Allocation& allocation, Acce
               formatted("a {} at offset {} of {} in {} races with a {} by {} in {}: no event or "
                         "synchronization orders the two streams",
                         access.writes ? "write" : "read", bytes->begin, allocation.name, name_of(current_),
-                        other.writes ? "write" : "read", other.work, name_of(stream)),
+                        other.writes ? "write" : "read", other.work, record->stream),
               access.site ? access.site : other.site,
               access.site && other.site && other.site->source_line > 0 ? other.site : std::nullopt,
               allocation.name,
@@ -98,7 +100,7 @@ std::optional<sim::Finding> Streams::add(const sim::Allocation& allocation, Acce
   }
   std::deque<Record>& own = history[current_];
   if (own.size() == kMostRecords) own.pop_front();
-  own.push_back({now_, std::move(access)});
+  own.push_back({now_, name_of(current_), std::move(access)});
   return race;
 }
 

@@ -57,6 +57,7 @@ class Streams {
   };
   struct Record {
     std::uint64_t time;
+    std::string stream;
     Access access;
   };
 

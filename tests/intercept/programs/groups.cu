@@ -33,7 +33,7 @@ int main() {
   int resident = 0;
   CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, subtract_total, threads, 0));
   void* arguments[] = {&x, &total};
-  CHECK(cudaLaunchCooperativeKernel(subtract_total, blocks, threads, arguments));
+  CHECK(cudaLaunchCooperativeKernel(reinterpret_cast<void*>(subtract_total), blocks, threads, arguments));
   std::printf("%d blocks fit; total %d, %08x\n", resident, download(total, 1)[0], digest(download(x, n)));
 
   constexpr int shared_bytes = 100000;
