@@ -19,6 +19,7 @@ case $1 in
   files)
     stored=tests/formats/1
     cp "$stored/dump/manifest.jsonl" "$stored/native/kernel.json" "$stored/cache.export" "$corpus"
+    cp fuzz/seeds/intercepted.jsonl "$corpus"
     printf launch-001-k-arg008-buffer-base0x10+0x8-fmt-1.bin >"$corpus/name"
     for out in "$corpus" "$corpus/out.safetensors"; do
       "$surefuse" run "$stored/program.fuse" --dim N=2 --device cpu --out "$out" >/dev/null

@@ -42,8 +42,7 @@ std::string find_driver() {
   return fs::absolute(object->l_name);
 }
 
-/// A folder in which a stand-in has the names of CUDA's libraries, and the variables that lead a program
-/// there.
+/// A folder where a stand-in has the names of CUDA's libraries, and the variables that lead there.
 class Stage {
  public:
   Stage(std::string_view command, const char* log_variable, std::initializer_list<const char*> names) {

@@ -147,6 +147,7 @@ Outcome replay_intercepted(const Options& options, const DumpedLaunch& launch,
     intercept::Replay replay(options.folders[0], launch, with,
                              real ? *real : static_cast<intercept::Gpu&>(simulated));
     compare(options.folders[0], launch, replay.run(), outcome);
+    simulated.report_taints();
   } catch (const intercept::InvalidCall& invalid) {
     fail("the dump describes what a GPU would refuse: {}", invalid.message);
   } catch (const intercept::CudaError& error) {

@@ -41,8 +41,7 @@ class Inventory {
   Inventory(Gpu& gpu, const Launch& launch) : gpu_(gpu) {
     Kernel kernel = *launch.kernel;
     const sim::Module* ptx = readable_ptx(kernel, gpu);
-    // A GPU pads before a tensor map in a way of its own, and the names must be those of the simulator's
-    // dump.
+    // A GPU pads before a tensor map in its own way, and the names must match the simulator's.
     for (std::size_t i = 0; ptx != nullptr && i < kernel.parameters.size(); ++i)
       kernel.parameters[i].offset = ptx->kernel(kernel.name).parameters[i].offset;
     packed_ = launch.for_kernel(kernel).parameters;
@@ -139,8 +138,7 @@ class Inventory {
     return true;
   }
 
-  /// Only scalars are compared between runs. A structure has padding, and what looks like an address may
-  /// move.
+  /// Only scalars are compared between runs: a structure has padding, and an address may move.
   void add_scalar(const sim::Parameter& declared, std::size_t offset) {
     constexpr std::uint64_t kLeastAddress = std::uint64_t{1} << 32;
     if (!declared.is_float && !declared.is_integer) return;

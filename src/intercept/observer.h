@@ -1,5 +1,4 @@
-// Applies `SUREFUSE_DUMP_DIR`, `SUREFUSE_DUMP_FILTER` and `SUREFUSE_NATIVE_DIR` to another program's
-// launches.
+// Dumps and replaces another program's launches, as the environment asks.
 #pragma once
 
 #include <functional>

@@ -1,5 +1,6 @@
 #include "intercept/replay.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "intercept/bytes.h"

@@ -1,6 +1,7 @@
 #include "sim/allocations.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "sim/objects.h"
 

@@ -24,9 +24,10 @@ Mode mode_of(const Sampler& sampler, int axis) {
 
 /// What a normalized coordinate keeps of its fraction.
 int coordinate_bits(const Image& image) {
-  const uint32_t size =
-      std::max({image.extents[0], image.extents[1], image.axes == 3 ? 4 * image.extents[2] : 0});
-  return size <= 1 << 13 ? 21 : size <= 1 << 16 ? 22 : 23;
+  constexpr uint32_t kShallow = 2300;
+  const uint32_t size = std::max(image.extents[0], image.extents[1]);
+  if (size > 1 << 16) return 23;
+  return size > 1 << 13 || (image.axes == 3 && image.extents[2] > kShallow) ? 22 : 21;
 }
 
 /// In texels.
@@ -203,10 +204,10 @@ uint32_t convert_channel(TexelFormat format, const Sampler& sampler, uint32_t bi
                                    : static_cast<uint32_t>(value);
 }
 
-// A normalized integer goes through the filter, which gives a signed byte other last bits.
+// It goes through the filter, which flushes a subnormal, and gives a signed byte other last bits.
 uint32_t gather_channel(TexelFormat format, const Sampler& sampler, uint32_t bits) {
-  if (!sampler.normalizes_values) return convert_channel(format, sampler, bits);
-  return filter_integers(format, {Tap{.weight = kWhole}}, {bits});
+  if (format.kind != Kind::Float && !sampler.normalizes_values) return convert_channel(format, sampler, bits);
+  return filter_channel(format, {Tap{.weight = kWhole, .counts = true}}, {bits});
 }
 
 uint32_t filter_channel(TexelFormat format, const Taps& taps, const std::array<uint32_t, kCorners>& bits) {

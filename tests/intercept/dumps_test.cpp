@@ -1,4 +1,6 @@
 // Dumps, replacements and `replay` for other people's programs, under both commands.
+#include <algorithm>
+
 #include "files/dump.h"
 #include "intercept/programs.h"
 
@@ -152,6 +154,8 @@ TEST_F(Dumps, AReplayIsChecked) {
               Ends(1, "out-of-bounds: a write of 4 bytes at offset 1020"));
   write("a/launch-000-_Z5twicePKfPfi-arg000-buffer-1024-fmt1.bin", "short");
   EXPECT_THAT(surefuse("replay @a --device sim"), Ends(2, "cut short"));
+  ASSERT_THAT(simulate(built("faults") + " unused", "SUREFUSE_DUMP_DIR=@b"), succeeds());
+  EXPECT_THAT(surefuse("replay @b --device sim"), Ends(1, "of tile, which nothing has written"));
 }
 
 TEST_F(Dumps, TheArgumentNearestToADifferenceIsBlamedAndAnOldPointerInPaddingIsNot) {

@@ -75,7 +75,7 @@ TEST_F(Simulate, FindsEachFaultAtItsLine) {
 }
 
 TEST_F(Simulate, LetsSoundProgramsPass) {
-  for (const char* use : {"sound", "unused", "padding"})
+  for (const char* use : {"sound", "unused", "padding", "one-field"})
     EXPECT_THAT(run(use), Ends(0, "cudaSuccess\nsurefuse: ")) << use;
   EXPECT_THAT(run("partly-written"),
               Ends(0, "warning: the host gets bytes of allocation 2 that nothing wrote"));

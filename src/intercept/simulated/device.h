@@ -28,8 +28,7 @@ enum Attribute : int {
 /// 0 for a feature that it lacks.
 int attribute(int which);
 
-/// How many such blocks a multiprocessor holds. Registers set no limit, since PTX does not say how many it
-/// needs.
+/// How many such blocks a multiprocessor holds. Registers set no limit, since PTX does not count them.
 int resident_blocks(std::uint64_t threads, std::uint64_t shared_bytes);
 
 /// Fills a `cudaDeviceProp` as this major version of the runtime lays it out.

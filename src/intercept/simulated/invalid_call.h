@@ -11,8 +11,7 @@
 
 namespace surefuse::intercept {
 
-/// A failure that shows a fault in the program, and so is a finding as well. Running out of memory is not
-/// one.
+/// A failure that shows a fault in the program, and so is a finding too, unlike running out of memory.
 struct InvalidCall : CudaError {
   std::string message;
   sim::FindingKind kind = sim::FindingKind::InvalidCall;
@@ -28,8 +27,7 @@ inline void* new_handle() {
   return reinterpret_cast<void*>(latest += 0x10);
 }
 
-/// Objects that the program names by handles. None is used twice, so one that was destroyed is always
-/// noticed.
+/// Objects that the program names by handles. No handle is reused, so a stale one is always noticed.
 template <class T>
 class Handles {
  public:

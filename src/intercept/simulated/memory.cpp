@@ -11,8 +11,7 @@
 namespace surefuse::intercept {
 namespace {
 
-// An allocation on the device starts in the middle of a slot. The program's own are numbered as their slots
-// are.
+// Device memory starts in the middle of a slot. The program's own allocations have their slots' numbers.
 constexpr std::uint64_t kSlotBytes = std::uint64_t{1} << 38;
 constexpr std::uint64_t kSlots = std::uint64_t{1} << 24;
 constexpr Address kOwnSlots = sim::kFirstFreeAddress;

@@ -34,7 +34,7 @@ struct Allocation : sim::Allocation {
     std::string work;
     sim::Site site;
   };
-  /// The launch that wrote it last, if each of its threads stored there just once.
+  /// The launch that wrote it last, if each of its threads stored there once, next to its neighbours.
   std::optional<Writer> last_writer;
 
   Zeroed<std::byte> own_bytes;

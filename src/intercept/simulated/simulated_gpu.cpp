@@ -14,6 +14,8 @@
 namespace surefuse::intercept {
 namespace {
 
+constexpr std::uint64_t kShortestRow = 8;
+
 /// The names of libraries' templates fill pages.
 std::string short_name(const std::string& symbol) {
   constexpr std::size_t kLongest = 100;
@@ -26,8 +28,7 @@ bool is_of_cccl(const std::string& symbol) {
   return symbol.starts_with("_ZN3cub") || symbol.starts_with("_ZN6thrust");
 }
 
-/// When `thrust::unique` works in place, a block writes where another has read, with only a relaxed flag
-/// between.
+/// In `thrust::unique`, a block writes where another has read, with only a relaxed flag between them.
 bool is_known_race(const std::string& symbol, const sim::Finding& finding) {
   return is_of_cccl(symbol) && symbol.find("__unique") != std::string::npos &&
          finding.kind == sim::FindingKind::Race && finding.site && finding.other &&
@@ -78,10 +79,11 @@ void SimulatedGpu::add_footprints(const Launch& launch, sim::Outcome& outcome) {
     if (footprint.writes) {
       auto& last_writer = static_cast<Allocation*>(footprint.allocation)->last_writer;
       const bool is_one_each = ++storing_instructions[footprint.allocation] == 1 && !footprint.is_strong &&
-                               footprint.count == launch.grid.count() * launch.block.count() &&
-                               footprint.count > 1;
+                               footprint.count == launch.grid.count() * launch.block.count();
+      // Stores to one field of each structure leave gaps that no larger grid would fill.
+      const bool is_dense = footprint.count >= kShortestRow * footprint.ranges.size();
       last_writer.reset();
-      if (is_one_each) last_writer = {work, footprint.site};
+      if (is_one_each && is_dense) last_writer = {work, footprint.site};
     }
     if (auto race = streams.add(*footprint.allocation, {work, footprint.writes, footprint.is_strong,
                                                         std::move(footprint.ranges), footprint.site}))
@@ -126,6 +128,13 @@ void SimulatedGpu::launch(const Launch& launch) {
     failure = outcome.trap->message.starts_with("assertion") ? abi::kAssertionFailed : abi::kLaunchFailed;
   if (!outcome.clean())
     reporter.report(describe(launch), launch.kernel->name, module.code().ptx, std::move(outcome));
+}
+
+void SimulatedGpu::report_taints() {
+  for (const Allocation* allocation : memory.owned_by_program()) {
+    if (allocation->taint && std::ranges::count(allocation->states, sim::ByteState::Tainted) != 0)
+      reporter.report(*allocation->taint);
+  }
 }
 
 void SimulatedGpu::synchronize(Stream /*stream*/) {

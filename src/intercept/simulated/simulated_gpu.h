@@ -26,6 +26,8 @@ class SimulatedGpu final : public Gpu {
   std::string launch_name = "the launch";
 
   void release(Allocation& allocation);
+  /// For when all the memory counts as output: reports the undefined values that kernels have stored.
+  void report_taints();
   /// It is unwritten.
   Address create_array(const Image& image);
 

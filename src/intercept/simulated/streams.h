@@ -1,6 +1,5 @@
-// Work runs as soon as it is given, but each stream has a vector clock of what a GPU would have finished
-// first. So two streams that touch the same bytes with nothing to order them are found, as two threads are in
-// a kernel.
+// Work runs at once, but each stream has a vector clock of what a GPU would have finished before it. So two
+// streams that touch the same bytes in no order are found, as two threads of a kernel are.
 #pragma once
 
 #include <cstdint>

@@ -77,8 +77,8 @@ void check_copy_to_host(SimulatedGpu& gpu, const Side& source) {
     const std::span<const ByteState> states = source.states(row);
     if (unwritten == 0 && !states.empty())
       first = source.offset_of(row) + (std::ranges::find(states, ByteState::Undefined) - states.begin());
-    exceeds_padding =
-        exceeds_padding || !std::ranges::search_n(states, kMostPadding + 1, ByteState::Undefined).empty();
+    exceeds_padding = exceeds_padding || std::search_n(states.begin(), states.end(), kMostPadding + 1,
+                                                       ByteState::Undefined) != states.end();
     all += states.size();
     unwritten += std::ranges::count(states, ByteState::Undefined);
     is_tainted = is_tainted || std::ranges::find(states, ByteState::Tainted) != states.end();

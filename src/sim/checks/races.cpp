@@ -141,8 +141,7 @@ class Visit {
     return lanes;
   }
 
-  /// Whether one is a volatile store and the other waits for it, as in CUB's look-back. It orders nothing
-  /// else.
+  /// Whether one is a volatile store that the other polls for, as in CUB's look-back.
   bool is_signal(const Record& record) const {
     const Instruction& earlier = warp_.grid.program.code[record.pc];
     const Instruction& own = warp_.grid.program.code[access_.pc];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "sim/addresses.h"
 #include "sim/decode/special_registers.h"

@@ -107,14 +107,9 @@ class Parser {
 
   void parse_definition() {
     const bool is_extern = lexer_.accept_dotted("extern");
-    Linkage linkage = is_extern ? Linkage::Visible : Linkage::Internal;
-    for (;; linkage = std::max(linkage, Linkage::Visible)) {
-      if (lexer_.accept_dotted("weak") || lexer_.accept_dotted("common")) {
-        linkage = Linkage::Weak;
-      } else if (!lexer_.accept_dotted("visible")) {
-        break;
-      }
-    }
+    const bool is_visible = lexer_.accept_dotted("visible") || is_extern;
+    const bool is_weak = lexer_.accept_dotted("weak") || lexer_.accept_dotted("common");
+    const Linkage linkage = is_weak ? Linkage::Weak : is_visible ? Linkage::Visible : Linkage::Internal;
     if (lexer_.at_dotted("entry") || lexer_.at_dotted("func")) return parse_function(linkage);
     if (!at_variable()) lexer_.expected("a kernel, a function or a variable");
     for (Variable& variable : parse_variables()) {

@@ -1,6 +1,5 @@
 // The driver's functions that `capture` watches. This library bears the driver's name and depends on the real
-// one, so the loader finds all other functions there. A static runtime asks `cuGetProcAddress`, and gets
-// these too.
+// one, where the loader finds all the others. A static runtime gets these from `cuGetProcAddress`.
 #include <dlfcn.h>
 
 #include "stand_ins/capture/tracker.h"

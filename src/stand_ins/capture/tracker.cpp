@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -84,8 +86,8 @@ void Tracker::unload(void* owner) {
   });
   std::erase_if(kernels_, [&](const auto& entry) {
     const Module* module = entry.second.module;
-    if (module != nullptr && std::ranges::count(ended, module, &std::unique_ptr<Module>::get) == 0)
-      return false;
+    const auto is_its = [&](const std::unique_ptr<Module>& each) { return each.get() == module; };
+    if (module != nullptr && std::ranges::none_of(ended, is_its)) return false;
     observer_.forget(entry.second);
     return true;
   });

@@ -16,8 +16,7 @@ class Tracker {
  public:
   /// Whether a dump or a replacement was asked for. If not, calls go straight to the driver.
   static bool is_wanted();
-  /// Runs `body` while other threads wait, and returns the code of its `CudaError`. An `Error` ends the
-  /// process.
+  /// Runs `body` under the lock, and returns the code of its `CudaError`. An `Error` ends the process.
   static int serve(const std::function<void(Tracker&)>& body);
 
   /// The owner is a module or a library.

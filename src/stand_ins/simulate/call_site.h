@@ -5,8 +5,7 @@
 
 namespace surefuse::intercept {
 
-/// "add.cu:12, from add.cu:40". Empty unless the program was built with `-g`, and `addr2line` is there to
-/// read that.
+/// "add.cu:12, from add.cu:40". Empty without `addr2line`, or if the program was built without `-g`.
 std::string describe_call_site();
 
 }  // namespace surefuse::intercept

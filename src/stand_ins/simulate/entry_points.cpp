@@ -31,8 +31,7 @@ SUREFUSE_CALLS(cudaGetDriverEntryPointByVersion, cuGetProcAddress_v2,
 SUREFUSE_CALL(cudaGetDriverEntryPoint, (const char* name, void** function, std::uint64_t, int* status),
               find_function(name, function, status))
 
-/// The driver's private interface, without which NVIDIA's own runtime cannot start. Its compilers do without
-/// it.
+/// The driver's private interface. NVIDIA's runtime cannot start without it, though its compilers can.
 SUREFUSE_EXPORT int cuGetExportTable() {
   const std::string caller = file_at(__builtin_return_address(0));
   if (caller.find("libnvrtc") != std::string::npos || caller.find("libnvJitLink") != std::string::npos)

@@ -1,5 +1,4 @@
-// Every function of CUDA has a weak definition here, so that any program loads, and is told only of what it
-// calls.
+// Every function of CUDA has a weak definition here, so any program loads, and fails only if it calls one.
 #include "intercept/log.h"
 #include "stand_ins/export.h"
 #include "support/format.h"

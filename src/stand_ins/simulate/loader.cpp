@@ -1,5 +1,7 @@
 #include "stand_ins/simulate/loader.h"
 
+#include <algorithm>
+
 #include "check/launch.h"
 #include "intercept/simulated/device.h"
 #include "support/files.h"

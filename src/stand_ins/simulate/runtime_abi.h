@@ -7,8 +7,8 @@ namespace surefuse::intercept::abi {
 
 /// `cudaChannelFormatDesc`
 struct ChannelFormat {
-  std::array<int, 4> bits{};
-  int kind = 0;
+  std::array<int, 4> bits;
+  int kind;
 };
 
 /// `cudaPitchedPtr`

@@ -1,5 +1,4 @@
-// All the state of the stand-ins for CUDA's runtime and driver, and the way in which each of their calls
-// runs.
+// The state of the stand-ins for CUDA's runtime and driver, and how each of their calls runs.
 #pragma once
 
 #include <functional>

@@ -1,5 +1,4 @@
-// Only the driver, whose functions it finds as a static runtime does. Its argument is this file as a fat
-// binary.
+// Uses only the driver, which it finds as a static runtime does. Its argument is this file's fat binary.
 #include <cuda.h>
 #include <dlfcn.h>
 

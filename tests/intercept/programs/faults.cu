@@ -62,6 +62,8 @@ __global__ void swap_padded(Padded* result) {
   result[threadIdx.x] = pair[1 - threadIdx.x];
 }
 
+__global__ void tag(Padded* items) { items[threadIdx.x].tag = 1; }
+
 struct WithSpare {
   float* used;
   float* spare;
@@ -131,6 +133,7 @@ int main(int, char** arguments) {
        [&] { cudaMemcpy(z, y, 4 * n, cudaMemcpyDeviceToDevice), spill<<<1, n>>>(y), download(y, n / 2); }},
       {"partly-written", [&] { twice<<<1, n>>>(x, y, 100), download(y, n); }},
       {"padding", [&] { swap_padded<<<1, 2>>>(reinterpret_cast<Padded*>(y)), download(y, 8); }},
+      {"one-field", [&] { tag<<<1, n / 4>>>(reinterpret_cast<Padded*>(y)), download(y, n); }},
       {"halves", [&] { twice<<<1, n / 2>>>(x, x + n / 2, n); }},
       {"spare-null",
        [&] {

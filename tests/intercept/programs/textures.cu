@@ -140,6 +140,6 @@ int main() {
   // A coordinate keeps more bits in a larger image.
   for (size_t width : {8191, 8193, 65535, 65537})
     std::printf("%08x ", look_up(kFormats[0], kPlane, {width, 3, 0}));
-  for (size_t depth : {2047, 2049}) std::printf("%08x ", look_up(kFormats[0], kVolume, {7, 3, depth}));
+  for (size_t depth : {2300, 2301}) std::printf("%08x ", look_up(kFormats[0], kVolume, {7, 3, depth}));
   std::printf("%08x\n", look_up(kFormats[0], kPlane, {3, 9001, 0}));
 }
