@@ -27,7 +27,7 @@ TEST(Module, NamesTheLineAndTheCauseOfWhatItCannotRead) {
 }
 
 TEST(Module, NamesAnInstructionOrAModifierThatItLacks) {
-  for (const std::string opcode : {"tex.cube.v4.f32.f32", "add.unheard.s32", "tcgen05.commit.cta_group::1"}) {
+  for (const std::string opcode : {"txq.width.b32", "add.unheard.s32", "tcgen05.commit.cta_group::1"}) {
     EXPECT_THAT(refusal_of(ptx_kernel("", opcode + " %r1, %r2, %r3;")),
                 HasSubstr("does not support the instruction " + opcode));
   }

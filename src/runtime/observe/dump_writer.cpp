@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <map>
+#include <thread>
 
 #include "support/error.h"
 #include "support/files.h"
@@ -59,6 +60,16 @@ Descriptor claim(const std::string& root, std::string& folder) {
     flock(file, LOCK_EX);  // until the process ends
     return Descriptor(file);
   }
+}
+
+/// A dump's process holds the lock while it runs, and one that was just killed needs a moment to die.
+bool lock_once_ended(const Descriptor& manifest) {
+  constexpr int kTries = 100;
+  for (int i = 0; i < kTries; ++i) {
+    if (flock(manifest.get(), LOCK_EX | LOCK_NB) == 0) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return false;
 }
 
 }  // namespace
@@ -133,9 +144,7 @@ void DumpWriter::write(const files::DumpedLaunch& launch, std::span<const std::s
 void remove_unfinished_launch(const std::string& folder) {
   const Descriptor manifest(::open(manifest_in(folder).c_str(), O_RDWR | O_CLOEXEC));
   std::string text;
-  // A process that still runs holds the lock.
-  if (!manifest.is_open() || flock(manifest.get(), LOCK_EX | LOCK_NB) != 0 || !manifest.read_all(text))
-    return;
+  if (!manifest.is_open() || !lock_once_ended(manifest) || !manifest.read_all(text)) return;
   const std::size_t whole_lines = text.rfind('\n') + 1;
   if (whole_lines < text.size() && ftruncate(manifest.get(), static_cast<off_t>(whole_lines)) != 0)
     fail_to("write", manifest_in(folder), errno);

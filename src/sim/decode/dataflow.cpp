@@ -1,6 +1,7 @@
 #include "sim/decode/dataflow.h"
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 #include <utility>
 
@@ -62,6 +63,19 @@ bool always_assigns(const Instruction& instruction, Row row) {
   return instruction.guard == kNoRow && std::find(outputs.begin(), outputs.end(), row) != outputs.end();
 }
 
+/// The first instructions that a thread runs from `start` on, up to a choice, a call or the function's end.
+std::vector<Pc> straight_path(const Program& program, Pc start) {
+  constexpr size_t kLongest = 32;
+  std::vector<Pc> path{start};
+  while (path.size() < kLongest) {
+    const Instruction& last = program.code[path.back()];
+    const bool jumps = last.successor == Successor::Target && last.guard == kNoRow;
+    if (!jumps && last.successor != Successor::Next) break;
+    path.push_back(jumps ? last.target : path.back() + 1);
+  }
+  return path;
+}
+
 }  // namespace
 
 void trace_stored_values(Program& program) {
@@ -96,19 +110,22 @@ void trace_stored_values(Program& program) {
 }
 
 void find_polling_loads(Program& program) {
-  constexpr Pc kLongestLoop = 32;
   for (Pc pc = 0; pc < program.code.size(); ++pc) {
     Instruction& load = program.code[pc];
     if (load.order != Order::Volatile || load.output_count == 0) continue;
     std::vector<Row> derived(load.out.begin(), load.out.begin() + load.output_count);
     const auto is_derived = [&](Row row) { return row != kNoRow && std::ranges::count(derived, row) != 0; };
-    // Every function ends in a `ret`.
-    const Instruction* next = &load + 1;
-    for (; next->successor == Successor::Next && next - &load < kLongestLoop; ++next) {
-      if (std::ranges::any_of(inputs_of(*next), is_derived))
-        std::ranges::copy(outputs_of(*next), std::back_inserter(derived));
+    const std::vector<Pc> path = straight_path(program, pc);
+    for (const Pc step : path) {
+      if (std::ranges::any_of(inputs_of(program.code[step]), is_derived))
+        std::ranges::copy(outputs_of(program.code[step]), std::back_inserter(derived));
     }
-    load.polls = next->successor == Successor::Target && next->target <= pc && is_derived(next->guard);
+    const Instruction& branch = program.code[path.back()];
+    const auto comes_back = [&](Pc start) {
+      return std::ranges::count(straight_path(program, start), pc) != 0;
+    };
+    load.polls = branch.successor == Successor::Target && is_derived(branch.guard) &&
+                 (comes_back(branch.target) || comes_back(path.back() + 1));
   }
 }
 
