@@ -29,11 +29,12 @@ void add_buffer(Grid& grid, size_t index) {
   object.size = buffer.size;
   object.element_mask = buffer.element_mask;
   if (buffer.role == Role::Output || buffer.role == Role::Scratch) {
-    object.states.assign(buffer.size, buffer.initialized ? ByteState::Given : ByteState::Undefined);
-    return;
+    object.own_states.assign(buffer.size, buffer.initialized ? ByteState::Given : ByteState::Undefined);
+  } else {
+    for (const uint8_t is_unwritten : buffer.unwritten)
+      object.own_states.push_back(is_unwritten != 0 ? ByteState::Undefined : ByteState::Given);
   }
-  for (const uint8_t is_unwritten : buffer.unwritten)
-    object.states.push_back(is_unwritten != 0 ? ByteState::Undefined : ByteState::Given);
+  object.states = object.own_states;
 }
 
 std::vector<std::byte> translated_parameters(const Grid& grid) {
@@ -63,6 +64,17 @@ std::optional<uint64_t> translate(const Grid& grid, uint64_t word) {
     best = claim;
   }
   return address;
+}
+
+Object object_for(Grid& grid, Allocation& allocation) {
+  const Space space = allocation.is_constant ? Space::Constant : Space::Global;
+  const Label* label =
+      add_label(grid, {0, allocation.name, space, !allocation.is_constant, true, {}, &allocation});
+  return {.label = label,
+          .base = allocation.address,
+          .size = allocation.bytes.size(),
+          .data = allocation.bytes.data(),
+          .states = allocation.states};
 }
 
 void create_global_objects(Grid& grid, const Kernel& kernel) {
@@ -96,6 +108,7 @@ void create_global_objects(Grid& grid, const Kernel& kernel) {
 
 void create_shared_objects(Block& block) {
   const Grid& grid = block.cluster.grid;
+  const bool starts_zeroed = !grid.launch.follows_unwritten_shared_memory;
   block.shared.resize(grid.shared_labels.size());
   for (size_t i = 0; i < block.shared.size(); ++i) {
     Object& object = block.shared[i];
@@ -103,11 +116,11 @@ void create_shared_objects(Block& block) {
     object.owner = &block;
     if (i == kDynamicSharedSlot) {
       object.base = shared_base(i, grid.program.dynamic_shared_start());
-      object.resize(grid.launch.dynamic_shared_bytes, false);
+      object.resize(grid.launch.dynamic_shared_bytes, starts_zeroed);
     } else {
       const SharedVariable& variable = grid.program.shared[i - kFirstSharedSlot];
       object.base = variable.base;
-      object.resize(variable.size, variable.zeroed);
+      object.resize(variable.size, variable.zeroed || starts_zeroed);
     }
   }
 }

@@ -1,14 +1,16 @@
 #include "sim/decode/dataflow.h"
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 #include <utility>
 
 namespace surefuse::sim {
 namespace {
 
-// A value's sources are the bits of `Instruction::combined_lanes`, and this.
+// A value's sources are the bits of `Instruction::combined_lanes`, and these.
 constexpr uint8_t kLoaded = kWarpSize;
+constexpr uint8_t kComputed = 2 * kWarpSize;
 constexpr uint8_t kLaneBits = kWarpSize - 1;
 
 std::span<const Row> inputs_of(const Instruction& instruction) {
@@ -61,6 +63,19 @@ bool always_assigns(const Instruction& instruction, Row row) {
   return instruction.guard == kNoRow && std::find(outputs.begin(), outputs.end(), row) != outputs.end();
 }
 
+/// The first instructions that a thread runs from `start` on, up to a choice, a call or the function's end.
+std::vector<Pc> straight_path(const Program& program, Pc start) {
+  constexpr size_t kLongest = 32;
+  std::vector<Pc> path{start};
+  while (path.size() < kLongest) {
+    const Instruction& last = program.code[path.back()];
+    const bool jumps = last.successor == Successor::Target && last.guard == kNoRow;
+    if (!jumps && last.successor != Successor::Next) break;
+    path.push_back(jumps ? last.target : path.back() + 1);
+  }
+  return path;
+}
+
 }  // namespace
 
 void trace_stored_values(Program& program) {
@@ -76,6 +91,7 @@ void trace_stored_values(Program& program) {
       uint8_t own = instruction.flow == Flow::Memory ? kLoaded : sources_of(inputs_of(instruction), sources);
       if (calls_butterfly && instruction.flow == Flow::Memory && instruction.space == Space::Param)
         own |= kLaneBits;
+      if (instruction.flow == Flow::Compute || instruction.flow == Flow::Sum) own |= kComputed;
       if (instruction.is_butterfly) own |= distances[instruction.in[1]];
       for (Row row : outputs_of(instruction)) {
         if (row == kNoRow || (own & ~sources[row]) == 0) continue;
@@ -88,7 +104,28 @@ void trace_stored_values(Program& program) {
     if (instruction.flow != Flow::Memory) continue;
     const uint8_t stored = sources_of(inputs_of(instruction).subspan(1), sources);
     instruction.stores_loaded_value = (stored & kLoaded) != 0;
+    instruction.stores_computed_value = (stored & kComputed) != 0;
     instruction.combined_lanes = stored & kLaneBits;
+  }
+}
+
+void find_polling_loads(Program& program) {
+  for (Pc pc = 0; pc < program.code.size(); ++pc) {
+    Instruction& load = program.code[pc];
+    if (load.order != Order::Volatile || load.output_count == 0) continue;
+    std::vector<Row> derived(load.out.begin(), load.out.begin() + load.output_count);
+    const auto is_derived = [&](Row row) { return row != kNoRow && std::ranges::count(derived, row) != 0; };
+    const std::vector<Pc> path = straight_path(program, pc);
+    for (const Pc step : path) {
+      if (std::ranges::any_of(inputs_of(program.code[step]), is_derived))
+        std::ranges::copy(outputs_of(program.code[step]), std::back_inserter(derived));
+    }
+    const Instruction& branch = program.code[path.back()];
+    const auto comes_back = [&](Pc start) {
+      return std::ranges::count(straight_path(program, start), pc) != 0;
+    };
+    load.polls = branch.successor == Successor::Target && is_derived(branch.guard) &&
+                 (comes_back(branch.target) || comes_back(path.back() + 1));
   }
 }
 
