@@ -137,7 +137,7 @@ function(surefuse_project_tests)
   add_test(NAME generated_code WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND python3 scripts/generated_code.py $<TARGET_FILE:surefuse>)
   if(SUREFUSE_SANITIZE)  # a stand-in with a sanitizer cannot be loaded into a program without one
-    set(left_out docs/programs.md)
+    set(left_out docs/reference/programs.md)
   endif()
   add_test(NAME manual WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND python3 scripts/run_manual.py $<TARGET_FILE:surefuse> ${left_out})

@@ -10,7 +10,7 @@ from surefuse._torch import autograd, rules
 
 ROOT = Path(__file__).parents[1]
 STUB = ROOT / "python/surefuse/_functions.pyi"
-MANUAL = ROOT / "docs/pytorch.md"
+MANUAL = ROOT / "docs/reference/pytorch.md"
 START, END = (
     f"<!-- {word} of the list that scripts/python_tables.py writes -->\n" for word in ("start", "end")
 )

@@ -58,7 +58,7 @@ def faults_of(page: Path, root: Path, command: Path) -> Iterator[str]:
 def main() -> int:
     root = Path.cwd()
     command = Path(sys.argv[1]).resolve()
-    pages = sorted({*root.glob("*.md"), *root.glob("docs/*.md")} - {root / page for page in sys.argv[2:]})
+    pages = sorted({*root.glob("*.md"), *root.glob("docs/**/*.md")} - {root / page for page in sys.argv[2:]})
     faults = [fault for page in pages for fault in faults_of(page, root, command)]
     for fault in faults:
         print(fault, file=sys.stderr)
