@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Surefuse VERSION 0.1.0 LANGUAGES CXX)
+project(Surefuse VERSION 0.2.0 LANGUAGES CXX)
 
 option(SUREFUSE_BUILD_TESTS "Build the tests" ON)
 option(SUREFUSE_BUILD_FUZZERS "Build the fuzzers, with clang" OFF)

@@ -53,7 +53,7 @@ void read_launch_file(std::string_view text) {
                                          {"y", DType::I32, true, 16},
                                          {"N", DType::I32, false, 24}}};
   const std::vector<std::int64_t> values{0, -3, 0, 1000};
-  for (const auto& step : runtime::read_launch_file(files::Json::parse(text), kernel).steps) {
+  for (const auto& step : runtime::read_launch_file(files::parse_json(text), kernel).steps) {
     if (step.grid) graph::evaluate((*step.grid)[0], values);
   }
 }

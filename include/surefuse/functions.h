@@ -1,4 +1,4 @@
-// Functions on the tensors of builder.h. Each is the `.fuse` function of its name, which docs/language.md
+// Functions on the tensors of builder.h. Each is the `.fuse` function of its name, which the manual
 // describes; `call` reaches those that are not declared here.
 #pragma once
 

@@ -10,6 +10,7 @@
 
 #include "check/arguments.h"
 #include "check/check.h"
+#include "files/json.h"
 #include "graph/access.h"
 #include "graph/binding.h"
 #include "module.h"
@@ -136,7 +137,8 @@ std::tuple<std::string, std::string, std::string, std::vector<Operand>> check_ke
     if (tensor.role == sim::Role::Output || tensor.role == sim::Role::InOut)
       results.push_back(to_python(tensor.name, tensor.values));
   }
-  return {check::to_text(report, log), json.pretty(), html ? check::to_html(report) : "", std::move(results)};
+  return {check::to_text(report, log), files::indented(json), html ? check::to_html(report) : "",
+          std::move(results)};
 }
 
 }  // namespace

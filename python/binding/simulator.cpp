@@ -9,6 +9,7 @@
 
 #include "check/check.h"
 #include "check/simulation.h"
+#include "files/json.h"
 #include "module.h"
 #include "support/error.h"
 
@@ -56,7 +57,7 @@ class PtxKernel {
     const check::Report report = check::simulate_host_launch(source_, module_, std::move(launch));
     files::Json json = files::Json::object();
     check::add_report(json, report);
-    return {check::list_findings(report), json.compact()};
+    return {check::list_findings(report), files::on_one_line(json)};
   }
 
  private:

@@ -7,7 +7,7 @@
 #include "check/report.h"
 #include "check/request.h"
 #include "check/spec.h"
-#include "files/json.h"
+#include "files/json_fwd.h"
 
 namespace surefuse::check {
 

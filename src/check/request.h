@@ -42,8 +42,8 @@ struct Request {
   std::optional<Dim3> cluster;
   std::int64_t shared_bytes = 0;
 
-  /// One for each parameter, as `docs/checking.md` lists them. By default the inputs, the outputs and the
-  /// symbols.
+  /// One for each parameter, as `docs/reference/checking.md` lists them. By default the inputs, the outputs
+  /// and the symbols.
   std::optional<std::vector<std::string>> arguments;
 
   std::optional<double> relative_tolerance;

@@ -7,6 +7,7 @@
 #include "cli/progress.h"
 #include "cli/timing.h"
 #include "cli/values.h"
+#include "files/json.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -54,19 +55,19 @@ Measurement measure(Problem& problem, const std::shared_ptr<backend::Device>& de
 
 Json case_json(const Problem& problem, const backend::Device& device, const Measurement& result) {
   Json report = start_report(problem);
-  report.add("device", device.name());
-  report.add("device_description", device.description());
-  report.add("kernels", kernel_names(result.lowered));
-  report.add("compile_ms", result.compile_ms());
-  report.add("lower_ms", 1e3 * result.statistics.lower_seconds);
-  report.add("bytes", result.bytes);
-  report.add("buffer_sets", result.timing.buffer_sets);
-  report.add("time_us", 1e6 * result.timing.program);
-  report.add("bandwidth_gb_s", result.gb_per_second(result.timing.program));
-  report.add("copy_us", 1e6 * result.copy());
-  report.add("device_copy_us", 1e6 * result.timing.device_copy);
-  report.add("copy_kernel_us", 1e6 * result.timing.copy_kernel);
-  report.add("ratio_to_copy", result.ratio());
+  report["device"] = device.name();
+  report["device_description"] = device.description();
+  report["kernels"] = kernel_names(result.lowered);
+  report["compile_ms"] = result.compile_ms();
+  report["lower_ms"] = 1e3 * result.statistics.lower_seconds;
+  report["bytes"] = result.bytes;
+  report["buffer_sets"] = result.timing.buffer_sets;
+  report["time_us"] = 1e6 * result.timing.program;
+  report["bandwidth_gb_s"] = result.gb_per_second(result.timing.program);
+  report["copy_us"] = 1e6 * result.copy();
+  report["device_copy_us"] = 1e6 * result.timing.device_copy;
+  report["copy_kernel_us"] = 1e6 * result.timing.copy_kernel;
+  report["ratio_to_copy"] = result.ratio();
   return report;
 }
 
@@ -113,26 +114,25 @@ Status bench(const Options& options, const Console& console) {
     if (result.timing.buffer_sets * result.bytes < 2 * device->cache_bytes()) {
       console.note("the arguments are so small that the cache serves them, and the copy too");
     }
-    console.out(options.json ? case_json(problems[0], *device, result).pretty()
+    console.out(options.json ? files::indented(case_json(problems[0], *device, result))
                              : case_text(problems[0], *device, result));
     return Status::Success;
   }
 
   if (!options.json) console.out(table_head(*device));
-  Json cases = Json::list();
+  Json cases = Json::array();
   double log_sum = 0;
   for (std::size_t i = 0; i < problems.size(); ++i) {
     const Measurement result = measure(problems[i], device, math, repeats, console);
     if (!options.json) console.out(table_row(options.words[i], result));
-    cases.push(case_json(problems[i], *device, result));
+    cases.push_back(case_json(problems[i], *device, result));
     log_sum += std::log(result.ratio());
   }
   const double mean = std::exp(log_sum / static_cast<double>(problems.size()));
-  console.out(
-      options.json
-          ? Json::object({{"version", kReportVersion}, {"cases", cases}, {"geometric_mean_ratio", mean}})
-                .pretty()
-          : formatted("geometric mean: {:.3f} times the copy\n", mean));
+  console.out(options.json
+                  ? files::indented(Json::object(
+                        {{"version", kReportVersion}, {"cases", cases}, {"geometric_mean_ratio", mean}}))
+                  : formatted("geometric mean: {:.3f} times the copy\n", mean));
   return Status::Success;
 }
 

@@ -3,6 +3,7 @@
 #include "cli/options.h"
 #include "cli/report.h"
 #include "cli/values.h"
+#include "files/json.h"
 #include "runtime/cache/kernel_cache.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -19,11 +20,11 @@ enum class Action : std::uint8_t { Info, Clear, Export, Import };
 std::string info(const KernelCache& cache, Json& report) {
   const KernelCache::Usage usage = cache.usage();
   const std::optional<std::string> distrust = cache.distrust();
-  report.add("entries", usage.entries);
-  report.add("bytes", usage.bytes);
-  report.add("limit_bytes", cache.limit_bytes());
-  report.add("enabled", KernelCache::is_enabled());
-  report.add("trusted", !distrust);
+  report["entries"] = usage.entries;
+  report["bytes"] = usage.bytes;
+  report["limit_bytes"] = cache.limit_bytes();
+  report["enabled"] = KernelCache::is_enabled();
+  report["trusted"] = !distrust;
   const std::string state = !KernelCache::is_enabled() ? "off, as SUREFUSE_CACHE says"
                             : distrust                 ? "not used: " + *distrust
                                                        : "on";
@@ -34,7 +35,7 @@ std::string info(const KernelCache& cache, Json& report) {
 std::string clear(const KernelCache& cache, Json& report) {
   const std::int64_t entries = cache.usage().entries;
   cache.clear();
-  report.add("entries", entries);
+  report["entries"] = entries;
   return formatted("removed {} from {}\n", counted(entries, "kernel"), cache.folder());
 }
 
@@ -45,7 +46,7 @@ std::string export_to(const std::string& file, const KernelCache& cache, Json& r
   if (entries.empty()) fail("the cache '{}' holds no kernel to export", cache.folder());
   create_folders(folder_of(file));
   write_file(file, runtime::encode_export(entries));
-  report.add("entries", entries.size());
+  report["entries"] = entries.size();
   return formatted("exported {} to {}\n", counted(entries.size(), "kernel"), file);
 }
 
@@ -63,7 +64,7 @@ std::string import_from(const std::string& file, const KernelCache& cache, Json&
     fail("the kernels of {} do not all fit in the cache's {} MB; raise SUREFUSE_CACHE_MB", file,
          cache.limit_bytes() >> 20);
   }
-  report.add("entries", entries.size());
+  report["entries"] = entries.size();
   return formatted("imported {} into {}\n", counted(entries.size(), "kernel"), cache.folder());
 }
 
@@ -80,7 +81,7 @@ Status manage_cache(const Options& options, const Console& console) {
   if (!cache) fail("there is no cache, since none of SUREFUSE_CACHE_DIR, XDG_CACHE_HOME and HOME is set");
 
   Json report = empty_report();
-  report.add("folder", cache->folder());
+  report["folder"] = cache->folder();
   std::string text;
   switch (action) {
     case Action::Info: text = info(*cache, report); break;
@@ -88,7 +89,7 @@ Status manage_cache(const Options& options, const Console& console) {
     case Action::Export: text = export_to(words[1], *cache, report); break;
     case Action::Import: text = import_from(words[1], *cache, report); break;
   }
-  console.out(options.json ? report.pretty() : text);
+  console.out(options.json ? files::indented(report) : text);
   return Status::Success;
 }
 

@@ -8,6 +8,7 @@
 #include "check/arguments.h"
 #include "cli/problem.h"
 #include "cli/values.h"
+#include "files/json.h"
 #include "files/npy.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -115,7 +116,7 @@ Status check(const Options& options, const Console& console) {
   if (options.json) {
     files::Json json = start_report(spec.name, spec.symbols);
     check::add_report(json, report);
-    console.out(json.pretty());
+    console.out(files::indented(json));
   } else {
     console.out(check::to_text(report, options.check.log));
   }

@@ -8,6 +8,7 @@
 #include "cli/report.h"
 #include "cli/values.h"
 #include "diff/traces.h"
+#include "files/json.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -69,7 +70,7 @@ Status determinism(const Options& options, const Console& console) {
   const std::string scratch =
       std::filesystem::absolute(temporary.path());  // the command may change its directory
   Progress progress(console);
-  Json reported = Json::list();
+  Json reported = Json::array();
   diff::Trace first;
   std::optional<diff::TraceDifference> difference;
   for (std::size_t run = 0; run < runs && !difference; ++run) {
@@ -78,7 +79,7 @@ Status determinism(const Options& options, const Console& console) {
     progress.clear();
     const std::string_view cache = kCaches[run % kCaches.size()];
     const std::size_t kernels = count_kernels(trace);
-    reported.push(
+    reported.push_back(
         Json::object({{"cache", cache}, {"kernels", kernels}, {"launches", trace.launches.size()}}));
     if (!options.json) {
       console.out(formatted("{}, cache {}: {}, {} launch{}\n", trace.label, cache, counted(kernels, "kernel"),
@@ -93,10 +94,10 @@ Status determinism(const Options& options, const Console& console) {
 
   if (options.json) {
     Json report = empty_report();
-    report.add("runs", reported);
-    report.add("deterministic", !difference);
-    report.add("difference", to_json(difference));
-    console.out(report.pretty());
+    report["runs"] = reported;
+    report["deterministic"] = !difference;
+    report["difference"] = to_json(difference);
+    console.out(files::indented(report));
   } else if (difference) {
     console.out(formatted("{}NOT deterministic: {}\n", difference->diff, difference->message));
   } else {

@@ -2,6 +2,7 @@
 #include "cli/options.h"
 #include "cli/report.h"
 #include "diff/code_report.h"
+#include "files/json.h"
 #include "support/files.h"
 
 namespace surefuse::cli {
@@ -16,7 +17,7 @@ Status diff_code(const Options& options, const Console& console) {
   if (options.json) {
     files::Json report = empty_report();
     diff::add_to_json(report, comparison);
-    console.out(report.pretty());
+    console.out(files::indented(report));
   } else {
     console.out(diff::text_report(comparison));
   }

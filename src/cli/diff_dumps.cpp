@@ -5,6 +5,7 @@
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "diff/dumps.h"
+#include "files/json.h"
 #include "support/format.h"
 
 namespace surefuse::cli {
@@ -54,7 +55,7 @@ std::string text_report(const DumpComparison& comparison, bool quiet) {
                           comparison.count(State::MissingInA), comparison.count(State::MissingInB));
 }
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : text; }
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json to_json(const std::optional<Divergence>& at) {
   if (!at) return {};
@@ -64,15 +65,15 @@ Json to_json(const std::optional<Divergence>& at) {
                             {"argument", at->argument},
                             {"detail", at->detail}});
   if (!at->process_a.empty() || !at->process_b.empty()) {
-    json.add("process_a", at->process_a);
-    json.add("process_b", at->process_b);
+    json["process_a"] = at->process_a;
+    json["process_b"] = at->process_b;
   }
   if (at->difference) diff::add_to_json(json, *at->difference);
   return json;
 }
 
 Json json_report(const DumpComparison& comparison, bool quiet) {
-  Json pairs = Json::list();
+  Json pairs = Json::array();
   for (const FilePair& pair : comparison.pairs) {
     if (quiet && pair.state == State::Ok) continue;
     Json json = Json::object({{"state", kStates[static_cast<int>(pair.state)]},
@@ -81,18 +82,18 @@ Json json_report(const DumpComparison& comparison, bool quiet) {
                               {"kernel", pair.kernel},
                               {"argument", or_null(pair.argument)}});
     if (pair.state == State::Differs) diff::add_to_json(json, pair.difference);
-    if (!pair.damage.empty()) json.add("damage", pair.damage);
-    pairs.push(std::move(json));
+    if (!pair.damage.empty()) json["damage"] = pair.damage;
+    pairs.push_back(std::move(json));
   }
   Json totals = Json::object();
   for (std::size_t state = 0; state < kStates.size(); ++state) {
-    totals.add(kStates[state], comparison.count(static_cast<State>(state)));
+    totals[kStates[state]] = comparison.count(static_cast<State>(state));
   }
   Json report = empty_report();
-  report.add("pairs", std::move(pairs));
-  report.add("not_aligned", to_json(comparison.misalignment));
-  report.add("first_fault", to_json(comparison.first_fault));
-  report.add("totals", totals);
+  report["pairs"] = std::move(pairs);
+  report["not_aligned"] = to_json(comparison.misalignment);
+  report["first_fault"] = to_json(comparison.first_fault);
+  report["totals"] = totals;
   return report;
 }
 
@@ -105,7 +106,7 @@ Status diff_dumps(const Options& options, const Console& console) {
         progress.show_when_slow(formatted("comparing pair {} of {}", done + 1, all));
       });
   progress.clear();
-  console.out(options.json ? json_report(comparison, options.quiet).pretty()
+  console.out(options.json ? files::indented(json_report(comparison, options.quiet))
                            : text_report(comparison, options.quiet));
   return comparison.is_equal() ? Status::Success : Status::Difference;
 }

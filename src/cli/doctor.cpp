@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cli/problem.h"
+#include "files/json.h"
 #include "lower/lower_program.h"
 #include "reference/reference.h"
 #include "runtime/arguments.h"
@@ -83,10 +84,10 @@ Status doctor(const Options& options, const Console& console) {
   using files::Json;
   const std::vector<DeviceStatus> devices{survey("cpu"), survey("cuda"), survey("hip"), survey("sim")};
   if (options.json) {
-    const Json list = Json::list(devices, [](const DeviceStatus& device) {
+    const Json list = files::json_list(devices, [](const DeviceStatus& device) {
       return Json::object({{"name", device.name}, {"works", device.works()}, {"detail", device.detail}});
     });
-    console.out(Json::object({{"version", kReportVersion}, {"devices", list}}).pretty());
+    console.out(files::indented(Json::object({{"version", kReportVersion}, {"devices", list}})));
   } else {
     for (const DeviceStatus& device : devices) {
       console.out(formatted("{:6} {:8} {}\n", device.name, device.verdict, device.detail));

@@ -7,6 +7,7 @@
 #include "cli/problem.h"
 #include "cli/progress.h"
 #include "cli/values.h"
+#include "files/json.h"
 #include "graph/binding.h"
 #include "runtime/arguments.h"
 #include "runtime/native/launch_file.h"
@@ -29,21 +30,20 @@ Json parameter_json(const Problem& problem, const lower::LoweredProgram& lowered
   using Kind = lower::Argument::Kind;
   Json json = Json::object({{"name", parameter.name}, {"dtype", name_of(parameter.dtype)}});
   if (argument.kind == Kind::Size) {
-    json.add("kind", "size");
-    json.add("value", argument.value);
+    json["kind"] = "size";
+    json["value"] = argument.value;
   } else if (argument.kind == Kind::Temporary) {
     const lower::Temporary& temporary = lowered.temporaries[argument.value];
-    json.add("kind", "temporary");
-    json.add("shape", Json::list(temporary.shape));
-    json.add("workspace_offset", temporary.byte_offset);
+    json["kind"] = "temporary";
+    json["shape"] = temporary.shape;
+    json["workspace_offset"] = temporary.byte_offset;
   } else {
     const bool is_input = argument.kind == Kind::Input;
     const graph::NamedValue& tensor =
         (is_input ? problem.program.inputs : problem.program.outputs)[argument.value];
-    json.add("kind", !parameter.is_pointer ? "scalar" : is_input ? "input" : "output");
-    json.add("tensor", tensor.name);
-    json.add("shape",
-             Json::list(graph::concrete_shape(problem.program[tensor.value].shape, problem.symbols)));
+    json["kind"] = !parameter.is_pointer ? "scalar" : is_input ? "input" : "output";
+    json["tensor"] = tensor.name;
+    json["shape"] = graph::concrete_shape(problem.program[tensor.value].shape, problem.symbols);
   }
   return json;
 }
@@ -67,16 +67,16 @@ Json manifest(const Problem& problem, const plan::Target& target, const lower::L
               const Emitted& emitted) {
   const lower::Launch& launch = *emitted.launch;
   Json json = start_report(problem);
-  json.add("target", target.name);
+  json["target"] = target.name;
   const std::vector<runtime::KernelParameter> declared = runtime::parameters_of(*launch.kernel);
   add_geometry(json, launch, blocks_for_any_sizes(launch, declared));
-  Json parameters = Json::list();
+  Json parameters = Json::array();
   for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
-    parameters.push(parameter_json(problem, lowered, declared[i], launch.arguments[i]));
+    parameters.push_back(parameter_json(problem, lowered, declared[i], launch.arguments[i]));
   }
-  json.add("parameters", parameters);
-  if (emitted.compiled.registers) json.add("registers", *emitted.compiled.registers);
-  if (emitted.compiled.spill_bytes) json.add("spill_bytes", *emitted.compiled.spill_bytes);
+  json["parameters"] = parameters;
+  if (emitted.compiled.registers) json["registers"] = *emitted.compiled.registers;
+  if (emitted.compiled.spill_bytes) json["spill_bytes"] = *emitted.compiled.spill_bytes;
   return json;
 }
 
@@ -135,22 +135,23 @@ Status emit_code(const Options& options, const Console& console) {
         formatted("the program has {}; --out DIR gives each a file", counted(kernels.size(), "kernel")));
   }
 
-  Json list = Json::list();
+  Json list = Json::array();
   for (const Emitted& kernel : kernels) {
     Json json = manifest(problem, target, lowered, kernel);
     if (options.out.empty()) {
       if (!options.json) console.out(kernel.compiled.code);
-      json.add("code", kernel.compiled.code);
+      json["code"] = kernel.compiled.code;
     } else {
       const std::string stem = formatted("{}/{}.", options.out, kernel.launch->kernel->name);
       write_file(stem + std::string(extension), kernel.compiled.code);
-      write_file(stem + "json", json.pretty());
+      write_file(stem + "json", files::indented(json));
       if (!options.json) console.out(formatted("{}{}\n{}json\n", stem, extension, stem));
-      json.add("file", stem + std::string(extension));
+      json["file"] = stem + std::string(extension);
     }
-    list.push(json);
+    list.push_back(json);
   }
-  if (options.json) console.out(Json::object({{"version", kReportVersion}, {"kernels", list}}).pretty());
+  if (options.json)
+    console.out(files::indented(Json::object({{"version", kReportVersion}, {"kernels", list}})));
   return Status::Success;
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/launch_report.h"
 #include "cli/problem.h"
+#include "files/json.h"
 #include "runtime/arguments.h"
 #include "support/error.h"
 
@@ -84,27 +85,28 @@ std::string text_report(const Problem& problem, const plan::Target& target,
 Json json_report(const Problem& problem, const plan::Target& target, const lower::LoweredProgram& lowered,
                  const Toolchain& toolchain) {
   Json report = start_report(problem);
-  report.add("target", target.name);
-  report.add("compiler", toolchain.version.empty() ? Json() : toolchain.version);
-  report.add("flags", Json::list(toolchain.flags));
-  report.add("kernels", Json::list(lowered.launches, [](const lower::Launch& launch) {
-               Json kernel = Json::object();
-               add_geometry(kernel, launch, launch.blocks);
-               kernel.add("scheduler", launch.scheduler);
-               kernel.add("parameters", launch.parameters);
-               kernel.add("declined", Json::list(launch.declined));
-               kernel.add("cut_reason", launch.cut_reason.empty() ? Json() : launch.cut_reason);
-               return kernel;
-             }));
-  Json tensors = Json::object();
+  report["target"] = target.name;
+  report["compiler"] = toolchain.version.empty() ? Json() : Json(toolchain.version);
+  report["flags"] = toolchain.flags;
+  report["kernels"] = files::json_list(lowered.launches, [](const lower::Launch& launch) {
+    Json kernel = Json::object();
+    add_geometry(kernel, launch, launch.blocks);
+    kernel["scheduler"] = launch.scheduler;
+    kernel["parameters"] = launch.parameters;
+    kernel["declined"] = launch.declined;
+    kernel["cut_reason"] = launch.cut_reason.empty() ? Json() : Json(launch.cut_reason);
+    return kernel;
+  });
+  Json::object_t tensors;
   for (const lower::TensorReport& tensor : lowered.tensors) {
-    tensors.add(tensor.name, Json::object({{"kernel", lowered.launches[tensor.launch].kernel->name},
-                                           {"loops", Json::list(tensor.loops)},
-                                           {"compute_at", tensor.compute_at},
-                                           {"memory", tensor.memory}}));
+    // The names differ, so there is no need to search for each.
+    tensors.emplace_back(tensor.name, Json::object({{"kernel", lowered.launches[tensor.launch].kernel->name},
+                                                    {"loops", tensor.loops},
+                                                    {"compute_at", tensor.compute_at},
+                                                    {"memory", tensor.memory}}));
   }
-  report.add("tensors", tensors);
-  report.add("workspace_bytes", lowered.workspace_bytes);
+  report["tensors"] = tensors;
+  report["workspace_bytes"] = lowered.workspace_bytes;
   return report;
 }
 
@@ -117,7 +119,7 @@ Status explain(const Options& options, const Console& console) {
   const lower::LoweredProgram lowered = lower::lower_program(
       problem.program, runtime::default_call(problem.program, problem.symbols), target, math);
   const Toolchain toolchain = find_toolchain(target, console);
-  console.out(options.json ? json_report(problem, target, lowered, toolchain).pretty()
+  console.out(options.json ? files::indented(json_report(problem, target, lowered, toolchain))
                            : text_report(problem, target, lowered, toolchain));
   return Status::Success;
 }

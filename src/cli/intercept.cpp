@@ -11,6 +11,7 @@
 #include "cli/interrupt.h"
 #include "cli/options.h"
 #include "cli/report.h"
+#include "files/json.h"
 #include "intercept/log.h"
 #include "runtime/observe/dump_writer.h"
 #include "support/environment.h"
@@ -104,16 +105,17 @@ std::string launches(std::int64_t count) { return formatted("{} launch{}", count
 /// `verdict` is the last line for a run in which nothing went wrong but findings.
 Status conclude(const Options& options, const Console& console, const ProcessResult& result,
                 const intercept::Summary& summary, const std::string& verdict) {
-  const bool has_findings = std::ranges::any_of(
-      summary.findings, [](const Json& finding) { return !finding["allowed"].boolean(); });
+  const bool has_findings = std::ranges::any_of(summary.findings, [](const Json& finding) {
+    return !files::as_bool(files::member(finding, "allowed"));
+  });
   if (options.json) {
     Json report = empty_report();
-    report.add("status", result.status);
-    report.add("launches", summary.launches);
-    report.add("dumped", summary.dumped);
-    report.add("findings", Json::list(summary.findings));
-    report.add("errors", Json::list(summary.errors));
-    console.out(report.pretty());
+    report["status"] = result.status;
+    report["launches"] = summary.launches;
+    report["dumped"] = summary.dumped;
+    report["findings"] = summary.findings;
+    report["errors"] = summary.errors;
+    console.out(files::indented(report));
   }
   if (!summary.errors.empty()) return Status::Trouble;
   if (result.status != 0)
@@ -126,8 +128,9 @@ Status conclude(const Options& options, const Console& console, const ProcessRes
 
 std::string verdict_of_simulation(const intercept::Summary& summary) {
   if (!summary.used_cuda) return "warning: the program made no call to CUDA, so nothing was checked";
-  const auto allowed = std::ranges::count_if(
-      summary.findings, [](const Json& finding) { return finding["allowed"].boolean(); });
+  const auto allowed = std::ranges::count_if(summary.findings, [](const Json& finding) {
+    return files::as_bool(files::member(finding, "allowed"));
+  });
   const std::int64_t others = std::ssize(summary.findings) - allowed;
   return formatted("{}{}{}", summary.launches == 0 && others > 0 ? "" : launches(summary.launches) + ", ",
                    others == 0 ? "no findings" : counted(others, "finding"),

@@ -1,7 +1,7 @@
 // Launches as the JSON reports describe them.
 #pragma once
 
-#include "files/json.h"
+#include "files/json_fwd.h"
 #include "lower/lower_program.h"
 
 namespace surefuse::cli {

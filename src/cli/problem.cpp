@@ -4,6 +4,7 @@
 
 #include "cli/given_inputs.h"
 #include "cli/values.h"
+#include "files/json.h"
 #include "graph/access.h"
 #include "graph/binding.h"
 #include "runtime/executable.h"
@@ -136,7 +137,7 @@ files::Json start_report(const Problem& problem) {
 
 files::Json start_report(const std::string& program, const Dims& dims) {
   files::Json symbols = files::Json::object();
-  for (const auto& [name, value] : dims) symbols.add(name, value);
+  for (const auto& [name, value] : dims) symbols[name] = value;
   return files::Json::object({{"version", kReportVersion}, {"program", program}, {"symbols", symbols}});
 }
 

@@ -11,6 +11,7 @@
 #include "cli/report.h"
 #include "cli/values.h"
 #include "diff/buffers.h"
+#include "files/json.h"
 #include "intercept/real_gpu.h"
 #include "intercept/replay.h"
 #include "intercept/simulated/invalid_call.h"
@@ -170,18 +171,18 @@ Status replay(const Options& options, const Console& console) {
 
   if (options.json) {
     Json report = empty_report();
-    report.add("kernel", launch.kernel);
-    report.add("launch", launch.number);
-    report.add("device", outcome.device);
-    report.add("with", with ? Json(*with) : Json());
-    report.add("passed", outcome.passed());
-    report.add("fault", outcome.fault.empty() ? Json() : outcome.fault);
-    report.add("arguments", Json::list(outcome.buffers, [](const auto& buffer) {
-                 Json json = Json::object({{"name", buffer.first}, {"equal", buffer.second.is_equal()}});
-                 diff::add_to_json(json, buffer.second);
-                 return json;
-               }));
-    console.out(report.pretty());
+    report["kernel"] = launch.kernel;
+    report["launch"] = launch.number;
+    report["device"] = outcome.device;
+    report["with"] = with ? Json(*with) : Json();
+    report["passed"] = outcome.passed();
+    report["fault"] = outcome.fault.empty() ? Json() : Json(outcome.fault);
+    report["arguments"] = files::json_list(outcome.buffers, [](const auto& buffer) {
+      Json json = Json::object({{"name", buffer.first}, {"equal", buffer.second.is_equal()}});
+      diff::add_to_json(json, buffer.second);
+      return json;
+    });
+    console.out(files::indented(report));
   } else {
     std::string text =
         formatted("launch {}, kernel {}, on {} with {}\n", launch.number, launch.kernel, outcome.device,

@@ -5,6 +5,7 @@
 #include "cli/launch_report.h"
 #include "cli/problem.h"
 #include "cli/progress.h"
+#include "files/json.h"
 #include "files/npy.h"
 #include "files/safetensors.h"
 #include "files/verdict_json.h"
@@ -68,10 +69,10 @@ std::string output_line(const NamedTensor& output, const std::string& out) {
 Json output_json(const NamedTensor& output, const std::string& out) {
   return Json::object({{"name", output.name},
                        {"dtype", name_of(output.tensor.dtype)},
-                       {"shape", Json::list(output.tensor.shape)},
-                       {"first_values", Json::list(first_values(output.tensor),
-                                                   [](graph::Literal x) { return files::to_json(x); })},
-                       {"file", out.empty() ? Json() : file_for(out, output.name)}});
+                       {"shape", output.tensor.shape},
+                       {"first_values", files::json_list(first_values(output.tensor),
+                                                         [](graph::Literal x) { return files::to_json(x); })},
+                       {"file", out.empty() ? Json() : Json(file_for(out, output.name))}});
 }
 
 }  // namespace
@@ -100,12 +101,12 @@ Status run(const Options& options, const Console& console) {
 
   if (options.json) {
     Json report = start_report(problem);
-    report.add("device", executable.device().name());
-    report.add("kernels", kernel_names(lowered));
-    report.add("outputs",
-               Json::list(outputs, [&](const NamedTensor& x) { return output_json(x, options.out); }));
-    if (options.verify) report.add("verify", files::to_json(verdict));
-    console.out(report.pretty());
+    report["device"] = executable.device().name();
+    report["kernels"] = kernel_names(lowered);
+    report["outputs"] =
+        files::json_list(outputs, [&](const NamedTensor& x) { return output_json(x, options.out); });
+    if (options.verify) report["verify"] = files::to_json(verdict);
+    console.out(files::indented(report));
   } else {
     console.out(formatted("{} on {}: {}\n", describe(problem), executable.device().name(),
                           counted(lowered.launches.size(), "kernel")));

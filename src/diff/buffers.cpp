@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "files/json.h"
 #include "files/verdict_json.h"
 #include "support/descriptor.h"
 #include "support/error.h"
@@ -170,20 +171,20 @@ std::string describe(const BufferDifference& difference) {
 }
 
 void add_to_json(Json& object, const BufferDifference& difference) {
-  object.add("lengths", Json::list(std::vector{difference.length_a, difference.length_b}));
-  object.add("differing_bytes", difference.bytes);
+  object["lengths"] = std::vector{difference.length_a, difference.length_b};
+  object["differing_bytes"] = difference.bytes;
   if (difference.bytes > 0) {
-    object.add("first_offset", difference.first_offset);
-    object.add("first_bytes", Json::list(std::vector{difference.first_a, difference.first_b}));
+    object["first_offset"] = difference.first_offset;
+    object["first_bytes"] = std::vector{difference.first_a, difference.first_b};
   }
   if (const auto& elements = difference.elements) {
-    object.add("differing_elements", elements->count);
-    object.add("first_index", Json::list(elements->first_index));
-    object.add("first_values",
-               Json::list(std::vector{files::to_json(elements->first_a), files::to_json(elements->first_b)}));
+    object["differing_elements"] = elements->count;
+    object["first_index"] = elements->first_index;
+    object["first_values"] =
+        std::vector{files::to_json(elements->first_a), files::to_json(elements->first_b)};
     const std::uint64_t ulps = elements->largest_ulps;
-    object.add("largest_ulps", ulps >> 63 == 0 ? Json(ulps) : Json(static_cast<double>(ulps)));
-    object.add("with_nan", elements->with_nan);
+    object["largest_ulps"] = ulps >> 63 == 0 ? Json(ulps) : Json(static_cast<double>(ulps));
+    object["with_nan"] = elements->with_nan;
   }
 }
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "files/json.h"
+#include "files/json_fwd.h"
 #include "graph/dtype.h"
 
 namespace surefuse::diff {

@@ -35,8 +35,8 @@ Kernel read_kernel(const std::string& folder, const std::string& file) {
   Kernel kernel{file, read_file(formatted("{}/{}", folder, file))};
   const std::string json = formatted("{}/{}.json", folder, stem_of(file));
   try {
-    if (is_file(json)) kernel.launch = files::Json::parse(read_text_file(json));
-    kernel.launch.keys();  // throws unless it is an object
+    if (is_file(json)) kernel.launch = files::parse_json(read_text_file(json));
+    files::as_object(kernel.launch);  // throws unless it is one
   } catch (const Error& error) {
     fail("cannot read {}: {}", json, error.what());
   }
@@ -118,10 +118,11 @@ std::map<std::string, const Kernel*> find_twins(const std::vector<const Kernel*>
 KernelChange change_between(Kind kind, const Kernel& a, const Kernel& b) {
   KernelChange change{kind, a.file, b.file};
   for (const std::string_view name : kResources) {
-    const files::Json* before = a.launch.find(name);
-    const files::Json* after = b.launch.find(name);
-    if (before == nullptr || after == nullptr || before->compact() == after->compact()) continue;
-    change.resources.push_back({std::string(name), before->compact(), after->compact()});
+    const files::Json* before = files::find_member(a.launch, name);
+    const files::Json* after = files::find_member(b.launch, name);
+    if (before == nullptr || after == nullptr || files::on_one_line(*before) == files::on_one_line(*after))
+      continue;
+    change.resources.push_back({std::string(name), files::on_one_line(*before), files::on_one_line(*after)});
   }
   const std::string label_a = a.file.empty() ? "/dev/null" : "a/" + a.file;
   const std::string label_b = b.file.empty() ? "/dev/null" : "b/" + b.file;

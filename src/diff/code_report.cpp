@@ -3,6 +3,7 @@
 #include <array>
 
 #include "diff/lines.h"
+#include "files/json.h"
 #include "support/format.h"
 #include "support/html.h"
 
@@ -80,22 +81,22 @@ std::string text_report(const CodeComparison& comparison) {
 }
 
 void add_to_json(Json& object, const CodeComparison& comparison) {
-  object.add("kernels", Json::list(comparison.changes, [](const KernelChange& change) {
-               Json resources = Json::object();
-               for (const auto& [name, a, b] : change.resources) {
-                 resources.add(name, Json::list(std::array{Json::parse(a), Json::parse(b)}));
-               }
-               return Json::object({{"change", name_of(change.kind)},
-                                    {"a", change.file_a.empty() ? Json() : change.file_a},
-                                    {"b", change.file_b.empty() ? Json() : change.file_b},
-                                    {"resources", resources},
-                                    {"used_by", Json::list(change.used_by)},
-                                    {"diff", change.diff}});
-             }));
+  object["kernels"] = files::json_list(comparison.changes, [](const KernelChange& change) {
+    Json resources = Json::object();
+    for (const auto& [name, a, b] : change.resources) {
+      resources[name] = std::array{files::parse_json(a), files::parse_json(b)};
+    }
+    return Json::object({{"change", name_of(change.kind)},
+                         {"a", change.file_a.empty() ? Json() : Json(change.file_a)},
+                         {"b", change.file_b.empty() ? Json() : Json(change.file_b)},
+                         {"resources", resources},
+                         {"used_by", change.used_by},
+                         {"diff", change.diff}});
+  });
   Json counts = Json::object();
-  for (const Kind kind : kKinds) counts.add(name_of(kind), comparison.count(kind));
-  counts.add("unchanged", comparison.unchanged);
-  object.add("totals", counts);
+  for (const Kind kind : kKinds) counts[name_of(kind)] = comparison.count(kind);
+  counts["unchanged"] = comparison.unchanged;
+  object["totals"] = counts;
 }
 
 std::string html_report(const CodeComparison& comparison, const std::string& a, const std::string& b) {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "diff/code.h"
-#include "files/json.h"
+#include "files/json_fwd.h"
 
 namespace surefuse::diff {
 

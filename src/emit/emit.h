@@ -14,8 +14,7 @@ namespace surefuse::emit {
 /// dynamic shared memory.
 ///
 /// On the CPU it is `extern "C" int NAME(const void* parameters, long long first_block, long long
-/// end_block)`. It runs those blocks, and returns a `graph::Fault` or 0. Compile it as C++17 or
-/// later, with
+/// end_block)`. It runs those blocks, and returns a `graph::Fault` or 0. Compile it as C++17 or later, with
 /// `-ffp-contract=off -fno-math-errno`.
 std::string source(const ir::Kernel& kernel, const plan::Target& target);
 

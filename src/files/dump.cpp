@@ -52,28 +52,28 @@ Json argument_json(const DumpedLaunch& launch, const DumpedArgument& argument) {
                             {"role", kRoles[static_cast<int>(argument.role)]},
                             {"dtype", name_of(argument.dtype)}});
   if (!argument.is_buffer()) {
-    json.add("value", to_json(graph::Literal{argument.dtype, argument.bits}));
-    json.add("bits", argument.bits);
+    json["value"] = to_json(graph::Literal{argument.dtype, argument.bits});
+    json["bits"] = static_cast<std::int64_t>(argument.bits);
     return json;
   }
-  json.add("shape", Json::list(argument.shape));
-  json.add("strides", Json::list(argument.strides));
-  json.add("memory", argument.memory);
-  json.add("memory_offset", argument.memory_offset);
-  json.add("file", launch.name_of(argument).file_name());
-  if (argument.updated_in_place) json.add("before", launch.file_name_before(argument));
+  json["shape"] = argument.shape;
+  json["strides"] = argument.strides;
+  json["memory"] = argument.memory;
+  json["memory_offset"] = argument.memory_offset;
+  json["file"] = launch.name_of(argument).file_name();
+  if (argument.updated_in_place) json["before"] = launch.file_name_before(argument);
   if (argument.reference) add_to_json(json, *argument.reference);
   return json;
 }
 
 std::int64_t read_count(const Json& json, std::int64_t most = std::numeric_limits<int>::max()) {
-  if (json.integer() < 0 || json.integer() > most) fail("{} is out of range", json.integer());
-  return json.integer();
+  if (as_integer(json) < 0 || as_integer(json) > most) fail("{} is out of range", as_integer(json));
+  return as_integer(json);
 }
 
 /// It becomes part of a path.
 const std::string& read_identifier(const Json& json) {
-  const std::string& text = json.string();
+  const std::string& text = as_string(json);
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   if (text.empty() || !std::all_of(text.begin(), text.end(), is_plain)) fail("'{:.40}' is not a name", text);
   return text;
@@ -81,14 +81,14 @@ const std::string& read_identifier(const Json& json) {
 
 void read_layout(const Json& json, DumpedArgument& buffer) {
   constexpr std::int64_t kMost = std::numeric_limits<std::int64_t>::max();
-  for (const Json& extent : json["shape"].items()) buffer.shape.push_back(read_count(extent, kMost));
-  for (const Json& stride : json["strides"].items()) buffer.strides.push_back(stride.integer());
+  for (const Json& extent : as_list(member(json, "shape"))) buffer.shape.push_back(read_count(extent, kMost));
+  for (const Json& stride : as_list(member(json, "strides"))) buffer.strides.push_back(as_integer(stride));
   if (buffer.shape.size() != buffer.strides.size() || buffer.shape.size() > kMostAxes) {
     fail("the shape and the strides of '{}' do not fit", buffer.name);
   }
-  buffer.memory = static_cast<int>(read_count(json["memory"]));
-  buffer.memory_offset = read_count(json["memory_offset"], kMost);
-  buffer.updated_in_place = json.find("before") != nullptr;
+  buffer.memory = static_cast<int>(read_count(member(json, "memory")));
+  buffer.memory_offset = read_count(member(json, "memory_offset"), kMost);
+  buffer.updated_in_place = find_member(json, "before") != nullptr;
 
   const int size = size_of(buffer.dtype);
   const Reach reach = reach_of(buffer.shape, buffer.strides);
@@ -99,29 +99,29 @@ void read_layout(const Json& json, DumpedArgument& buffer) {
 }
 
 DumpedArgument read_argument(const Json& json) {
-  DumpedArgument argument{json["name"].string(), read_count(json["offset"])};
-  const auto* const role = std::find(kRoles.begin(), kRoles.end(), json["role"].string());
-  const std::optional<DType> dtype = graph::find_dtype(json["dtype"].string());
+  DumpedArgument argument{as_string(member(json, "name")), read_count(member(json, "offset"))};
+  const auto* const role = std::find(kRoles.begin(), kRoles.end(), as_string(member(json, "role")));
+  const std::optional<DType> dtype = graph::find_dtype(as_string(member(json, "dtype")));
   if (role == kRoles.end() || !dtype) fail("'{}' has an unknown role or dtype", argument.name);
   argument.role = static_cast<DumpedArgument::Role>(role - kRoles.begin());
   argument.dtype = *dtype;
   if (argument.is_buffer()) {
     read_layout(json, argument);
   } else {
-    argument.bits = json["bits"].integer();
+    argument.bits = as_integer(member(json, "bits"));
   }
   return argument;
 }
 
 const Json& along_x(const Json& axes) {
-  if (axes.items().size() != 3) fail("a grid or a block has three axes");
-  return axes.items()[0];
+  if (as_list(axes).size() != 3) fail("a grid or a block has three axes");
+  return as_list(axes)[0];
 }
 
 Json map_json(const TensorMapRecipe& map) {
   return Json::object({{"pointer", map.pointer},
                        {"sizes", map.sizes},
-                       {"box", Json::list(map.box)},
+                       {"box", map.box},
                        {"tf32", map.rounds_to_tf32},
                        {"clips_rows", map.clips_rows}});
 }
@@ -129,12 +129,13 @@ Json map_json(const TensorMapRecipe& map) {
 TensorMapRecipe read_map(const Json& json, const std::vector<DumpedArgument>& arguments) {
   constexpr int kMostMapAxes = 5;
   const int last = static_cast<int>(arguments.size()) - 1;
-  TensorMapRecipe map{static_cast<int>(read_count(json["pointer"], last)),
-                      static_cast<int>(read_count(json["sizes"], last)),
+  TensorMapRecipe map{static_cast<int>(read_count(member(json, "pointer"), last)),
+                      static_cast<int>(read_count(member(json, "sizes"), last)),
                       {},
-                      json["tf32"].boolean(),
-                      json["clips_rows"].boolean()};
-  for (const Json& extent : json["box"].items()) map.box.push_back(static_cast<int>(read_count(extent)));
+                      as_bool(member(json, "tf32")),
+                      as_bool(member(json, "clips_rows"))};
+  for (const Json& extent : as_list(member(json, "box")))
+    map.box.push_back(static_cast<int>(read_count(extent)));
   const int rank = static_cast<int>(map.box.size());
   const auto is_size = [](const DumpedArgument& each) {
     return !each.is_buffer() && each.dtype == DType::I64;
@@ -148,15 +149,15 @@ TensorMapRecipe read_map(const Json& json, const std::vector<DumpedArgument>& ar
 }
 
 DumpedLaunch read_launch(const Json& json) {
-  DumpedLaunch launch{read_count(json["launch"], std::numeric_limits<std::int64_t>::max()),
-                      read_identifier(json["kernel"]),
-                      read_identifier(json["target"]),
-                      read_count(along_x(json["grid"]), std::numeric_limits<std::int64_t>::max()),
-                      static_cast<int>(read_count(along_x(json["block"]))),
-                      read_count(json["shared_bytes"])};
-  if (json.find("symbol") != nullptr) launch.intercepted = read_intercepted(json);
+  DumpedLaunch launch{read_count(member(json, "launch"), std::numeric_limits<std::int64_t>::max()),
+                      read_identifier(member(json, "kernel")),
+                      read_identifier(member(json, "target")),
+                      read_count(along_x(member(json, "grid")), std::numeric_limits<std::int64_t>::max()),
+                      static_cast<int>(read_count(along_x(member(json, "block")))),
+                      read_count(member(json, "shared_bytes"))};
+  if (find_member(json, "symbol") != nullptr) launch.intercepted = read_intercepted(json);
   std::int64_t end = 0;
-  for (const Json& item : json["arguments"].items()) {
+  for (const Json& item : as_list(member(json, "arguments"))) {
     DumpedArgument& argument = launch.arguments.emplace_back(read_argument(item));
     if (launch.intercepted && argument.is_buffer()) argument.reference = read_reference(item);
     const int size = argument.is_buffer() ? static_cast<int>(sizeof(void*)) : size_of(argument.dtype);
@@ -164,21 +165,21 @@ DumpedLaunch read_launch(const Json& json) {
     if (launch.intercepted ? argument.offset < end : argument.offset != round_up(end, size))
       fail("'{}' has the wrong offset", argument.name);
     end = argument.offset + size;
-    if (argument.is_buffer() && item["file"].string() != launch.name_of(argument).file_name()) {
+    if (argument.is_buffer() && as_string(member(item, "file")) != launch.name_of(argument).file_name()) {
       fail("the file of '{}' does not fit its description", argument.name);
     }
   }
-  if (const Json* maps = json.find("tensor_maps")) {
-    for (const Json& map : maps->items()) launch.maps.push_back(read_map(map, launch.arguments));
+  if (const Json* maps = find_member(json, "tensor_maps")) {
+    for (const Json& map : as_list(*maps)) launch.maps.push_back(read_map(map, launch.arguments));
   }
   return launch;
 }
 
 void check_heading(const Json& json) {
-  if (json["format"].string() != kFormat) fail("it is not the manifest of a dump");
-  if (json["version"].integer() < 1 || json["version"].integer() > kVersion) {
-    fail("it has version {} of the format, and this release knows 1 to {}", json["version"].integer(),
-         kVersion);
+  if (as_string(member(json, "format")) != kFormat) fail("it is not the manifest of a dump");
+  if (as_integer(member(json, "version")) < 1 || as_integer(member(json, "version")) > kVersion) {
+    fail("it has version {} of the format, and this release knows 1 to {}",
+         as_integer(member(json, "version")), kVersion);
   }
 }
 
@@ -226,25 +227,25 @@ std::string DumpedLaunch::file_name_before(const DumpedArgument& buffer) const {
 }
 
 std::string manifest_heading() {
-  return Json::object({{"format", kFormat}, {"version", kVersion}}).compact() + "\n";
+  return on_one_line(Json::object({{"format", kFormat}, {"version", kVersion}})) + "\n";
 }
 
 std::string manifest_line(const DumpedLaunch& launch) {
-  const Json arguments = Json::list(
+  const Json arguments = json_list(
       launch.arguments, [&](const DumpedArgument& argument) { return argument_json(launch, argument); });
   const std::optional<InterceptedLaunch>& intercepted = launch.intercepted;
   Json json = Json::object(
       {{"launch", launch.number},
        {"kernel", launch.kernel},
        {"target", launch.target},
-       {"grid", intercepted ? Json::list(intercepted->grid)
-                            : Json::list(std::array<std::int64_t, 3>{launch.blocks, 1, 1})},
-       {"block", intercepted ? Json::list(intercepted->block) : Json::list(std::array{launch.threads, 1, 1})},
+       {"grid",
+        intercepted ? Json(intercepted->grid) : Json(std::array<std::int64_t, 3>{launch.blocks, 1, 1})},
+       {"block", intercepted ? Json(intercepted->block) : Json(std::array{launch.threads, 1, 1})},
        {"shared_bytes", launch.shared_bytes},
        {"arguments", arguments}});
-  if (!launch.maps.empty()) json.add("tensor_maps", Json::list(launch.maps, map_json));
+  if (!launch.maps.empty()) json["tensor_maps"] = json_list(launch.maps, map_json);
   if (intercepted) add_to_json(json, *intercepted);
-  return json.compact() + "\n";
+  return on_one_line(json) + "\n";
 }
 
 std::vector<DumpedLaunch> parse_manifest(std::string_view text) {
@@ -254,9 +255,9 @@ std::vector<DumpedLaunch> parse_manifest(std::string_view text) {
     text.remove_prefix(std::min(first.size() + 1, text.size()));
     try {
       if (line == 1) {
-        check_heading(Json::parse(first));
+        check_heading(parse_json(first));
       } else if (first.find_first_not_of(" \t\r") != std::string_view::npos) {
-        launches.push_back(read_launch(Json::parse(first)));
+        launches.push_back(read_launch(parse_json(first)));
       }
     } catch (const Error& error) {
       fail("line {}: {}", line, error.what());

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "files/json.h"
+#include "files/json_fwd.h"
 #include "support/texture.h"
 
 namespace surefuse::files {

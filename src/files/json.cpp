@@ -1,40 +1,42 @@
 #include "files/json.h"
 
-#include <algorithm>
 #include <cmath>
 #include <limits>
-#include <nlohmann/json.hpp>
 
 #include "support/error.h"
 
 namespace surefuse::files {
 namespace {
 
-/// Builds a `Json` from the parser's events.
-class Builder final : public nlohmann::json_sax<nlohmann::json> {
- public:
-  Json result;
+constexpr std::size_t kDeepest = 64;
 
-  bool null() override { return place({}); }
+/// Builds the value from the parser's events. The library's own builder would take any depth, and search an
+/// ordered object for each key, at a cost that grows with the square of a checkpoint's tensors.
+class Builder final : public nlohmann::json_sax<Json> {
+ public:
+  explicit Builder(Json& result) : next_(&result) {}
+
+  bool null() override { return place(nullptr); }
   bool boolean(bool value) override { return place(value); }
   bool number_integer(std::int64_t value) override { return place(value); }
-  bool number_unsigned(std::uint64_t value) override {
-    return value > std::numeric_limits<std::int64_t>::max() ? place(static_cast<double>(value))
-                                                            : place(value);
-  }
+  bool number_unsigned(std::uint64_t value) override { return place(value); }
   bool number_float(double value, const std::string& /*text*/) override { return place(value); }
-  bool string(std::string& value) override { return place(value); }
+  bool string(std::string& value) override { return place(std::move(value)); }
   bool binary(binary_t& /*value*/) override { return false; }
-  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
-  bool start_array(std::size_t /*size*/) override { return open(Json::list()); }
-  bool end_object() override { return close(); }
-  bool end_array() override { return close(); }
+  bool start_object(std::size_t /*size*/) override { return place(Json::object()); }
+  bool start_array(std::size_t /*size*/) override { return place(Json::array()); }
+  bool end_object() override { return end_array(); }
+  bool end_array() override {
+    open_.pop_back();
+    return true;
+  }
   bool key(std::string& key) override {
-    open_.back().key = std::move(key);
+    Json::object_t::Container& members = open_.back()->get_ref<Json::object_t&>();
+    next_ = &members.emplace_back(std::move(key), nullptr).second;
     return true;
   }
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
-                   const nlohmann::detail::exception& error) override {
+                   const Json::exception& error) override {
     // "[json.exception.parse_error.101] parse error at line 1, column 3: ..."
     std::string_view reason = error.what();
     reason.remove_prefix(reason.find("] ") + 2);
@@ -42,154 +44,86 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   }
 
  private:
-  struct Container {
-    Json value;
-    std::string key;  // of the member that is being read
-  };
-
-  bool open(Json container) {
-    constexpr std::size_t kDeepest = 64;
-    if (open_.size() == kDeepest) fail("JSON nested more than {} deep", kDeepest);
-    open_.push_back({std::move(container), {}});
-    return true;
-  }
-
-  bool close() {
-    Json finished = std::move(open_.back().value);
-    open_.pop_back();
-    return place(std::move(finished));
-  }
-
   bool place(Json value) {
-    if (open_.empty()) {
-      result = std::move(value);
-    } else if (Container& parent = open_.back(); parent.value.kind() == Json::Kind::List) {
-      parent.value.push(std::move(value));
-    } else {
-      parent.value.add(parent.key, std::move(value));
-    }
+    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
+    *next_ = std::move(value);
+    if (next_->is_structured()) open_.push_back(next_);
+    if (open_.size() > kDeepest) fail("JSON nested more than {} deep", kDeepest);
     return true;
   }
 
-  std::vector<Container> open_;
+  std::vector<Json*> open_;
+  Json* next_;
 };
 
-std::string spell(const nlohmann::json& scalar) {
-  return scalar.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+void spell_non_finite(Json& json) {
+  if (json.is_structured()) {
+    for (Json& item : json) spell_non_finite(item);
+  } else if (json.is_number_float() && !std::isfinite(json.get<double>())) {
+    json = std::isnan(json.get<double>()) ? "nan" : json.get<double>() > 0 ? "inf" : "-inf";
+  }
 }
 
-/// Writes on one line if `line` is empty; otherwise it is a newline and the present indent.
-std::string spell(const Json& value, const std::string& line) {
-  switch (value.kind()) {
-    case Json::Kind::Null: return "null";
-    case Json::Kind::Bool: return spell(value.boolean());
-    case Json::Kind::Integer: return spell(value.integer());
-    case Json::Kind::Real: return spell(value.real());
-    case Json::Kind::String: return spell(value.string());
-    default: break;
-  }
-  const bool is_object = value.kind() == Json::Kind::Object;
-  const std::vector<Json>& items = value.items();
-  const bool flat = line.empty() || std::all_of(items.begin(), items.end(), [&](const Json& item) {
-                      return !is_object && item.kind() < Json::Kind::List;
-                    });
-  const std::string inner = flat ? "" : line + "  ";
-  std::string text = is_object ? "{" : "[";
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    text += i == 0 ? "" : flat && !line.empty() ? ", " : ",";
-    text += inner;
-    if (is_object) text += spell(value.keys()[i]) + (flat ? ":" : ": ");
-    text += spell(items[i], inner);
-  }
-  return text + (flat ? "" : line) + (is_object ? "}" : "]");
+std::string dump(Json json, int indent) {
+  spell_non_finite(json);
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+void require(bool holds, const char* kind, const Json& json) {
+  if (!holds) fail("expected {}, but found {:.40}", kind, on_one_line(json));
 }
 
 }  // namespace
 
-Json::Json(double value) : kind_(Kind::Real), real_(value) {
-  if (!std::isfinite(value)) *this = std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
-}
-
-Json::Json(const Json& other) = default;
-Json::Json(Json&& other) noexcept = default;
-Json& Json::operator=(const Json& other) = default;
-Json& Json::operator=(Json&& other) noexcept = default;
-Json::~Json() = default;
-
-Json Json::object(std::initializer_list<std::pair<std::string_view, Json>> members) {
+Json parse_json(std::string_view text) {
   Json result;
-  result.kind_ = Kind::Object;
-  for (const auto& [key, value] : members) result.add(key, value);
+  Builder builder(result);
+  Json::sax_parse(text, &builder);
   return result;
 }
 
-Json Json::list() {
-  Json result;
-  result.kind_ = Kind::List;
-  return result;
+const Json* find_member(const Json& object, std::string_view key) {
+  for (const auto& [name, value] : as_object(object)) {
+    if (name == key) return &value;
+  }
+  return nullptr;
 }
 
-Json Json::parse(std::string_view text) {
-  Builder builder;
-  nlohmann::json::sax_parse(text, &builder);
-  return std::move(builder.result);
+const Json& member(const Json& object, std::string_view key) {
+  const Json* found = find_member(object, key);
+  if (found == nullptr) fail("'{}' is missing", key);
+  return *found;
 }
 
-void Json::push(Json item) { items_.push_back(std::move(item)); }
-
-void Json::add(std::string_view key, Json value) {
-  keys_.emplace_back(key);
-  items_.push_back(std::move(value));
+bool as_bool(const Json& json) {
+  require(json.is_boolean(), "true or false", json);
+  return json.get<bool>();
 }
 
-void Json::require(Kind kind, const char* name) const {
-  if (kind_ != kind) fail("expected {}, but found {:.40}", name, compact());
+std::int64_t as_integer(const Json& json) {
+  const bool is_too_large =
+      json.is_number_unsigned() && json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max();
+  require(json.is_number_integer() && !is_too_large, "a 64-bit integer", json);
+  return json.get<std::int64_t>();
 }
 
-bool Json::boolean() const {
-  require(Kind::Bool, "true or false");
-  return integer_ != 0;
+const std::string& as_string(const Json& json) {
+  require(json.is_string(), "a string", json);
+  return json.get_ref<const std::string&>();
 }
 
-std::int64_t Json::integer() const {
-  require(Kind::Integer, "a 64-bit integer");
-  return integer_;
+const Json::array_t& as_list(const Json& json) {
+  require(json.is_array(), "a list", json);
+  return json.get_ref<const Json::array_t&>();
 }
 
-double Json::real() const {
-  if (kind_ == Kind::Integer) return static_cast<double>(integer_);
-  require(Kind::Real, "a number");
-  return real_;
+const Json::object_t& as_object(const Json& json) {
+  require(json.is_object(), "an object", json);
+  return json.get_ref<const Json::object_t&>();
 }
 
-const std::string& Json::string() const {
-  require(Kind::String, "a string");
-  return text_;
-}
+std::string on_one_line(Json json) { return dump(std::move(json), -1); }
 
-const std::vector<Json>& Json::items() const {
-  if (kind_ != Kind::Object) require(Kind::List, "a list");
-  return items_;
-}
-
-const std::vector<std::string>& Json::keys() const {
-  require(Kind::Object, "an object");
-  return keys_;
-}
-
-const Json* Json::find(std::string_view key) const {
-  const auto found = std::find(keys().begin(), keys_.end(), key);
-  return found == keys_.end() ? nullptr : &items_[found - keys_.begin()];
-}
-
-const Json& Json::operator[](std::string_view key) const {
-  const Json* member = find(key);
-  if (member == nullptr) fail("'{}' is missing", key);
-  return *member;
-}
-
-std::string Json::compact() const { return spell(*this, ""); }
-
-std::string Json::pretty() const { return spell(*this, "\n") + "\n"; }
+std::string indented(Json json) { return dump(std::move(json), 2) + "\n"; }
 
 }  // namespace surefuse::files

@@ -1,85 +1,41 @@
-// A JSON value whose header is cheap to include. Only json.cpp pays for the library that reads and writes it.
+// nlohmann's JSON, read from files that may hold anything. Each function that reads throws an `Error`, where
+// the library would convert a number, or name its own exception.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
+
+#include "files/json_fwd.h"
 
 namespace surefuse::files {
 
-class Json {
- public:
-  enum class Kind : std::uint8_t { Null, Bool, Integer, Real, String, List, Object };
+/// The error says where the text goes wrong. Deep nesting is an error too. Repeated keys are all kept.
+Json parse_json(std::string_view text);
 
-  Json() = default;
-  Json(bool value) : kind_(Kind::Bool), integer_(value) {}
-  template <std::integral Integer>
-  Json(Integer value) : kind_(Kind::Integer), integer_(static_cast<std::int64_t>(value)) {}
-  /// JSON has no NaN or infinity, so those become the strings "nan", "inf" and "-inf".
-  Json(double value);
-  Json(std::string_view value) : kind_(Kind::String), text_(value) {}
-  Json(const std::string& value) : Json(std::string_view(value)) {}
-  Json(const char* value) : Json(std::string_view(value)) {}
+/// Null if the object has no such member.
+const Json* find_member(const Json& object, std::string_view key);
+const Json& member(const Json& object, std::string_view key);
 
-  // Defined out of line, since reports are made of many of these.
-  Json(const Json& other);
-  Json(Json&& other) noexcept;
-  Json& operator=(const Json& other);
-  Json& operator=(Json&& other) noexcept;
-  ~Json();
+bool as_bool(const Json& json);
+std::int64_t as_integer(const Json& json);
+const std::string& as_string(const Json& json);
+const Json::array_t& as_list(const Json& json);
+const Json::object_t& as_object(const Json& json);
 
-  static Json object(std::initializer_list<std::pair<std::string_view, Json>> members = {});
-  static Json list();
+// JSON has no NaN or infinity, so these two write "nan", "inf" and "-inf". They replace bytes that are not
+// UTF-8.
+std::string on_one_line(Json json);
+/// With a last newline.
+std::string indented(Json json);
 
-  template <class Range, class Convert>
-  static Json list(const Range& items, Convert convert) {
-    Json result = list();
-    for (const auto& item : items) result.push(convert(item));
-    return result;
-  }
-  template <class Range>
-  static Json list(const Range& items) {
-    return list(items, [](const auto& item) { return Json(item); });
-  }
-
-  /// Throws an `Error` that says where the text goes wrong. Repeated keys are all kept.
-  static Json parse(std::string_view text);
-
-  void push(Json item);
-  /// An object keeps its members in the order in which they were added.
-  void add(std::string_view key, Json value);
-
-  Kind kind() const { return kind_; }
-  // Each of these throws an `Error` if the value is of another kind.
-  bool boolean() const;
-  std::int64_t integer() const;
-  double real() const;
-  const std::string& string() const;
-  /// A list's items, or an object's values.
-  const std::vector<Json>& items() const;
-  const std::vector<std::string>& keys() const;
-  /// Null if there is no such member.
-  const Json* find(std::string_view key) const;
-  /// Throws an `Error` if there is no such member.
-  const Json& operator[](std::string_view key) const;
-
-  /// On one line. Bytes that are not UTF-8 are replaced.
-  std::string compact() const;
-  /// Indented, with a last newline.
-  std::string pretty() const;
-
- private:
-  void require(Kind kind, const char* name) const;
-
-  Kind kind_ = Kind::Null;
-  std::int64_t integer_ = 0;
-  double real_ = 0;
-  std::string text_;
-  std::vector<Json> items_;
-  std::vector<std::string> keys_;
-};
+template <class Range, class Convert>
+Json json_list(const Range& items, Convert convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
 
 }  // namespace surefuse::files

@@ -26,9 +26,9 @@ constexpr std::uint64_t kLongestHeader = 100'000'000;  // the format's own limit
 
 std::vector<std::int64_t> read_sizes(const Json& list) {
   std::vector<std::int64_t> sizes;
-  for (const Json& item : list.items()) {
-    if (item.integer() < 0) fail("{} is negative", item.integer());
-    sizes.push_back(item.integer());
+  for (const Json& item : as_list(list)) {
+    if (as_integer(item) < 0) fail("{} is negative", as_integer(item));
+    sizes.push_back(as_integer(item));
   }
   return sizes;
 }
@@ -56,19 +56,17 @@ void Safetensors::read_header(std::string_view bytes) {
   }
   if (length > bytes.size()) fail("the file is cut short, in its header");
 
-  const Json header = Json::parse(bytes.substr(0, length));
+  const Json header = parse_json(bytes.substr(0, length));
   const std::string_view data = bytes.substr(length);
-  for (std::size_t i = 0; i < header.keys().size(); ++i) {
-    const std::string& name = header.keys()[i];
-    const Json& entry = header.items()[i];
+  for (const auto& [name, entry] : as_object(header)) {
     if (name == kMetadataKey) continue;
     try {
-      const std::vector<std::int64_t> ends = read_sizes(entry["data_offsets"]);
+      const std::vector<std::int64_t> ends = read_sizes(member(entry, "data_offsets"));
       if (ends.size() != 2 || ends[0] > ends[1]) fail("'data_offsets' is not a range");
       if (ends[1] > data.size())
         fail("the file is cut short: it needs {} bytes of data, and has {}", ends[1], data.size());
-      entries_.push_back(
-          {entry["dtype"].string(), read_sizes(entry["shape"]), data.substr(ends[0], ends[1] - ends[0])});
+      entries_.push_back({as_string(member(entry, "dtype")), read_sizes(member(entry, "shape")),
+                          data.substr(ends[0], ends[1] - ends[0])});
       names_.push_back(name);
     } catch (const Error& error) {
       fail("tensor '{}': {}", name, error.what());
@@ -113,15 +111,14 @@ void write_safetensors(const std::string& path, const std::vector<NamedTensor>& 
     if (named->name == kMetadataKey)
       fail("cannot write {}: safetensors reserves the name '{}'", path, kMetadataKey);
     const HostTensor& tensor = named->tensor;
-    header.add(
-        named->name,
+    header[named->name] =
         Json::object({{"dtype", kTypeNames[static_cast<int>(tensor.dtype)]},
-                      {"shape", Json::list(tensor.shape)},
-                      {"data_offsets", Json::list(std::array{offset, offset + tensor.bytes.size()})}}));
+                      {"shape", tensor.shape},
+                      {"data_offsets", Json(std::array{offset, offset + tensor.bytes.size()})}});
     offset += tensor.bytes.size();
     pieces.push_back(tensor.characters());
   }
-  std::string text = header.compact();
+  std::string text = on_one_line(header);
   text.resize(round_up(text.size(), 8), ' ');
   const std::uint64_t length = text.size();
   pieces[0] = {reinterpret_cast<const char*>(&length), sizeof length};

@@ -1,10 +1,12 @@
 #include "files/verdict_json.h"
 
+#include "files/json.h"
+
 namespace surefuse::files {
 namespace {
 
 Json mismatch_json(const reference::Mismatch& mismatch) {
-  return Json::object({{"index", Json::list(mismatch.index)},
+  return Json::object({{"index", mismatch.index},
                        {"got", to_json(mismatch.got)},
                        {"expected", to_json(mismatch.expected)},
                        {"allowed_error", mismatch.allowed_error}});
@@ -16,8 +18,8 @@ Json output_json(const reference::OutputVerdict& output) {
                        {"elements", output.elements},
                        {"mismatches", output.mismatches},
                        {"unbounded", output.unbounded},
-                       {"first", Json::list(output.first, mismatch_json)},
-                       {"worst", Json::list(output.worst, mismatch_json)}});
+                       {"first", json_list(output.first, mismatch_json)},
+                       {"worst", json_list(output.worst, mismatch_json)}});
 }
 
 }  // namespace
@@ -29,7 +31,7 @@ Json to_json(graph::Literal value) {
 }
 
 Json to_json(const reference::Verdict& verdict) {
-  return Json::object({{"passed", verdict.passed()}, {"outputs", Json::list(verdict.outputs, output_json)}});
+  return Json::object({{"passed", verdict.passed()}, {"outputs", json_list(verdict.outputs, output_json)}});
 }
 
 }  // namespace surefuse::files

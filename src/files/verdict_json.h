@@ -1,7 +1,7 @@
 // Values and verdicts as they appear in JSON reports.
 #pragma once
 
-#include "files/json.h"
+#include "files/json_fwd.h"
 #include "reference/reference.h"
 
 namespace surefuse::files {

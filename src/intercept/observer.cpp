@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "check/launch.h"
+#include "files/json.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/files.h"

@@ -1,4 +1,4 @@
-// Reads the `.fuse` language, which docs/language.md describes.
+// Reads the `.fuse` language, which docs/reference/language.md describes.
 #pragma once
 
 #include <string>

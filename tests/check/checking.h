@@ -28,9 +28,10 @@ inline CommandResult check_files(const std::string& kernel, const std::string& s
 
 /// Of the findings in a JSON report.
 inline std::set<std::string> kinds(const CommandResult& result) {
-  const files::Json report = files::Json::parse(result.out);
+  const files::Json report = files::parse_json(result.out);
   std::set<std::string> names;
-  for (const files::Json& finding : report["findings"].items()) names.insert(finding["kind"].string());
+  for (const files::Json& finding : report.at("findings"))
+    names.insert(finding.at("kind").get<std::string>());
   return names;
 }
 

@@ -49,17 +49,17 @@ TEST_F(Verdicts, SoundAccessesDoNotExcuseAWrongResult) {
 
 TEST_F(Verdicts, AFindingInJsonNamesItsBlockThreadArgumentOffsetAndLine) {
   const CommandResult result = check(kernel_with("z[i] = x[i % n] + 10;"), kAddTen, kTiled + "--json");
-  const files::Json report = files::Json::parse(result.out);
-  ASSERT_EQ(report["findings"].items().size(), 1);
-  const files::Json& finding = report["findings"].items()[0];
-  EXPECT_EQ(finding["kind"].string(), "out-of-bounds");
-  EXPECT_EQ(finding["block"].compact(), "[6,0,0]");
-  EXPECT_EQ(finding["thread"].compact(), "[8,0,0]");
-  EXPECT_EQ(finding["argument"].string(), "z");
-  EXPECT_EQ(finding["offset"].integer(), 800);
-  EXPECT_EQ(finding["line"].integer(), 3);
-  EXPECT_EQ(report["results"].string(), "passed");
-  EXPECT_EQ(report["accesses"].string(), "failed");
+  const files::Json report = files::parse_json(result.out);
+  ASSERT_EQ(report.at("findings").size(), 1);
+  const files::Json& finding = report.at("findings").at(0);
+  EXPECT_EQ(finding.at("kind").get<std::string>(), "out-of-bounds");
+  EXPECT_EQ(finding.at("block").dump(), "[6,0,0]");
+  EXPECT_EQ(finding.at("thread").dump(), "[8,0,0]");
+  EXPECT_EQ(finding.at("argument").get<std::string>(), "z");
+  EXPECT_EQ(finding.at("offset"), 800);
+  EXPECT_EQ(finding.at("line"), 3);
+  EXPECT_EQ(report.at("results").get<std::string>(), "passed");
+  EXPECT_EQ(report.at("accesses").get<std::string>(), "failed");
 }
 
 TEST_F(Verdicts, AnOverrunThatTheOptimizerRemovesIsStillFound) {

@@ -90,7 +90,7 @@ TEST_F(Command, ShowsProgressOnlyOnATerminalAndErasesIt) {
 
 TEST_F(Command, ARequirementMayBindASymbol) {
   write("p.fuse", "input x: f32[N]\nsymbol K\ny = reshape(x, [K, 4])\noutput y");
-  EXPECT_EQ(report("explain @p.fuse --dim N=12 --target cpu")["symbols"].compact(), R"({"N":12,"K":3})");
+  EXPECT_EQ(report("explain @p.fuse --dim N=12 --target cpu").at("symbols").dump(), R"({"N":12,"K":3})");
 }
 
 TEST_F(Command, VerifiesAnEmptyTensorAtOnceWhateverItsOtherExtents) {
@@ -181,7 +181,7 @@ TEST_F(Command, FindsTheDottedNamesOfACheckpoint) {
 TEST_F(Command, RandomInputsFollowTheSeedOnEveryDevice) {
   SUREFUSE_NEEDS_NVRTC();
   const auto outputs = [&](const std::string& options) {
-    return report("run @add.fuse --dim M=2,N=3 " + options)["outputs"].compact();
+    return report("run @add.fuse --dim M=2,N=3 " + options).at("outputs").dump();
   };
   EXPECT_EQ(outputs("--device cpu --seed 5"), outputs("--device sim --seed 5"));
   EXPECT_NE(outputs("--device cpu --seed 5"), outputs("--device cpu"));
@@ -189,7 +189,11 @@ TEST_F(Command, RandomInputsFollowTheSeedOnEveryDevice) {
 
 TEST_F(Command, ExplainEmitAndRunGiveTheSameNames) {
   const auto name = [&](const std::string& command) {
-    return report(command + " @add.fuse --dim M=2,N=3 --device cpu")["kernels"].items()[0]["name"].string();
+    return report(command + " @add.fuse --dim M=2,N=3 --device cpu")
+        .at("kernels")
+        .at(0)
+        .at("name")
+        .get<std::string>();
   };
   EXPECT_EQ(name("explain"), name("run"));
   EXPECT_EQ(name("emit --out @code"), name("run"));
@@ -207,17 +211,16 @@ TEST_F(Command, AnEmittedFileStandsAloneUnderNvcc) {
 }
 
 TEST_F(Command, BenchReportsTheBytesOfTheArguments) {
-  EXPECT_EQ(report("bench @add.fuse --dim M=2,N=3 --device cpu --repeats 1")["bytes"].integer(),
-            2 * 24 + 2 * 6);
+  EXPECT_EQ(report("bench @add.fuse --dim M=2,N=3 --device cpu --repeats 1").at("bytes"), 2 * 24 + 2 * 6);
   expect_refusal("bench @add.fuse --dim M=2,N=3 --device sim", "does not model time");
 }
 
 TEST_F(Command, DoctorSaysWhatWorksAndHowToGetTheRest) {
   EXPECT_THAT(surefuse("doctor"), Ends(0, "cpu    works"));
   const ScopedVariable missing("SUREFUSE_CXX", "no-such-compiler");
-  const Json cpu = report("doctor")["devices"].items()[0];
-  EXPECT_FALSE(cpu["works"].boolean());
-  EXPECT_THAT(cpu["detail"].string(), HasSubstr("SUREFUSE_CXX"));
+  const Json cpu = report("doctor").at("devices").at(0);
+  EXPECT_FALSE(cpu.at("works").get<bool>());
+  EXPECT_THAT(cpu.at("detail").get<std::string>(), HasSubstr("SUREFUSE_CXX"));
 }
 
 TEST_F(Command, ThreadsFollowTheEnvironmentAndTheAffinity) {

@@ -46,7 +46,7 @@ class InScratchFolder {
   }
 
   CommandResult surefuse(const std::string& line) const { return run_surefuse(words(line)); }
-  Json report(const std::string& line) const { return Json::parse(surefuse(line + " --json").out); }
+  Json report(const std::string& line) const { return files::parse_json(surefuse(line + " --json").out); }
 
   /// In a process of its own, with these further variables.
   ProcessResult process(const std::string& variables, const std::string& line) const {

@@ -20,7 +20,7 @@ class Replacing : public OnEachDevice, protected InScratchFolder {
   std::string options() const { return " @p.fuse --device " + GetParam() + dims_; }
   std::string extension() const { return on_gpu_target() ? ".cu" : ".cpp"; }
   std::string kernel_name() const {
-    return report("explain" + options())["kernels"].items()[0]["name"].string();
+    return report("explain" + options()).at("kernels").at(0).at("name").get<std::string>();
   }
 
   ProcessResult run(const std::string& variables) const {
@@ -70,11 +70,12 @@ TEST_P(Replacing, AKernelBuiltOfflineGivesTheSameDumpInEachFormat) {
   for (const std::string format : {"source", "ptx", "binary"}) {
     if (format == (GetParam() == "cpu" ? "ptx" : GetParam() == "sim" ? "binary" : "")) continue;
     const Json emitted =
-        report(formatted("emit{} --format {} --out @{}", options(), format, format))["kernels"].items()[0];
-    EXPECT_THAT(run(formatted("SUREFUSE_NATIVE_DIR=@{0} SUREFUSE_DUMP_DIR=@dump_{0}", format)),
-                AllOf(Ends(0, formatted("kernel {} is replaced by {}\n", emitted["name"].string(),
-                                        emitted["file"].string())),
-                      Not(Ends(0, "warning"))));
+        report(formatted("emit{} --format {} --out @{}", options(), format, format)).at("kernels").at(0);
+    EXPECT_THAT(
+        run(formatted("SUREFUSE_NATIVE_DIR=@{0} SUREFUSE_DUMP_DIR=@dump_{0}", format)),
+        AllOf(Ends(0, formatted("kernel {} is replaced by {}\n", emitted.at("name").get<std::string>(),
+                                emitted.at("file").get<std::string>())),
+              Not(Ends(0, "warning"))));
     EXPECT_EQ(files_under(path("dump_" + format)), files_under(path("generated")));
     EXPECT_THAT(surefuse("diff-dumps @generated @dump_" + format), succeeds());
   }
@@ -196,14 +197,14 @@ TEST_P(Replacing, AFaultInOneElementIsTracedThroughManyLaunches) {
   ASSERT_THAT(process("SUREFUSE_DUMP_DIR=@b SUREFUSE_NATIVE_DIR=@native", "run" + options()), succeeds());
 
   const Json differences = report("diff-dumps @a @b");
-  const Json& fault = differences["first_fault"];
-  EXPECT_GT(differences["totals"]["differs"].integer(), 2);
-  EXPECT_EQ(differences["not_aligned"].kind(), Json::Kind::Null);
-  EXPECT_EQ(fault["launch_a"].integer(), 5);
-  EXPECT_EQ(fault["argument"].string(), written);
-  EXPECT_EQ(fault["differing_elements"].integer(), 1);
-  EXPECT_EQ(fault["first_index"].items().back().integer(), 20);
-  EXPECT_EQ(fault["largest_ulps"].integer(), 1000);
+  const Json& fault = differences.at("first_fault");
+  EXPECT_GT(differences.at("totals").at("differs"), 2);
+  EXPECT_TRUE(differences.at("not_aligned").is_null());
+  EXPECT_EQ(fault.at("launch_a"), 5);
+  EXPECT_EQ(fault.at("argument").get<std::string>(), written);
+  EXPECT_EQ(fault.at("differing_elements"), 1);
+  EXPECT_EQ(fault.at("first_index").back(), 20);
+  EXPECT_EQ(fault.at("largest_ulps"), 1000);
   EXPECT_THAT(surefuse("diff-dumps @a @b --quiet"),
               Ends(1, "first to go wrong on equal inputs: launch 5, kernel " + victim.kernel));
 }

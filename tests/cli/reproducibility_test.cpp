@@ -99,7 +99,8 @@ TEST_F(Reproducing, DeterminismCatchesOtherCode) {
 
 TEST_F(Reproducing, DeterminismCatchesOtherResults) {
   write("p.fuse", "input x: i32[1]\ny = x + 1\noutput y");
-  const std::string name = report("explain @p.fuse --device cpu")["kernels"].items()[0]["name"].string();
+  const std::string name =
+      report("explain @p.fuse --device cpu").at("kernels").at(0).at("name").get<std::string>();
   write("native/" + name + ".cpp", formatted(R"(extern "C" int getpid();
       extern "C" int {}(const void* p, long long, long long) {{ *((int* const*)p)[1] = getpid(); return 0; }})",
                                              name));
@@ -159,8 +160,7 @@ TEST_F(Reproducing, DiffCodeShowsResourcesAndWhichTestsUsedAKernel) {
   }
   EXPECT_THAT(surefuse("diff-code @a @b"),
               Ends(1, "changed k.cu\n  registers: 32 -> 40\n  used by: first, second\n"));
-  EXPECT_EQ(report("diff-code @a @b")["kernels"].items().at(0)["resources"].compact(),
-            R"({"registers":[32,40]})");
+  EXPECT_EQ(report("diff-code @a @b").at("kernels").at(0).at("resources").dump(), R"({"registers":[32,40]})");
 }
 
 TEST_F(Reproducing, DiffCodesPageKeepsTextAsText) {

@@ -140,11 +140,12 @@ TEST(Safetensors, ARefusalNamesTheCause) {
 
 TEST(Json, ReadsBackWhatItWrites) {
   const std::string text = R"({"b":[1,-2.5,true,null,{}],"a":"\"\né"})";
-  EXPECT_EQ(Json::parse(Json::parse(text).pretty()).compact(), text);
+  EXPECT_EQ(files::parse_json(files::indented(files::parse_json(text))).dump(), text);
 }
 
 TEST(Json, RefusesDeepNesting) {
-  EXPECT_THAT(error_of([] { Json::parse(std::string(1'000'000, '[')); }), HasSubstr("nested more than 64"));
+  EXPECT_THAT(error_of([] { files::parse_json(std::string(1'000'000, '[')); }),
+              HasSubstr("nested more than 64"));
 }
 
 TEST(DumpName, ReadsKernelsWithHyphensAndNegativeFormats) {

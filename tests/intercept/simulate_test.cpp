@@ -96,11 +96,11 @@ TEST_F(Simulate, ReportsInJsonWhatEveryProcessFound) {
       path("both"), formatted("exec >/dev/null 2>&1; {0} freed; {0} long-copy; exit 3", built("faults")));
   const CommandResult result = surefuse("simulate --json -- " + both);
   EXPECT_EQ(result.status, 1);
-  const Json json = Json::parse(result.out);
-  EXPECT_EQ(json["status"].integer(), 3);
-  ASSERT_EQ(json["findings"].items().size(), 2);
-  EXPECT_EQ(json["findings"].items()[0]["kernel"].string(), "twice");
-  EXPECT_EQ(json["findings"].items()[1]["call"].string(), "cudaMemcpy");
+  const Json json = files::parse_json(result.out);
+  EXPECT_EQ(json.at("status"), 3);
+  ASSERT_EQ(json.at("findings").size(), 2);
+  EXPECT_EQ(json.at("findings").at(0).at("kernel").get<std::string>(), "twice");
+  EXPECT_EQ(json.at("findings").at(1).at("call").get<std::string>(), "cudaMemcpy");
 }
 
 TEST_F(Simulate, SaysWhyAProgramCannotRun) {

@@ -48,7 +48,7 @@ void Reporter::report(const std::string& subject, const std::string& kernel, con
   bool lacks_lines = false;
   for (const check::Entry& entry : check::entries_of(report)) {
     told.findings.push_back(check::entry_json(entry));
-    if (!kernel.empty()) told.findings.back().add("kernel", check::plain_name(kernel));
+    if (!kernel.empty()) told.findings.back()["kernel"] = check::plain_name(kernel);
     lacks_lines = lacks_lines || line_of(entry.site) < 0;
   }
   listener_(subject, told);

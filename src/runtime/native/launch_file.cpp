@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "files/json.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/suggest.h"
@@ -18,7 +19,7 @@ constexpr std::size_t kMostPreparingLaunches = 64;
 
 /// A misspelt member would otherwise leave its default in force.
 void check_members(const Json& object, const std::vector<std::string>& known) {
-  for (const std::string& key : object.keys()) {
+  for (const auto& [key, value] : files::as_object(object)) {
     if (std::find(known.begin(), known.end(), key) != known.end()) continue;
     fail("there is no member '{:.40}'{}", key, suggestion(key, known));
   }
@@ -28,14 +29,14 @@ void check_members(const Json& object, const std::vector<std::string>& known) {
 template <class Read>
 void with_member(const Json& object, const char* key, const Read& read) {
   try {
-    if (const Json* member = object.find(key)) read(*member);
+    if (const Json* found = files::find_member(object, key)) read(*found);
   } catch (const Error& error) {
     fail("'{}': {}", key, error.what());
   }
 }
 
 int whole_number(const Json& json, int least) {
-  const std::int64_t number = json.integer();
+  const std::int64_t number = files::as_integer(json);
   if (number < least || number > std::numeric_limits<int>::max()) fail("{} is out of range", number);
   return static_cast<int>(number);
 }
@@ -54,12 +55,12 @@ graph::Program parse_as_extent(const std::string& formula) {
 }
 
 Expr read_formula(const Json& json, const GeneratedKernel& kernel) {
-  if (json.kind() != Json::Kind::String) return json.integer();
+  if (!json.is_string()) return files::as_integer(json);
   std::vector<std::string> names;  // by parameter, and empty for those that a formula cannot use
   for (const KernelParameter& parameter : kernel.parameters) {
     names.push_back(!parameter.is_pointer && graph::is_integer(parameter.dtype) ? parameter.name : "");
   }
-  const graph::Program program = parse_as_extent(json.string());
+  const graph::Program program = parse_as_extent(files::as_string(json));
   return graph::substitute(program[program.inputs[0].value].shape[0], [&](graph::Variable symbol) {
     const std::string& name = program.symbols[symbol.id];
     const auto found = std::find(names.begin(), names.end(), name);
@@ -72,9 +73,10 @@ Expr read_formula(const Json& json, const GeneratedKernel& kernel) {
 /// x, y and z, of which the last two may be left out.
 std::array<Json, 3> three_axes(const Json& json) {
   std::array<Json, 3> axes{json, 1, 1};
-  if (json.kind() != Json::Kind::List) return axes;
-  if (json.items().empty() || json.items().size() > axes.size()) fail("expected one to three axes");
-  std::copy(json.items().begin(), json.items().end(), axes.begin());
+  if (!json.is_array()) return axes;
+  if (files::as_list(json).empty() || files::as_list(json).size() > axes.size())
+    fail("expected one to three axes");
+  std::copy(files::as_list(json).begin(), files::as_list(json).end(), axes.begin());
   return axes;
 }
 
@@ -96,8 +98,9 @@ LaunchFile::Step read_step(const Json& json, const GeneratedKernel& kernel) {
 }
 
 void check_parameters(const Json& listed, const GeneratedKernel& kernel) {
-  const std::string expected = join(listed.items(), ", ", [](const Json& parameter) {
-    return formatted("{}: {}", parameter["name"].string(), parameter["dtype"].string());
+  const std::string expected = join(files::as_list(listed), ", ", [](const Json& parameter) {
+    return formatted("{}: {}", files::as_string(files::member(parameter, "name")),
+                     files::as_string(files::member(parameter, "dtype")));
   });
   const std::string given = join(kernel.parameters, ", ", [](const KernelParameter& parameter) {
     return formatted("{}: {}", parameter.name, name_of(parameter.dtype));
@@ -108,7 +111,8 @@ void check_parameters(const Json& listed, const GeneratedKernel& kernel) {
 }  // namespace
 
 LaunchFile read_launch_file(const Json& json, const GeneratedKernel& kernel) {
-  if (const std::string version = json["version"].compact(); version != std::to_string(kLaunchFileVersion)) {
+  if (const std::string version = files::on_one_line(files::member(json, "version"));
+      version != std::to_string(kLaunchFileVersion)) {
     fail("it has version {:.20} of the format, and this release knows {}", version, kLaunchFileVersion);
   }
   check_members(json, {"version", "grid", "block", "shared_bytes", "parameters", "prepare", "scratch_bytes",
@@ -118,12 +122,12 @@ LaunchFile read_launch_file(const Json& json, const GeneratedKernel& kernel) {
 
   LaunchFile file;
   with_member(json, "prepare", [&](const Json& launches) {
-    if (launches.items().size() > kMostPreparingLaunches)
+    if (files::as_list(launches).size() > kMostPreparingLaunches)
       fail("there may be {} at most", kMostPreparingLaunches);
-    for (const Json& launch : launches.items()) {
+    for (const Json& launch : files::as_list(launches)) {
       check_members(launch, {"name", "grid", "block", "shared_bytes"});
       file.steps.push_back(read_step(launch, kernel));
-      file.steps.back().entry.name = launch["name"].string();
+      file.steps.back().entry.name = files::as_string(files::member(launch, "name"));
     }
   });
   file.steps.push_back(read_step(json, kernel));
@@ -137,7 +141,7 @@ LaunchFile launch_file_beside(const std::string& path, const GeneratedKernel& ke
   if (!is_file(json)) return {{{kernel.entry}}};
   const std::string text = read_text_file(json);
   try {
-    return read_launch_file(Json::parse(text), kernel);
+    return read_launch_file(files::parse_json(text), kernel);
   } catch (const Error& error) {
     fail("{}: {}", json, error.what());
   }

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "files/json.h"
+#include "files/json_fwd.h"
 #include "graph/expr.h"
 #include "runtime/generated_kernel.h"
 

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <utility>
 
+#include "files/json.h"
 #include "stand_ins/simulate/call_site.h"
 #include "support/environment.h"
 #include "support/error.h"
@@ -53,9 +54,9 @@ void Session::tell(const std::string& subject, const Reporter::Told& told) {
   std::fflush(stdout);
   std::fwrite(text.data(), 1, text.size(), stderr);
   for (files::Json finding : told.findings) {
-    if (subject.empty()) finding.add("call", call_);
-    if (!subject.empty()) finding.add("launch", launches_ - 1);
-    if (!site.empty()) finding.add("called_from", site);
+    if (subject.empty()) finding["call"] = call_;
+    if (!subject.empty()) finding["launch"] = launches_ - 1;
+    if (!site.empty()) finding["called_from"] = site;
     log.add("finding", finding);
   }
 }

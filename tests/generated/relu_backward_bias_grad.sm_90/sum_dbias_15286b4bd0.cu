@@ -100,7 +100,7 @@ SF_INLINE f32 minimum(f32 a, f32 b) {
 #endif
 
 template <class V> SF_INLINE V wrapping_add(V a, V b) { return V(Unsigned<V>(a) + Unsigned<V>(b)); }
-SF_INLINE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+SF_INLINE void await_dependencies() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 template <class T, int N> struct Layout {
   static constexpr int kInWord = N * sizeof(T) < 4 ? N : 4 / sizeof(T);
@@ -250,7 +250,7 @@ extern "C" __global__ void __launch_bounds__(256, 4) sum_dbias_15286b4bd0(
   const bool p = t4 < N;
   const i32 t5 = 16 * N;
   const i32 t6 = t3 + t * N + t1;
-  await_earlier_kernels();
+  await_dependencies();
   #pragma unroll 8
   for (i32 i = 0; i < 8; ++i) {
     const f32 partial_sum_2 = load_if<1>(p && t2 < -(16 * i), partial_sum + (t6 + t5 * i));

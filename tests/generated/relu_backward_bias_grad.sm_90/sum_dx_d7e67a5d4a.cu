@@ -114,7 +114,7 @@ template <class T> SF_INLINE T* shared_array(int byte_offset) {
   return reinterpret_cast<T*>(shared_memory + byte_offset);
 }
 
-SF_INLINE void admit_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+SF_INLINE void launch_dependents() { asm volatile("griddepcontrol.launch_dependents;"); }
 using u64 = unsigned long long;
 
 SF_INLINE i32 quotient_by_inverse(i32 a, i32 inverse, i32 shift) {
@@ -291,7 +291,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) sum_dx_d7e67a5d4a(
     i32 divisor0_inverse,
     i32 divisor0_shift) {
   f32* const partial = shared_array<f32>(0);  // 2048 elements
-  admit_next_kernel();
+  launch_dependents();
   const i32 block = i32(blockIdx.x);
   const i32 t = quotient_by_inverse(block, divisor0_inverse, divisor0_shift);
   const i32 t1 = minimum(66, quotient(wrapping_add(1, M), 2));

@@ -157,17 +157,17 @@ template <class T> SF_INLINE T* shared_array(int byte_offset) {
 
 SF_INLINE u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
-SF_INLINE void open_inbox(i64* inbox, i32 bytes) {
+SF_INLINE void init_mbarrier(i64* mbarrier, i32 bytes) {
   if (threadIdx.x != 0) return;
   asm volatile(
       "mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-      "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(inbox)),
+      "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(mbarrier)),
       "r"(bytes)
       : "memory");
 }
 
 // A full release would make every warp wait for a fence across the GPU.
-SF_INLINE void announce_inboxes() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+SF_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 
 // For indices: unsigned division is the cheaper. A divisor of 0 must not trap, though the result is unused.
 template <class V> SF_INLINE V quotient(V a, V b) {
@@ -286,29 +286,29 @@ template <class P, int... I> SF_INLINE Parts<P, I...> shuffle(Parts<P, I...> v, 
   return {{shuffle(v.part[I], bits)...}};
 }
 
-SF_INLINE void await_inboxes() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+SF_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-#define SF_SEND(type)                                                                                   \
-  "{ .reg .b32 to, inbox; mapa.shared::cluster.u32 to, %1, %3; mapa.shared::cluster.u32 inbox, %2, %3;" \
-  "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." type " [to], %0, [inbox]; }"
-template <class T> SF_INLINE void send(T value, T* to, i32 rank, i64* inbox) {
-  const u32 place = shared_address(to), counter = shared_address(inbox);
+#define SF_STORE_ASYNC(type)                                                                        \
+  "{ .reg .b32 to, bar; mapa.shared::cluster.u32 to, %1, %3; mapa.shared::cluster.u32 bar, %2, %3;" \
+  "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." type " [to], %0, [bar]; }"
+template <class T> SF_INLINE void store_async(T value, T* to, i32 rank, i64* mbarrier) {
+  const u32 place = shared_address(to), counter = shared_address(mbarrier);
   if constexpr (sizeof(T) == 4) {
-    asm volatile(SF_SEND("b32")::"r"(reinterpret<u32>(value)), "r"(place), "r"(counter), "r"(rank)
+    asm volatile(SF_STORE_ASYNC("b32")::"r"(reinterpret<u32>(value)), "r"(place), "r"(counter), "r"(rank)
                  : "memory");
   } else {
-    asm volatile(SF_SEND("b64")::"l"(reinterpret<u64>(value)), "r"(place), "r"(counter), "r"(rank)
+    asm volatile(SF_STORE_ASYNC("b64")::"l"(reinterpret<u64>(value)), "r"(place), "r"(counter), "r"(rank)
                  : "memory");
   }
 }
 
-SF_INLINE void receive(i64* inbox) {
+SF_INLINE void await_mbarrier(i64* mbarrier) {
   for (u32 done = 0; !done;) {
     asm volatile(
         "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%1], 0;"
         "selp.b32 %0, 1, 0, p; }"
         : "=r"(done)
-        : "r"(shared_address(inbox))
+        : "r"(shared_address(mbarrier))
         : "memory");
   }
 }
@@ -387,12 +387,12 @@ extern "C" __global__ void __launch_bounds__(256, 6) __cluster_dims__(8, 1, 1) m
     i32 N) {
   bf16* const x1 = shared_array<bf16>(0);  // 16384 elements
   f32* const partial = shared_array<f32>(32784);  // 64 elements
-  i64* const inbox = shared_array<i64>(32768);  // 1 elements
+  i64* const mbarrier = shared_array<i64>(32768);  // 1 elements
   f32* const partial_1 = shared_array<f32>(33056);  // 64 elements
-  i64* const inbox_1 = shared_array<i64>(33040);  // 1 elements
-  open_inbox(inbox, 256);
-  open_inbox(inbox_1, 256);
-  announce_inboxes();
+  i64* const mbarrier_1 = shared_array<i64>(33040);  // 1 elements
+  init_mbarrier(mbarrier, 256);
+  init_mbarrier(mbarrier_1, 256);
+  cluster_arrive();
   const i32 block = i32(blockIdx.x);
   const i32 t = quotient(block, 8);
   const i32 thread = i32(threadIdx.x);
@@ -438,9 +438,9 @@ extern "C" __global__ void __launch_bounds__(256, 6) __cluster_dims__(8, 1, 1) m
   max_1 = maximum(t17, t18);
   const bool p1 = t2 < 8;
   const i32 t19 = 8 * t1 + rank;
-  await_inboxes();
-  if (p1) send(max_1, partial + t19, t2, inbox);
-  receive(inbox);
+  cluster_wait();
+  if (p1) store_async(max_1, partial + t19, t2, mbarrier);
+  await_mbarrier(mbarrier);
   const f32 partial_2 = partial[t2];
   const f32 partial_3 = *(partial + t2 + 32);
   const f32 t20 = maximum(partial_2, partial_3);
@@ -493,8 +493,8 @@ extern "C" __global__ void __launch_bounds__(256, 6) __cluster_dims__(8, 1, 1) m
   const f32 t49 = t47 + t48;
   const f32 t50 = shuffle(t49, 4);
   sum_1 = t49 + t50;
-  if (p1) send(sum_1, partial_1 + t19, t2, inbox_1);
-  receive(inbox_1);
+  if (p1) store_async(sum_1, partial_1 + t19, t2, mbarrier_1);
+  await_mbarrier(mbarrier_1);
   const f32 partial_1_1 = partial_1[t2];
   const f32 partial_1_2 = *(partial_1 + t2 + 32);
   const f32 t51 = partial_1_1 + partial_1_2;

@@ -1,7 +1,7 @@
 // What the elementary functions are built from. `V` is f32, f64 or, on a CPU, one register of them.
 //
 // Only correctly rounded operations appear, and no lane's result depends on another lane, so every target and
-// every width of vector gives the same bits. docs/functions.md has the bounds.
+// every width of vector gives the same bits. docs/reference/functions.md has the bounds.
 
 //: by_precision
 template <class V> SF_INLINE Element<V> by_precision(f64 single, f64 wide) {

@@ -1,5 +1,5 @@
 // A GPU's approximations. For an f32, `fast_NAME` stands in for NAME at `Accuracy::Full`, and `coarse_NAME`
-// at `Accuracy::Coarse`. docs/functions.md has their bounds.
+// at `Accuracy::Coarse`. docs/reference/functions.md has their bounds.
 //
 // The instructions named `normal_` take subnormal operands and results for zero.
 
