@@ -1,4 +1,4 @@
-// Continues token ids greedily with a Llama checkpoint, several prompts at a time. See docs/cpp.md.
+// Continues token ids greedily with a Llama checkpoint, several prompts at a time. See docs/reference/cpp.md.
 #include <fcntl.h>
 #include <surefuse/surefuse.h>
 #include <sys/mman.h>
