@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,34 +21,30 @@ class Workload:
 
     axes: str
     inputs: str
-    gpu_shapes: str  # a large one, then awkward or small ones
     cpu_shape: str  # but for the first extent, which is fitted to the host's cache
     function: str = ""
+    multiples: dict[str, int] = field(default_factory=dict)  # where its `.fuse` file has an axis like 2 * N
 
 
 WORKLOADS = {
-    "bias_gelu": Workload("mn", "mn n", "16384x8192 4099x3071", "3072"),
-    "swiglu": Workload("mn", "mn", "8192x28672 16x28672", "8192"),
-    "rope": Workload("bshd", "bshd sd sd", "8x4096x32x128 1x512x32x128", "128x8x128"),
-    "adamw": Workload("n", "n:f32 n:f32 n:f32 n:positive", "50000000 1000003", ""),
-    "transpose_add": Workload("mn", "mn nm", "8192x8192 4099x3071", "2048"),
-    "add_rms_norm": Workload("mn", "mn mn n", "16384x4096 4096x16384 16x4096", "4096"),
-    "layer_norm": Workload("mn", "mn n n", "32768x4096 8192x768 4096x32768", "1024"),
-    "layer_norm_backward": Workload(
-        "mn", "mn mn n m1:f32 m1:positive", "16384x4096 8192x768 4096x12288", "1024"
-    ),
-    "softmax": Workload("mn", "mn", "32768x4096 2048x131072 2048x50257 8x131072", "4096"),
-    "masked_softmax": Workload("bhs", "bhss b11s:f32", "8x16x1024 64x12x197", "4x197"),
-    "cross_entropy": Workload("mn", "mn m:class", "4096x128256 4096x50257", "50257"),
-    "quantize_rows": Workload("mn", "mn", "16384x8192 32x8192", "4096"),
-    "var_mean": Workload("abcd", "abcd:f64", "64x128x64x128 7x513x33x65", "32x16x128"),
-    "relu_backward_bias_grad": Workload("mn", "mn mn", "16384x4096 262144x64", "1024"),
-    "global_norm": Workload("n", "n", "200000000 4000000", ""),
-    "batch_norm_relu": Workload("nchw", "nchw c:f32 c:f32", "128x256x56x56 64x1024x14x14", "64x28x28"),
-    "batch_norm_relu_nhwc": Workload(
-        "nchw", "nchw:channels_last c:f32 c:f32", "128x256x56x56 64x1024x14x14", "64x28x28", "batch_norm_relu"
-    ),
-    "group_norm_silu": Workload("nchw", "nchw c c", "16x512x128x128 2x320x64x64", "128x32x32"),
+    "bias_gelu": Workload("mn", "mn n", "3072"),
+    "swiglu": Workload("mn", "mn", "8192", multiples={"N": 2}),
+    "rope": Workload("bshd", "bshd sd sd", "128x8x128", multiples={"D": 2}),
+    "adamw": Workload("n", "n:f32 n:f32 n:f32 n:positive", ""),
+    "transpose_add": Workload("mn", "mn nm", "2048"),
+    "add_rms_norm": Workload("mn", "mn mn n", "4096"),
+    "layer_norm": Workload("mn", "mn n n", "1024"),
+    "layer_norm_backward": Workload("mn", "mn mn n m1:f32 m1:positive", "1024"),
+    "softmax": Workload("mn", "mn", "4096"),
+    "masked_softmax": Workload("bhs", "bhss b11s:f32", "4x197"),
+    "cross_entropy": Workload("mn", "mn m:class", "50257"),
+    "quantize_rows": Workload("mn", "mn", "4096"),
+    "var_mean": Workload("abcd", "abcd:f64", "32x16x128"),
+    "relu_backward_bias_grad": Workload("mn", "mn mn", "1024"),
+    "global_norm": Workload("n", "n", ""),
+    "batch_norm_relu": Workload("nchw", "nchw c:f32 c:f32", "64x28x28"),
+    "batch_norm_relu_nhwc": Workload("nchw", "nchw:channels_last c:f32 c:f32", "64x28x28", "batch_norm_relu"),
+    "group_norm_silu": Workload("nchw", "nchw c c", "128x32x32", multiples={"G": 32}),
 }
 
 
@@ -173,11 +169,15 @@ def _parse(shape: str) -> tuple[int, ...]:
 
 
 def gpu_cases() -> list[Case]:
-    return [
-        WorkloadCase(name, _parse(shape))
-        for name, each in WORKLOADS.items()
-        for shape in each.gpu_shapes.split()
-    ]
+    """Those of `cases.txt`, which binds each workload's symbols in the order of its axes."""
+    cases: list[Case] = []
+    for line in (Path(__file__).parent / "workloads" / "cases.txt").read_text(encoding="utf-8").split():
+        path, bindings = line.split(":")
+        name = Path(path).stem
+        pairs = (binding.split("=") for binding in bindings.split(","))
+        shape = tuple(int(size) * WORKLOADS[name].multiples.get(symbol, 1) for symbol, size in pairs)
+        cases.append(WorkloadCase(name, shape))
+    return cases
 
 
 def last_level_cache_bytes() -> int:
