@@ -24,7 +24,7 @@ VENV ?= $(CURDIR)/.venv
 export PATH := $(PATH):$(VENV)/bin:$(VENV)/gpu-tools/bin:$(VENV)/nvcc/nvidia/cu13/bin
 
 EXAMPLE := examples/programs/layer_norm.fuse --dim M=512 --dim N=1024
-CXX_FILES = $(shell find benchmarks examples fuzz include python src tests -name '*.cpp' -o -name '*.h' | sort)
+CXX_FILES = $(shell find benchmarks examples fuzz include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' | sort)
 
 configure = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DSUREFUSE_BUILD_TESTS=$(1) \
 	-DSUREFUSE_BUILD_PYTHON=$(2) -DPython_EXECUTABLE=$(VENV)/bin/python --no-warn-unused-cli $(CMAKE_FLAGS)

@@ -1,4 +1,5 @@
 // Sound kernels, each with a mistake that PLANTED turns on. A block takes a row of x[M, N].
+// clang-format off
 #include <cuda_bf16.h>
 
 #define OR_WRONGLY(right, wrong) (PLANTED ? (wrong) : (right))
