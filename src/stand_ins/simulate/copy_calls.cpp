@@ -3,7 +3,7 @@
 
 #include "intercept/simulated/transfers.h"
 #include "stand_ins/simulate/runtime_abi.h"
-#include "stand_ins/simulate/session.h"
+#include "stand_ins/simulate/stand_in.h"
 
 namespace surefuse::intercept {
 namespace {
@@ -13,13 +13,13 @@ using abi::Extent;
 using std::size_t;
 
 template <class Transfer>
-Work as_work(Session& s, const Transfer& transfer) {
+Work as_work(StandIn& s, const Transfer& transfer) {
   transfer.validate(s.gpu.memory);
   return [&s, transfer, call = s.call()] { transfer.run(s.gpu, call); };
 }
 
 /// The side that a direction says is the device's must be memory that CUDA knows. The other may be any.
-Copy directed(Session& s, const Copy& copy, Direction direction) {
+Copy directed(StandIn& s, const Copy& copy, Direction direction) {
   if (direction < abi::kHostToHost || direction > abi::kAnyDirection)
     refuse(abi::kInvalidDirection, "there is no direction {}", static_cast<int>(direction));
   const auto require_known = [&](Rows side, const char* role) {
@@ -34,28 +34,28 @@ Copy directed(Session& s, const Copy& copy, Direction direction) {
   return copy;
 }
 
-Copy linear(Session& s, Address to, Address from, size_t size, Direction direction = abi::kAnyDirection) {
+Copy linear(StandIn& s, Address to, Address from, size_t size, Direction direction = abi::kAnyDirection) {
   return directed(s, {{to}, {from}, {size, 1, 1}}, direction);
 }
 
-Copy flat(Session& s, Rows to, Rows from, size_t width, size_t height, Direction direction) {
+Copy flat(StandIn& s, Rows to, Rows from, size_t width, size_t height, Direction direction) {
   return directed(s, {to, from, {width, height, 1}}, direction);
 }
 
-Rows in_array(Session& s, Address array, size_t x, size_t y, size_t width, size_t height) {
+Rows in_array(StandIn& s, Address array, size_t x, size_t y, size_t width, size_t height) {
   return rows_of_array(s.gpu.memory, array, {x, y}, {width, height, 1});
 }
 
 /// The old calls that count only bytes run on from one row to the next.
-Address along_array(Session& s, Address array, size_t x, size_t y) {
+Address along_array(StandIn& s, Address array, size_t x, size_t y) {
   return in_array(s, array, x, y, 0, 0).address;
 }
 
-Address in_symbol(Session& s, const void* symbol, size_t offset) {
+Address in_symbol(StandIn& s, const void* symbol, size_t offset) {
   return s.loader.variable(symbol).address + offset;
 }
 
-Copy volume(Session& s, const abi::RuntimeCopy& given) {
+Copy volume(StandIn& s, const abi::RuntimeCopy& given) {
   Memory& memory = s.gpu.memory;
   const Address either = given.from.array != 0 ? given.from.array : given.to.array;
   const size_t texel_bytes = either == 0 ? 1 : memory.image_of(either).format.bytes();
@@ -69,7 +69,7 @@ Copy volume(Session& s, const abi::RuntimeCopy& given) {
   return directed(s, {rows_of(given.to), rows_of(given.from), extent}, given.direction);
 }
 
-Copy volume(Session& s, const abi::Copy& given) {
+Copy volume(StandIn& s, const abi::Copy& given) {
   const auto rows_of = [&](const abi::Copy::Side& side) {
     if (side.type == abi::kArrayMemory)
       return rows_of_array(s.gpu.memory, side.array, side.position, given.extent);
@@ -83,14 +83,14 @@ Copy volume(Session& s, const abi::Copy& given) {
 }
 
 /// A stream cannot write to pageable memory, so for that the host waits.
-void start(Session& s, const Copy& copy, Stream stream) {
+void start(StandIn& s, const Copy& copy, Stream stream) {
   s.queues.submit(stream, as_work(s, copy));
   if (s.gpu.memory.find(copy.to.address) == nullptr && s.queues.at(stream).capture == nullptr)
     s.queues.finish(stream);
 }
 
 /// The host does not wait for a copy within the device.
-void run(Session& s, const Copy& copy) {
+void run(StandIn& s, const Copy& copy) {
   s.queues.submit(nullptr, as_work(s, copy));
   const auto is_on_host = [&](Rows side) {
     const Allocation* allocation = s.gpu.memory.find(side.address);
@@ -111,8 +111,8 @@ Fill filling(const abi::FillNode& node) {
   return filling({node.address, node.pitch}, node.value, node.element_bytes, {node.width, node.height, 1});
 }
 
-void start(Session& s, const Fill& fill, Stream stream) { s.queues.submit(stream, as_work(s, fill)); }
-void run(Session& s, const Fill& fill) { start(s, fill, nullptr); }
+void start(StandIn& s, const Fill& fill, Stream stream) { s.queues.submit(stream, as_work(s, fill)); }
+void run(StandIn& s, const Fill& fill) { start(s, fill, nullptr); }
 
 }  // namespace
 

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "intercept/simulated/device.h"
-#include "stand_ins/simulate/session.h"
+#include "stand_ins/simulate/stand_in.h"
 
 namespace surefuse::intercept {
 namespace {
@@ -19,7 +19,7 @@ void require_device(int ordinal) {
   if (ordinal != 0) throw CudaError{abi::kInvalidDevice};
 }
 
-std::size_t& limit(Session& s, int which) {
+std::size_t& limit(StandIn& s, int which) {
   static std::array<std::size_t, 7> limits{1024, 1 << 20, 0, 0, 2048, 64, 0};
   if (which < 0 || which >= std::ssize(limits)) refuse(abi::kInvalidValue, "there is no limit {}", which);
   return which == kHeapLimit ? s.gpu.memory.heap_limit : limits[which];

@@ -1,7 +1,7 @@
 // Finds the driver's functions by name.
 #include <dlfcn.h>
 
-#include "stand_ins/simulate/session.h"
+#include "stand_ins/simulate/stand_in.h"
 
 namespace surefuse::intercept {
 namespace {
@@ -36,7 +36,7 @@ SUREFUSE_EXPORT int cuGetExportTable() {
   const std::string caller = file_at(__builtin_return_address(0));
   if (caller.find("libnvrtc") != std::string::npos || caller.find("libnvJitLink") != std::string::npos)
     return abi::kNotSupported;
-  Session::get().log.give_up(formatted(
+  StandIn::get().log.give_up(formatted(
       "{} has the CUDA runtime linked in statically, so the simulator cannot stand in for it. Build it with "
       "'nvcc -cudart shared', or in CMake with -DCMAKE_CUDA_RUNTIME_LIBRARY=Shared. NVIDIA's own libraries, "
       "such as "

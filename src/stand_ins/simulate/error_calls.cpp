@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "stand_ins/simulate/session.h"
+#include "stand_ins/simulate/stand_in.h"
 
 namespace surefuse::intercept {
 namespace {
@@ -68,8 +68,8 @@ int give(const char** result, const char* text) {
 
 }  // namespace
 
-SUREFUSE_EXPORT int cudaGetLastError() { return std::exchange(Session::last_error(), abi::kSuccess); }
-SUREFUSE_EXPORT int cudaPeekAtLastError() { return Session::last_error(); }
+SUREFUSE_EXPORT int cudaGetLastError() { return std::exchange(StandIn::last_error(), abi::kSuccess); }
+SUREFUSE_EXPORT int cudaPeekAtLastError() { return StandIn::last_error(); }
 SUREFUSE_EXPORT const char* cudaGetErrorName(int code) { return look_up(code, &ErrorRow::runtime_name); }
 SUREFUSE_EXPORT const char* cudaGetErrorString(int code) { return look_up(code, &ErrorRow::text); }
 SUREFUSE_EXPORT int cuGetErrorName(int code, const char** name) {

@@ -3,7 +3,7 @@
 
 #include "intercept/simulated/device.h"
 #include "stand_ins/simulate/runtime_abi.h"
-#include "stand_ins/simulate/session.h"
+#include "stand_ins/simulate/stand_in.h"
 
 namespace surefuse::intercept {
 namespace {
@@ -16,7 +16,7 @@ using RuntimeConfig = abi::LaunchConfig<size_t>;
 /// Of `<<<...>>>`. An argument of a launch may itself launch.
 thread_local std::vector<RuntimeConfig> pending_configs;
 
-void launch(Session& s, const void* function, const Launch& given, void** arguments, void** extra = nullptr) {
+void launch(StandIn& s, const void* function, const Launch& given, void** arguments, void** extra = nullptr) {
   s.queues.submit(given.stream, s.launching(function, given, arguments, extra));
 }
 
@@ -26,7 +26,7 @@ Launch plain(Dim3 grid, Dim3 block, size_t shared_bytes, Stream stream, bool is_
       stream,  {},   is_cooperative};
 }
 
-Work launching(Session& s, const abi::KernelNode& node) {
+Work launching(StandIn& s, const abi::KernelNode& node) {
   return s.launching(node.function, plain(node.grid, node.block, node.shared_bytes, nullptr), node.arguments,
                      node.extra);
 }
@@ -84,7 +84,7 @@ void choose_block(const Function& function, size_t (*shared_bytes_for)(int), siz
 
 SUREFUSE_EXPORT void* __cudaRegisterFatBinary(const void* image) {
   void* module = nullptr;
-  Session::serve(__func__, [&](Session& s) { module = s.loader.load(image); });
+  StandIn::serve(__func__, [&](StandIn& s) { module = s.loader.load(image); });
   return module;
 }
 SUREFUSE_CALLS(__cudaRegisterFunction, __cudaRegisterVar,
@@ -93,7 +93,7 @@ SUREFUSE_CALLS(__cudaRegisterFunction, __cudaRegisterVar,
 SUREFUSE_CALL(__cudaRegisterManagedVar, (void* module, Address* pointer, const char*, const char* name),
               s.loader.name_pointer(module, pointer, name))
 SUREFUSE_EXPORT bool __cudaInitModule(void* module) {
-  return Session::serve(__func__, [&](Session& s) { s.loader.initialize(module); }) == abi::kSuccess;
+  return StandIn::serve(__func__, [&](StandIn& s) { s.loader.initialize(module); }) == abi::kSuccess;
 }
 SUREFUSE_HINT(__cudaRegisterFatBinaryEnd)
 SUREFUSE_HINT(__cudaRegisterHostVar)
@@ -107,7 +107,7 @@ SUREFUSE_EXPORT unsigned __cudaPushCallConfiguration(Dim3 grid, Dim3 block, size
 }
 SUREFUSE_EXPORT int __cudaPopCallConfiguration(Dim3* grid, Dim3* block, size_t* shared_bytes,
                                                Stream* stream) {
-  if (pending_configs.empty()) return Session::last_error() = abi::kInvalidValue;
+  if (pending_configs.empty()) return StandIn::last_error() = abi::kInvalidValue;
   const RuntimeConfig config = pending_configs.back();
   pending_configs.pop_back();
   std::tie(*grid, *block, *shared_bytes, *stream) =

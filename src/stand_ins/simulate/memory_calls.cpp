@@ -1,7 +1,7 @@
 // Calls that allocate and free memory, and ask about it.
 #include "intercept/simulated/device.h"
 #include "stand_ins/simulate/runtime_abi.h"
-#include "stand_ins/simulate/session.h"
+#include "stand_ins/simulate/stand_in.h"
 #include "support/error.h"
 
 namespace surefuse::intercept {
@@ -13,12 +13,12 @@ using std::size_t;
 constexpr size_t kPitchGranule = 512;
 void* const kPool = reinterpret_cast<void*>(0xb0);
 
-void allocate(Session& s, Kind kind, Address* result, size_t size) {
+void allocate(StandIn& s, Kind kind, Address* result, size_t size) {
   Address& address = out(result) = 0;
   if (size != 0) address = s.gpu.memory.allocate(kind, size).address;
 }
 
-size_t allocate_rows(Session& s, Address* address, abi::Extent extent) {
+size_t allocate_rows(StandIn& s, Address* address, abi::Extent extent) {
   const size_t pitch = (extent.width + kPitchGranule - 1) / kPitchGranule * kPitchGranule;
   if (static_cast<double>(extent.width) * extent.height * extent.depth > device::kMemoryBytes)
     throw CudaError{abi::kOutOfMemory};
@@ -26,12 +26,12 @@ size_t allocate_rows(Session& s, Address* address, abi::Extent extent) {
   return pitch;
 }
 
-void allocate_volume(Session& s, abi::PitchedPointer& pointer, abi::Extent extent) {
+void allocate_volume(StandIn& s, abi::PitchedPointer& pointer, abi::Extent extent) {
   pointer = {.width = extent.width, .height = extent.height};
   pointer.pitch = allocate_rows(s, &pointer.address, extent);
 }
 
-void release(Session& s, Address address, std::initializer_list<Kind> kinds) {
+void release(StandIn& s, Address address, std::initializer_list<Kind> kinds) {
   if (address == 0) return;
   Allocation& allocation = s.gpu.memory.to_release(address, kinds);
   s.queues.finish_all();
@@ -39,7 +39,7 @@ void release(Session& s, Address address, std::initializer_list<Kind> kinds) {
 }
 
 /// It races with other streams as a write does. What a graph allocates is kept, for each of its launches.
-void release_in_stream(Session& s, Address address, Stream stream) {
+void release_in_stream(StandIn& s, Address address, Stream stream) {
   if (address == 0) return;
   Allocation& allocation = s.gpu.memory.to_release(address, {Kind::Device, Kind::Managed});
   if (s.queues.at(stream).capture != nullptr) return;
@@ -51,20 +51,20 @@ void release_in_stream(Session& s, Address address, Stream stream) {
   });
 }
 
-const Allocation* live_at(Session& s, Address address) {
+const Allocation* live_at(StandIn& s, Address address) {
   const Allocation* allocation = s.gpu.memory.find(address);
   return allocation != nullptr && address - allocation->address < allocation->bytes.size() ? allocation
                                                                                            : nullptr;
 }
 
 /// Programs ask in order to learn what kind of pointer they have, so a failure is no finding.
-const Allocation& known_at(Session& s, Address address) {
+const Allocation& known_at(StandIn& s, Address address) {
   const Allocation* allocation = live_at(s, address);
   if (allocation == nullptr) throw CudaError{abi::kInvalidValue};
   return *allocation;
 }
 
-abi::PointerAttributes describe_pointer(Session& s, Address address) {
+abi::PointerAttributes describe_pointer(StandIn& s, Address address) {
   using Attributes = abi::PointerAttributes;
   const Allocation* allocation = live_at(s, address);
   if (allocation == nullptr) return {Attributes::kUnregistered, -2, 0, address};
@@ -72,7 +72,7 @@ abi::PointerAttributes describe_pointer(Session& s, Address address) {
   return {allocation->kind == Kind::Managed ? Attributes::kManaged : Attributes::kHost, 0, address, address};
 }
 
-void give_pointer_attribute(Session& s, void* result, int which, Address address) {
+void give_pointer_attribute(StandIn& s, void* result, int which, Address address) {
   const Allocation& allocation = known_at(s, address);
   const auto give = [&](auto value) { out(static_cast<decltype(value)*>(result)) = value; };
   const bool is_managed = allocation.kind == Kind::Managed;

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "stand_ins/simulate/runtime_abi.h"
-#include "stand_ins/simulate/session.h"
+#include "stand_ins/simulate/stand_in.h"
 #include "support/error.h"
 
 namespace surefuse::intercept {
@@ -12,7 +12,7 @@ using std::size_t;
 
 constexpr unsigned kEventKeepsNoTime = 2;
 
-float milliseconds_between(Session& s, void* start, void* end) {
+float milliseconds_between(StandIn& s, void* start, void* end) {
   const Queues::Event& first = s.queues.events.at(start);
   const Queues::Event& last = s.queues.events.at(end);
   if (!first.time || !last.time || !first.keeps_time || !last.keeps_time)
@@ -21,7 +21,7 @@ float milliseconds_between(Session& s, void* start, void* end) {
 }
 
 /// The function may tell the host that the stream has come this far, so that counts as a wait.
-Work calling(Session& s, Work function) {
+Work calling(StandIn& s, Work function) {
   return [&s, function = std::move(function)] {
     s.gpu.streams.wait_on_host(s.gpu.streams.reached_by_current());
     s.queues.show_printed();
@@ -29,7 +29,7 @@ Work calling(Session& s, Work function) {
   };
 }
 
-Work calling(Session& s, abi::HostNode node) {
+Work calling(StandIn& s, abi::HostNode node) {
   if (node.function == nullptr) refuse(abi::kInvalidValue, "the function is null");
   return calling(s, [node] { node.function(node.data); });
 }
@@ -51,14 +51,14 @@ void list_nodes(const Graph& graph, void** nodes, size_t& count) {
   count = nodes == nullptr ? graph.nodes.size() : std::min(count, graph.nodes.size());
 }
 
-void add_dependencies(Session& s, void* handle, void* const* from, void* const* to, size_t count) {
+void add_dependencies(StandIn& s, void* handle, void* const* from, void* const* to, size_t count) {
   Graph& graph = s.queues.graphs.at(handle);
   for (size_t i = 0; i < count; ++i)
     s.queues.node_in(graph, to[i])
         .dependencies.push_back(&s.queues.node_in(graph, from[i]) - graph.nodes.data());
 }
 
-void* instantiate(Session& s, void* handle) {
+void* instantiate(StandIn& s, void* handle) {
   const Graph& graph = s.queues.graphs.at(handle);
   graph.as_work();  // which refuses a cycle
   return s.queues.executables.add(graph);

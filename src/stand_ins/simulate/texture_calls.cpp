@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "stand_ins/simulate/runtime_abi.h"
-#include "stand_ins/simulate/session.h"
+#include "stand_ins/simulate/stand_in.h"
 #include "support/error.h"
 
 namespace surefuse::intercept {
@@ -39,7 +39,7 @@ ChannelFormat channels_of(TexelFormat format) {
   return result;
 }
 
-Address create_array(Session& s, const abi::ArrayDescriptor& descriptor) {
+Address create_array(StandIn& s, const abi::ArrayDescriptor& descriptor) {
   const std::optional<Image> image = descriptor.image();
   if (!image) lack("a cubemap, or an array of a packed or compressed format");
   if (descriptor.extent.width == 0) refuse(abi::kInvalidValue, "the array has no width");
@@ -53,7 +53,7 @@ void describe_array(const Image& image, ChannelFormat* format, abi::Extent* exte
   if (flags != nullptr) *flags = descriptor.flags;
 }
 
-Texture surface_of(Session& s, const DriverResource& resource) {
+Texture surface_of(StandIn& s, const DriverResource& resource) {
   if (resource.kind == abi::kArray) return {s.gpu.memory.image_of(resource.memory), {}, resource.memory};
   if (resource.kind != abi::kLinear && resource.kind != abi::kPitched)
     refuse(abi::kInvalidValue, "the resource is of no known type");
@@ -62,7 +62,7 @@ Texture surface_of(Session& s, const DriverResource& resource) {
   return {*image, {}, resource.memory};
 }
 
-Texture surface_of(Session& s, const RuntimeResource& given) {
+Texture surface_of(StandIn& s, const RuntimeResource& given) {
   const bool has_format = given.kind == abi::kLinear || given.kind == abi::kPitched;
   return surface_of(
       s, DriverResource{given.kind, given.memory, has_format ? format_of(given.format) : ArrayFormat(),
@@ -82,14 +82,14 @@ Sampler sampler_of(const abi::RuntimeTextureDescriptor& given, TexelFormat forma
 }
 
 template <class Resource, class Descriptor>
-Handle create_texture(Session& s, const Resource* resource, const Descriptor* descriptor, const void* view) {
+Handle create_texture(StandIn& s, const Resource* resource, const Descriptor* descriptor, const void* view) {
   if (view != nullptr) lack("a resource view");
   Texture texture = surface_of(s, out(resource));
   texture.sampler = sampler_of(out(descriptor), texture.image.format);
   return s.gpu.create_texture(texture);
 }
 
-const Texture& texture_at(Session& s, Handle handle) {
+const Texture& texture_at(StandIn& s, Handle handle) {
   const Texture* texture = s.gpu.texture_of(handle);
   if (texture == nullptr) refuse(abi::kInvalidValue, "the object was never created, or has been destroyed");
   return *texture;
@@ -101,7 +101,7 @@ RuntimeResource resource_of(const Texture& texture) {
           resource.width, resource.height, resource.pitch};
 }
 
-void encode(Session& s, void* result, const files::TiledMap& map, Address address) {
+void encode(StandIn& s, void* result, const files::TiledMap& map, Address address) {
   const sim::EncodedTensorMap encoded = s.gpu.encode(map, address);
   std::memcpy(&out(static_cast<char*>(result)), encoded.data(), encoded.size());
   s.gpu.remember(result, map);

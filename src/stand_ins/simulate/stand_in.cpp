@@ -1,4 +1,4 @@
-#include "stand_ins/simulate/session.h"
+#include "stand_ins/simulate/stand_in.h"
 
 #include <cstdio>
 #include <sstream>
@@ -20,33 +20,33 @@ std::vector<check::Waiver> allowed_findings() {
 
 }  // namespace
 
-Session::Session()
+StandIn::StandIn()
     : gpu(Reporter(allowed_findings(),
                    [this](const std::string& subject, const Reporter::Told& told) { tell(subject, told); })) {
   log.add("started", true);
   std::atexit(finish);
 }
 
-Session& Session::get() {
-  static Session& session = *new Session;
-  return session;
+StandIn& StandIn::get() {
+  static StandIn& stand_in = *new StandIn;
+  return stand_in;
 }
 
-void Session::finish() {
-  Session& session = get();
-  const std::unique_lock lock(session.mutex_, std::try_to_lock);
+void StandIn::finish() {
+  StandIn& stand_in = get();
+  const std::unique_lock lock(stand_in.mutex_, std::try_to_lock);
   if (!lock) return;  // another thread is still in a call
-  session.queues.show_printed();
+  stand_in.queues.show_printed();
   std::fflush(stdout);
-  session.observer_.finish();
+  stand_in.observer_.finish();
 }
 
-int& Session::last_error() {
+int& StandIn::last_error() {
   thread_local int code = abi::kSuccess;
   return code;
 }
 
-void Session::tell(const std::string& subject, const Reporter::Told& told) {
+void StandIn::tell(const std::string& subject, const Reporter::Told& told) {
   const std::string site = describe_call_site();
   const std::string text = formatted("surefuse: {}\n{}{}", subject.empty() ? call_ : subject, told.text,
                                      site.empty() ? "" : formatted("  called from {}\n", site));
@@ -60,33 +60,33 @@ void Session::tell(const std::string& subject, const Reporter::Told& told) {
   }
 }
 
-int Session::serve(const char* name, const std::function<void(Session&)>& body) {
-  Session& session = get();
-  const std::lock_guard lock(session.mutex_);
-  const std::string_view call = session.call_ = name;
+int StandIn::serve(const char* name, const std::function<void(StandIn&)>& body) {
+  StandIn& stand_in = get();
+  const std::lock_guard lock(stand_in.mutex_);
+  const std::string_view call = stand_in.call_ = name;
   int code = abi::kSuccess;
   try {
     try {
       const bool outlasts_failure =
           call.ends_with("Reset") || call.starts_with("__cudaRegister") || call.starts_with("cuCtxDestroy");
-      if (session.queues.has_seen_failure && !outlasts_failure) throw CudaError{session.gpu.failure};
-      body(session);
+      if (stand_in.queues.has_seen_failure && !outlasts_failure) throw CudaError{stand_in.gpu.failure};
+      body(stand_in);
     } catch (const InvalidCall& invalid) {
-      session.gpu.reporter.report({invalid.kind, invalid.message});
+      stand_in.gpu.reporter.report({invalid.kind, invalid.message});
       throw;
     }
   } catch (const CudaError& error) {
     code = error.code;
   } catch (const std::bad_alloc&) {
-    session.log.give_up(formatted("out of host memory in {}; try a smaller problem", name));
+    stand_in.log.give_up(formatted("out of host memory in {}; try a smaller problem", name));
   } catch (const std::exception& error) {
-    session.log.give_up(error.what());
+    stand_in.log.give_up(error.what());
   }
   if (code != abi::kSuccess && call.find("cuda") != std::string_view::npos) last_error() = code;
   return code;
 }
 
-Work Session::launching(const void* handle, Launch launch, void* const* arguments, void* const* extra) {
+Work StandIn::launching(const void* handle, Launch launch, void* const* arguments, void* const* extra) {
   const Loader::Function& function = loader.function(handle);
   launch.kernel = &function.kernel;
   try {
@@ -106,7 +106,7 @@ Work Session::launching(const void* handle, Launch launch, void* const* argument
   };
 }
 
-void Session::reset() {
+void StandIn::reset() {
   queues.show_printed();
   gpu.streams.wait_on_host(gpu.streams.all());
   for (Allocation* allocation : gpu.memory.owned_by_program()) gpu.release(*allocation);

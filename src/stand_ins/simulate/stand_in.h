@@ -12,14 +12,14 @@
 
 namespace surefuse::intercept {
 
-class Session {
+class StandIn {
  public:
   /// It is never destroyed, since a program calls CUDA from its own destructors.
-  static Session& get();
+  static StandIn& get();
 
   /// Runs one call, while other threads wait. Returns its error code, and reports an `InvalidCall`. An
   /// `Error` means that the program cannot be simulated, and ends it.
-  static int serve(const char* name, const std::function<void(Session&)>& body);
+  static int serve(const char* name, const std::function<void(StandIn&)>& body);
   /// What `cudaGetLastError` returns to this thread.
   static int& last_error();
 
@@ -35,7 +35,7 @@ class Session {
   Loader loader{gpu.memory};
 
  private:
-  Session();
+  StandIn();
   void tell(const std::string& subject, const Reporter::Told& told);
   static void finish();
 
@@ -54,10 +54,10 @@ T& out(T* result) {
 
 }  // namespace surefuse::intercept
 
-/// Defines an exported function, whose body has the session as `s`.
+/// Defines an exported function, whose body has the stand-in as `s`.
 #define SUREFUSE_CALL(name, parameters, ...)                                         \
   SUREFUSE_EXPORT int name parameters {                                              \
-    return Session::serve(#name, [&]([[maybe_unused]] Session& s) { __VA_ARGS__; }); \
+    return StandIn::serve(#name, [&]([[maybe_unused]] StandIn& s) { __VA_ARGS__; }); \
   }
 
 /// For a call that the runtime and the driver have alike.
