@@ -53,11 +53,11 @@ class CheckIncludes(InFolder):
 
 
 class RunManual(InFolder):
-    def passes(self, page):
+    def passes(self, page, *options):
         self.write("examples/a.txt", "one\n  two\n")
         self.write("benchmarks/b.txt", "")
         self.write("docs/page.md", page)
-        return self.script("run_manual.py", "surefuse").returncode == 0
+        return self.script("run_manual.py", *options, "surefuse").returncode == 0
 
     def test_a_block_must_end_as_it_says(self):
         self.assertTrue(self.passes("<!-- run -->\n```sh\ncat examples/a.txt\n```\n```sh\nfalse\n```\n"))
@@ -69,8 +69,36 @@ class RunManual(InFolder):
         self.assertFalse(self.passes("<!-- from: examples/a.txt -->\n```\none\nthree\n```\n"))
 
     def test_a_link_must_lead_to_a_file(self):
-        self.assertTrue(self.passes("[a](page.md#top)"))
+        self.assertTrue(self.passes("[a](page.md) [b](../examples) `[c](other.md)`"))
         self.assertFalse(self.passes("[a](other.md)"))
+
+    def test_an_anchor_must_lead_to_a_heading(self):
+        self.write("docs/other.md", "# A `scatter`'s sum\n## Limits\n## Limits\n```sh\n# comment\n```\n")
+        self.assertTrue(self.passes("# Top\n[a](#top) [b](other.md#a-scatters-sum) [c](other.md#limits-1)"))
+        for link in ("#limits", "other.md#top", "other.md#limits-2", "other.md#comment"):
+            self.assertFalse(self.passes(f"# Top\n[a]({link})"), link)
+
+    def test_a_saved_file_serves_later_blocks(self):
+        page = "<!-- file: c.txt -->\n```\nthree\n```\n<!-- run -->\n```sh\ngrep {} c.txt\n```\n"
+        self.assertTrue(self.passes(page.format("three")))
+        self.assertFalse(self.passes(page.format("four")))
+
+    def test_shown_output_must_have_been_printed_in_that_order(self):
+        page = "<!-- run -->\n```sh\ncat examples/a.txt; echo 3 ms >&2\n```\n<!-- output -->\n```\n{}\n```\n"
+        for shown in ("one\ntwo", "one\n\n...\n... ms"):
+            self.assertTrue(self.passes(page.format(shown)), shown)
+        for shown in ("two\none", "on", "o.e", "... us"):
+            self.assertFalse(self.passes(page.format(shown)), shown)
+
+    def test_each_page_runs_either_with_python_or_without(self):
+        in_python = "<!-- run -->\n```python\nassert 1 + 1 == {}\n```\n"
+        in_shell = "<!-- run -->\n```sh\nfalse\n```\n"
+        saved = "<!-- file: a.py -->\n```python\n```\n"
+        self.assertTrue(self.passes(in_python.format(2), "--python"))
+        for page in (in_python.format(3), saved + in_shell):
+            self.assertTrue(self.passes(page))
+            self.assertFalse(self.passes(page, "--python"))
+        self.assertTrue(self.passes(in_shell, "--python"))
 
 
 @unittest.skipUnless(shutil.which("clang-tidy"), "needs clang-tidy")
