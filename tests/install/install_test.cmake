@@ -27,4 +27,16 @@ if(NOT output STREQUAL "0.20 1.40\n-1.00 1.00\n")
   message(FATAL_ERROR "the example printed:\n${output}")
 endif()
 
+# As docs/guides/embed-in-cpp.md ships it: the second run has only the exported kernels, and no compiler.
+set(ENV{SUREFUSE_CACHE_DIR} ${scratch}/builder)
+run(${scratch}/example/serve)
+run(${scratch}/moved/bin/surefuse cache export ${scratch}/kernels.bin)
+set(ENV{SUREFUSE_CACHE_DIR} ${scratch}/server)
+set(ENV{SUREFUSE_CXX} no-compiler-here)
+run(${scratch}/moved/bin/surefuse cache import ${scratch}/kernels.bin)
+run(${scratch}/example/serve)
+if(NOT output STREQUAL "0.25 0.25 0.25 0.25 0.03 0.09 0.24 0.64 \n")
+  message(FATAL_ERROR "serve printed:\n${output}")
+endif()
+
 file(REMOVE_RECURSE ${scratch})
