@@ -92,19 +92,15 @@ def first_missing_line(expected: str, printed: str) -> str | None:
     return None
 
 
-def run(block: Block, folder: Path, command: Path) -> subprocess.CompletedProcess[str]:
+def run(block: Block, folder: Path) -> subprocess.CompletedProcess[str]:
     words = ["bash", "-e", "-o", "pipefail", "-c", block.code]
     if block.language == "python":
         (folder / "example.py").write_text(block.code, encoding="utf-8")  # Triton reads its kernels' source
         words = [sys.executable, "example.py"]
-    path = os.pathsep.join([str(command.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = {**os.environ, "PATH": path}
-    return subprocess.run(
-        words, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
+    return subprocess.run(words, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def failed_examples(blocks: list[Block], root: Path, command: Path) -> Iterator[str]:
+def failed_examples(blocks: list[Block], root: Path) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
         for folder in ("examples", "benchmarks"):
             shutil.copytree(root / folder, Path(scratch, folder))
@@ -113,7 +109,7 @@ def failed_examples(blocks: list[Block], root: Path, command: Path) -> Iterator[
             if block.action == "file":
                 Path(scratch, block.argument).write_text(block.code, encoding="utf-8")
             elif block.action == "run":
-                result = run(block, Path(scratch), command)
+                result = run(block, Path(scratch))
                 printed = result.stdout
                 if result.returncode != int(block.argument or 0):
                     yield f"{block.place}: ended with status {result.returncode}\n{printed}"
@@ -121,13 +117,13 @@ def failed_examples(blocks: list[Block], root: Path, command: Path) -> Iterator[
                 yield f"{block.place}: the output lacks '{line}'\n{printed}"
 
 
-def faults_of(page: Path, root: Path, command: Path, python: bool) -> Iterator[str]:
+def faults_of(page: Path, root: Path, python: bool) -> Iterator[str]:
     blocks = list(blocks_of(page))
     yield from broken_links(page)
     yield from wrong_quotations(blocks, root)
     needs_python = any(block.language == "python" and block.action in ("run", "file") for block in blocks)
     if needs_python == python:
-        yield from failed_examples(blocks, root, command)
+        yield from failed_examples(blocks, root)
 
 
 def main() -> int:
@@ -137,10 +133,11 @@ def main() -> int:
     parser.add_argument("left_out", nargs="*", help="pages to leave out")
     options = parser.parse_args()
 
+    programs = [options.surefuse.resolve(), *([Path(sys.executable)] if options.python else [])]
+    os.environ["PATH"] = os.pathsep.join([*(str(each.parent) for each in programs), os.environ["PATH"]])
     root = Path.cwd()
-    command = options.surefuse.resolve()
     pages = {*root.glob("*.md"), *root.glob("docs/**/*.md")} - {root / page for page in options.left_out}
-    faults = [fault for page in sorted(pages) for fault in faults_of(page, root, command, options.python)]
+    faults = [fault for page in sorted(pages) for fault in faults_of(page, root, options.python)]
     for fault in faults:
         print(fault, file=sys.stderr)
     return 1 if faults or not pages else 0
