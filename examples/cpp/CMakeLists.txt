@@ -5,7 +5,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(Example LANGUAGES CXX)
 
-find_package(Surefuse 0.1 REQUIRED)
+find_package(Surefuse 0.2 REQUIRED)
 
 add_executable(serve serve.cpp)
 target_link_libraries(serve PRIVATE Surefuse::surefuse)

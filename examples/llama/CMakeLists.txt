@@ -6,7 +6,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Llama LANGUAGES CXX)
 
 if(NOT TARGET Surefuse::surefuse)
-  find_package(Surefuse 0.1 REQUIRED)
+  find_package(Surefuse 0.2 REQUIRED)
 endif()
 find_package(nlohmann_json 3 REQUIRED)
 
