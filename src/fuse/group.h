@@ -59,8 +59,8 @@ struct Node {
     // The sum over the axis `reduced` of the products of its two operands; `number` is 1 if they may be
     // rounded to TF32. See fuse/product.h.
     Product,
-    Attention,  // the `graph::AttentionPass` `number`, whose results are `Result` nodes. See
-                // fuse/attention.h.
+    // The `graph::AttentionPass` `number`. Its results are `Result` nodes. See fuse/attention.h.
+    Attention,
     // The `plan::SortPass` `number`, with runs of `index`. Its results are `Result` nodes. See fuse/sort.h.
     Sort,
     // The next two are loops within one element, whose first operand is a `Counter`: a position in [0,

@@ -153,8 +153,7 @@ enum class Opcode : std::uint8_t {
   Transpose,  // register `buffer`, which has as many vectors as lanes; CPU only
 
   Shuffle,  // (value, i32 bits): the value of the thread whose index is ours xor bits; whole waves take part
-  LoadRemote,  // (offset, i32 rank): as an unmasked `Load` from the shared `buffer` of that block of the
-               // cluster
+  LoadRemote,  // (offset, i32 rank): an unmasked `Load` from the shared `buffer` of that block of the cluster
   // An exchange within a cluster that needs no cluster barrier. Each mbarrier is a shared buffer, used once.
   InitMbarrier,  // `buffer` is to count `number` bytes
   // (scalar value, offset, i32 rank, mask): `st.async` to that block's shared `buffer` and mbarrier `number`
