@@ -1,5 +1,6 @@
-// A bf16 matrix product in the manner of the fastest on Hopper. One warpgroup fills a ring of tiles through tensor
-// maps, and two multiply them with wgmma. The two blocks of a cluster lie along M, and share B by multicast.
+// A bf16 matrix product in the manner of the fastest on Hopper. One warpgroup fills a ring of tiles through
+// tensor maps, and two multiply them with wgmma. The two blocks of a cluster lie along M, and share B by
+// multicast.
 // clang-format off
 #include <cuda.h>
 
