@@ -355,6 +355,7 @@ NEW_PROCESS = """
 import pathlib, torch
 from torch._dynamo.utils import counters
 
+torch.backends.cudnn.allow_tf32 = False  # as in conftest.py: it chooses layouts, so it is in the key
 torch.compiler.load_cache_artifacts(pathlib.Path("artifacts").read_bytes())
 with open("saved", "rb") as file:
     loaded = torch.compiler.load_compiled_function(file)
