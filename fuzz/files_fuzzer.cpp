@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "files/dump.h"
+#include "files/json.h"
 #include "files/npy.h"
 #include "files/safetensors.h"
 #include "runtime/cache/entry.h"
