@@ -152,6 +152,10 @@ void bind_checker(nb::module_& module) {
       .def_ro("sizes", &check::Spec::symbols)
       .def_prop_ro("inputs", [](const check::Spec& spec) { return all_to_python(spec.inputs); })
       .def_prop_ro("outputs", [](const check::Spec& spec) { return all_to_python(spec.outputs); });
+  module.def("as_utf8", [](const nb::bytes& bytes, const std::string& file) {
+    const std::string text = as_utf8({bytes.c_str(), bytes.size()}, file);
+    return nb::bytes(text.data(), text.size());
+  });
   module.def("check_kernel", check_kernel, "spec"_a, "file"_a, "text"_a, "is_ptx"_a, "include"_a,
              "definitions"_a, "flags"_a, "name"_a, "arguments"_a.none(), "shared_bytes"_a, "grid"_a,
              "tiles"_a, "block"_a.none(), "cluster"_a.none(), "rtol"_a.none(), "atol"_a.none(),

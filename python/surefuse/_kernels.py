@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from surefuse import _grid
+from surefuse import _grid, _native
 from surefuse._spec import Spec
 
 Axes = tuple[int, int, int]
@@ -47,7 +47,8 @@ def from_text(kernel: Any, spec: Spec, blocks: Mapping[str, int], grid: Grid | N
     if isinstance(kernel, os.PathLike) or (
         isinstance(kernel, str) and kernel.endswith((".cu", ".cuh", ".ptx"))
     ):
-        file, text = os.fspath(kernel), Path(kernel).read_text(encoding="utf-8", errors="replace")
+        file = os.fspath(kernel)
+        text = _native.as_utf8(Path(file).read_bytes(), file).decode(errors="replace")
     elif isinstance(kernel, str):
         file, text = None, kernel
     else:

@@ -152,6 +152,7 @@ class Spec:
     inputs: list[_Operand]
     outputs: list[_Operand]
 
+def as_utf8(data: bytes, file: str, /) -> bytes: ...
 def check_kernel(
     spec: Spec,
     *,

@@ -195,6 +195,14 @@ def test_the_conventions_of_the_puzzles_and_a_product_in_tf32(dtype):
     assert result
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+def test_a_kernel_is_read_as_editors_save_it(encoding, tmp_path):
+    source = "// Größe\r\n__global__ void twice(float* y) { y[threadIdx.x] *= 2; }\r\n"
+    (tmp_path / "twice.cu").write_bytes(source.encode(encoding))
+    result = surefuse.check(tmp_path / "twice.cu", inputs=[numpy.arange(4, dtype="float32")], block=4)
+    assert result and result.outputs[0].tolist() == [0, 2, 4, 6]
+
+
 def test_the_options_of_the_command(tmp_path):
     source = """
     struct Span { float* data; int length; };
