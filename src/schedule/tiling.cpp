@@ -68,11 +68,13 @@ class Tiler {
       if (target_.is_gpu()) editor_[own].unroll = static_cast<int>(tiling_.rows_per_thread);
       kept.back() = rest;
     }
-    AxisId rows = editor_.merge(kept);
     if (tiling_.inner_rows > 1) {
-      std::tie(rows, inner_rows_) = editor_.split(rows, tiling_.inner_rows);
+      // A CPU's innermost loop would divide at each step, were it to run on from one axis into the next.
+      if (target_.is_gpu() || 2 * limit(kept.back()) < tiling_.inner_rows) kept = {editor_.merge(kept)};
+      std::tie(kept.back(), inner_rows_) = editor_.split(kept.back(), tiling_.inner_rows);
       if (target_.is_gpu()) editor_.parallelize(inner_rows_, Parallel::Thread);
     }
+    AxisId rows = editor_.merge(kept);
     rows = share_out(rows, tiling_.outer_rows, Parallel::Thread);
     if (tiling_.persistent_blocks != 0) rows = divide_among_blocks(rows, tiling_.persistent_blocks).first;
     editor_.parallelize(rows, Parallel::Block);
@@ -207,8 +209,12 @@ class Tiler {
   }
 
   void prefetch_rows(NodeId stage) {
-    const std::vector<AxisId> kept = axes_in(group_.all_axes() & ~row_axes_);
-    if (!kept.empty()) prefetch(schedule_, target_, kept.back(), tiling_.prefetched_rows, stage);
+    std::vector<AxisId> kept = axes_in(group_.all_axes() & ~row_axes_);
+    std::int64_t distance = tiling_.prefetched_rows;
+    // Where a CPU's block takes all of an axis, the next block's rows lie along the one before.
+    for (; takes_rows_pass_by_pass() && kept.size() > 1 && limit(kept.back()) <= distance; kept.pop_back())
+      distance /= limit(kept.back());
+    if (!kept.empty()) prefetch(schedule_, target_, kept.back(), distance, stage);
   }
 
   void finish_for_gpu() {
