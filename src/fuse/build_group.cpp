@@ -184,16 +184,26 @@ class GroupBuilder {
     return load;
   }
 
-  /// The task whose order in memory the loops follow: a reduction, or else an output.
+  /// The task whose order in memory the loops follow: a reduction, or else the first output with the fastest
+  /// axis that most of the stored bytes have.
   const Member& leading_member() const {
-    const auto& members = task_group_.members;
-    auto leader = std::find_if(members.begin(), members.end(),
-                               [&](const Member& member) { return tasks_.list[member.task].is_reduction; });
-    if (leader != members.end()) return *leader;
-    leader = std::find_if(members.begin(), members.end(), [&](const Member& member) {
-      return !context_.outputs_of(tasks_.list[member.task].value).empty();
-    });
-    return leader != members.end() ? *leader : members.front();
+    std::vector<const Member*> outputs;
+    std::map<int, std::int64_t> stored_bytes;
+    for (const Member& member : task_group_.members) {
+      const Task& task = tasks_.list[member.task];
+      if (task.is_reduction) return member;
+      if (context_.outputs_of(task.value).empty()) continue;
+      outputs.push_back(&member);
+      if (context_.options().simplifies) stored_bytes[fastest_leaf(member)] += context_.bytes(task.value);
+    }
+    if (outputs.empty()) return task_group_.members.front();
+    return *std::ranges::max(outputs, {},
+                             [&](const Member* each) { return stored_bytes[fastest_leaf(*each)]; });
+  }
+
+  int fastest_leaf(const Member& member) const {
+    const Axes leaves = task_group_.space.leaves(member.embedding, loop_order(member));
+    return leaves.empty() ? -1 : leaves.back();
   }
 
   std::vector<int> loop_order(const Member& leader) const {

@@ -24,15 +24,23 @@ constexpr std::int64_t kSharedBudget = 48 * 1024;
 constexpr std::int64_t kBankBytes = 4;
 constexpr std::size_t kMostLoadsFirst = 4;
 
-/// The axis along which a load is contiguous, if that is not the one that the loops favour; otherwise -1.
+/// Whether a store may run in other loops than the rest. An update in place may not, since the others might
+/// have yet to read what it overwrites.
+bool may_store_apart(const Group& group, const fuse::Node& node) {
+  return node.kind == Kind::Store && node.operands.size() == 1 && node.axes == group.all_axes() &&
+         !group.arguments[node.number].aliased;
+}
+
+/// The axis along which an access is contiguous, if that is not the one that the loops favour; otherwise -1.
 AxisId crosswise_axis(const Group& group, const fuse::Node& node) {
-  if (node.kind != Kind::Load || !moves_along_fastest_axis(group, node)) return -1;
+  if (node.kind != Kind::Load && !may_store_apart(group, node)) return -1;
+  if (!moves_along_fastest_axis(group, node)) return -1;
   const AxisId axis = fuse::unit_stride_axis(node);
   return axis == group.rank() - 1 ? -1 : axis;
 }
 
-/// Whether the crosswise loads go on from the end of a short axis into the one before, as from one group of
-/// channels into the next.
+/// Whether the crosswise accesses go on from the end of a short axis into the one before, as from one group
+/// of channels into the next.
 bool continues_into_outer_axis(const Group& group, const SizeClass& sizes, AxisId down) {
   const auto continues = [&](const fuse::Node& node) {
     return crosswise_axis(group, node) != down ||
@@ -42,13 +50,13 @@ bool continues_into_outer_axis(const Group& group, const SizeClass& sizes, AxisI
   return down > 0 && sizes.axis_limits[down] < kSide && std::ranges::all_of(group.nodes, continues);
 }
 
-/// The widest vector of a load that walks `down` and the axis before it as one.
-std::int64_t vector_across_axes(const Group& group, const SizeClass& sizes, const fuse::Node& load,
+/// The widest vector of an access that walks `down` and the axis before it as one.
+std::int64_t vector_across_axes(const Group& group, const SizeClass& sizes, const fuse::Node& access,
                                 AxisId down) {
-  const Expr start = load.index - Expr::axis(down) - group.extents[down] * Expr::axis(down - 1);
-  if (!group.arguments[load.number].aligned) return 1;
+  const Expr start = access.index - Expr::axis(down) - group.extents[down] * Expr::axis(down - 1);
+  if (!group.arguments[access.number].aligned) return 1;
   return std::min({sizes.multiple_of(start), sizes.multiple_of(group.extents[down - 1] * group.extents[down]),
-                   full_vector(load.dtype)});
+                   full_vector(access.dtype)});
 }
 
 bool uses_any(const Group& group, NodeId user, const std::set<NodeId>& values) {
@@ -70,7 +78,7 @@ std::vector<NodeId> values_to_transpose(const Group& group, AxisId down) {
   std::set<NodeId> results;
   for (NodeId id = 0; id < std::ssize(group.nodes); ++id) {
     const fuse::Node& node = group[id];
-    is_crosswise[id] = crosswise_axis(group, node) == down;
+    is_crosswise[id] = node.kind == Kind::Load && crosswise_axis(group, node) == down;
     if (is_crosswise[id]) {
       loads.insert(id);
       continue;
@@ -99,6 +107,30 @@ std::vector<NodeId> values_to_transpose(const Group& group, AxisId down) {
   return {chosen.begin(), chosen.end()};
 }
 
+/// What passes through a buffer, on its way into the order of the loops or out of it.
+struct Transposed {
+  std::vector<NodeId> values;
+  std::vector<NodeId> stores;  // whose operands do
+};
+
+/// Gives each crosswise store a copy of its operand, which no other user reads in the other order.
+Transposed prepare_transposes(Schedule& schedule, AxisId down) {
+  Group& group = schedule.group;
+  Transposed transposed{values_to_transpose(group, down)};
+  for (const NodeId id : group.nodes_of(Kind::Store)) {
+    if (crosswise_axis(group, group[id]) != down) continue;
+    fuse::Node store = group[id];
+    group.nodes[id] = {.kind = Kind::Apply, .dtype = store.dtype, .operands = store.operands};
+    group.nodes[id].op = graph::Op::Cast;
+    group.nodes[id].axes = store.axes;
+    store.operands = {id};
+    transposed.stores.push_back(std::ssize(group.nodes));
+    group.nodes.push_back(std::move(store));
+  }
+  schedule.placements.resize(group.nodes.size());
+  return transposed;
+}
+
 /// Spreads a tile over the threads, with vectors along `inner`.
 Nest map_to_threads(AxisTree& tree, Nest nest, AxisId outer, AxisId inner, std::int64_t lanes,
                     std::int64_t count) {
@@ -119,10 +151,16 @@ void transpose_in_registers(Schedule& schedule, Nest squares, AxisId row, AxisId
   Nest reading = squares;
   std::swap(reading.end()[-1], reading.end()[-2]);
   squares.back().parallel = reading.back().parallel = Parallel::Vectorize;
+  const Transposed transposed = prepare_transposes(schedule, down);
   schedule.follow(squares);
-  for (const NodeId value : values_to_transpose(schedule.group, down)) {
-    schedule.cache(value, reading, static_cast<int>(squares.size()) - 2, Memory::Registers);
+  const auto transpose = [&](NodeId value, const Nest& from) {
+    schedule.cache(value, from, static_cast<int>(squares.size()) - 2, Memory::Registers);
     schedule.placements[value].is_transposed = true;
+  };
+  for (const NodeId value : transposed.values) transpose(value, reading);
+  for (const NodeId store : transposed.stores) {
+    transpose(schedule.group[store].operands.front(), squares);
+    schedule.placements[store].loops = reading;
   }
 }
 
@@ -133,18 +171,26 @@ void transpose_in_shared_memory(const TransposeParameters& parameters, Schedule&
       map_to_threads(schedule.tree, tiled, row, column, parameters.write_vector, parameters.threads);
   const Nest reading =
       map_to_threads(schedule.tree, tiled, column, row, parameters.read_vector, parameters.threads);
+  const Transposed transposed = prepare_transposes(schedule, parameters.read_axis);
   schedule.follow(writing);
   std::int64_t shared_bytes = 0;
-  for (const NodeId value : values_to_transpose(group, parameters.read_axis)) {
+  const auto transpose_if_it_fits = [&](NodeId value, const Nest& from) {
     // One more bank a row puts the elements of a column in different banks.
     const std::int64_t element = size_of(group[value].dtype);
     const std::int64_t pitch = parameters.height + std::max<std::int64_t>(kBankBytes / element, 1);
-    if (shared_bytes + parameters.width * pitch * element > kSharedBudget) continue;
+    if (shared_bytes + parameters.width * pitch * element > kSharedBudget) return false;
     shared_bytes += parameters.width * pitch * element;
-    schedule.cache(value, reading, 1, Memory::Shared);
+    schedule.cache(value, from, 1, Memory::Shared);
     schedule.placements[value].layout = Expr::axis(column) * pitch + Expr::axis(row);
     schedule.placements[value].layout_size = parameters.width * pitch;
+    return true;
+  };
+  // These come first, since the first cache gathers the sectors of scattered loads, but not those of stores.
+  for (const NodeId store : transposed.stores) {
+    if (transpose_if_it_fits(group[store].operands.front(), writing))
+      schedule.placements[store].loops = reading;
   }
+  for (const NodeId value : transposed.values) transpose_if_it_fits(value, reading);
   const std::vector<NodeId> loads = group.nodes_of(Kind::Load);
   for (const NodeId load : loads) {
     if (crosswise_axis(group, group[load]) != parameters.read_axis && group[load].axes == group.all_axes() &&
@@ -160,7 +206,7 @@ Choice<TransposeParameters> choose_transpose(const Group& group, const SizeClass
   if (main_reduction(group) != nullptr) return "the group has a reduction";
   const auto crosswise = std::ranges::find_if(
       group.nodes, [&](const fuse::Node& node) { return crosswise_axis(group, node) >= 0; });
-  if (crosswise == group.nodes.end()) return "no load is contiguous along another axis than the stores";
+  if (crosswise == group.nodes.end()) return "no access is contiguous along another axis than the rest";
   const AxisId down = crosswise_axis(group, *crosswise);
   const AxisId across = group.rank() - 1;
   const bool has_two_axes = machine.target.is_gpu() && continues_into_outer_axis(group, sizes, down);

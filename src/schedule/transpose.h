@@ -1,5 +1,5 @@
 // Elementwise kernels that read along one axis and write along another. They work tile by tile, so that both
-// sides use whole cache lines; the crosswise loads pass through a buffer.
+// sides use whole cache lines; the crosswise loads and stores pass through a buffer.
 #pragma once
 
 #include "schedule/scheduler.h"
@@ -7,7 +7,7 @@
 namespace surefuse::schedule {
 
 struct TransposeParameters {
-  AxisId read_axis = 0;     // along which the crosswise loads are contiguous
+  AxisId read_axis = 0;     // along which the crosswise accesses are contiguous
   std::int64_t height = 1;  // of a tile, along that axis
   std::int64_t width = 1;   // along the fastest
   std::int64_t read_vector = 1;

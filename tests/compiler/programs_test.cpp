@@ -44,6 +44,24 @@ TEST_P(Programs, TransposeAcrossGroupsOfChannels) {
                "input x: bf16[70, 12, 6]\ninput s: bf16[12, 1, 1]\ny = permute(x, [1, 2, 0]) * s\noutput y"));
 }
 
+TEST_P(Programs, StoreResultsInBothOrders) {
+  // Of a contiguous input, of a crosswise one, and more than shared memory holds.
+  for (const char* results :
+       {"a = x * 2\nb = bf16(a)\nc = a + 1", "a = transpose(t)\nb = a + x\nc = f64(x)",
+        "a = f64(x) + transpose(t)\nb = a * 2\nc = a > 1", "a = x + transpose(t)\nb = f64(a)\nc = b * 2"}) {
+    runtime::Executable executable(
+        text::parse(formatted("input x: f32[M, N]\ninput t: bf16[N, M]\n{}\noutput a, b, c", results)),
+        shared_device(), {});
+    for (const auto& [rows, columns] : {std::pair{136, 72}, {67, 131}}) {
+      for (const char* crosswise : {"a", "b"}) {
+        EXPECT_TRUE(verifies(executable, {.dims = {{"M", rows}, {"N", columns}},
+                                          .output_layouts = {{crosswise, {{1, rows}}}}}))
+            << results << " with " << crosswise << " column-major";
+      }
+    }
+  }
+}
+
 TEST_P(Programs, UnpackEitherHalfOfAByte) {
   const char* text = R"(
 input q: u8[999]

@@ -41,6 +41,15 @@ TEST(Transpose, ReadsAcrossGroupsOfChannels) {
       AllOf(StartsWith("transpose"), HasSubstr("read_vector=8"), HasSubstr("read_axes=2")));
 }
 
+TEST(Transpose, TakesResultsThatAreStoredInBothOrders) {
+  const char* text = "input x: f32[512, 512]\na = x * 2\nb = transpose(a) + 1\noutput a, b";
+  for (const char* target : {"sm_90", "cpu"}) {
+    const std::vector<lower::Launch> launches = lowered(text, {}, target).launches;
+    ASSERT_EQ(launches.size(), 1);
+    EXPECT_EQ(launches.front().scheduler, "transpose");
+  }
+}
+
 TEST(Rows, StayInRegistersThenInSharedMemoryThenInACluster) {
   EXPECT_THAT(choice_for("input x: bf16[4096, 1024]", "softmax(x)"),
               AllOf(HasSubstr("residence=registers"), Not(HasSubstr("cluster"))));
