@@ -79,10 +79,11 @@ class Assembler {
 
   std::vector<Group> pieces_of(const TaskGroup& task_group, const Group& whole) const {
     // One piece might overwrite what another has yet to read.
+    const auto overwrites = [&](ValueId value) { return !context_.timeline().overwritten_by(value).empty(); };
     const auto must_stay_whole = [&](const Member& member) {
       const Task& task = tasks_.list[member.task];
-      return task.is_reduction || task.is_scatter || task.is_product || task.is_attention ||
-             task.is_irregular() || !context_.timeline().overwritten_by(task.value).empty();
+      return task.is_scatter || task.is_product || task.is_attention || task.is_irregular() ||
+             std::ranges::any_of(task.results, overwrites);
     };
     if (!context_.options().uses_sizes || std::ranges::any_of(task_group.members, must_stay_whole)) return {};
     const BufferAssignment stored_to = [&](ValueId value) { return buffers_.at(value); };

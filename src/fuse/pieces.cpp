@@ -35,9 +35,16 @@ std::vector<Expr> seams_along(const Group& group, int axis) {
   return ordered;
 }
 
+AxisSet reduced_axes(const Group& group) {
+  AxisSet axes = 0;
+  for (const NodeId reduction : group.nodes_of(Kind::Reduce)) axes |= axis_set(group[reduction].reduced);
+  return axes;
+}
+
 struct Work {
   double instructions = 0;
   double bytes = 0;
+  int launches = 1;
 };
 
 double elements_of(const Group& group) {
@@ -51,7 +58,8 @@ Work work_of(const Group& given) {
     if (node.kind == Kind::Apply) instructions += plan::instructions_of(node.op, node.dtype, node.accuracy);
     if (node.is_access()) instructions += kInstructionsOfAccess;
   }
-  return {instructions * elements_of(group), static_cast<double>(bytes_moved(group))};
+  const bool is_split = std::ranges::any_of(group.nodes, &Node::is_split);
+  return {instructions * elements_of(group), static_cast<double>(bytes_moved(group)), is_split ? 2 : 1};
 }
 
 /// Whether a piece would write so little of each sector that the others would write it again.
@@ -79,11 +87,11 @@ Group generalized(const Group& given) {
 
 bool pays(const Context& context, const Work& whole, const std::vector<Group>& pieces, double elements) {
   const Prices& prices = prices_for(context);
-  double saved = whole.instructions + prices.byte * whole.bytes - prices.spare * elements + prices.launch;
-  for (const Group& piece : pieces) {
-    const Work work = work_of(piece);
-    saved -= work.instructions + prices.byte * work.bytes + prices.launch;
-  }
+  const auto price_of = [&](const Work& work) {
+    return work.instructions + prices.byte * work.bytes + prices.launch * work.launches;
+  };
+  double saved = price_of(whole) - prices.spare * elements;
+  for (const Group& piece : pieces) saved -= price_of(work_of(piece));
   return saved > 0;
 }
 
@@ -97,13 +105,16 @@ std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
                                 const std::function<Group(const Piece&)>& build) {
   int axis = 0;
   std::vector<Expr> ends;
+  const AxisSet reduced = reduced_axes(whole);
   for (int each = 0; each < whole.rank(); ++each) {
+    if (contains(reduced, axis_bit(each))) continue;
     if (std::vector<Expr> seams = seams_along(whole, each); seams.size() > ends.size())
       std::tie(axis, ends) = std::pair(each, std::move(seams));
   }
   if (ends.empty()) return {};
   ends.push_back(whole.extents[axis]);
   const bool are_many = ends.size() > kMostInlinedParts;
+  if (are_many && reduced != 0) return {};
   const Work work = work_of(whole);
   if (ends.size() <= kMostInterleavedParts && is_interleaved(whole, axis, ends.size())) return {};
   if (!are_many && work.instructions < prices_for(context).launch) return {};
@@ -111,6 +122,8 @@ std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
   std::vector<Group> pieces;
   Expr start;
   for (const Expr& end : ends) {
+    // Such a piece would lose the fastest axis, by which the way to reduce was chosen.
+    if (reduced != 0 && axis == whole.rank() - 1 && context.equal(end - start, 1)) return {};
     Group piece = build({axis, start, end - start});
     pieces.push_back(are_many ? generalized(piece) : std::move(piece));
     start = end;

@@ -19,7 +19,7 @@ struct Piece {
 /// Such a concatenation is stored and cut, so no reduction may share its kernel.
 bool has_many_parts(const graph::Node& node);
 
-/// The groups to run in place of `whole`, or none if it is best left whole.
+/// The groups to run in place of `whole`, or none if it is best left whole. A reduced axis is never cut.
 std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
                                 const std::function<Group(const Piece&)>& build);
 

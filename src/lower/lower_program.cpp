@@ -77,6 +77,7 @@ class ProgramLowering {
       std::optional<fuse::Group> rest = schedule::split_off_second_stage(first, fusion.temporaries);
       add_loops(first, identity);
       if (!rest) continue;
+      rest->is_further_piece = first.group.is_further_piece;
       const Schedule second = schedule::schedule_automatically(std::move(*rest), target_, math_);
       add_loops(second, identity + identity_of(second));
     }
@@ -198,7 +199,8 @@ class ProgramLowering {
                   .bytes_moved = fuse::bytes_moved(group),
                   .gap = group.gap,
                   .checks = group.checks,
-                  .is_further_piece = group.is_further_piece,
+                  // A reduction's second stage has to wait for its first.
+                  .is_further_piece = group.is_further_piece && schedule::main_reduction(group) == nullptr,
                   .scheduler = schedule.scheduler,
                   .parameters = schedule.parameters,
                   .declined = schedule.declined,
@@ -229,8 +231,9 @@ class ProgramLowering {
       // A reduction in several levels has fewer elements at each, and is as deep as they are together.
       const fuse::Group& group = schedule.group;
       const graph::ValueId origin = group[node].origin;
-      std::int64_t& level =
-          level_depths_[{origin, group[node].merges, group.value_of(group.size_of(group[node].loop_axes()))}];
+      std::int64_t& elements = level_elements_[{origin, group[node].merges}];
+      if (!group.is_further_piece) elements = group.value_of(group.size_of(group[node].loop_axes()));
+      std::int64_t& level = level_depths_[{origin, group[node].merges, elements}];
       const std::int64_t deeper = std::max<std::int64_t>(reduction_depth(schedule, node) - level, 0);
       level += deeper;
       lowered_.reduction_depths[origin] += deeper;
@@ -245,6 +248,8 @@ class ProgramLowering {
   std::map<std::string, std::string> original_names_;  // of the present group's arguments
   std::set<std::string> reported_;
   std::map<std::tuple<graph::ValueId, bool, std::int64_t>, std::int64_t> level_depths_;
+  std::map<std::pair<graph::ValueId, bool>, std::int64_t>
+      level_elements_;  // of the latest level's first piece
 };
 
 }  // namespace

@@ -182,6 +182,25 @@ TEST_P(Reductions, ALongScanGivesTheBitsOfTheCpuUnderPortableMath) {
               run_program(backend::open_device("cpu"), text, setup).outputs);
 }
 
+TEST_P(Reductions, EachCostlyPartOfAConcatenationIsReducedInAKernelOfItsOwn) {
+  const char* text =
+      "input a: f32[M, 3, K]\ninput b: f32[M, 3, 40]\n"
+      "y = cat([sin(a) / cos(a), pow(abs(b), b)], 2)\ns = {}\noutput y, s";
+  for (const char* reduction : {"sum(y, axes=[0, 1])", "var(y, axes=[0])", "cumsum(y, 1)"}) {
+    const std::string program = formatted(fmt::runtime(text), reduction);
+    for (const char* target : {"sm_90", "cpu"}) {
+      for (const lower::Launch& launch : lowered(program, {{"M", 99999}, {"K", 24}}, target).launches) {
+        const auto computes = [&](graph::Op op) {
+          return std::ranges::count(launch.kernel->instructions, op, &ir::Instruction::op) > 0;
+        };
+        EXPECT_FALSE(computes(graph::Op::Sin) && computes(graph::Op::Pow)) << reduction << " on " << target;
+      }
+    }
+    for (const std::int64_t width : {1, 24})
+      EXPECT_TRUE(verifies(shared_device(), program, {.dims = {{"M", 1500}, {"K", width}}})) << reduction;
+  }
+}
+
 TEST_P(Reductions, ASoftmaxTooLongForAClusterVerifies) {
   EXPECT_TRUE(verifies(shared_device(), "input x: bf16[1, 530008]\ny = softmax(x)\noutput y"));
 }
