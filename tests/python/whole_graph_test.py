@@ -267,3 +267,18 @@ def test_equal_results_have_their_own_memory(trains, device):
 
 def test_zeros_of_either_sign_stay_apart(device):
     assert_as_eager(lambda x: 1 / (x * 0.0) - 1 / (x * -0.0), (torch.ones(3, device=device),))
+
+
+def test_addcmul_saves_no_copy_of_its_operand(device):
+    def bytes_moved(affine):
+        def layers(x, bias, weight, matrix):
+            for _ in range(6):
+                x = x + affine(bias, weight, x).bfloat16() @ matrix * weight
+            return x
+
+        inputs = [torch.randn(shape, device=device, requires_grad=True) for shape in ((256, 64), 64, 64)]
+        with new_report() as report:
+            fuse(layers)(*inputs, torch.eye(64, device=device, dtype=torch.bfloat16))
+        return sum(size for region in report().regions for _, size in region.traffic)
+
+    assert bytes_moved(torch.addcmul) <= bytes_moved(lambda bias, weight, x: bias + weight * x)

@@ -109,6 +109,16 @@ def _apply_masks_apart(graph: fx.Graph) -> None:
             nodes.replace(parts[0], result)
 
 
+def _remove_products_with_one(graph: fx.Graph) -> None:
+    """The gradients of `addcmul` and `addcdiv` have them, and each would be saved beside its operand."""
+    for product in graph.find_nodes(op="call_function", target=aten.mul.Scalar):
+        x, factor = product.args
+        given, made = x.meta["val"], product.meta["val"]
+        is_same = type(factor) in (int, float) and factor == 1 and given.dtype == made.dtype
+        if is_same and all(user.target in (aten.mul.Tensor, aten.div.Tensor) for user in product.users):
+            nodes.replace(product, x)
+
+
 def split_forward_from_backward(
     policy: products.Policy, joint: fx.GraphModule, inputs: Any, **options: Any
 ) -> Any:
@@ -119,6 +129,7 @@ def split_forward_from_backward(
             joint.graph.erase_node(node)
     nll_loss.remove_sums_over_classes(joint.graph)
     _apply_masks_apart(joint.graph)
+    _remove_products_with_one(joint.graph)
     norm_parts.split_norms(joint.graph)
     window_gradients.save_less(joint.graph)
     channels_last.keep_between_convolutions(joint.graph)
