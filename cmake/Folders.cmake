@@ -4,8 +4,9 @@
 add_library(surefuse_options INTERFACE)
 target_include_directories(surefuse_options INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_BINARY_DIR}/generated)
-target_include_directories(surefuse_options SYSTEM INTERFACE
-  $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+foreach(headers IN ITEMS fmt::fmt-header-only CLI11::CLI11 nlohmann_json::nlohmann_json)
+  target_include_directories(surefuse_options SYSTEM INTERFACE $<TARGET_PROPERTY:${headers},INTERFACE_INCLUDE_DIRECTORIES>)
+endforeach()
 target_compile_features(surefuse_options INTERFACE cxx_std_20)
 # The reference and the simulator must round each operation as it is written.
 target_compile_options(surefuse_options INTERFACE
