@@ -85,10 +85,11 @@ install_hip() {
   fi
 }
 
-# Apart from the other packages, since PyTorch pins its own runtime. The wheel lacks the name that the linker asks for.
+# Apart from the other packages, since PyTorch pins its own runtime. The wheel lacks two names that linking asks for.
 install_nvcc() {
   install_pypi --target "$venv/nvcc" 'cuda-toolkit[nvcc,crt,nvvm,cudart,cccl]==13.0.*'
   ln -sf libcudart.so.13 "$venv/nvcc/nvidia/cu13/lib/libcudart.so"
+  ln -sfn lib "$venv/nvcc/nvidia/cu13/lib64"
 }
 
 for purpose in "$@"; do
