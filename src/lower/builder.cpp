@@ -38,8 +38,9 @@ ir::Block Builder::close_scope() {
 }
 
 Value Builder::pure(ir::Instruction instruction, int least_depth) {
-  Key key{instruction.opcode,   instruction.type,         instruction.operands, instruction.op,
-          instruction.accuracy, instruction.literal.bits, instruction.number,   instruction.buffer};
+  Key key{instruction.opcode, instruction.type,     instruction.operands,
+          instruction.op,     instruction.accuracy, instruction.literal.bits,
+          instruction.number, instruction.buffer,   instruction.helper != nullptr ? instruction.helper : ""};
   if (const auto known = available_.find(key); known != available_.end()) return known->second;
   int depth = least_depth;
   for (const Value operand : instruction.operands) {

@@ -72,8 +72,8 @@ class Builder {
               const std::function<void()>& otherwise = {});
 
  private:
-  using Key =
-      std::tuple<ir::Opcode, ir::Type, std::vector<Value>, Op, plan::Accuracy, std::uint64_t, int, int>;
+  using Key = std::tuple<ir::Opcode, ir::Type, std::vector<Value>, Op, plan::Accuracy, std::uint64_t, int,
+                         int, std::string_view>;
   struct Scope {
     ir::Block block;
     std::vector<Key> keys;

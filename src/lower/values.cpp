@@ -11,10 +11,32 @@ namespace surefuse::lower {
 
 using Kind = fuse::Node::Kind;
 
+namespace {
+
+std::vector<bool> find_possible_constants(const fuse::Group& group) {
+  std::vector<bool> found;
+  const auto may_be_constant = [&](NodeId operand) -> bool { return found[operand]; };
+  for (const fuse::Node& node : group.nodes) {
+    const std::vector<NodeId>& operands = node.operands;
+    if (node.kind == Kind::Load || node.kind == Kind::Scalar) {
+      found.push_back(!node.guards.empty());
+    } else if (node.kind == Kind::Apply && node.op == Op::Where) {
+      found.push_back(found[operands[0]] && (found[operands[1]] || found[operands[2]]));
+    } else if (node.kind == Kind::After) {
+      found.push_back(found[operands[0]]);
+    } else {
+      found.push_back(std::ranges::all_of(operands, may_be_constant));
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
 Sources declare_sources(Context& context) {
   const fuse::Group& group = context.group;
   Builder& builder = context.builder;
-  Sources sources;
+  Sources sources{.may_be_constant = find_possible_constants(group)};
   sources.names.resize(group.nodes.size());
   for (const fuse::Tensor& tensor : group.tensors) {
     if (sources.names[tensor.node].empty()) sources.names[tensor.node] = tensor.name;
@@ -206,6 +228,19 @@ Value Values::compare_narrowly(const fuse::Node& node) {
   return builder_.apply(node.op, std::move(sides));
 }
 
+/// A GPU's compiler folds an approximate instruction to the exact result, which the hardware may miss by a
+/// bit. So an approximation must not see that its operand is constant. A numerator is only multiplied.
+Value Values::operand_of(const fuse::Node& node, int position) {
+  const NodeId operand = node.operands[position];
+  const Value value = use(operand);
+  const bool is_approximated = context_.target.is_gpu() && node.accuracy != plan::Accuracy::Portable &&
+                               context_.group[operand].dtype == DType::F32 &&
+                               (node.op != Op::Div || position == 1);
+  if (!is_approximated || !sources_.may_be_constant[operand]) return value;
+  return builder_.pure(
+      {.opcode = ir::Opcode::Call, .type = builder_.type_of(value), .operands = {value}, .helper = "opaque"});
+}
+
 Value Values::evaluate(const fuse::Node& node) {
   if (node.kind == Kind::Apply && (node.op == Op::Philox || graph::is_comparison(node.op))) {
     const Value cheaper = node.op == Op::Philox ? philox_words(node) : compare_narrowly(node);
@@ -230,7 +265,8 @@ Value Values::evaluate(const fuse::Node& node) {
     case Kind::Apply:
     case Kind::After: {
       std::vector<Value> operands;
-      for (const NodeId operand : node.operands) operands.push_back(use(operand));
+      for (int position = 0; position < std::ssize(node.operands); ++position)
+        operands.push_back(operand_of(node, position));
       if (node.kind == Kind::After || node.op == Op::Copy) return operands.front();
       if (node.op == Op::Cast) return builder_.cast(operands.front(), node.dtype);
       return builder_.apply(node.op, node.dtype, std::move(operands), node.accuracy);

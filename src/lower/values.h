@@ -14,7 +14,8 @@ namespace surefuse::lower {
 struct Sources {
   std::vector<int> arguments;  // by argument: its buffer, or if it is passed by value its `Value`
   std::map<NodeId, StageBuffer> stages;
-  std::vector<std::string> names;  // by node
+  std::vector<std::string> names;     // by node
+  std::vector<bool> may_be_constant;  // by node: the next compiler might know its value, once it has unrolled
 };
 
 /// Declares the kernel's first parameters: the group's arguments, and its symbols.
@@ -47,6 +48,7 @@ class Values {
   Value evaluate(const fuse::Node& node);
 
   Value read(NodeId stage, int part);
+  Value operand_of(const fuse::Node& node, int position);
   Value load(const fuse::Node& node);
   /// Returns `valid`.
   Value check(const fuse::Node& node, Value valid, graph::Fault fault);

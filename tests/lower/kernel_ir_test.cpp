@@ -48,6 +48,18 @@ TEST(SplitReductions, AreTwoKernelsOfWhichTheSecondIsADependentLaunch) {
   EXPECT_THAT(kernels_of(text, "sm_80"), Each(Not(HasSubstr("depend"))));
 }
 
+TEST(Approximations, DoNotShowAGpusCompilerTheirConstantOperands) {
+  const auto kernel_for = [](const std::string& result, const char* target = "sm_90") {
+    return kernels_of("input x: f32[8, 4]\ny = " + result + "\noutput y", target).front();
+  };
+  for (const char* result : {"x / 33 + 1", "x * exp(f32(iota(4)))", "rsqrt(pad(x, [[0, 0], [0, 4]], 33))"}) {
+    EXPECT_THAT(kernel_for(result), HasSubstr("opaque")) << result;
+    EXPECT_THAT(kernel_for(result, "cpu"), Not(HasSubstr("opaque"))) << result;
+  }
+  for (const char* result : {"33 / x + 1", "exp(x * 33)", "log(where(x > 0, x, 33))"})
+    EXPECT_THAT(kernel_for(result), Not(HasSubstr("opaque"))) << result;
+}
+
 TEST(Peepholes, AddSixteenBitFloatsInPairsOnAGpu) {
   const char* text = "input x: bf16[1024]\ny = x + x\noutput y";
   EXPECT_THAT(kernels_of(text), ElementsAre(HasSubstr("bf16x8 = add")));

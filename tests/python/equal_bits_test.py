@@ -16,6 +16,20 @@ def test_an_element_is_divided_alike_alone_and_among_others(device):
     assert_same_bits(torch.cat([divide(each.clone()) for each in x.split(1)]), divide(x))
 
 
+@pytest.mark.parametrize("function", [torch.rsqrt, torch.log2, lambda c: (c / 8).exp()])
+def test_a_constant_operand_rounds_as_one_from_memory(function, device):
+    x, numbers = torch.randn(64, device=device), range(3, 67, 2)
+    folded = fuse(lambda x: [x * function(x.new_full((), number)) for number in numbers])(x)
+    loaded = fuse(lambda x, c: x * function(c))(x, x.new_tensor(numbers)[:, None])
+    assert_same_bits(torch.stack(folded), loaded)
+
+
+def test_a_norm_divides_by_its_length_alike_whether_that_is_static_or_dynamic(device):
+    x, grad = torch.randn(64, 33, device=device, requires_grad=True), torch.randn(64, 33, device=device)
+    results = [fuse(lambda x: functional.layer_norm(x, x.shape[1:]), dynamic)(x) for dynamic in (False, True)]
+    assert_same_bits(*(torch.autograd.grad(each, x, grad)[0] for each in results))
+
+
 def test_a_value_that_is_computed_twice_equals_itself(device):
     def keeps_the_top(x):
         y = (x.float() - 3) / 0.7

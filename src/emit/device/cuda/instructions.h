@@ -271,6 +271,15 @@ template <int... I> SF_INLINE Parts<f32, I...> divide_all(Parts<f32, I...> a, f3
   return {{divide(a.part[I])...}};
 }
 
+//: opaque
+// Its operand, of which even the assembler then knows nothing. No grid has 2^31 blocks.
+SF_INLINE f32 opaque(f32 x) {
+  u32 blocks;
+  asm("mov.u32 %0, %%nctaid.x;" : "=r"(blocks));
+  return reinterpret<f32>(reinterpret<u32>(x) ^ blocks >> 31);
+}
+SF_UNARY(opaque)
+
 //: SF_APPROXIMATION
 #define SF_APPROXIMATION(name, instruction)         \
   SF_INLINE f32 name(f32 x) {                       \

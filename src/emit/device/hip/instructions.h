@@ -21,11 +21,19 @@ template <class A> SF_INLINE A read_constant_if(bool mask, const A* at) {
 SF_INLINE f32 decode_f16(i32 code) { return f32(reinterpret<_Float16>(u16(code))); }
 SF_UNARY(decode_f16)
 
+//: opaque
+// Its operand, of which the compiler then knows nothing.
+SF_INLINE f32 opaque(f32 x) {
+#ifdef __AMDGCN__
+  asm("" : "+v"(x));
+#endif
+  return x;
+}
+SF_UNARY(opaque)
+
 //: encode_f16
 SF_INLINE i32 encode_f16(f32 x) {
-#ifdef __AMDGCN__
-  asm("" : "+v"(x));  // or the compiler merges the conversion with the product before it
-#endif
+  x = opaque(x);  // or the compiler merges the conversion with the product before it
   return x == x ? reinterpret<u16>(_Float16(x)) : 0x7fff;
 }
 SF_UNARY(encode_f16)
