@@ -62,6 +62,13 @@ TEST_P(Programs, StoreResultsInBothOrders) {
   }
 }
 
+TEST_P(Programs, ApproximateFunctionsOfConstants) {
+  EXPECT_TRUE(verifies(shared_device(),
+                       "input x: f32[40, 8]\ny = x / 33 + exp(f32(iota(8))) * rsqrt(pad(abs(x[:, 4:]), [[0, "
+                       "0], [0, 4]], 33))\n"
+                       "output y"));
+}
+
 TEST_P(Programs, UnpackEitherHalfOfAByte) {
   const char* text = R"(
 input q: u8[999]

@@ -278,7 +278,6 @@ SF_INLINE f32 opaque(f32 x) {
   asm("mov.u32 %0, %%nctaid.x;" : "=r"(blocks));
   return reinterpret<f32>(reinterpret<u32>(x) ^ blocks >> 31);
 }
-SF_UNARY(opaque)
 
 //: SF_APPROXIMATION
 #define SF_APPROXIMATION(name, instruction)         \

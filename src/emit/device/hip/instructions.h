@@ -29,7 +29,6 @@ SF_INLINE f32 opaque(f32 x) {
 #endif
   return x;
 }
-SF_UNARY(opaque)
 
 //: encode_f16
 SF_INLINE i32 encode_f16(f32 x) {
