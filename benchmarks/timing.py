@@ -94,7 +94,9 @@ def time_on_cpu(calls: Calls) -> dict[str, float]:
     clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
 
     def seconds_each(call: Callable[[int], object], count: int) -> float:
-        call(0)  # brings this contender's memory back into the cache
+        # One call does not bring its memory back into the cache, and whoever follows the copy would pay.
+        for _ in range(count):
+            call(0)
         start = clock()
         for _ in range(count):
             call(0)
