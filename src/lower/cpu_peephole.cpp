@@ -82,6 +82,8 @@ class Simplifier {
     }
     if (instruction.opcode != Opcode::Apply) return Known::Nothing;
     if (is_cast(instruction, DType::BF16, DType::F32)) return Known::Bf16;
+    if (instruction.op == Op::Where)
+      return std::min(known_[instruction.operands[1]], known_[instruction.operands[2]]);
     Known least = Known::Bf16;
     for (const Value operand : instruction.operands) least = std::min(least, known_[operand]);
     switch (instruction.op) {
@@ -109,7 +111,7 @@ class Simplifier {
     const Instruction& narrow = before_[before_[value].operands[0]];
     if (!is_cast(narrow, DType::F32, DType::BF16)) return;
     const Value wide = narrow.operands[0];
-    if (ranges_[wide])
+    if (known_[wide] == Known::Bf16)
       kernel_.instructions[value].operands = {wide};
     else
       call(value, known_[wide] == Known::Nothing ? "round_bf16" : "round_plain_bf16", {wide});

@@ -11,7 +11,7 @@ namespace surefuse::lower {
 ir::Kernel find_strided_loads(ir::Kernel kernel);
 
 /// Changes no number, and no NaN whose bits are promised:
-/// - A rounding to bf16 that is widened again stays in f32, and that of an exact bf16 is a shift.
+/// - A rounding to bf16 that is widened again stays in f32. An exact bf16 is only shifted, or left as it is.
 /// - A maximum or minimum with a constant is one comparison.
 ir::Kernel simplify_for_cpu(ir::Kernel kernel);
 

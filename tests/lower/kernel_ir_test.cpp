@@ -66,6 +66,17 @@ TEST(Peepholes, AddSixteenBitFloatsInPairsOnAGpu) {
   EXPECT_THAT(kernels_of(text, "cpu"), ElementsAre(Not(HasSubstr("bf16x16 = add"))));
 }
 
+TEST(Peepholes, RoundOnACpuOnlyWhatMayNotBeABf16) {
+  const auto kernel_for = [](const std::string& value) {
+    return kernels_of("input x: bf16[64]\nh = f32(x)\ny = f32(bf16(" + value + ")) * 3\noutput y", "cpu")
+        .front();
+  };
+  for (const char* value : {"maximum(h, 0)", "where(h > 1, -h, 0.5)"})
+    EXPECT_THAT(kernel_for(value), Not(HasSubstr("call round_"))) << value;
+  for (const char* value : {"maximum(h, 0.1)", "where(h > 1, h * h, 0.5)", "where(h > 1, h, 0.1)"})
+    EXPECT_THAT(kernel_for(value), HasSubstr("call round_")) << value;
+}
+
 TEST(Peepholes, LookUpHalfAByteOnACpu) {
   EXPECT_THAT(kernels_of("input x: u8[64]\ny = f32(x >> 4) - 8\noutput y", "cpu"),
               ElementsAre(ContainsRegex("call centered_high_nibble .* # y")));
