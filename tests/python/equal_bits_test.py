@@ -66,3 +66,25 @@ def test_a_channels_last_image_is_normalized_alike_alone_and_among_others(dtype,
     x = torch.randn(8, 6, 40, 40, device=device, dtype=dtype).contiguous(memory_format=torch.channels_last)
     assert_same_bits(norm(x[:1]), norm(x)[:1])
     assert_same_bits(norm(x.contiguous()), norm(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_a_bias_is_added_alike_to_an_input_of_any_layout(dtype, device):
+    layer = torch.nn.Linear(64, 64, device=device, dtype=dtype)
+    x = torch.randn(4, 9, 64, device=device, dtype=dtype)
+    expected = fuse(layer)(x.flatten(0, 1)).view(x.shape)
+    last = fuse(lambda x: layer(x[:, -1:]), dynamic=False)
+    assert_same_bits(last(x), expected[:, -1:])
+    assert_same_bits(last(x[:1]), expected[:1, -1:])
+    assert_same_bits(fuse(lambda x: layer(x[0, 0]))(x), expected[0, 0])
+    with torch.inference_mode():
+        assert_same_bits(fuse(lambda x: layer(x.transpose(0, 1)))(x), expected.transpose(0, 1))
+
+
+def test_an_encoder_layer_has_the_same_bits_with_gradients_and_without(device):
+    layer = torch.nn.TransformerEncoderLayer(32, 2, 32, 0.0, batch_first=True).to(device, torch.bfloat16)
+    torch.nn.init.normal_(layer.self_attn.in_proj_bias)
+    compiled, x = fuse(layer.eval()), torch.randn(3, 5, 32, device=device, dtype=torch.bfloat16)
+    with torch.no_grad():
+        inferred = compiled(x)
+    assert_same_bits(compiled(x), inferred)

@@ -5,9 +5,7 @@ PyTorch would choose one of its kernels, or take attention apart, before any bac
 
 import contextlib
 import functools
-from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor
@@ -15,23 +13,14 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from surefuse._torch import products, sizes
+from surefuse._torch import dispatching, products, sizes
 from surefuse._torch.attention_operators import forward
 
 _PYTORCHS = torch.ops.aten.scaled_dot_product_attention.default
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
-@contextlib.contextmanager
-def traced_whole(policy: products.Policy) -> Iterator[None]:
-    """Only tracing goes through Python's dispatcher, so eager calls in other threads are not affected."""
-    with contextlib.ExitStack() as stack:
-        stack.callback(_PYTORCHS._dispatch_cache.clear)
-        stack.enter_context(
-            mock.patch.dict(_PYTORCHS.py_kernels, {_COMPOSITE: functools.partial(_trace, policy)})
-        )
-        _PYTORCHS._dispatch_cache.clear()
-        yield
+def traced_whole(policy: products.Policy) -> contextlib.AbstractContextManager[None]:
+    return dispatching.traced_as(_PYTORCHS, functools.partial(_trace, policy))
 
 
 def _trace(
@@ -45,7 +34,7 @@ def _trace(
     **options: Any,
 ) -> Any:
     def pytorchs(*tensors: Tensor | None) -> Any:
-        return _PYTORCHS._op_dk(_COMPOSITE, *tensors, dropout_p, is_causal, **options)
+        return dispatching.in_pytorchs_parts(_PYTORCHS, *tensors, dropout_p, is_causal, **options)
 
     tensors = (query, key, value, attn_mask)
     if not is_ours(policy, *tensors):

@@ -18,6 +18,7 @@ from surefuse._torch import (
     caching,
     composites,
     cuda_graphs,
+    linear,
     mutators,
     products,
     selection,
@@ -73,6 +74,7 @@ def compile_graph(
     with (
         mutators.slicing_from_the_base(),
         attention.traced_whole(policy),
+        linear.rounded_once(policy),
         autograd.tangents_without_overlap(module),
     ):
         compiled: Callable[..., Any] = caching.compile_or_load(
