@@ -92,6 +92,18 @@ def test_interpolating_to_the_same_size_keeps_infinities_apart(dynamic, device):
     assert torch.equal(fuse(lambda x: F.interpolate(x, (12, 32), mode="bilinear"), dynamic)(x), x)
 
 
+@pytest.mark.parametrize(
+    ("mode", "scales"),
+    [("bicubic", (1.05, 1.5)), ("bilinear", (1.05, 1.5)), ("nearest", 1.02), ("nearest", 2.02)],
+)
+def test_a_scale_that_rounds_to_a_whole_factor_means_what_it_does_in_eager(mode, scales, device):
+    x = torch.randn(2, 3, 12, 32, device=device, requires_grad=True)
+    calls = [(x,), (F.pad(x.detach(), (0, 40, 0, 60)).requires_grad_(),)]
+    assert_as_eager(
+        lambda x: F.interpolate(x, scale_factor=scales, mode=mode), *calls, strict=False, tolerance=1e-4
+    )
+
+
 @pytest.mark.parametrize("name", ["max", "adaptive average", "bilinear by 2 and 4", "nearest", "reflection"])
 def test_one_graph_serves_other_sizes(name, device):
     sizes = [(2, 5, 12, 32), (3, 4, 14, 38), (5, 6, 12, 34)]

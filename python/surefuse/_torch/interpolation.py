@@ -13,7 +13,7 @@ from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
 from surefuse._torch.rules import resampling
-from surefuse._torch.rules.registry import Type, rule, wide
+from surefuse._torch.rules.registry import Type, Unsupported, rule, wide
 from surefuse._torch.rules.resampling import Resampling
 
 aten = torch.ops.aten
@@ -23,7 +23,7 @@ _MODES = {
     **dict.fromkeys(("linear", "bilinear", "trilinear"), "linear"),
     "bicubic": "cubic",
 }
-_METHOD = "str mode, bool aligns_corners, float[] scales"
+_METHOD = "str mode, bool aligns_corners, float[] scales, bool is_disputed"
 
 
 def interpolate(
@@ -50,10 +50,22 @@ def interpolate(
         return model
     if any(extent > resampling.LONGEST_AXIS for extent in (*input.shape[2:], *model.shape[2:])):
         return model
-    return _FORWARD(input.to(model.dtype), model.shape[2:], mode, bool(align_corners), [*map(float, scales)])
+    axes = zip(input.shape[2:], model.shape[2:], scales, strict=False)
+    is_disputed = not align_corners and any(_is_disputed(mode, *axis) for axis in axes)
+    method = mode, bool(align_corners), [*map(float, scales)], is_disputed
+    return _FORWARD(input.to(model.dtype), model.shape[2:], *method)
 
 
-def _eagerly(suffix: str, x: Tensor, sizes: Any, mode: str, aligns_corners: bool, scales: Any) -> Any:
+def _is_disputed(mode: str, source: Any, target: Any, scale: float) -> bool:
+    """Some of eager's kernels ignore the scale if the size is kept, or for "nearest" doubled. Some do not."""
+    factor = math.floor(scale)
+    has_shortcut = factor == 1 or (factor == 2 and mode == "nearest")
+    return has_shortcut and scale != factor and bool(target == factor * source)
+
+
+def _eagerly(
+    suffix: str, x: Tensor, sizes: Any, mode: str, aligns_corners: bool, scales: Any, is_disputed: bool
+) -> Any:
     name = "_upsample_nearest_exact" if mode == "nearest-exact" else f"upsample_{mode}"
     corners = [] if mode.startswith("nearest") else [aligns_corners]
     result = getattr(aten, f"{name}{x.ndim - 2}d{suffix}").default(x, *sizes, *corners, *scales)
@@ -85,18 +97,18 @@ def _most_users(source: Any, target: Any, mode: str, aligns_corners: bool, scale
 
 
 def _keep_method(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.size, ctx.method = inputs[0].shape[2:], inputs[-3:]
+    ctx.size, ctx.method = inputs[0].shape[2:], inputs[-4:]
 
 
 def _gradient(ctx: Any, grad: Tensor) -> Any:
-    mode, aligns_corners, scales = ctx.method
+    mode, aligns_corners, scales, _ = ctx.method
     columns = zip(ctx.size, grad.shape[2:], scales or [None] * len(ctx.size), strict=True)
     users = [_most_users(source, target, mode, aligns_corners, scale) for source, target, scale in columns]
-    return _BACKWARD(grad, ctx.size, users, *ctx.method), *[None] * 4
+    return _BACKWARD(grad, ctx.size, users, *ctx.method), *[None] * 5
 
 
 def _second_gradient(ctx: Any, grad: Tensor) -> Any:
-    return _FORWARD(grad, ctx.size, *ctx.method), *[None] * 5
+    return _FORWARD(grad, ctx.size, *ctx.method), *[None] * 6
 
 
 def _define(name: str, function: Any, sizes: str, gradient: Any) -> Any:
@@ -112,8 +124,10 @@ _BACKWARD = _define("interpolate_backward", _backward, "SymInt[] size, SymInt[] 
 
 
 def _axes(
-    source: Any, target: Any, dtype: str, mode: str, aligns_corners: bool, scales: Any
+    source: Any, target: Any, dtype: str, mode: str, aligns_corners: bool, scales: Any, is_disputed: bool
 ) -> list[Resampling]:
+    if is_disputed:
+        raise Unsupported("at this size, what its scale means depends on which kernel eager chooses")
     count = len(source) - 2
     precision = "f64" if dtype == "f64" and not mode.startswith("nearest") else "f32"
     return [

@@ -115,7 +115,7 @@ class Resampling:
         if self.aligns_corners:
             source, target = (source - 1) * sf.minimum(target - 1, 1), sf.maximum(target - 1, 1)
         elif self.scale:
-            return _where(self._is_copy, sf.cast(1, self.dtype), sf.cast(1 / self.scale, self.dtype))
+            return sf.cast(1 / self.scale, self.dtype)
         return sf.fence(sf.cast(source, self.dtype) / sf.cast(target, self.dtype))
 
     def _locate(self, results: Any) -> tuple[Any, list[Any]]:
