@@ -108,6 +108,17 @@ def test_bags_of_embeddings_match_eager(mode, device):
     assert_as_eager(function, (*given, whole_numbers(200, device=device)), tolerance=1e-4)
 
 
+def test_a_nan_is_a_bags_greatest_only_if_it_comes_first(device):
+    table = torch.tensor([[1.0], [torch.nan], [2.0]], device=device, requires_grad=True)
+    tokens = torch.tensor([[0, 1, 2], [1, 0, 2], [2, 0, 1]], device=device)
+    assert_as_eager(lambda table: functional.embedding_bag(tokens, table, mode="max"), (table,))
+
+
+def test_the_first_bag_must_start_at_zero_on_a_cpu():
+    with pytest.raises((RuntimeError, IndexError), match="out of range"):
+        fuse(functional.embedding_bag)(torch.arange(4), torch.ones(4, 2), torch.tensor([2, 3]))
+
+
 def test_jit_has_them_too():
     x, index = numpy.array([[3.0, 1.0, 3.0, 2.0]]), numpy.array([[1, 1, 0, 1]])
     values, places = surefuse.jit(lambda x: surefuse.topk(x, 3))(x)

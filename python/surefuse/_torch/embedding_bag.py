@@ -48,6 +48,10 @@ class _Bags:
         self._device = indices.device
         if offsets is not None:
             self._count = offsets.shape[0]
+            if (
+                offsets.is_cpu
+            ):  # where eager raises unless the first is 0, which is all that this lookup takes
+                offsets = offsets + offsets.new_zeros(1).index_select(0, offsets[:1])
             each = torch.arange(self._count, device=offsets.device, dtype=torch.int32)
             starts = each.new_zeros(indices.shape[0] + 1).scatter_reduce(0, offsets.long(), each, "amax")
             # A running maximum is known to ascend, which spares the scatter its sort.
@@ -72,9 +76,11 @@ class _Bags:
 
 
 def _first_greatest(bags: _Bags, rows: Tensor, is_used: Tensor, indices: Tensor, table: Tensor) -> Tensor:
-    """Of equal elements only the first gets a gradient. An empty bag gives zeros."""
+    """Of equals only the first gets a gradient, and a NaN wins only if it leads. An empty bag gives zeros."""
     count = indices.numel()
-    is_greatest = is_used & ((rows == bags.spread(bags.reduce(rows, "amax", -torch.inf))) | rows.isnan())
     positions = torch.arange(count, device=rows.device).view(is_used.shape)
+    leads = positions == bags.spread(bags.reduce(positions.where(is_used, count), "amin", count))
+    peaks = bags.spread(bags.reduce(rows.where(~rows.isnan(), -torch.inf), "amax", -torch.inf))
+    is_greatest = is_used & ((rows == peaks) | (leads & rows.isnan()))
     first = bags.reduce(positions.where(is_greatest, count), "amin", count)
     return table.gather(0, indices.flatten()[first.clamp(max=count - 1)].long()).where(first < count, 0)
