@@ -78,7 +78,7 @@ class _Compiler:
         self._function = function
         self._numerics = numerics
         self._signature = inspect.signature(function)
-        self._traces: dict[tuple[_nesting.Structure, _Pattern], _Trace | None] = {}
+        self._traces: dict[tuple[_nesting.Structure, _Pattern, bool], _Trace | None] = {}
         self._tables: dict[Hashable, _native.CallTable] = {}
         self.plain_table = _calls.new_table()  # for calls that the binding can take as they are
 
@@ -106,12 +106,12 @@ class _Compiler:
     ) -> Any:
         patterns = list(dict.fromkeys(_pattern(call.views, fixed) for fixed in _ATTEMPTS))
         for pattern in patterns:
-            key = structure, pattern
+            key = structure, pattern, isinstance(call.library, _libraries.Torch)
             is_last = pattern is patterns[-1]
             inputs = [position for position, item in enumerate(pattern) if isinstance(item, _Input)]
             try:
                 if key not in self._traces or (is_last and self._traces[key] is None):
-                    self._traces[key] = self._trace(structure, pattern)
+                    self._traces[key] = self._trace(*key)
                 if trace := self._traces[key]:
                     _refuse_updates(trace, structure, call)
                     recipe = call.recipe(trace.executables, inputs, {}, trace.pack)
@@ -123,9 +123,9 @@ class _Compiler:
                 self._traces.setdefault(key, None)
         return call.run(table, recipe, sorted(set(range(len(pattern))) - set(inputs)))
 
-    def _trace(self, structure: _nesting.Structure, pattern: _Pattern) -> _Trace:
-        names = _Names()
-        with _tracing.tracing(getattr(self._function, "__name__", "function"), as_arrays=True) as builder:
+    def _trace(self, structure: _nesting.Structure, pattern: _Pattern, is_for_torch: bool) -> _Trace:
+        names, title = _Names(), getattr(self._function, "__name__", "function")
+        with _tracing.tracing(title, as_arrays=True, compares_exactly=not is_for_torch) as builder:
             leaves = [
                 _declare(builder, names.make(name), item)
                 for name, item in zip(_nesting.leaf_names(structure), pattern, strict=True)

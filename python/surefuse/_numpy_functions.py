@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy
 
+from surefuse import _dtypes
 from surefuse._tracing import NeedsValue, Tensor, call
 
 # The ufuncs behind Python's operators, and then the others, by their names in the language.
@@ -59,13 +60,21 @@ def _accumulating(name: str) -> Callable[..., Any]:
     )
 
 
+def _averaged(x: Tensor, dtype: object) -> Tensor:
+    return _as(x, "float64" if dtype is None and not _dtypes.is_float(str(x.dtype)) else dtype)
+
+
+def _mean(a: Tensor, axis: Any = None, dtype: object = None, *, keepdims: bool = False) -> Any:
+    return _as(call("mean", _averaged(a, dtype), axis, keepdims), dtype)
+
+
 def _selecting(name: str) -> Callable[..., Any]:
     return lambda a, axis=None, *, keepdims=False: call(name, a, axis, keepdims)
 
 
 def _spread(name: str) -> Callable[..., Any]:
     return lambda a, axis=None, dtype=None, *, ddof=0, keepdims=False: call(
-        name, _as(a, dtype), axis, keepdims, ddof
+        name, _averaged(a, dtype), axis, keepdims, ddof
     )
 
 
@@ -86,9 +95,10 @@ def _along(name: str, a: Tensor, axis: int | None) -> Any:
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{getattr(numpy, name): _accumulating(name) for name in ("sum", "prod", "mean")},
+    **{getattr(numpy, name): _accumulating(name) for name in ("sum", "prod")},
     **{getattr(numpy, name): _selecting(name) for name in ("max", "min", "argmax", "argmin", "any", "all")},
     **{getattr(numpy, name): _spread(name) for name in ("var", "std")},
+    numpy.mean: _mean,
     numpy.amax: _selecting("max"),
     numpy.amin: _selecting("min"),
     numpy.cumsum: lambda a, axis=None: _along("cumsum", a, axis),

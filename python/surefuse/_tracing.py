@@ -15,6 +15,10 @@ from surefuse import _aliasing, _dtypes, _native
 _builder: contextvars.ContextVar[_native.Builder] = contextvars.ContextVar("builder")
 # Whether the code that is traced is a user's, written as for NumPy or PyTorch, and not a rule of ours.
 _as_arrays = contextvars.ContextVar("as_arrays", default=False)
+# NumPy compares `x < 256` as written, where PyTorch and the language first wrap 256 to the dtype of `x`.
+_compares_exactly = contextvars.ContextVar("compares_exactly", default=False)
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
 class NotTracing(_native.Error):
@@ -26,15 +30,17 @@ class NeedsValue(TypeError):
 
 
 @contextlib.contextmanager
-def tracing(name: str, *, as_arrays: bool = False) -> Iterator[_native.Builder]:
+def tracing(
+    name: str, *, as_arrays: bool = False, compares_exactly: bool = False
+) -> Iterator[_native.Builder]:
     """Starts a program, to which `call` adds."""
     builder = _native.Builder(name)
-    token, mode = _builder.set(builder), _as_arrays.set(as_arrays)
+    tokens = _builder.set(builder), _as_arrays.set(as_arrays), _compares_exactly.set(compares_exactly)
     try:
         yield builder
     finally:
-        _builder.reset(token)
-        _as_arrays.reset(mode)
+        for token in tokens:
+            token.var.reset(token)
 
 
 def is_tracing() -> bool:
@@ -46,6 +52,10 @@ def call(function: str, /, *arguments: object, **keywords: object) -> Any:
     builder = _builder.get(None)
     if builder is None:
         raise NotTracing(f"surefuse.{function} works only inside a function that surefuse.jit traces")
+    if _as_arrays.get() and _outgrows_i64(function, arguments):
+        raise NeedsValue("Python needs the values of these integers")
+    if _compares_exactly.get() and function in _COMPARISONS and len(arguments) == 2:
+        arguments = _holding(*arguments), _holding(*reversed(arguments))
     named = {name: unwrap(value) for name, value in keywords.items()}
     result = wrap(builder.call(function, [unwrap(argument) for argument in arguments], named))
     if _as_arrays.get():
@@ -54,6 +64,22 @@ def call(function: str, /, *arguments: object, **keywords: object) -> Any:
             is_number = bool(operands) and getattr(tensor, "ndim", 0) == 0
             tensor._storage = _aliasing.storage_of_result(function, operands, is_number)
     return result
+
+
+def _outgrows_i64(function: str, operands: Sequence[object]) -> bool:
+    """Whether Python may make of these integers, one of which is traced, a fraction or a far larger one."""
+    if function not in ("pow", "shift_left") or not all(isinstance(each, int) for each in operands):
+        return False
+    is_square = function == "pow" and not isinstance(operands[-1], Traced) and operands[-1] == 2
+    return bool(_traced_in(operands)) and not is_square
+
+
+def _holding(x: object, number: object) -> object:
+    """`x`, in a dtype that holds the number."""
+    if not (isinstance(x, Tensor) and x.dtype in ("u8", "i8", "i16", "i32") and isinstance(number, int)):
+        return x
+    limits = numpy.iinfo(_dtypes.LONG_NAMES[x._value.dtype])
+    return x if not isinstance(number, Traced) and limits.min <= number <= limits.max else x.astype("i64")
 
 
 def _traced_in(value: object) -> list[Traced]:
@@ -144,6 +170,19 @@ class Traced:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._value})"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this too, so that what stands for a user's number passes for one."""
+        if not _as_arrays.get() or (self._storage is not None and not self._value.is_size):
+            return type(self)
+        dtype = "i64" if self._value.is_size else self._value.dtype
+        return bool if dtype == "bool" else float if _dtypes.is_float(dtype) else int
+
+    def __str__(self) -> str:
+        if isinstance(self, (int, float)):
+            self._refuse_value()
+        return repr(self)
 
     def _refuse_value(self) -> NoReturn:
         raise NeedsValue(f"{self!r} has no value while it is traced; to choose by data, use surefuse.where")

@@ -286,6 +286,57 @@ def test_numpys_functions_keep_their_defaults():
     check_against_numpy(function, X, 2)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: x * 2**-n,
+        lambda x, n: x * (1e10**n / 10 ** (10 * n)),
+        lambda x, n: x * (n**41 % 7),
+        lambda x, n: x * ((1 << 32 * n) % 7),
+        lambda x, n: x * x.shape[1] ** -1,
+        lambda x, n: x * n if isinstance(n, int) and isinstance(x.shape[0], int) else x,
+        lambda x, n: x * n if isinstance(n / 2, float) and np.isscalar(n) else x,
+        lambda x, n: x * {"l3": 2.0}.get(f"l{n}", 0.5),
+    ],
+)
+def test_numbers_keep_pythons_meaning(function):
+    compiled = surefuse.jit(function)
+    for n in (3, 2):
+        np.testing.assert_allclose(compiled(X, n), function(X, n), rtol=1e-6)
+
+
+def test_a_square_or_a_floats_power_needs_no_new_trace():
+    traces = []
+    compiled = surefuse.jit(lambda x, n: traces.append(n) or x * n**2 * 0.5**n)
+    assert [compiled(X, n)[0, 0] for n in (2, 3)] == [0.25, 0.28125]
+    assert len(traces) == 1
+
+
+@pytest.mark.parametrize("bound", [256, -1, 7])
+def test_a_bound_outside_the_dtype_means_what_it_does_in_each_library(bound):
+    def function(x, given):
+        return x < bound, x == given, given >= x
+
+    compiled, x = surefuse.jit(function), np.array([0, 7, 200, 255], "uint8")
+    for each in (x, torch.from_numpy(x)):
+        np.testing.assert_array_equal(compiled(each, bound), function(each, bound))
+    low, high = min(bound, 3), max(bound, 9)
+    clipped = surefuse.jit(lambda x, low_, high_: (x.clamp(low, high), np.clip(x, low_, high_)))(x, low, high)
+    np.testing.assert_array_equal(
+        clipped, [np.clip(x.astype(int), low, high).astype("uint8")] * 2, strict=True
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_statistics_of_large_integers_are_accurate(dtype):
+    x = 1_700_000_000 + np.arange(100, dtype=dtype)
+    for function in (np.mean, np.var, np.std):
+        np.testing.assert_allclose(surefuse.jit(function)(x), function(x), rtol=1e-12, strict=True)
+    variance, norm = surefuse.jit(lambda x: (x.var(correction=0), surefuse.layer_norm(x)))(x)
+    np.testing.assert_allclose(variance, x.var(), rtol=1e-6)
+    np.testing.assert_allclose(norm, (x - x.mean()) / x.std(), rtol=1e-6)
+
+
 def test_numpy_computes_on_numbers_in_f64():
     x = np.ones(3)
     got = surefuse.jit(lambda x, n: x * np.sqrt(n) * np.log(x.shape[0]))(x, 2)

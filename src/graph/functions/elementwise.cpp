@@ -148,12 +148,26 @@ Argument power(const Call& call) {
   return in.round(special ? *special : binary(Op::Pow, in[0], in[1]));
 }
 
+/// A number that lies outside a narrow integer dtype would wrap, and then bound what it should not.
+Argument saturated(Builder& builder, const Argument& bound, DType dtype) {
+  if (!is_weak(bound) || !is_integer(dtype) || dtype == DType::I64) return bound;
+  const std::int64_t count = std::int64_t{1} << (8 * size_of(dtype));
+  const std::int64_t least = dtype == DType::U8 ? 0 : -count / 2;
+  const std::int64_t greatest = least + count - 1;
+  if (const std::optional<std::int64_t> number = bound.integer())
+    return Expr(std::clamp(*number, least, greatest));
+  const Value raised = binary(Op::Maximum, convert(builder, bound, DType::I64), static_cast<double>(least));
+  return Argument::Tensor{binary(Op::Minimum, raised, static_cast<double>(greatest)), true};
+}
+
 Argument clamp(const Call& call) {
   if (call[1].is_none() && call[2].is_none()) fail("it needs 'min' or 'max'");
   std::vector<Argument> operands{call.numeric(0)};
   for (const int bound : {1, 2}) {
     if (!call[bound].is_none()) operands.push_back(call.numeric(bound));
   }
+  const DType dtype = result_dtype(operands);
+  for (Argument& operand : operands) operand = saturated(call.builder(), operand, dtype);
   const Promoted in(call.builder(), operands, Domain::Any);
   const Value raised = call[1].is_none() ? in[0] : arithmetic(Op::Maximum, {in[0], in[1]});
   return in.round(call[2].is_none() ? raised : arithmetic(Op::Minimum, {raised, in.values().back()}));

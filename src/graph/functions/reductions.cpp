@@ -93,8 +93,16 @@ Argument extremum_with_index(const Call& call) {
   return Argument::list({r.in.round(results[0]), results[1]});
 }
 
+/// For a variance. In f32, large integers would lose the differences between them.
+Reduction of_exact_floats(const Call& call, int axes_argument = 1) {
+  Reduction r(call, Domain::Floats, axes_argument);
+  const Value given = call.tensor(0);
+  if (given.dtype() == DType::I32 || given.dtype() == DType::I64) r.x = cast(given, DType::F64);
+  return r;
+}
+
 Argument welford(const Call& call) {
-  const Reduction r(call, Domain::Floats);
+  const Reduction r = of_exact_floats(call);
   const std::vector<Value> results = reduce_to_several(Op::Welford, r.x, r.axes, call.flag(2));
   return Argument::list({r.in.round(results[0]), r.in.round(results[1]), results[2]});
 }
@@ -118,7 +126,7 @@ Moments moments(const Reduction& r, bool keep_axes, const Argument& correction) 
 /// `var`, `std`, `var_mean` and `std_mean`.
 template <bool kRoot, bool kWithMean>
 Argument spread(const Call& call) {
-  const Reduction r(call, Domain::Floats);
+  const Reduction r = of_exact_floats(call);
   const Moments found = moments(r, call.flag(2), call.numeric(3));
   Argument result = r.in.round(kRoot ? unary(Op::Sqrt, found.variance) : found.variance);
   if (kWithMean) return Argument::list({result, r.in.round(found.mean)});
@@ -174,7 +182,7 @@ Value affine(const Call& call, Op op, Value x, int argument) {
 }
 
 Argument layer_norm(const Call& call) {
-  const Reduction r(call, Domain::Floats, 3);
+  const Reduction r = of_exact_floats(call, 3);
   const Moments found = moments(r, true, Expr(0));
   const Value centered = r.x - found.mean;
   const Value normed = centered * inverse_root(call, found.variance, 4);
