@@ -35,12 +35,11 @@ def tracing(
 ) -> Iterator[_native.Builder]:
     """Starts a program, to which `call` adds."""
     builder = _native.Builder(name)
-    tokens = _builder.set(builder), _as_arrays.set(as_arrays), _compares_exactly.set(compares_exactly)
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(_builder.reset, _builder.set(builder))
+        stack.callback(_as_arrays.reset, _as_arrays.set(as_arrays))
+        stack.callback(_compares_exactly.reset, _compares_exactly.set(compares_exactly))
         yield builder
-    finally:
-        for token in tokens:
-            token.var.reset(token)
 
 
 def is_tracing() -> bool:
