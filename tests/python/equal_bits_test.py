@@ -77,8 +77,28 @@ def test_a_bias_is_added_alike_to_an_input_of_any_layout(dtype, device):
     assert_same_bits(last(x), expected[:, -1:])
     assert_same_bits(last(x[:1]), expected[:1, -1:])
     assert_same_bits(fuse(lambda x: layer(x[0, 0]))(x), expected[0, 0])
+    assert_same_bits(fuse(functional.linear)(x[:, -1:], layer.weight, layer.bias[None]), expected[:, -1:])
     with torch.inference_mode():
         assert_same_bits(fuse(lambda x: layer(x.transpose(0, 1)))(x), expected.transpose(0, 1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, a, b: torch.tensordot(x, a[:, 0], 1),
+        lambda x, a, b: torch.inner(x, a[:, 0]),
+        lambda x, a, b: torch.tensordot(x.unflatten(1, (8, 12)), a[:, 0].view(12, 8), ([2, -2], [0, 1])),
+        lambda x, a, b: torch.linalg.multi_dot([x, a, b]),
+        lambda x, a, b: torch.linalg.multi_dot([x, a, b, b.T, b[:, 0]]),
+    ],
+)
+def test_a_composite_product_has_the_same_parts_for_any_batch(function, device):
+    x, a, b = (torch.randn(each, device=device) for each in ((200, 192), (96, 48), (48, 16)))
+    compiled, rows = fuse(function, dynamic=False), x[:, ::2]
+    together = compiled(rows, a, b)
+    torch.testing.assert_close(together, function(rows, a, b), rtol=1e-4, atol=1e-5 * together.abs().max())
+    for layout in (rows, rows.contiguous()):
+        assert_same_bits(torch.cat([compiled(row, a, b) for row in layout[:8].split(1)]), together[:8])
 
 
 def test_an_encoder_layer_has_the_same_bits_with_gradients_and_without(device):

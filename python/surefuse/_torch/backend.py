@@ -16,9 +16,9 @@ from surefuse._torch import (
     attention,
     autograd,
     caching,
+    composite_products,
     composites,
     cuda_graphs,
-    linear,
     mutators,
     products,
     selection,
@@ -74,7 +74,7 @@ def compile_graph(
     with (
         mutators.slicing_from_the_base(),
         attention.traced_whole(policy),
-        linear.rounded_once(policy),
+        composite_products.traced_alike(policy),
         autograd.tangents_without_overlap(module),
     ):
         compiled: Callable[..., Any] = caching.compile_or_load(
