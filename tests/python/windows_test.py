@@ -104,6 +104,13 @@ def test_a_scale_that_rounds_to_a_whole_factor_means_what_it_does_in_eager(mode,
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
+@pytest.mark.parametrize("function", [F.interpolate, F.upsample, F.upsample_nearest])
+def test_so_does_that_of_bytes_and_of_the_older_functions(function, device):
+    x = torch.randint(256, (2, 3, 12, 16), device=device, dtype=torch.uint8)
+    assert_as_eager(lambda x: function(x, scale_factor=2.05), (x,), strict=False)
+
+
 @pytest.mark.parametrize("name", ["max", "adaptive average", "bilinear by 2 and 4", "nearest", "reflection"])
 def test_one_graph_serves_other_sizes(name, device):
     sizes = [(2, 5, 12, 32), (3, 4, 14, 38), (5, 6, 12, 34)]

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from surefuse._torch import chosen_attention, experts, flex, products
 from surefuse._torch.embedding_bag import embedding_bag
-from surefuse._torch.interpolation import interpolate
+from surefuse._torch.interpolation import interpolate, upsample, upsample_nearest
 from surefuse._torch.rules.scalars import eager_does
 
 _rounds_softshrink_on_cpu = eager_does(
@@ -60,7 +60,15 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return torch.where(input.abs() <= lambd, shrunk.detach(), shrunk)
 
 
-_FUNCTIONAL = (interpolate, embedding_bag, one_hot, multilabel_margin_loss, softshrink)
+_FUNCTIONAL = (
+    interpolate,
+    upsample,
+    upsample_nearest,
+    embedding_bag,
+    one_hot,
+    multilabel_margin_loss,
+    softshrink,
+)
 REPLACEMENTS: tuple[Callable[..., Any], ...] = (
     *_FUNCTIONAL,
     experts.grouped_mm,

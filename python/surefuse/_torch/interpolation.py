@@ -44,7 +44,7 @@ def interpolate(
     is_transformed = (
         torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
     )
-    if mode not in _MODES or antialias or is_transformed or not input.is_floating_point():
+    if mode not in _MODES or antialias or is_transformed:
         return model
     if not all(isinstance(each, (int, float)) for each in scales):
         return model
@@ -52,8 +52,24 @@ def interpolate(
         return model
     axes = zip(input.shape[2:], model.shape[2:], scales, strict=False)
     is_disputed = not align_corners and any(_is_disputed(mode, *axis) for axis in axes)
+    if not input.is_floating_point() and not is_disputed:
+        return model
     method = mode, bool(align_corners), [*map(float, scales)], is_disputed
     return _FORWARD(input.to(model.dtype), model.shape[2:], *method)
+
+
+def upsample(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: Any = None,
+) -> Any:
+    return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Any:
+    return interpolate(input, size, scale_factor)
 
 
 def _is_disputed(mode: str, source: Any, target: Any, scale: float) -> bool:
