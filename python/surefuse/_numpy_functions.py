@@ -30,7 +30,6 @@ _RENAMED = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     **{
         "absolute": "abs",
-        "fabs": "abs",
         "negative": "neg",
         "positive": "copy",
         "invert": "not",
@@ -39,6 +38,7 @@ _RENAMED = {
 }
 _UFUNCS: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(call, ours) for name, ours in _RENAMED.items()},
+    "fabs": lambda x: abs(x if _dtypes.is_float(str(x.dtype)) else x * 1.0),
     "sign": lambda x: call("where", x != x, x, call("sign", x)),
     "reciprocal": lambda x: (1 / x).astype(x.dtype),
     "fmax": lambda a, b: call("maximum", _unless_nan(a, b), _unless_nan(b, a)),
@@ -61,7 +61,8 @@ def _accumulating(name: str) -> Callable[..., Any]:
 
 
 def _averaged(x: Tensor, dtype: object) -> Tensor:
-    return _as(x, "float64" if dtype is None and not _dtypes.is_float(str(x.dtype)) else dtype)
+    x = _as(x, dtype)
+    return x if _dtypes.is_float(str(x.dtype)) else x.astype("f64")
 
 
 def _mean(a: Tensor, axis: Any = None, dtype: object = None, *, keepdims: bool = False) -> Any:

@@ -51,7 +51,7 @@ def call(function: str, /, *arguments: object, **keywords: object) -> Any:
     builder = _builder.get(None)
     if builder is None:
         raise NotTracing(f"surefuse.{function} works only inside a function that surefuse.jit traces")
-    if _as_arrays.get() and _outgrows_i64(function, arguments):
+    if _as_arrays.get() and _differs_in_python(function, arguments):
         raise NeedsValue("Python needs the values of these integers")
     if _compares_exactly.get() and function in _COMPARISONS and len(arguments) == 2:
         arguments = _holding(*arguments), _holding(*reversed(arguments))
@@ -65,17 +65,21 @@ def call(function: str, /, *arguments: object, **keywords: object) -> Any:
     return result
 
 
-def _outgrows_i64(function: str, operands: Sequence[object]) -> bool:
-    """Whether Python may make of these integers, one of which is traced, a fraction or a far larger one."""
-    if function not in ("pow", "shift_left") or not all(isinstance(each, int) for each in operands):
+def _differs_in_python(function: str, operands: Sequence[object]) -> bool:
+    """Of integers, Python may make a fraction or one that is too large for i64. Its bools add up to 2."""
+    if not all(isinstance(each, int) for each in operands) or not _traced_in(operands):
         return False
-    is_square = function == "pow" and not isinstance(operands[-1], Traced) and operands[-1] == 2
-    return bool(_traced_in(operands)) and not is_square
+    if function == "pow":
+        return isinstance(operands[-1], Traced) or operands[-1] != 2
+    return function == "shift_left" or (
+        function == "add" and all(isinstance(each, bool) for each in operands)
+    )
 
 
-def _holding(x: object, number: object) -> object:
+def _holding(x: Any, number: object) -> object:
     """`x`, in a dtype that holds the number."""
-    if not (isinstance(x, Tensor) and x.dtype in ("u8", "i8", "i16", "i32") and isinstance(number, int)):
+    is_narrow = isinstance(x, Tensor) and x.dtype in ("u8", "i8", "i16", "i32")
+    if not (is_narrow and isinstance(number, (int, numpy.integer))):
         return x
     limits = numpy.iinfo(_dtypes.LONG_NAMES[x._value.dtype])
     return x if not isinstance(number, Traced) and limits.min <= number <= limits.max else x.astype("i64")

@@ -294,6 +294,7 @@ def test_numpys_functions_keep_their_defaults():
         lambda x, n: x * (n**41 % 7),
         lambda x, n: x * ((1 << 32 * n) % 7),
         lambda x, n: x * x.shape[1] ** -1,
+        lambda x, n: x * ((n > 1) + (n > 2)),
         lambda x, n: x * n if isinstance(n, int) and isinstance(x.shape[0], int) else x,
         lambda x, n: x * n if isinstance(n / 2, float) and np.isscalar(n) else x,
         lambda x, n: x * {"l3": 2.0}.get(f"l{n}", 0.5),
@@ -320,6 +321,7 @@ def test_a_bound_outside_the_dtype_means_what_it_does_in_each_library(bound):
     compiled, x = surefuse.jit(function), np.array([0, 7, 200, 255], "uint8")
     for each in (x, torch.from_numpy(x)):
         np.testing.assert_array_equal(compiled(each, bound), function(each, bound))
+    np.testing.assert_array_equal(surefuse.jit(lambda x: x < np.int32(bound))(x), x < bound)
     low, high = min(bound, 3), max(bound, 9)
     clipped = surefuse.jit(lambda x, low_, high_: (x.clamp(low, high), np.clip(x, low_, high_)))(x, low, high)
     np.testing.assert_array_equal(
@@ -330,11 +332,15 @@ def test_a_bound_outside_the_dtype_means_what_it_does_in_each_library(bound):
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_statistics_of_large_integers_are_accurate(dtype):
     x = 1_700_000_000 + np.arange(100, dtype=dtype)
-    for function in (np.mean, np.var, np.std):
+    for function in (np.mean, np.var, np.std, lambda x: np.mean(x, dtype="int64")):
         np.testing.assert_allclose(surefuse.jit(function)(x), function(x), rtol=1e-12, strict=True)
     variance, norm = surefuse.jit(lambda x: (x.var(correction=0), surefuse.layer_norm(x)))(x)
     np.testing.assert_allclose(variance, x.var(), rtol=1e-6)
     np.testing.assert_allclose(norm, (x - x.mean()) / x.std(), rtol=1e-6)
+
+
+def test_fabs_of_the_least_integer_is_positive():
+    assert surefuse.jit(lambda x: np.fabs(x))(np.array([-128], "int8")).tolist() == [128]
 
 
 def test_numpy_computes_on_numbers_in_f64():
