@@ -248,8 +248,8 @@ class ProgramLowering {
   std::map<std::string, std::string> original_names_;  // of the present group's arguments
   std::set<std::string> reported_;
   std::map<std::tuple<graph::ValueId, bool, std::int64_t>, std::int64_t> level_depths_;
-  std::map<std::pair<graph::ValueId, bool>, std::int64_t>
-      level_elements_;  // of the latest level's first piece
+  // Of the latest level's first piece.
+  std::map<std::pair<graph::ValueId, bool>, std::int64_t> level_elements_;
 };
 
 }  // namespace

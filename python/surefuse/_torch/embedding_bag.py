@@ -48,9 +48,8 @@ class _Bags:
         self._device = indices.device
         if offsets is not None:
             self._count = offsets.shape[0]
-            if (
-                offsets.is_cpu
-            ):  # where eager raises unless the first is 0, which is all that this lookup takes
+            if offsets.is_cpu:
+                # There eager raises unless the first is 0, which is the only index that this lookup takes.
                 offsets = offsets + offsets.new_zeros(1).index_select(0, offsets[:1])
             each = torch.arange(self._count, device=offsets.device, dtype=torch.int32)
             starts = each.new_zeros(indices.shape[0] + 1).scatter_reduce(0, offsets.long(), each, "amax")
