@@ -265,6 +265,7 @@ Value Values::evaluate(const fuse::Node& node) {
     case Kind::Apply:
     case Kind::After: {
       std::vector<Value> operands;
+      operands.reserve(node.operands.size());
       for (int position = 0; position < std::ssize(node.operands); ++position)
         operands.push_back(operand_of(node, position));
       if (node.kind == Kind::After || node.op == Op::Copy) return operands.front();
