@@ -296,3 +296,16 @@ def test_a_returned_view_lies_in_an_input_that_is_overwritten_outside_the_graph(
     torch.testing.assert_close(
         run(fuse(double_and_halve, dynamic=True)), run(double_and_halve), rtol=0, atol=0
     )
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "expand",
+    [lambda x: x.expand(1, -1, -1), lambda x: x.T.expand_as(x), lambda x: torch.broadcast_to(x, x.shape)],
+)
+def test_an_update_through_an_expansion_by_one_is_exact(expand, dynamic, device):
+    def function(x, values):
+        return expand(x).copy_(values + 1) * 2
+
+    x = torch.randn(4, 4, device=device).fill_diagonal_(torch.inf)
+    assert_as_eager(function, (x, torch.randn(4, 4, device=device)), tolerance=0, dynamic=dynamic)

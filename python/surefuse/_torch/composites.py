@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import chosen_attention, experts, flex, products
+from surefuse._torch import chosen_attention, expansions, experts, flex, products
 from surefuse._torch.embedding_bag import embedding_bag
 from surefuse._torch.interpolation import interpolate, upsample, upsample_nearest
 from surefuse._torch.rules.scalars import eager_does
@@ -71,6 +71,7 @@ _FUNCTIONAL = (
 )
 REPLACEMENTS: tuple[Callable[..., Any], ...] = (
     *_FUNCTIONAL,
+    expansions.with_rank,
     experts.grouped_mm,
     flex.flex_attention,
     *chosen_attention.REPLACEMENTS,
@@ -85,6 +86,7 @@ def replace(module: fx.GraphModule, policy: products.Policy) -> None:
         if isinstance(each, fx.GraphModule):
             for replacement in replacements:
                 _replace_calls(each, getattr(functional, replacement.__name__), replacement)
+            expansions.replace(each)
             if policy.choice != "library":
                 options = {"choice": policy.choice, "numerics": dataclasses.asdict(policy.numerics)}
                 _replace_calls(each, torch.ops.higher_order.flex_attention, flex.flex_attention, **options)
