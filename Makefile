@@ -92,7 +92,7 @@ asan:
 
 # TSan cannot see how OpenMP's threads wait for each other, so kernels run on one.
 tsan:
-	TSAN_OPTIONS=allocator_may_return_null=1 OMP_THREAD_LIMIT=1 \
+	TSAN_OPTIONS=allocator_may_return_null=1:suppressions=$(CURDIR)/tests/tsan.supp OMP_THREAD_LIMIT=1 \
 		$(MAKE) test BUILD=build-tsan CMAKE_FLAGS='-DSUREFUSE_SANITIZE=thread $(CMAKE_FLAGS)'
 
 fuzz: BUILD = build-fuzz

@@ -33,6 +33,8 @@ void after_fork_in_parent() {
 
 void after_fork_in_child() {
   ++generation;
+  // Unlocking is not enough: the lock knows its writer by a thread ID, and counts waiters that are gone.
+  pthread_rwlock_unlock(&gate);
   pthread_rwlock_init(&gate, nullptr);
   if (guards > 0) pthread_rwlock_rdlock(&gate);
 }
