@@ -1,6 +1,6 @@
 #include "lower/private_copy.h"
 
-#include "plan/extreme.h"
+#include "graph/extreme.h"
 #include "support/integers.h"
 
 namespace surefuse::lower {
@@ -10,7 +10,7 @@ using ir::Opcode;
 
 Value identity_of(Context& context, NodeId store) {
   const fuse::Node& node = context.group[store];
-  return context.builder.constant(plan::identity_of(graph::reduction_of(node.op), node.dtype));
+  return context.builder.constant(graph::identity_of(graph::reduction_of(node.op), node.dtype));
 }
 
 /// The block's threads share them out.

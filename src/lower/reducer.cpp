@@ -4,7 +4,7 @@
 #include <limits>
 #include <numbers>
 
-#include "plan/extreme.h"
+#include "graph/extreme.h"
 
 namespace surefuse::lower {
 
@@ -17,12 +17,12 @@ State Reducer::identity(const fuse::Node& node) const {
     case Op::ArgMax:
     case Op::ArgMin:
       // It wins only if every element ties with it, and then the first is the answer.
-      return {builder_.constant(plan::extreme(node.dtype, node.op == Op::ArgMin)),
+      return {builder_.constant(graph::extreme(node.dtype, node.op == Op::ArgMin)),
               builder_.integer(dtypes[1], 0)};
     case Op::SumExp:
       return {builder_.real(node.dtype, std::numeric_limits<float>::lowest()), builder_.real(node.dtype, 0)};
     case Op::Welford: return State(dtypes.size(), builder_.real(node.dtype, 0));
-    default: return {builder_.constant(plan::identity_of(node.op, node.dtype))};
+    default: return {builder_.constant(graph::identity_of(node.op, node.dtype))};
   }
 }
 

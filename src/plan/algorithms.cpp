@@ -2,7 +2,7 @@
 #include <map>
 #include <optional>
 
-#include "plan/extreme.h"
+#include "graph/extreme.h"
 #include "plan/order.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
@@ -157,8 +157,8 @@ class AlgorithmChooser {
 
   Results over_nothing(const Node& node) {
     if (!graph::has_several_results(node.op))
-      return {
-          out_.add(Op::Expand, node.dtype, node.shape, {out_.constant(identity_of(node.op, node.dtype))})};
+      return {out_.add(Op::Expand, node.dtype, node.shape,
+                       {out_.constant(graph::identity_of(node.op, node.dtype))})};
     const ValueId zero = filled(node, DType::I64, 0);
     if (node.op != Op::Welford) return {filled(node, node.dtype, 0), zero};
     return {filled(node, node.dtype, std::numeric_limits<double>::quiet_NaN()), filled(node, node.dtype, 0),

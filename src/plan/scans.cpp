@@ -1,9 +1,9 @@
 // A long scan takes three steps: the total of each segment, a scan of those, and a scan of each segment, to
 // which the totals before it are joined. It reads its operand twice, but no block waits for another.
 #include "graph/binding.h"
+#include "graph/extreme.h"
 #include "graph/functions.h"
 #include "plan/composition.h"
-#include "plan/extreme.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
 
@@ -96,7 +96,7 @@ class Segmenter {
   ValueId pad(const Node& scan, ValueId x, const Shape& shape, std::int64_t before) {
     const DType dtype = out_[x].dtype;
     if (before == 0 && shape == out_[x].shape) return x;
-    Node node{Op::Pad, dtype, shape, {x, out_.constant(identity_of(scan.op, dtype))}};
+    Node node{Op::Pad, dtype, shape, {x, out_.constant(graph::identity_of(scan.op, dtype))}};
     node.sizes.resize(shape.size());
     node.sizes[scan.axes[0]] = before;
     return out_.add(std::move(node));

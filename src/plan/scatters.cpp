@@ -4,8 +4,8 @@
 #include <bit>
 #include <limits>
 
+#include "graph/extreme.h"
 #include "plan/cost.h"
-#include "plan/extreme.h"
 #include "plan/passes.h"
 #include "plan/sorts.h"
 
@@ -65,7 +65,7 @@ struct Runs {
 
 /// Keeps the order of floats of either sign, and is its own inverse.
 Value flip_negative(Value bits) {
-  const Value flipped = binary(Op::Xor, bits, constant(*bits.builder, extreme(bits.dtype(), true)));
+  const Value flipped = binary(Op::Xor, bits, constant(*bits.builder, graph::extreme(bits.dtype(), true)));
   return where(bits < 0.0, flipped, bits);
 }
 
@@ -73,7 +73,7 @@ Value flip_negative(Value bits) {
 Value ordered(Value x, Op op) {
   const DType integers = x.dtype() == DType::F32 ? DType::I32 : DType::I64;
   const Value number = flip_negative(bitcast(x, integers));
-  const Value winner = constant(*x.builder, extreme(integers, op == Op::Maximum));
+  const Value winner = constant(*x.builder, graph::extreme(integers, op == Op::Maximum));
   return where(binary(Op::Equal, x, x), number, winner);
 }
 
@@ -108,7 +108,7 @@ class Decomposer {
   std::int64_t elements(Value x) const { return in_.value_of(graph::product(x.shape())); }
   Value truth(bool value) const { return constant(in_.builder, {DType::Bool, value ? 1U : 0U}); }
   Value identity(Op op, DType dtype) const {
-    return constant(in_.builder, identity_of(graph::reduction_of(op), dtype));
+    return constant(in_.builder, graph::identity_of(graph::reduction_of(op), dtype));
   }
   DType positions_for(const Expr& extent) const {
     return in_.value_of(extent) < std::numeric_limits<std::int32_t>::max() ? DType::I32 : DType::I64;

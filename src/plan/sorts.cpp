@@ -7,7 +7,7 @@
 #include <cmath>
 #include <limits>
 
-#include "plan/extreme.h"
+#include "graph/extreme.h"
 #include "plan/passes.h"
 #include "support/integers.h"
 
@@ -141,7 +141,7 @@ DType integers_of(DType real) {
 }
 
 Value infinity_of(DType real, Value like) {
-  return integer_like(like, static_cast<std::int64_t>(extreme(real, true).bits));
+  return integer_like(like, static_cast<std::int64_t>(graph::extreme(real, true).bits));
 }
 
 /// In the order of the values. A float's key is its signed magnitude, and that of every NaN follows
@@ -152,7 +152,7 @@ Keys keys_of(Value x) {
     return {cast(x, word), bits_of(x.dtype()) + (x.dtype() == DType::U8 ? 1 : 0)};
   const Value bits = cast(bitcast(x, integers_of(x.dtype())), word);
   const Value magnitude =
-      binary(Op::And, bits, integer_like(bits, extreme(integers_of(x.dtype()), true).integer()));
+      binary(Op::And, bits, integer_like(bits, graph::extreme(integers_of(x.dtype()), true).integer()));
   const Value capped = binary(Op::Minimum, magnitude, infinity_of(x.dtype(), bits) + 1.0);
   const Value is_negative = bits < 0.0;
   const Value negates =
@@ -164,7 +164,7 @@ Keys keys_of(Value x) {
 Value values_of(Value x, const Sorted& sorted) {
   if (!graph::is_float(x.dtype())) return cast(sorted.keys, x.dtype());
   const Value magnitude = unary(Op::Abs, sorted.keys);
-  const Value sign = integer_like(magnitude, extreme(integers_of(x.dtype()), false).integer());
+  const Value sign = integer_like(magnitude, graph::extreme(integers_of(x.dtype()), false).integer());
   const Value negated = binary(Op::Or, magnitude, sign);
   const Value bits = where(sorted.keys < 0.0, negated, magnitude);
   const Value decoded = bitcast(cast(bits, integers_of(x.dtype())), x.dtype());

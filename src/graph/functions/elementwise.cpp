@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "graph/extreme.h"
 #include "graph/functions/formulas.h"
 #include "graph/functions/promotion.h"
 #include "graph/functions/sections.h"
@@ -151,9 +152,8 @@ Argument power(const Call& call) {
 /// A number that lies outside a narrow integer dtype would wrap, and then bound what it should not.
 Argument saturated(Builder& builder, const Argument& bound, DType dtype) {
   if (!is_weak(bound) || !is_integer(dtype) || dtype == DType::I64) return bound;
-  const std::int64_t count = std::int64_t{1} << (8 * size_of(dtype));
-  const std::int64_t least = dtype == DType::U8 ? 0 : -count / 2;
-  const std::int64_t greatest = least + count - 1;
+  const std::int64_t least = extreme(dtype, false).integer();
+  const std::int64_t greatest = extreme(dtype, true).integer();
   if (const std::optional<std::int64_t> number = bound.integer())
     return Expr(std::clamp(*number, least, greatest));
   const Value raised = binary(Op::Maximum, convert(builder, bound, DType::I64), static_cast<double>(least));

@@ -1,6 +1,6 @@
 #include "lower/sort/keys.h"
 
-#include "plan/extreme.h"
+#include "graph/extreme.h"
 
 namespace surefuse::lower {
 namespace {
@@ -82,7 +82,7 @@ Key KeyOrder::or_greatest(const Guards& conditions, const Key& key) const {
   Key greatest;
   const Value is_inside = indexer_.mask(conditions);
   for (const Value part : key) {
-    const Value top = builder_.constant(plan::extreme(builder_.type_of(part).dtype, true));
+    const Value top = builder_.constant(graph::extreme(builder_.type_of(part).dtype, true));
     greatest.push_back(builder_.where(is_inside, part, top));
   }
   return greatest;
