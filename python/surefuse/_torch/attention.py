@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.fx.experimental.symbolic_shapes import guard_or_false
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from surefuse._torch import dispatching, products, sizes
 from surefuse._torch.attention_operators import forward
@@ -89,14 +88,13 @@ def _stand_in(x: Tensor | None) -> Tensor | None:
 
 def is_plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
     """In every other case PyTorch's parts serve: those of a subclass, of `torch.func`, or of broadcasting."""
-    if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
-        return False
-    if any(map(is_traceable_wrapper_subclass, (query, key, value, mask))):
+    tensors = [each for each in (query, key, value, mask) if each is not None]
+    if dispatching.is_transformed() or not all(map(dispatching.is_ordinary, tensors)):
         return False
     ranks = {each.ndim for each in (query, key, value)}
     if ranks not in ({2}, {3}, {4}) or (mask is not None and mask.ndim > query.ndim):
         return False
-    if any(each.is_nested or guard_or_false(each.numel() == 0) for each in (query, key, value)):
+    if any(guard_or_false(each.numel() == 0) for each in (query, key, value)):
         return False
     q, k, v = ((1, 1, *each.shape)[-4:] for each in (query, key, value))
     equal = [(q[0], k[0]), (q[1] % k[1], 0), *zip(k[:3], v[:3], strict=True)]

@@ -10,9 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch.nn import functional
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from surefuse._torch import attention, products
+from surefuse._torch import attention, dispatching, products
 
 aten = torch.ops.aten
 
@@ -103,7 +102,7 @@ def _flash(
 
 def _takes_fast_path(arguments: dict[str, Any], policy: products.Policy) -> bool:
     tensors = [each for each in map(_example, arguments.values()) if isinstance(each, Tensor)]
-    if any(each.is_nested or is_traceable_wrapper_subclass(each) for each in tensors):
+    if not all(map(dispatching.is_ordinary, tensors)):
         return False
     heads = arguments.get("num_head", arguments.get("num_heads"))
     head = tensors[0].new_empty(_example(arguments["embed_dim"]) // _example(heads))

@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
 from surefuse._torch import dispatching, products
@@ -37,13 +36,9 @@ def traced_alike(policy: products.Policy) -> Iterator[None]:
 def _trace(policy: products.Policy, operator: Any, function: Any, *arguments: Any) -> Any:
     """`function` gives None where PyTorch's parts serve, or where PyTorch should raise its error."""
     tensors = [each for each in tree_leaves(arguments) if isinstance(each, Tensor)]
-    is_plain = all(map(_is_plain, tensors)) and len({each.dtype for each in tensors}) == 1
+    is_plain = all(map(dispatching.is_ordinary, tensors)) and len({each.dtype for each in tensors}) == 1
     result = function(*arguments) if is_plain and not policy.leaves_products_of(tensors[0]) else None
     return dispatching.in_pytorchs_parts(operator, *arguments) if result is None else result
-
-
-def _is_plain(x: Tensor) -> bool:
-    return not is_traceable_wrapper_subclass(x) and not x.is_nested and x.layout == torch.strided
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from surefuse._torch import chosen_attention, expansions, experts, flex, products
 from surefuse._torch.embedding_bag import embedding_bag
+from surefuse._torch.index_checks import checked
 from surefuse._torch.interpolation import interpolate, upsample, upsample_nearest
 from surefuse._torch.rules.scalars import eager_does
 
@@ -20,16 +21,11 @@ _rounds_softshrink_on_cpu = eager_does(
 )
 
 
-def _checked(classes: Tensor, count: int) -> Tensor:
-    """Looking a class up checks it, in the kernel that uses it."""
-    return torch.arange(count, device=classes.device).index_select(0, classes.flatten()).view(classes.shape)
-
-
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """PyTorch's parts do not check the classes, or cut the graph to do so."""
     if isinstance(num_classes, int) and num_classes == -1:
         return functional.one_hot(input)
-    return (_checked(input, num_classes)[..., None] == torch.arange(num_classes, device=input.device)).long()
+    return (checked(input, num_classes)[..., None] == torch.arange(num_classes, device=input.device)).long()
 
 
 def multilabel_margin_loss(
@@ -42,7 +38,7 @@ def multilabel_margin_loss(
     scores, classes = scores.to(torch.promote_types(input.dtype, torch.float32)), scores.shape[-1]
     is_listed = (labels < 0).cumsum(-1) == 0
     # A GPU does not look past the end of a list.
-    labels = _checked((labels if input.is_cpu else labels.where(is_listed, -1)) + 1, classes + 1) - 1
+    labels = checked((labels if input.is_cpu else labels.where(is_listed, -1)) + 1, classes + 1) - 1
     counts = ((labels[..., None] == torch.arange(classes, device=input.device)) & is_listed[..., None]).sum(
         -2
     )
@@ -86,7 +82,8 @@ def replace(module: fx.GraphModule, policy: products.Policy) -> None:
         if isinstance(each, fx.GraphModule):
             for replacement in replacements:
                 _replace_calls(each, getattr(functional, replacement.__name__), replacement)
-            expansions.replace(each)
+            for node, rank in expansions.written_without_repeats(each):
+                _replace_node(each, node, expansions.with_rank, (node.args[0], rank), {})
             if policy.choice != "library":
                 options = {"choice": policy.choice, "numerics": dataclasses.asdict(policy.numerics)}
                 _replace_calls(each, torch.ops.higher_order.flex_attention, flex.flex_attention, **options)
@@ -104,8 +101,12 @@ def _replace_calls(module: fx.GraphModule, function: Any, replacement: Any, **op
     for node in module.graph.find_nodes(op="call_function", target=function):
         if any(map(is_traceable_wrapper_subclass, tree_leaves(node.meta.get("example_value")))):
             continue  # a DTensor, for one, does not mix with plain tensors
-        with module.graph.inserting_before(node):
-            new = module.graph.call_function(replacement, node.args, {**node.kwargs, **options})
-        node.replace_all_uses_with(new, propagate_meta=True)
-        module.graph.erase_node(node)
-        module.recompile()
+        _replace_node(module, node, replacement, node.args, {**node.kwargs, **options})
+
+
+def _replace_node(module: fx.GraphModule, node: fx.Node, function: Any, args: Any, kwargs: Any) -> None:
+    with module.graph.inserting_before(node):
+        new = module.graph.call_function(function, args, kwargs)
+    node.replace_all_uses_with(new, propagate_meta=True)
+    module.graph.erase_node(node)
+    module.recompile()

@@ -9,6 +9,8 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch import Tensor
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -25,3 +27,13 @@ def traced_as(operator: Any, function: Callable[..., Any]) -> Iterator[None]:
 
 def in_pytorchs_parts(operator: Any, *arguments: Any, **keywords: Any) -> Any:
     return operator._op_dk(_COMPOSITE, *arguments, **keywords)
+
+
+def is_ordinary(x: Tensor) -> bool:
+    """Any other kind of tensor may have parts of its own."""
+    return not is_traceable_wrapper_subclass(x) and not x.is_nested and x.layout == torch.strided
+
+
+def is_transformed() -> bool:
+    """Under `torch.func` or forward mode, for which our operators have no rules."""
+    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from surefuse._torch.index_checks import checked
+
 
 def embedding_bag(
     input: Tensor,
@@ -48,9 +50,8 @@ class _Bags:
         self._device = indices.device
         if offsets is not None:
             self._count = offsets.shape[0]
-            if offsets.is_cpu:
-                # There eager raises unless the first is 0, which is the only index that this lookup takes.
-                offsets = offsets + offsets.new_zeros(1).index_select(0, offsets[:1])
+            if offsets.is_cpu:  # there eager raises unless the first is 0
+                offsets = offsets + checked(offsets[:1], 1)
             each = torch.arange(self._count, device=offsets.device, dtype=torch.int32)
             starts = each.new_zeros(indices.shape[0] + 1).scatter_reduce(0, offsets.long(), each, "amax")
             # A running maximum is known to ascend, which spares the scatter its sort.

@@ -1,8 +1,9 @@
-"""Replaces, in Dynamo's graph, an `expand` that repeats nothing and is written through.
+"""Finds, in Dynamo's graph, an `expand` that repeats nothing and is written through.
 
 AOTAutograd would update its base to `base + (new - base)`, which rounds, and is NaN where that was infinite.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -16,18 +17,15 @@ def with_rank(x: Tensor, rank: int) -> Tensor:
     return x.view((*[1] * (rank - x.ndim), *x.shape))
 
 
-def replace(module: fx.GraphModule) -> None:
+def written_without_repeats(module: fx.GraphModule) -> Iterator[tuple[fx.Node, int]]:
+    """Each comes with the rank of its result, and `with_rank` can take its place."""
     for node in list(module.graph.nodes):
         if node.op not in ("call_method", "call_function") or node.target not in _EXPANSIONS or not node.args:
             continue
         source, result = (each.meta.get("example_value") for each in (node.args[0], node))
         may_be_written = isinstance(result, Tensor) and (result.is_inference() or result._version > 0)
         if may_be_written and _repeats_nothing(source, result):
-            with module.graph.inserting_before(node):
-                view = module.graph.call_function(with_rank, (node.args[0], result.ndim))
-            node.replace_all_uses_with(view, propagate_meta=True)
-            module.graph.erase_node(node)
-            module.recompile()
+            yield node, result.ndim
 
 
 def _repeats_nothing(source: Any, result: Any) -> bool:

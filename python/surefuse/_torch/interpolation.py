@@ -12,6 +12,7 @@ from torch import Tensor
 from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
+from surefuse._torch import dispatching
 from surefuse._torch.rules import resampling
 from surefuse._torch.rules.registry import Type, Unsupported, rule, wide
 from surefuse._torch.rules.resampling import Resampling
@@ -41,10 +42,7 @@ def interpolate(
     )
     factors = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * (input.ndim - 2)
     scales = [] if scale_factor is None or recompute_scale_factor else factors
-    is_transformed = (
-        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
-    )
-    if mode not in _MODES or antialias or is_transformed:
+    if mode not in _MODES or antialias or dispatching.is_transformed():
         return model
     if not all(isinstance(each, (int, float)) for each in scales):
         return model
