@@ -33,6 +33,13 @@ class GroupBuilder {
     const Task& leader = tasks_.list[task_group_.members.front().task];
     const bool has_fixed_axes = leader.is_product || leader.is_sort;
     has_fixed_axes ? number_fixed_axes(leader.is_product ? 2 : 1) : number_axes(piece);
+    add_members(stored_to, has_fixed_axes);
+    if (piece) add_border(stored_to, piece->border);
+    return std::move(group_);
+  }
+
+ private:
+  void add_members(const BufferAssignment& stored_to, bool has_fixed_axes) {
     for (const Member& member : task_group_.members) {
       const Task& task = tasks_.list[member.task];
       const Index index = coordinates(member);
@@ -59,10 +66,17 @@ class GroupBuilder {
       // An input that is an output too is copied, and its other readers still read the input.
       if (tasks_.of[task.value] < 0) computed_.erase(task.value);
     }
-    return std::move(group_);
   }
 
- private:
+  void add_border(const BufferAssignment& stored_to, const std::vector<Expr>& border) {
+    axis_numbers_.erase(cut_leaf_);
+    for (const Expr& coordinate : border) {
+      coordinates_[cut_leaf_] = coordinate;
+      computed_.clear();
+      add_members(stored_to, false);
+    }
+  }
+
   /// The other tasks each go over one result, and take their coordinates from its.
   Group build_attention(const BufferAssignment& stored_to) {
     const Task& leader = tasks_.list[task_group_.members.front().task];
@@ -105,6 +119,7 @@ class GroupBuilder {
     int position = 0;
     for (const int leaf : task_group_.space.leaves(leader.embedding, loop_order(leader))) {
       const bool is_cut = piece && piece->axis == position++;
+      if (is_cut) cut_leaf_ = leaf;
       coordinates_[leaf] = is_cut ? piece->start : 0;
       if (is_cut && context_.equal(piece->extent, 1)) continue;
       axis_numbers_[leaf] = group_.rank();
@@ -302,6 +317,7 @@ class GroupBuilder {
   // By leaf of the group's space.
   std::map<int, int> axis_numbers_;
   std::map<int, Expr> coordinates_;
+  int cut_leaf_ = -1;
   std::map<ValueId, NodeId> computed_;
   std::set<std::pair<ValueId, NodeId>> named_;
 };

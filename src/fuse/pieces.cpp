@@ -17,6 +17,10 @@ using Kind = Node::Kind;
 constexpr std::size_t kMostInlinedParts = 8;
 // Past this many the code is too long, and the pointers too many, whatever the pieces cost.
 constexpr std::size_t kMostInterleavedParts = 48;
+// Each element of a border is another copy of the code.
+constexpr std::int64_t kWidestBorder = 8;
+// Beside a longer row, the cache lines that a border would fetch by itself do not count.
+constexpr std::int64_t kLongestBorderedRow = 2048;
 // A test, an address and a load, for each vector.
 constexpr double kInstructionsOfAccess = 1;
 
@@ -85,6 +89,32 @@ Group generalized(const Group& given) {
   return piece;
 }
 
+/// The longest part, if the others can be its border. On their own, they would fetch a cache line for each
+/// element or two.
+std::optional<Piece> with_border(const Group& whole, const std::vector<Piece>& parts) {
+  const auto longest =
+      std::ranges::max_element(parts, {}, [&](const Piece& part) { return whole.value_of(part.extent); });
+  Piece piece = *longest;
+  for (const Piece& part : parts) {
+    if (&part == &*longest) continue;
+    const std::optional<std::int64_t> extent = part.extent.constant();
+    if (!extent || std::ssize(piece.border) + *extent > kWidestBorder) return std::nullopt;
+    for (std::int64_t i = 0; i < *extent; ++i) piece.border.push_back(part.start + i);
+  }
+  const std::int64_t length = whole.value_of(piece.extent);
+  return length > kWidestBorder && length <= kLongestBorderedRow ? std::optional(piece) : std::nullopt;
+}
+
+/// Whether it can be done row by row, and needs no tiles.
+bool follows_rows(const Group& group) {
+  const int last = group.rank() - 1;
+  return std::ranges::all_of(group.nodes, [&](const Node& node) {
+    if (!node.is_access() || !contains(node.axes, axis_bit(last))) return true;
+    const int contiguous = unit_stride_axis(node);
+    return contiguous < 0 || contiguous == last;
+  });
+}
+
 bool pays(const Context& context, const Work& whole, const std::vector<Group>& pieces, double elements) {
   const Prices& prices = prices_for(context);
   const auto price_of = [&](const Work& work) {
@@ -119,14 +149,24 @@ std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
   if (ends.size() <= kMostInterleavedParts && is_interleaved(whole, axis, ends.size())) return {};
   if (!are_many && work.instructions < prices_for(context).launch) return {};
 
-  std::vector<Group> pieces;
-  Expr start;
+  std::vector<Piece> parts;
   for (const Expr& end : ends) {
+    const Expr start = parts.empty() ? 0 : parts.back().start + parts.back().extent;
+    parts.push_back({axis, start, end - start});
+  }
+  const bool is_fastest = axis == whole.rank() - 1;
+  const bool may_have_border =
+      is_fastest && axis > 0 && reduced == 0 && !are_many && context.plan().is_for_cpu;
+  if (const std::optional<Piece> only = may_have_border ? with_border(whole, parts) : std::nullopt) {
+    if (Group group = without_unused(build(*only)); follows_rows(group)) return {std::move(group)};
+  }
+
+  std::vector<Group> pieces;
+  for (const Piece& part : parts) {
     // Such a piece would lose the fastest axis, by which the way to reduce was chosen.
-    if (reduced != 0 && axis == whole.rank() - 1 && context.equal(end - start, 1)) return {};
-    Group piece = build({axis, start, end - start});
+    if (reduced != 0 && is_fastest && context.equal(part.extent, 1)) return {};
+    Group piece = build(part);
     pieces.push_back(are_many ? generalized(piece) : std::move(piece));
-    start = end;
   }
   return are_many || pays(context, work, pieces, elements_of(whole)) ? pieces : std::vector<Group>();
 }

@@ -14,6 +14,7 @@ struct Piece {
   int axis = 0;
   Expr start;
   Expr extent;
+  std::vector<Expr> border;  // coordinates outside the range, each of which its group computes once for a row
 };
 
 /// Such a concatenation is stored and cut, so no reduction may share its kernel.

@@ -30,6 +30,7 @@ constexpr std::size_t kMostLoadsFirst = 8;
 // out.
 constexpr std::int64_t kCpuVectorsPerBlock = 256;
 constexpr std::int64_t kCpuRowsSharingGathers = 64;
+constexpr std::int64_t kLeastCpuBorderedRows = 4;
 constexpr std::int64_t kMostCpuGatheredRow = 4096;
 
 /// What one element moves and computes.
@@ -141,6 +142,10 @@ ElementwiseParameters choose_for_cpu(const Group& group, const SizeClass& sizes)
     return {.vector = kCpuVector, .row_axes = row_axes, .rows_per_thread = kCpuRowsSharingGathers};
   const std::int64_t in_row = ceil_quotient(sizes.axis_limits.back(), kCpuVector);
   const std::int64_t rows = group.rank() > 1 ? kCpuVectorsPerBlock / in_row : 1;
+  // A row's border is stored outside the loop along it, which blocks therefore cannot share.
+  const auto is_border = [&](NodeId store) { return group[store].axes != group.all_axes(); };
+  if (std::ranges::any_of(group.nodes_of(Kind::Store), is_border))
+    return {.vector = kCpuVector, .rows_per_thread = std::max(rows, kLeastCpuBorderedRows)};
   if (rows > 1) return {.vector = kCpuVector, .rows_per_thread = rows};
   return {.vector = kCpuVector, .vectors_per_thread = kCpuVectorsPerBlock};
 }
