@@ -79,9 +79,13 @@ class BodyPrinter {
     const ir::Buffer& buffer = kernel_.buffers[parameter.buffer];
     buffers_[parameter.buffer] = name;
     // The helpers take const to mean that nothing writes the memory, through any pointer.
-    const std::string_view qualifier = buffer.written || buffer.aliased ? "" : "const ";
+    const std::string_view qualifier = buffer.is_constant() ? "const " : "";
+    // Unless some store may reach what is awaited, the compiler takes it for constant, and may load it early.
+    const bool is_restricted = std::ranges::any_of(kernel_.buffers, &ir::Buffer::is_awaited)
+                                   ? buffer.is_constant()
+                                   : !buffer.aliased;
     body_.parameters.push_back(
-        {formatted("{}{}*", qualifier, name_of(stored_dtype(buffer.dtype))), name, !buffer.aliased});
+        {formatted("{}{}*", qualifier, name_of(stored_dtype(buffer.dtype))), name, is_restricted});
   }
 
   void declare_shared_buffers() {
@@ -345,7 +349,9 @@ class BodyPrinter {
                   : call("gather", {base, offset.whole()});
     }
     if (mask) {
-      return call(access(mask->is_scalar() ? "load_if" : "load_masked", lanes, instruction.alignment),
+      const ir::Buffer& buffer = kernel_.buffers[instruction.buffer];
+      const char* predicated = buffer.is_awaited && !buffer.aliased ? "load_awaited_if" : "load_if";
+      return call(access(mask->is_scalar() ? predicated : "load_masked", lanes, instruction.alignment),
                   {mask->expression, address(base, instruction, 0)});
     }
     if (lanes == 1) return element(base, instruction, 0);

@@ -8,6 +8,16 @@ namespace {
 using ir::Opcode;
 using Storage = fuse::Storage::Kind;
 
+// Starting early saves about half a microsecond. A longer kernel can lose more than that by not taking its
+// inputs for constant, since no load then moves past a store.
+constexpr std::int64_t kMostElementsIfBrief = std::int64_t{1} << 23;
+
+bool is_brief(const Schedule& schedule) {
+  const schedule::SizeClass& sizes = schedule.sizes();
+  const std::int64_t row = schedule::main_reduction(schedule.group) != nullptr ? sizes.reduced_limit : 1;
+  return fuse::saturating_mul(sizes.kept_limit, row) <= kMostElementsIfBrief;
+}
+
 /// Whether the instruction, or one inside it, writes to global memory or reads what a kernel may write.
 bool meets_other_kernels(const ir::Kernel& kernel, ir::Value value) {
   const ir::Instruction& instruction = kernel[value];
@@ -18,28 +28,40 @@ bool meets_other_kernels(const ir::Kernel& kernel, ir::Value value) {
   }
   const int accessed = instruction.opcode == Opcode::Copy ? instruction.number : instruction.buffer;
   if (accessed == ir::kNone || kernel.buffers[accessed].space != ir::Space::Global) return false;
-  return kernel.buffers[accessed].written || kernel.buffers[accessed].aliased;
+  return !kernel.buffers[accessed].is_constant();
 }
 
 }  // namespace
 
-ir::Kernel as_dependent_launch(ir::Kernel kernel, const fuse::Group& group) {
+ir::Kernel as_dependent_launch(ir::Kernel kernel, const Schedule& schedule) {
   bool is_followed = false;
-  const std::vector<int> arguments = used_arguments(group);
+  std::vector<ir::Buffer*> inputs;
+  const std::vector<int> arguments = used_arguments(schedule.group);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const Storage storage = group.arguments[arguments[i]].role();
-    if (storage == Storage::Input) continue;
+    if (kernel.parameters[i].buffer == ir::kNone) continue;
     ir::Buffer& buffer = kernel.buffers[kernel.parameters[i].buffer];
-    is_followed = is_followed || (buffer.written && storage == Storage::Temporary);
-    // Memory that is still being written when the kernel starts must not be read as constant.
-    if (!buffer.written) kernel.is_dependent_launch = buffer.aliased = true;
+    const Storage storage = schedule.group.arguments[arguments[i]].role();
+    if (buffer.written) {
+      is_followed = is_followed || storage == Storage::Temporary;
+    } else if (storage == Storage::Input) {
+      inputs.push_back(&buffer);
+    } else {
+      kernel.is_dependent_launch = buffer.is_awaited = true;
+    }
   }
-  if (kernel.is_dependent_launch) {
-    const auto first = std::find_if(kernel.body.begin(), kernel.body.end(),
-                                    [&](ir::Value value) { return meets_other_kernels(kernel, value); });
-    kernel.body.insert(first, add_signal(kernel, ir::Signal::AwaitDependencies));
+  if (!kernel.is_dependent_launch && is_brief(schedule)) {
+    kernel.is_dependent_launch = kernel.awaits_caller = true;
+    for (ir::Buffer* input : inputs) input->is_awaited = true;
   }
-  if (is_followed) kernel.body.insert(kernel.body.begin(), add_signal(kernel, ir::Signal::LaunchDependents));
+
+  auto wait =
+      std::ranges::find_if(kernel.body, [&](ir::Value value) { return meets_other_kernels(kernel, value); });
+  if (kernel.is_dependent_launch)
+    wait = kernel.body.insert(wait, add_signal(kernel, ir::Signal::AwaitDependencies));
+  // The next kernel may take the program's inputs for constant, so the caller's must have ended before it.
+  const auto signal = kernel.awaits_caller ? wait + 1 : kernel.body.begin();
+  if (is_followed || is_brief(schedule))
+    kernel.body.insert(signal, add_signal(kernel, ir::Signal::LaunchDependents));
   return kernel;
 }
 

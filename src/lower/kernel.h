@@ -38,13 +38,17 @@ struct Buffer {
 
   // Global. A bool is a byte: 0 or 1 when written, true if not 0 when read.
   bool written = false;
-  bool aliased = false;  // another parameter may point to the same memory
+  bool aliased = false;     // another parameter may point to the same memory
+  bool is_awaited = false;  // an earlier kernel may write it until `Signal::AwaitDependencies`
 
   // Registers: an array of `count` vectors of `lanes`. Shared: `count` elements at `byte_offset`.
   std::int64_t count = 0;
   int lanes = 1;
   std::int64_t byte_offset = 0;           // a multiple of 16
   std::optional<plan::TileLayout> tiles;  // if it holds a product's operands
+
+  /// Whether nothing writes it while the kernel runs.
+  bool is_constant() const { return !written && !aliased && !is_awaited; }
 };
 
 /// A pointer to `buffer`, or with none a number passed by value.

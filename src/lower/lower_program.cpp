@@ -107,7 +107,7 @@ class ProgramLowering {
 
     LoopNest nest = build_loop_nest(schedule, *loops, mapping, target_, math_);
     ir::Kernel kernel = insert_barriers(std::move(nest.kernel));
-    if (target_.has_dependent_launch) kernel = as_dependent_launch(std::move(kernel), schedule.group);
+    if (target_.has_dependent_launch) kernel = as_dependent_launch(std::move(kernel), schedule);
     graph::Expr grid = mapping.cluster;
     for (const AxisId axis : mapping.block_axes) grid = grid * schedule.tree[axis].extent;
     return finished({std::move(kernel), std::move(grid), std::move(nest.divisors), mapping.memories},

@@ -108,6 +108,11 @@ ir::Kernel with_instances(ir::Kernel kernel, int instances) {
   for (const ir::Parameter& parameter : single)
     kernel.parameters.insert(kernel.parameters.end(), instances, parameter);
   kernel.instances = instances;
+  // Its blocks are many and short, and a signal from each would cost more than an early start saves.
+  std::erase_if(kernel.body, [&](ir::Value value) {
+    return kernel[value].opcode == ir::Opcode::Signal &&
+           kernel[value].number == static_cast<int>(ir::Signal::LaunchDependents);
+  });
   kernel.name += formatted("_x{}", instances);
   kernel.comments.push_back(formatted("One launch does the work of up to {}.", instances));
   return kernel;

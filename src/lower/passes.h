@@ -29,8 +29,9 @@ inline ir::Value add_signal(ir::Kernel& kernel, ir::Signal signal) {
 /// Separates each write to shared memory from the reads before and after it, as far outside loops as it can.
 ir::Kernel insert_barriers(ir::Kernel kernel);
 
-/// Lets a kernel that reads an earlier one's results start while that one ends, which hides its launch.
-ir::Kernel as_dependent_launch(ir::Kernel kernel, const fuse::Group& group);
+/// Lets a kernel start while the one before it ends, which hides its launch: one that reads an earlier one's
+/// results, and a brief one even after the caller's.
+ir::Kernel as_dependent_launch(ir::Kernel kernel, const Schedule& schedule);
 
 /// Throws an `InternalError` unless every instruction is as `ir::Opcode` describes it.
 void verify(const ir::Kernel& kernel);

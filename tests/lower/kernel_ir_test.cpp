@@ -8,7 +8,6 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::ContainsRegex;
-using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
@@ -39,13 +38,6 @@ TEST(Folds, NeedSharedMemoryOnlyAcrossWarps) {
               ElementsAre(AllOf(HasSubstr("shuffle"), Not(HasSubstr("shared")), Not(HasSubstr("barrier")))));
   EXPECT_THAT(kernels_of("input x: f32[4096, 4096]\ny = sum(x, 1)\noutput y"),
               ElementsAre(ContainsRegex("store @partial.*barrier block.*load @partial")));
-}
-
-TEST(SplitReductions, AreTwoKernelsOfWhichTheSecondIsADependentLaunch) {
-  const char* text = "input x: f32[2000000]\ny = sum(x)\noutput y";
-  EXPECT_THAT(kernels_of(text), ElementsAre(ContainsRegex("launch_dependents.*store @partial_sum"),
-                                            ContainsRegex("await_dependencies.*load @partial_sum")));
-  EXPECT_THAT(kernels_of(text, "sm_80"), Each(Not(HasSubstr("depend"))));
 }
 
 TEST(Approximations, DoNotShowAGpusCompilerTheirConstantOperands) {

@@ -64,6 +64,43 @@ TEST(MergedLaunches, TheirNumberDoesNotGrowWithTheTensors) {
   EXPECT_LE(lowered(clipping(40)).launches.size(), 6);
 }
 
+TEST(MergedLaunches, DoNotSignalTheNextKernelFromEachOfTheirBlocks) {
+  const lower::LoweredProgram merged = lowered(concatenation(64, "4096, 256", "y = cat(parts, 1)"));
+  EXPECT_THAT(ir::to_string(*merged.launches.at(0).kernel),
+              ::testing::AllOf(::testing::HasSubstr("await_dependencies"),
+                               ::testing::Not(::testing::HasSubstr("launch_dependents"))));
+}
+
+constexpr const char* kBordered =
+    "input x: f32[M, N]\ninput t: f32[N, M]\ninput c: f32[M, 1]\ny = {}\noutput y";
+
+TEST(Pieces, ThinPartsOfARowAreTheBorderOfTheLongOneOnACpu) {
+  for (const char* result : {"cat([c, x, -c], 1)", "cat([x, expand(c, [M, 3]) + f32(iota(3))], 1) * c",
+                             "bf16(cat([c, exp(x[:, :-1])], 1) + x)"}) {
+    const std::string text = formatted(kBordered, result);
+    for (const Dims& dims : {Dims{{"M", 61}, {"N", 2048}}, Dims{{"M", 6001}, {"N", 35}}}) {
+      const std::vector<lower::Launch> launches = lowered(text, dims, "cpu").launches;
+      ASSERT_EQ(launches.size(), 1) << result;
+      EXPECT_THAT(ir::to_string(*launches.front().kernel), ::testing::Not(::testing::HasSubstr("where")))
+          << result;
+      EXPECT_TRUE(verifies(backend::open_device("cpu"), text, {.dims = dims})) << result;
+    }
+  }
+}
+
+TEST(Pieces, ThinPartsVerifyBesideRowsThatAreLongOrTransposedOrUpdated) {
+  const auto cpu = backend::open_device("cpu");
+  for (const char* result :
+       {"cat([c, sin(x)], 1)", "cat([c, sin(transpose(t))], 1)", "transpose(cat([c, sin(x)], 1))",
+        "cat([c[:2, 0], sin(x[0])], 0)", "cat([c[:2, 0], reshape(x, [M * N])], 0)"}) {
+    for (const int length : {513, 2049})
+      EXPECT_TRUE(verifies(cpu, formatted(kBordered, result), {.dims = {{"M", 200}, {"N", length}}}))
+          << result;
+  }
+  EXPECT_TRUE(verifies(cpu, formatted(kBordered, "cat([c, x[:, 1:] * 2], 1)"),
+                       {.dims = {{"M", 200}, {"N", 513}}, .in_place = {{"y", "x"}}}));
+}
+
 TEST(Pieces, ACostlyPartIsComputedOnlyForItsOwnElements) {
   const auto launches = [](std::string_view result, std::int64_t rows) {
     return lowered(formatted("input a: f32[M, 1024]\ninput b: f32[M, 1024]\ny = {}\noutput y", result),

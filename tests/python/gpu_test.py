@@ -49,6 +49,33 @@ def test_is_captured_in_a_graph(compiled, warm):
         torch.testing.assert_close(results, statistics(x))
 
 
+@pytest.mark.parametrize("rows", [3, 700, 6000])
+@pytest.mark.parametrize("compiler", [surefuse.jit, fuse], ids=["jit", "torch.compile"])
+def test_calls_that_overlap_see_all_that_the_one_before_wrote(compiler, rows):
+    def reduced(x):
+        return x.sum(0) % 7 + x * 3 % 1009
+
+    def turned(x):
+        return (x.permute(1, 0) + 1).reshape(x.shape)
+
+    def chain(functions, x):
+        for function in functions * 100:
+            x = function(x)
+        return x
+
+    x = torch.randint(1009, (rows, 1000), device="cuda")
+    functions = [compiler(reduced), compiler(turned), compiler(turned), torch.neg]
+    expected = chain([reduced, turned, turned, torch.neg], x)
+    chain(functions, x)
+    keep_the_stream_busy()  # so that all the launches wait in the queue
+    assert torch.equal(chain(functions, x), expected)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = chain(functions, x)
+    graph.replay()
+    assert torch.equal(result, expected)
+
+
 def test_each_replay_drops_other_elements():
     dropout, x = fuse(torch.nn.functional.dropout), torch.ones(10_000, device="cuda")
     dropout(x)

@@ -77,7 +77,7 @@ void TileBuilder::prepare_dependent_launch() {
     ir::Buffer& buffer = kernel.buffers[kernel.parameters[i].buffer];
     if (buffer.written) continue;
     const bool is_constant = context.group.arguments[arguments[i]].role() == fuse::Storage::Kind::Input;
-    buffer.aliased = buffer.aliased || !is_constant;
+    buffer.is_awaited = !is_constant;
     kernel.awaits_caller = kernel.awaits_caller && !is_constant;
   }
 }

@@ -109,40 +109,6 @@ template <class V> SF_INLINE V quotient(V a, V b) {
 template <class V> SF_INLINE V wrapping_sub(V a, V b) { return V(Unsigned<V>(a) - Unsigned<V>(b)); }
 template <class V> SF_INLINE V wrapping_mul(V a, V b) { return V(Unsigned<V>(a) * Unsigned<V>(b)); }
 
-template <class To, class From> SF_INLINE To reinterpret(From x) {
-  union {
-    From from;
-    To to;
-  } both = {x};
-  return both.to;
-}
-
-// A predicated load. Given a branch, the compiler moves the load's first use into it, and waits there.
-#define SF_LOAD_IF(operands) "{ .reg .pred p; setp.ne.b32 p, " operands "; }"
-template <class A> SF_INLINE A read_constant_if(bool mask, const A* at) {
-  struct {
-    u32 word[(sizeof(A) + 3) / 4];
-  } x = {};
-  u32* w = x.word;
-  if constexpr (sizeof(A) == 16) {
-    asm(SF_LOAD_IF("%5, 0; @p ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4]")
-        : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
-        : "l"(at), "r"(i32(mask)));
-  } else if constexpr (sizeof(A) == 8) {
-    asm(SF_LOAD_IF("%3, 0; @p ld.global.nc.v2.u32 {%0, %1}, [%2]")
-        : "+r"(w[0]), "+r"(w[1])
-        : "l"(at), "r"(i32(mask)));
-  } else if constexpr (sizeof(A) == 4) {
-    asm(SF_LOAD_IF("%2, 0; @p ld.global.nc.u32 %0, [%1]") : "+r"(w[0]) : "l"(at), "r"(i32(mask)));
-  } else if constexpr (sizeof(A) == 2) {
-    asm(SF_LOAD_IF("%2, 0; @p ld.global.nc.u16 %0, [%1]") : "+r"(w[0]) : "l"(at), "r"(i32(mask)));
-  } else {
-    asm(SF_LOAD_IF("%2, 0; @p ld.global.nc.u8 %0, [%1]") : "+r"(w[0]) : "l"(at), "r"(i32(mask)));
-  }
-  if constexpr (sizeof(A) < 4) return A(w[0]);
-  else return reinterpret<A>(x);
-}
-
 template <class T, int alignment>
 constexpr int kAccessBytes = alignment * sizeof(T) < 16 ? alignment * sizeof(T) : 16;
 template <class P, int bytes> struct alignas(bytes) Access {
@@ -187,16 +153,55 @@ template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* f
   }
 }
 
-template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
+template <class To, class From> SF_INLINE To reinterpret(From x) {
+  union {
+    From from;
+    To to;
+  } both = {x};
+  return both.to;
+}
+
+// A predicated load. Given a branch, the compiler moves the load's first use into it, and waits there. What
+// is awaited must be read after the wait, and not through the non-coherent cache.
+#define SF_LOAD_IF(mask, load, ...)                                                                  \
+  if constexpr (is_awaited) {                                                                        \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, " mask ", 0; @p ld.global" load "; }" __VA_ARGS__); \
+  } else {                                                                                           \
+    asm("{ .reg .pred p; setp.ne.b32 p, " mask ", 0; @p ld.global.nc" load "; }" __VA_ARGS__);       \
+  }
+template <bool is_awaited, class A> SF_INLINE A read_if(bool mask, const A* at) {
+  struct {
+    u32 word[(sizeof(A) + 3) / 4];
+  } x = {};
+  u32* w = x.word;
+  if constexpr (sizeof(A) == 16) {
+    SF_LOAD_IF("%5", ".v4.u32 {%0, %1, %2, %3}, [%4]",
+               : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
+               : "l"(at), "r"(i32(mask)))
+  } else if constexpr (sizeof(A) == 8) {
+    SF_LOAD_IF("%3", ".v2.u32 {%0, %1}, [%2]", : "+r"(w[0]), "+r"(w[1]) : "l"(at), "r"(i32(mask)))
+  } else if constexpr (sizeof(A) == 4) {
+    SF_LOAD_IF("%2", ".u32 %0, [%1]", : "+r"(w[0]) : "l"(at), "r"(i32(mask)))
+  } else if constexpr (sizeof(A) == 2) {
+    SF_LOAD_IF("%2", ".u16 %0, [%1]", : "+r"(w[0]) : "l"(at), "r"(i32(mask)))
+  } else {
+    SF_LOAD_IF("%2", ".u8 %0, [%1]", : "+r"(w[0]) : "l"(at), "r"(i32(mask)))
+  }
+  if constexpr (sizeof(A) < 4) return A(w[0]);
+  else return reinterpret<A>(x);
+}
+
+template <int N, int alignment = N, bool is_awaited = false, class T>
+SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
   if constexpr (N == 1) {
-    return read_constant_if(mask, from);
+    return read_if<is_awaited>(mask, from);
   } else if constexpr (kAccessBytes<T, alignment> < 4) {
-    return generate<T, N>([&](int i) { return read_constant_if(mask, from + i); });
+    return generate<T, N>([&](int i) { return read_if<is_awaited>(mask, from + i); });
   } else {
     using All = Accesses<T, N, alignment>;
     All both;
     SF_UNROLL for (int a = 0; a < All::kCount; ++a) {
-      both.access[a] = read_constant_if(mask, (const typename All::One*)from + a);
+      both.access[a] = read_if<is_awaited>(mask, (const typename All::One*)from + a);
     }
     return both.vector;
   }

@@ -114,28 +114,32 @@ SF_INLINE void trap(const char* fault) {
   __trap();
 }
 
-//: read_constant_if
-// A predicated load. Given a branch, the compiler moves the load's first use into it, and waits there.
-#define SF_LOAD_IF(operands) "{ .reg .pred p; setp.ne.b32 p, " operands "; }"
-template <class A> SF_INLINE A read_constant_if(bool mask, const A* at) {
+//: read_if
+// A predicated load. Given a branch, the compiler moves the load's first use into it, and waits there. What
+// is awaited must be read after the wait, and not through the non-coherent cache.
+#define SF_LOAD_IF(mask, load, ...)                                                                  \
+  if constexpr (is_awaited) {                                                                        \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, " mask ", 0; @p ld.global" load "; }" __VA_ARGS__); \
+  } else {                                                                                           \
+    asm("{ .reg .pred p; setp.ne.b32 p, " mask ", 0; @p ld.global.nc" load "; }" __VA_ARGS__);       \
+  }
+template <bool is_awaited, class A> SF_INLINE A read_if(bool mask, const A* at) {
   struct {
     u32 word[(sizeof(A) + 3) / 4];
   } x = {};
   u32* w = x.word;
   if constexpr (sizeof(A) == 16) {
-    asm(SF_LOAD_IF("%5, 0; @p ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4]")
-        : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
-        : "l"(at), "r"(i32(mask)));
+    SF_LOAD_IF("%5", ".v4.u32 {%0, %1, %2, %3}, [%4]",
+               : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
+               : "l"(at), "r"(i32(mask)))
   } else if constexpr (sizeof(A) == 8) {
-    asm(SF_LOAD_IF("%3, 0; @p ld.global.nc.v2.u32 {%0, %1}, [%2]")
-        : "+r"(w[0]), "+r"(w[1])
-        : "l"(at), "r"(i32(mask)));
+    SF_LOAD_IF("%3", ".v2.u32 {%0, %1}, [%2]", : "+r"(w[0]), "+r"(w[1]) : "l"(at), "r"(i32(mask)))
   } else if constexpr (sizeof(A) == 4) {
-    asm(SF_LOAD_IF("%2, 0; @p ld.global.nc.u32 %0, [%1]") : "+r"(w[0]) : "l"(at), "r"(i32(mask)));
+    SF_LOAD_IF("%2", ".u32 %0, [%1]", : "+r"(w[0]) : "l"(at), "r"(i32(mask)))
   } else if constexpr (sizeof(A) == 2) {
-    asm(SF_LOAD_IF("%2, 0; @p ld.global.nc.u16 %0, [%1]") : "+r"(w[0]) : "l"(at), "r"(i32(mask)));
+    SF_LOAD_IF("%2", ".u16 %0, [%1]", : "+r"(w[0]) : "l"(at), "r"(i32(mask)))
   } else {
-    asm(SF_LOAD_IF("%2, 0; @p ld.global.nc.u8 %0, [%1]") : "+r"(w[0]) : "l"(at), "r"(i32(mask)));
+    SF_LOAD_IF("%2", ".u8 %0, [%1]", : "+r"(w[0]) : "l"(at), "r"(i32(mask)))
   }
   if constexpr (sizeof(A) < 4) return A(w[0]);
   else return reinterpret<A>(x);

@@ -34,22 +34,29 @@ template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load(const T* f
 }
 
 //: load_if
-template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
+template <int N, int alignment = N, bool is_awaited = false, class T>
+SF_INLINE Vec<T, N> load_if(bool mask, const T* from) {
   if constexpr (N == 1) {
-    return read_constant_if(mask, from);
+    return read_if<is_awaited>(mask, from);
   } else if constexpr (kAccessBytes<T, alignment> < 4) {
-    return generate<T, N>([&](int i) { return read_constant_if(mask, from + i); });
+    return generate<T, N>([&](int i) { return read_if<is_awaited>(mask, from + i); });
   } else {
     using All = Accesses<T, N, alignment>;
     All both;
     SF_UNROLL for (int a = 0; a < All::kCount; ++a) {
-      both.access[a] = read_constant_if(mask, (const typename All::One*)from + a);
+      both.access[a] = read_if<is_awaited>(mask, (const typename All::One*)from + a);
     }
     return both.vector;
   }
 }
 template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_if(bool mask, T* from) {
   return mask ? load<N, alignment>(from) : Vec<T, N>();
+}
+
+//: load_awaited_if
+// From global memory that nothing writes after `await_dependencies`.
+template <int N, int alignment = N, class T> SF_INLINE Vec<T, N> load_awaited_if(bool mask, const T* from) {
+  return load_if<N, alignment, true>(mask, from);
 }
 
 //: load_masked

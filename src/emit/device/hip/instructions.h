@@ -10,8 +10,8 @@ SF_INLINE u32 exchange(u32 word, i32 bits) {
 //: trap
 SF_INLINE void trap(const char* /*fault*/) { __builtin_trap(); }
 
-//: read_constant_if
-template <class A> SF_INLINE A read_constant_if(bool mask, const A* at) {
+//: read_if
+template <bool is_awaited, class A> SF_INLINE A read_if(bool mask, const A* at) {
   A x = {};
   if (mask) x = *at;
   return x;
