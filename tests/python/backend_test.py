@@ -140,7 +140,7 @@ def swap(a, b):
 def read_after_a_product(a, b):
     wide = a.double()
     a[1:, ::2] += b[1:, ::2]
-    return (b @ b).double() + wide
+    return (b.round() @ b.round()).double() + wide  # whole numbers, which add exactly in any order
 
 
 def write_by_mask_and_index(a, b):
