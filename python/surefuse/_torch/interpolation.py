@@ -37,6 +37,8 @@ def interpolate(
     antialias: bool = False,
 ) -> Any:
     """PyTorch's function checks the arguments, and gives the shape and the dtype. Its nodes are then dead."""
+    if mode in _MODES and _is_widened_by_autocast(input):
+        input = input.float()
     model = functional.interpolate(
         input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
     )
@@ -68,6 +70,11 @@ def upsample(
 
 def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Any:
     return interpolate(input, size, scale_factor)
+
+
+def _is_widened_by_autocast(x: Tensor) -> bool:
+    """Tracing takes the operator apart before autocast has seen it."""
+    return x.is_cuda and torch.is_autocast_enabled("cuda") and x.dtype in (torch.float16, torch.bfloat16)
 
 
 def _is_disputed(mode: str, source: Any, target: Any, scale: float) -> bool:
