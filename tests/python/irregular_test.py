@@ -86,7 +86,8 @@ def test_a_histogram_counts_as_eager_does(tiled):
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 def test_bincount_gives_as_many_bins_as_eager(device):
     def function(x, weights):
-        return torch.bincount(x) * 2, torch.bincount(x.int(), weights, minlength=50)
+        narrow = (x % 200).byte().bincount(), x.short().bincount(weights=weights.half())
+        return torch.bincount(x) * 2, torch.bincount(x.int(), weights, minlength=50), *narrow
 
     weights = whole_numbers(700, device=device).detach()
     assert_as_eager(function, *((mostly_equal(700, limit, device), weights) for limit in (9, 300)))

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
-from surefuse._torch import chosen_attention, expansions, experts, flex, products
+from surefuse._torch import bincount, chosen_attention, expansions, experts, flex, products
 from surefuse._torch.embedding_bag import embedding_bag
 from surefuse._torch.index_checks import checked
 from surefuse._torch.interpolation import interpolate, upsample, upsample_nearest
@@ -67,6 +67,7 @@ _FUNCTIONAL = (
 )
 REPLACEMENTS: tuple[Callable[..., Any], ...] = (
     *_FUNCTIONAL,
+    bincount.bincount,
     expansions.with_rank,
     experts.grouped_mm,
     flex.flex_attention,
@@ -82,6 +83,8 @@ def replace(module: fx.GraphModule, policy: products.Policy) -> None:
         if isinstance(each, fx.GraphModule):
             for replacement in replacements:
                 _replace_calls(each, getattr(functional, replacement.__name__), replacement)
+            for spelling in bincount.SPELLINGS:
+                _replace_calls(each, spelling, bincount.bincount)
             for node, rank in expansions.written_without_repeats(each):
                 _replace_node(each, node, expansions.with_rank, (node.args[0], rank), {})
             if policy.choice != "library":
@@ -98,7 +101,9 @@ def _replace_experts(module: fx.GraphModule, policy: products.Policy) -> None:
 
 
 def _replace_calls(module: fx.GraphModule, function: Any, replacement: Any, **options: Any) -> None:
-    for node in module.graph.find_nodes(op="call_function", target=function):
+    for node in module.graph.find_nodes(
+        op="call_method" if isinstance(function, str) else "call_function", target=function
+    ):
         if any(map(is_traceable_wrapper_subclass, tree_leaves(node.meta.get("example_value")))):
             continue  # a DTensor, for one, does not mix with plain tensors
         _replace_node(module, node, replacement, node.args, {**node.kwargs, **options})
