@@ -12,10 +12,18 @@ using Storage = fuse::Storage::Kind;
 // inputs for constant, since no load then moves past a store.
 constexpr std::int64_t kMostElementsIfBrief = std::int64_t{1} << 23;
 
-bool is_brief(const Schedule& schedule) {
+std::int64_t most_elements(const Schedule& schedule) {
   const schedule::SizeClass& sizes = schedule.sizes();
   const std::int64_t row = schedule::main_reduction(schedule.group) != nullptr ? sizes.reduced_limit : 1;
-  return fuse::saturating_mul(sizes.kept_limit, row) <= kMostElementsIfBrief;
+  return fuse::saturating_mul(sizes.kept_limit, row);
+}
+
+/// Each lane is then a load of its own, and a kernel loses much more by keeping those behind its stores.
+bool gathers(const ir::Kernel& kernel) {
+  return std::ranges::any_of(kernel.instructions, [&](const ir::Instruction& each) {
+    return each.opcode == Opcode::Load && kernel.buffers[each.buffer].space == ir::Space::Global &&
+           kernel[each.operands[0]].type.lanes > 1;
+  });
 }
 
 /// Whether the instruction, or one inside it, writes to global memory or reads what a kernel may write.
@@ -49,7 +57,9 @@ ir::Kernel as_dependent_launch(ir::Kernel kernel, const Schedule& schedule) {
       kernel.is_dependent_launch = buffer.is_awaited = true;
     }
   }
-  if (!kernel.is_dependent_launch && is_brief(schedule)) {
+  const std::int64_t elements = most_elements(schedule);
+  if (!kernel.is_dependent_launch &&
+      elements <= (gathers(kernel) ? schedule::kSmallKernel : kMostElementsIfBrief)) {
     kernel.is_dependent_launch = kernel.awaits_caller = true;
     for (ir::Buffer* input : inputs) input->is_awaited = true;
   }
@@ -60,7 +70,7 @@ ir::Kernel as_dependent_launch(ir::Kernel kernel, const Schedule& schedule) {
     wait = kernel.body.insert(wait, add_signal(kernel, ir::Signal::AwaitDependencies));
   // The next kernel may take the program's inputs for constant, so the caller's must have ended before it.
   const auto signal = kernel.awaits_caller ? wait + 1 : kernel.body.begin();
-  if (is_followed || is_brief(schedule))
+  if (is_followed || elements <= kMostElementsIfBrief)
     kernel.body.insert(signal, add_signal(kernel, ir::Signal::LaunchDependents));
   return kernel;
 }

@@ -53,6 +53,12 @@ TEST(DependentLaunches, ALongKernelOfInputsAloneIsNone) {
   EXPECT_THAT(ir::to_string(kernel), Not(HasSubstr("depend")));
 }
 
+TEST(DependentLaunches, NorIsOneThatGathersItsInputs) {
+  const std::string inputs = "input x: bf16[64, 384, 196]\ninput g: bf16[64, 196, 384]\n";
+  EXPECT_FALSE(kernel_of(inputs + "y = softmax(permute(x, [0, 2, 1]) + g)\noutput y").is_dependent_launch);
+  EXPECT_TRUE(kernel_of(inputs + "y = softmax(g)\noutput y").is_dependent_launch);
+}
+
 TEST(DependentLaunches, ReadNothingAwaitedAsConstant) {
   SUREFUSE_NEEDS_NVRTC();
   const plan::Target target = plan::find_target("sm_90");
