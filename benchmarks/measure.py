@@ -61,7 +61,7 @@ class Measurer:
 
     def _compile(self, name: str, case: Case, inputs: list[torch.Tensor], result: Result) -> Any:
         function = contenders.compile_for(name, case.function)
-        if name != "eager":
+        if name in contenders.OPTIONS:  # the others compile nothing, and could only disturb whoever is timed
             start, before = time.perf_counter(), contenders.surefuse_compile_seconds()
             case.run(function, inputs)
             result.first_call_seconds[name] = time.perf_counter() - start
