@@ -15,7 +15,7 @@ using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-constexpr const char* kSum = "input x: f32[20000000]\ny = sum(x)\noutput y";
+constexpr const char* kSum = "input x: f32[2000000]\ny = sum(x)\noutput y";
 
 std::string norm_of(int rows, int length) {
   return formatted("input x: bf16[{0}, {1}]\ninput w: bf16[{1}]\ny = layer_norm(x, w, w)\noutput y", rows,
@@ -27,6 +27,7 @@ ir::Kernel kernel_of(const std::string& text, int launch = 0, const char* target
 }
 
 TEST(DependentLaunches, TheSecondKernelOfASplitReductionIsOne) {
+  ASSERT_EQ(lowered(kSum, {}, "sm_90").launches.size(), 2);
   EXPECT_THAT(ir::to_string(kernel_of(kSum)), ContainsRegex("launch_dependents.*store @partial_sum"));
   EXPECT_THAT(ir::to_string(kernel_of(kSum, 1)), ContainsRegex("await_dependencies.*load @partial_sum"));
   for (const int launch : {0, 1})
