@@ -12,12 +12,6 @@ using Storage = fuse::Storage::Kind;
 // inputs for constant, since no load then moves past a store.
 constexpr std::int64_t kMostElementsIfBrief = std::int64_t{1} << 23;
 
-std::int64_t most_elements(const Schedule& schedule) {
-  const schedule::SizeClass& sizes = schedule.sizes();
-  const std::int64_t row = schedule::main_reduction(schedule.group) != nullptr ? sizes.reduced_limit : 1;
-  return fuse::saturating_mul(sizes.kept_limit, row);
-}
-
 /// Each lane is then a load of its own, and a kernel loses much more by keeping those behind its stores.
 bool gathers(const ir::Kernel& kernel) {
   return std::ranges::any_of(kernel.instructions, [&](const ir::Instruction& each) {
@@ -41,23 +35,25 @@ bool meets_other_kernels(const ir::Kernel& kernel, ir::Value value) {
 
 }  // namespace
 
-ir::Kernel as_dependent_launch(ir::Kernel kernel, const Schedule& schedule) {
-  bool is_followed = false;
+std::vector<ir::Buffer*> await_earlier_results(ir::Kernel& kernel, const fuse::Group& group) {
   std::vector<ir::Buffer*> inputs;
-  const std::vector<int> arguments = used_arguments(schedule.group);
+  const std::vector<int> arguments = used_arguments(group);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (kernel.parameters[i].buffer == ir::kNone) continue;
     ir::Buffer& buffer = kernel.buffers[kernel.parameters[i].buffer];
-    const Storage storage = schedule.group.arguments[arguments[i]].role();
-    if (buffer.written) {
-      is_followed = is_followed || storage == Storage::Temporary;
-    } else if (storage == Storage::Input) {
+    if (buffer.written) continue;
+    if (group.arguments[arguments[i]].role() == Storage::Input)
       inputs.push_back(&buffer);
-    } else {
+    else
       kernel.is_dependent_launch = buffer.is_awaited = true;
-    }
   }
-  const std::int64_t elements = most_elements(schedule);
+  return inputs;
+}
+
+ir::Kernel as_dependent_launch(ir::Kernel kernel, const Schedule& schedule) {
+  const fuse::Group& group = schedule.group;
+  const std::vector<ir::Buffer*> inputs = await_earlier_results(kernel, group);
+  const std::int64_t elements = schedule.sizes().most_elements();
   if (!kernel.is_dependent_launch &&
       elements <= (gathers(kernel) ? schedule::kSmallKernel : kMostElementsIfBrief)) {
     kernel.is_dependent_launch = kernel.awaits_caller = true;
@@ -70,6 +66,9 @@ ir::Kernel as_dependent_launch(ir::Kernel kernel, const Schedule& schedule) {
     wait = kernel.body.insert(wait, add_signal(kernel, ir::Signal::AwaitDependencies));
   // The next kernel may take the program's inputs for constant, so the caller's must have ended before it.
   const auto signal = kernel.awaits_caller ? wait + 1 : kernel.body.begin();
+  const bool is_followed = std::ranges::any_of(group.nodes_of(fuse::Node::Kind::Store), [&](NodeId store) {
+    return group.arguments[group[store].number].role() == Storage::Temporary;
+  });
   if (is_followed || elements <= kMostElementsIfBrief)
     kernel.body.insert(signal, add_signal(kernel, ir::Signal::LaunchDependents));
   return kernel;

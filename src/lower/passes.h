@@ -29,6 +29,10 @@ inline ir::Value add_signal(ir::Kernel& kernel, ir::Signal signal) {
 /// Separates each write to shared memory from the reads before and after it, as far outside loops as it can.
 ir::Kernel insert_barriers(ir::Kernel kernel);
 
+/// Marks the earlier kernels' results that it reads as awaited, which makes it a dependent launch. Returns
+/// the other buffers that it only reads, which are the program's inputs.
+std::vector<ir::Buffer*> await_earlier_results(ir::Kernel& kernel, const fuse::Group& group);
+
 /// Lets a kernel start while the one before it ends, which hides its launch: one that reads an earlier one's
 /// results, and a brief one even after the caller's.
 ir::Kernel as_dependent_launch(ir::Kernel kernel, const Schedule& schedule);

@@ -109,7 +109,7 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
   const std::int64_t most_unrolled = std::clamp<std::int64_t>(
       std::min(kMostUnrolledLoads / ceil_power_of_two(traffic.loads), affordable), 1, kMostUnrolled);
   // A small kernel finishes soonest with its work spread over as many threads as it has vectors.
-  const bool is_small = sizes.kept_limit <= kSmallKernel;
+  const bool is_small = sizes.is_small();
   if (!is_small && samples_rows(group)) {
     // Each lane is a load of its own, which touches the fewest lines where threads take neighbouring
     // elements.

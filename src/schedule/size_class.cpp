@@ -67,6 +67,7 @@ class Classifier {
     const Expr kept = group_.size_of(group_.all_axes() & ~reduced);
     sizes_.kept_limit = limit(kept, kUnbounded);
     if (reduction == nullptr) {
+      sizes_.reduced_limit = 1;
       sizes_.kept_limit = limit_if_within(kept, kSmallKernel);
       for (const Node& node : group_.nodes) {
         const int axis =

@@ -32,8 +32,8 @@ struct SizeClass {
   std::map<Expr, std::int64_t> multiples;  // products of symbols, and a power of two that divides each
   bool wide_index = false;                 // some offset does not fit in 32 bits
 
-  /// Whether a kernel with a reduction is within `kSmallKernel`.
-  bool is_small() const { return fuse::saturating_mul(kept_limit, reduced_limit) <= kSmallKernel; }
+  std::int64_t most_elements() const { return fuse::saturating_mul(kept_limit, reduced_limit); }
+  bool is_small() const { return most_elements() <= kSmallKernel; }
 
   /// A power of two that always divides the expression, whatever its coordinates are.
   std::int64_t multiple_of(const Expr& expr) const;

@@ -70,16 +70,8 @@ TileBuilder::TileBuilder(Context& context)
 /// Like any dependent launch, it must not take for constant what an earlier one may be writing.
 void TileBuilder::prepare_dependent_launch() {
   ir::Kernel& kernel = builder.kernel();
-  kernel.is_dependent_launch = kernel.awaits_caller = true;
-  const std::vector<int> arguments = used_arguments(context.group);
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (kernel.parameters[i].buffer == kNone) continue;
-    ir::Buffer& buffer = kernel.buffers[kernel.parameters[i].buffer];
-    if (buffer.written) continue;
-    const bool is_constant = context.group.arguments[arguments[i]].role() == fuse::Storage::Kind::Input;
-    buffer.is_awaited = !is_constant;
-    kernel.awaits_caller = kernel.awaits_caller && !is_constant;
-  }
+  kernel.is_dependent_launch = true;
+  kernel.awaits_caller = await_earlier_results(kernel, context.group).empty();
 }
 
 int TileBuilder::add_shared(const char* name, DType dtype, std::int64_t count) {
