@@ -256,18 +256,19 @@ class Tiler {
     return instructions;
   }
 
-  /// The CPU's caches keep the loads by themselves. What is worth a buffer is an exponential or the like.
-  void keep_costly_value() {
-    for (NodeId node = std::ssize(passes_) - 1; node >= 0; --node) {
-      const bool is_costly = group_[node].kind == Kind::Apply && graph::is_elementary(group_[node].op);
-      if (!is_costly || std::popcount(passes_[node]) <= 1) continue;
+  /// The CPU's caches keep the loads by themselves.
+  void keep_costly_values() {
+    std::int64_t room = kMostCpuBufferBytes;
+    for (const NodeId node : find_costly_repeats(group_, passes_)) {
       schedule_.cache(node, nest_, residence_position(), Memory::Registers);
       // Each axis of a row may have a bound that is far looser than the row's.
       std::int64_t bytes = size_of(group_[node].dtype);
       for (const Loop& loop : schedule_.buffered_loops(node))
         bytes = fuse::saturating_mul(bytes, limit(loop.axis));
-      if (bytes > kMostCpuBufferBytes) schedule_.placements[node] = {};
-      return;
+      if (bytes > room)
+        schedule_.placements[node] = {};
+      else
+        room -= bytes;
     }
   }
 
@@ -289,7 +290,7 @@ class Tiler {
     schedule_.follow(nest_);
     if (nested_ != nullptr) place_nested_reductions();
     if (inner_rows_ >= 0 || takes_rows_pass_by_pass()) keep_row_values();
-    if (tiling_.residence == Residence::Registers) keep_costly_value();
+    if (tiling_.residence == Residence::Registers) keep_costly_values();
     if (tiling_.vector_axes > 1) keep_loads();
     stream_outputs(schedule_);
     if (inner_rows_ >= 0) return;

@@ -66,6 +66,38 @@ std::vector<std::uint64_t> find_passes(const Group& group, AxisSet row_axes) {
   return passes;
 }
 
+std::vector<NodeId> find_costly_repeats(const Group& group, const std::vector<std::uint64_t>& passes) {
+  std::vector<std::set<NodeId>> users(passes.size());
+  for (NodeId node = 0; node < std::ssize(users); ++node) {
+    for (const NodeId operand : group[node].operands) users[operand].insert(node);
+  }
+
+  // An only user that the same passes need is kept in the value's place.
+  std::vector<bool> is_costly(passes.size());
+  for (NodeId node = 0; node < std::ssize(users); ++node) {
+    if (group[node].kind == Kind::Apply && graph::is_elementary(group[node].op)) is_costly[node] = true;
+    if (!is_costly[node] || users[node].size() != 1) continue;
+    const NodeId user = *users[node].begin();
+    if (group[user].kind != Kind::Apply || group[user].axes != group[node].axes ||
+        passes[user] != passes[node])
+      continue;
+    is_costly[node] = false;
+    is_costly[user] = true;
+  }
+
+  std::vector<NodeId> kept;
+  std::vector<std::uint64_t> computing = passes;
+  for (NodeId node = std::ssize(users) - 1; node >= 0; --node) {
+    if (std::popcount(passes[node]) <= 1) continue;
+    computing[node] = 0;
+    for (const NodeId user : users[node]) computing[node] |= computing[user];
+    if (!is_costly[node] || std::popcount(computing[node]) <= 1) continue;
+    kept.push_back(node);
+    computing[node] = std::uint64_t{1} << std::countr_zero(computing[node]);
+  }
+  return kept;
+}
+
 Work::Work(const Group& group, const SizeClass& sizes) {
   const Node& main = *main_reduction(group);
   const AxisSet row_axes = fuse::axis_set(main.reduced);

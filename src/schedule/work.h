@@ -12,6 +12,9 @@ namespace surefuse::schedule {
 /// For each node, a bit for every pass over the row that needs it. A pass ends where a reduction is used.
 std::vector<std::uint64_t> find_passes(const Group& group, AxisSet row_axes);
 
+/// The values to keep, so that no pass repeats an exponential or the like. The last comes first.
+std::vector<NodeId> find_costly_repeats(const Group& group, const std::vector<std::uint64_t>& passes);
+
 /// A load or a store that varies along the row.
 struct Access {
   enum class Pattern : std::uint8_t {

@@ -52,6 +52,19 @@ TEST(Approximations, DoNotShowAGpusCompilerTheirConstantOperands) {
     EXPECT_THAT(kernel_for(result), Not(HasSubstr("opaque"))) << result;
 }
 
+TEST(Passes, OverARowOnACpuRepeatNoCostlyFunction) {
+  for (const char* result :
+       {"softmax(30 * tanh(a / 30) + b)", "softmax(tanh(a) * sin(b))",
+        "tanh(a) / sum(tanh(a), 1, keepdims=True) + sin(b) / max(sin(b), 1, keepdims=True)"}) {
+    const std::string kernel =
+        kernels_of(formatted("input a: f32[8, 2048]\ninput b: f32[8, 2048]\ny = {}\noutput y", result), "cpu")
+            .front();
+    EXPECT_THAT(kernel, HasSubstr("= tanh")) << result;
+    for (const char* function : {"= tanh", "= sin", "= exp"})
+      EXPECT_EQ(kernel.find(function), kernel.rfind(function)) << function << " in " << result;
+  }
+}
+
 TEST(Peepholes, AddSixteenBitFloatsInPairsOnAGpu) {
   const char* text = "input x: bf16[1024]\ny = x + x\noutput y";
   EXPECT_THAT(kernels_of(text), ElementsAre(HasSubstr("bf16x8 = add")));
