@@ -143,14 +143,14 @@ class Analysis {
     }
   }
 
-  /// Data is whatever reaches a stored value or a bounds check other than as an address.
+  /// Data is whatever reaches a stored value, a select or a bounds check other than as an address.
   std::vector<bool> find_data() const {
     std::vector<bool> is_data(usage_.size());
     for (auto value = order_.rbegin(); value != order_.rend(); ++value) {
       const ir::Instruction& instruction = kernel_[*value];
       const Opcode opcode = instruction.opcode;
       if (opcode == Opcode::Store || opcode == Opcode::StoreAsync || opcode == Opcode::Write ||
-          opcode == Opcode::Fault) {
+          opcode == Opcode::Fault || instruction.is_select) {
         is_data[instruction.operands[0]] = true;
       } else if (is_data[*value] && instruction.buffer == ir::kNone) {
         for (const Value operand : instruction.operands) is_data[operand] = true;

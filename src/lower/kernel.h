@@ -185,7 +185,8 @@ struct Instruction {
   int number = 0;
   int buffer = kNone;
   int alignment = 1;
-  bool streams = false;  // `Store`: past the caches; CPU only
+  bool streams = false;    // `Store`: past the caches; CPU only
+  bool is_select = false;  // `If`: it stands for a `Where`, so the integers in its condition must wrap
   Scope scope = Scope::Block;
   int unroll = 1;  // `For`: how many iterations to unroll; `kUnrollAll` only with constant bounds
   Block body;

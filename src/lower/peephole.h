@@ -19,13 +19,18 @@ ir::Kernel simplify_for_cpu(ir::Kernel kernel);
 /// unpacked.
 ir::Kernel look_up_nibbles(ir::Kernel kernel);
 
+/// Where all lanes take the same side of a costly select, as within one part of a concatenation, computes
+/// only that side. It adds instructions out of order, and so comes last.
+ir::Kernel select_to_branch(ir::Kernel kernel);
+
 /// Turns "widen, operate, round" into one operation on 16-bit vectors, for sums, products and extremes.
 /// That keeps every bit: an f32 has over twice their precision, so rounding twice is as good as once.
 /// Bytes become 16-bit floats directly too.
 ir::Kernel pack_narrow_arithmetic(ir::Kernel kernel);
 
 inline ir::Kernel run_peepholes(ir::Kernel kernel, const plan::Target& target) {
-  if (!target.is_gpu()) return look_up_nibbles(simplify_for_cpu(find_strided_loads(std::move(kernel))));
+  if (!target.is_gpu())
+    return select_to_branch(look_up_nibbles(simplify_for_cpu(find_strided_loads(std::move(kernel)))));
   return target.packs_halves ? pack_narrow_arithmetic(std::move(kernel)) : kernel;
 }
 

@@ -99,7 +99,7 @@ class Printer {
         return {std::string(name_of(op)), has_result(op)};
       }
       case Opcode::For: return {it.unroll == kUnrollAll ? "unrolled for" : "for", true};
-      case Opcode::If: return {"if", false};
+      case Opcode::If: return {it.is_select ? "selecting if" : "if", false};
     }
     return {};
   }
