@@ -39,6 +39,7 @@ INTERPOLATIONS = {
 }
 MOVES = {
     "reflection": lambda x: F.pad(x, (3, 1, 2, 2), "reflect"),
+    "wide_replication": lambda x: F.pad(x, (2, 9, 0, 1), "replicate"),
     "replication": lambda x: F.pad(x, (3, -1, 2, 2), "replicate"),
     "roll": lambda x: x.roll((3, -5), (2, 3)),
     "unfold": lambda x: x.unfold(3, 10, 4) * 2,

@@ -141,12 +141,16 @@ def _pad(out: Type, x: Tensor, widths: Sequence[Any], value: Any = 0) -> Tensor:
     return sf.pad(x, [*[[0, 0]] * (x.ndim - len(pairs)), *reversed(pairs)], checked(value, x.dtype))
 
 
+def _pads_by_parts(out: Type, axis: int, *widths: Any) -> bool:
+    """Whether to concatenate. Cut at its seams, the middle is then a plain copy, and not a CPU's gather."""
+    return axis == -1 and out.on_cpu and all(isinstance(each, int) and each >= 0 for each in widths)
+
+
 @rule("reflection_pad1d reflection_pad2d reflection_pad3d")
 def _reflection_pad(out: Type, x: Tensor, widths: Sequence[Any]) -> Tensor:
     for axis, before, after in zip(itertools.count(-1, -1), widths[::2], widths[1::2], strict=False):
         last = x.shape[axis] - 1
-        if axis == -1 and out.on_cpu and all(isinstance(each, int) and each >= 0 for each in (before, after)):
-            # Cut at its seams, the middle is a plain copy.
+        if _pads_by_parts(out, axis, before, after):
             left, right = along(x, axis, before, before, -1), along(x, axis, last - 1, after, -1)
             x = sf.cat([left, x, right], axis)
         else:
@@ -156,8 +160,12 @@ def _reflection_pad(out: Type, x: Tensor, widths: Sequence[Any]) -> Tensor:
 
 @rule("replication_pad1d replication_pad2d replication_pad3d")
 def _replication_pad(out: Type, x: Tensor, widths: Sequence[Any]) -> Tensor:
-    for axis, before in zip(itertools.count(-1, -1), widths[::2], strict=False):
-        x = sf.index_select(x, axis, sf.clamp(sf.iota(out.shape[axis]) - before, 0, x.shape[axis] - 1))
+    for axis, before, after in zip(itertools.count(-1, -1), widths[::2], widths[1::2], strict=False):
+        last = x.shape[axis] - 1
+        if _pads_by_parts(out, axis, before, after):
+            x = sf.cat([along(x, axis, 0, before, 0), x, along(x, axis, last, after, 0)], axis)
+        else:
+            x = sf.index_select(x, axis, sf.clamp(sf.iota(out.shape[axis]) - before, 0, last))
     return x
 
 
