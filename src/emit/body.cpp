@@ -193,6 +193,7 @@ class BodyPrinter {
       case Opcode::Half: return half(instruction);
       case Opcode::Lane: return lane_of(instruction);
       case Opcode::Join: return join_lanes(instruction);
+      case Opcode::Interleave: return interleave(instruction);
       case Opcode::Load:
       case Opcode::LoadPattern:
       case Opcode::LoadRemote: return load(instruction);
@@ -247,6 +248,12 @@ class BodyPrinter {
     std::vector<Expression> lanes;
     for (const Operand& lane : operands(instruction)) lanes.push_back(lane.expression);
     return call(formatted("vector_of<{}>", name_of(instruction.type.dtype)), lanes);
+  }
+
+  Expression interleave(const Instruction& instruction) const {
+    std::vector<Expression> vectors;
+    for (const Operand& vector : operands(instruction)) vectors.push_back(vector.whole());
+    return call(formatted("interleave<{}>", instruction.number), vectors);
   }
 
   Expression lane_of(const Instruction& instruction) const {

@@ -9,6 +9,7 @@
 #include "fuse/build_group.h"
 #include "fuse/product.h"
 #include "fuse/realize.h"
+#include "fuse/short_rows.h"
 #include "fuse/sort.h"
 #include "support/format.h"
 
@@ -87,9 +88,12 @@ class Assembler {
     };
     if (!context_.options().uses_sizes || std::ranges::any_of(task_group.members, must_stay_whole)) return {};
     const BufferAssignment stored_to = [&](ValueId value) { return buffers_.at(value); };
-    return cut_at_seams(context_, whole, [&](const Piece& piece) {
+    const auto build = [&](const Piece& piece) {
       return build_group(context_, tasks_, task_group, read_from_, stored_to, piece);
-    });
+    };
+    if (std::optional<Group> unrolled = unroll_short_rows(context_, whole, build))
+      return {std::move(*unrolled)};
+    return cut_at_seams(context_, whole, build);
   }
 
   void add(Group group, int gap) {

@@ -208,6 +208,27 @@ int unit_stride_axis(const Node& access) {
   return -1;
 }
 
+std::optional<std::int64_t> constant_stride(const Node& access, int axis) {
+  const std::optional<Expr> stride = linear_coefficient(access.index, {Variable::Kind::Axis, axis});
+  return stride ? stride->constant() : std::nullopt;
+}
+
+std::vector<NodeId> interleaved_stores(const Group& group, NodeId first) {
+  const Node& leader = group[first];
+  const std::int64_t stride = group.rank() > 0 ? constant_stride(leader, group.rank() - 1).value_or(0) : 0;
+  std::vector<NodeId> stores;
+  while (stride > 1 && std::ssize(stores) < stride) {
+    const auto next = std::ranges::find_if(group.nodes, [&](const Node& node) {
+      return node.kind == Node::Kind::Store && node.op == graph::Op::Copy && node.number == leader.number &&
+             node.axes == leader.axes && node.guards.empty() &&
+             node.index == leader.index + std::ssize(stores);
+    });
+    if (next == group.nodes.end()) return {};
+    stores.push_back(static_cast<NodeId>(next - group.nodes.begin()));
+  }
+  return stores;
+}
+
 std::int64_t bytes_moved(const Group& group) {
   std::vector<std::int64_t> bytes(group.arguments.size());
   for (const Node& node : group.nodes) {

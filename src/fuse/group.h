@@ -191,6 +191,13 @@ void replace_variables(Node& node, const std::function<Expr(graph::Variable)>& r
 /// The logical axis along which an access is contiguous, or -1.
 int unit_stride_axis(const Node& access);
 
+/// How far an access moves for each step along the axis, if that is a constant.
+std::optional<std::int64_t> constant_stride(const Node& access, int axis);
+
+/// The stores that write the element of `first` and each one after it, up to where the next step along the
+/// last axis starts. None, unless there are several and they leave no gap.
+std::vector<NodeId> interleaved_stores(const Group& group, NodeId first);
+
 /// Of each argument, what its accesses can reach.
 std::int64_t bytes_moved(const Group& group);
 

@@ -27,6 +27,13 @@ bool passes_on(const Context& context, ValueId user) {
          (node.op == Op::Cast && size_of(node.dtype) > size_of(context[node.operands[0]].dtype));
 }
 
+/// Whether a view computes its operand only for the elements that come from it. A pad that spreads single
+/// elements out does: each lane of a vector is then known to be padding, or not.
+bool is_part_of(const Context& context, ValueId operand, ValueId view) {
+  const graph::Shape& shape = context[operand].shape;
+  return context[view].op == Op::Cat || (context[view].op == Op::Pad && !shape.empty() && shape.back() == 1);
+}
+
 /// Finds each value's post-dominator, over the users that take it element for element.
 void mark_local_values(const Context& context, std::vector<Repetition>& repetitions) {
   constexpr ValueId kUnused = -1;
@@ -83,7 +90,7 @@ std::vector<Repetition> count_repetitions(const Context& context) {
       } else if (node.op == Op::Cast && own.copies <= 1) {
         shared[operand] = std::max(shared[operand], own.evaluations);
       } else {
-        const double share = node.op == Op::Cat && elements > 0 ? its_elements / elements : 1;
+        const double share = is_part_of(context, operand, user) && elements > 0 ? its_elements / elements : 1;
         repetitions[operand].evaluations += share * own.evaluations;
         repetitions[operand].copies += own.copies;
       }

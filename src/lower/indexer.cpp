@@ -125,11 +125,22 @@ Expr Indexer::rejoined(Expr expr) const {
   return expr;
 }
 
+Expr Indexer::Division::expanded(Expr expr) const {
+  if (graph::mentions(expr, remainder)) expr = replaced(expr, remainder, graph::floor_mod(dividend, divisor));
+  if (graph::mentions(expr, quotient)) expr = replaced(expr, quotient, graph::floor_div(dividend, divisor));
+  return expr;
+}
+
 Expr Indexer::expanded(Expr expr) const {
-  for (const auto& [dividend, divisor, quotient, remainder] : divisions_) {
-    if (graph::mentions(expr, remainder))
-      expr = replaced(expr, remainder, graph::floor_mod(dividend, divisor));
-    if (graph::mentions(expr, quotient)) expr = replaced(expr, quotient, graph::floor_div(dividend, divisor));
+  for (const Division& division : divisions_) expr = division.expanded(std::move(expr));
+  return expr;
+}
+
+Expr Indexer::with_lanes_expanded(Expr expr) const {
+  for (const Division& division : divisions_) {
+    const std::int64_t divisor = division.divisor.constant().value_or(0);
+    if (divisor > 1 && builder_.lanes_of(division.quotient.id) % divisor == 0)
+      expr = division.expanded(std::move(expr));
   }
   return expr;
 }

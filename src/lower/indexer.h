@@ -54,6 +54,8 @@ class Indexer {
   std::pair<Expr, Expr> divide(const Expr& dividend, const Expr& divisor);
   /// With those variables written out, which shows what the expression depends on.
   Expr expanded(Expr expr) const;
+  /// The same for only the divisions of a vector by a factor of its lanes, which leave a pattern in them.
+  Expr with_lanes_expanded(Expr expr) const;
 
   Value value(const Expr& expr);
   /// The same for a scalar offset, whose constant part goes into the access itself.
@@ -93,6 +95,8 @@ class Indexer {
     Expr divisor;
     graph::Variable quotient;
     graph::Variable remainder;
+
+    Expr expanded(Expr expr) const;
   };
   Division add_division(const Expr& dividend, const Expr& divisor);
   /// Puts the dividend back wherever the quotient and the remainder only add up to it.

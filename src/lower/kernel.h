@@ -137,6 +137,8 @@ enum class Opcode : std::uint8_t {
   Half,   // (vector): its lower half if `number` is 0, else its upper; half of two lanes is a scalar
   Lane,   // (vector): its lane `number`
   Join,   // (a scalar for each lane)
+  // (vectors): takes a lane of each in turn, and gives the vector `number` of that sequence; CPU only
+  Interleave,
 
   // Global and shared memory, in elements. A scalar offset means consecutive elements, the first of them at
   // an address that is a multiple of `alignment` elements (1 to lanes); a vector offset gives one for each

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "lower/interleaved_stores.h"
 #include "lower/passes.h"
 #include "lower/private_copy.h"
 #include "lower/reduction.h"
@@ -118,11 +119,16 @@ class NestBuilder {
       }
       for (const NodeId operand : group_[stage].operands) state.push_back(values.use(operand));
     }
+    std::map<NodeId, Value> stored;
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      if (group_[stages[i]].kind == Kind::Store) stored[stages[i]] = computed[i].front();
+    }
+    store_interleaved(context_, sources_, values, stored);
     for (std::size_t i = 0; i < stages.size(); ++i) {
       const NodeId stage = stages[i];
       const fuse::Node& node = group_[stage];
       if (node.kind == Kind::Store) {
-        store(stage, values, computed[i].front());
+        if (stored.contains(stage)) store(stage, values, stored.at(stage));
         continue;
       }
       const State state =

@@ -65,6 +65,7 @@ class Printer {
       case Opcode::Half: return {formatted("half {}", it.number), true};
       case Opcode::Lane: return {formatted("lane {}", it.number), true};
       case Opcode::Join: return {"join", true};
+      case Opcode::Interleave: return {formatted("interleave {}", it.number), true};
       case Opcode::LoadPattern: return {on_buffer("load_pattern"), true};
       case Opcode::Load: return {formatted("{} align={}", on_buffer("load"), it.alignment), true};
       case Opcode::Store:

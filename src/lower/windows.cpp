@@ -102,21 +102,46 @@ Value load_aligned_lines(Context& context, const WindowLoad& load, const std::ve
   return context.builder.join(std::move(lanes));
 }
 
-Value load_pattern(Context& context, const WindowLoad& load, const std::vector<Expr>& offsets) {
+/// Where some lanes are never loaded and the others share their conditions, as in interleaved parts: gives
+/// those lanes a neighbour's offset, and returns the conditions. A mask for each lane would be far slower.
+std::optional<Conditions> skip_idle_lanes(const Indexer& indexer, const Guards& guards,
+                                          std::vector<Expr>& offsets) {
+  const auto by_lane = conditions_by_lane(indexer, guards, static_cast<int>(offsets.size()));
+  if (!by_lane) return std::nullopt;
+  const auto is_idle = [](const Conditions& each) { return each.contains(kNever); };
+  const auto busy = std::ranges::find_if_not(*by_lane, is_idle);
+  const auto agrees = [&](const Conditions& each) { return is_idle(each) || each == *busy; };
+  if (std::ranges::none_of(*by_lane, is_idle) || busy == by_lane->end() ||
+      !std::ranges::all_of(*by_lane, agrees))
+    return std::nullopt;
+  for (std::size_t lane = 0; lane < offsets.size(); ++lane) {
+    if (is_idle((*by_lane)[lane])) offsets[lane] = offsets[lane > 0 ? lane - 1 : busy - by_lane->begin()];
+  }
+  return *busy;
+}
+
+Value load_pattern(Context& context, const WindowLoad& load, std::vector<Expr> offsets) {
+  Indexer& indexer = context.indexer;
+  Guards guards;
+  for (const Expr& guard : load.conditions) guards.push_back(indexer.with_lanes_expanded(guard));
+  const std::optional<Conditions> shared = skip_idle_lanes(indexer, guards, offsets);
+
   std::vector<Value> operands(2);
   for (const Expr& offset : offsets) {
     const std::int64_t distance = (offset - offsets.front()).constant().value_or(fuse::kUnbounded);
     if (std::abs(distance) > kLongestPattern) return kNone;
     operands.push_back(context.builder.integer(DType::I32, distance));
   }
-  operands[0] = context.indexer.value(offsets.front());
-  operands[1] = context.indexer.mask(load.conditions);
+  operands[0] = indexer.value(offsets.front());
+  const Value mask = indexer.mask(load.conditions);
+  operands[1] = shared ? mask_of(indexer, *shared) : mask;
   const ir::Type type{context.builder.kernel().buffers[load.buffer].dtype, static_cast<int>(offsets.size())};
-  return context.builder.pure({.opcode = ir::Opcode::LoadPattern,
-                               .type = type,
-                               .operands = std::move(operands),
-                               .buffer = load.buffer},
-                              load.least_depth);
+  const Value loaded = context.builder.pure({.opcode = ir::Opcode::LoadPattern,
+                                             .type = type,
+                                             .operands = std::move(operands),
+                                             .buffer = load.buffer},
+                                            load.least_depth);
+  return shared ? context.builder.where(mask, loaded, context.builder.constant({type.dtype, 0})) : loaded;
 }
 
 }  // namespace
@@ -139,7 +164,8 @@ Value load_window(Context& context, const WindowLoad& load) {
   if (indexer.start_of_run(offset, 1) &&
       (!is_gpu || !load.fills_vectors || indexer.start_of_run(offset, lanes)))
     return kNone;
-  const std::optional<std::vector<Expr>> offsets = indexer.in_each_lane(offset, lanes);
+  const std::optional<std::vector<Expr>> offsets =
+      indexer.in_each_lane(is_gpu ? offset : indexer.with_lanes_expanded(offset), lanes);
   if (!offsets) return kNone;
   return is_gpu ? load_aligned_lines(context, load, *offsets) : load_pattern(context, load, *offsets);
 }

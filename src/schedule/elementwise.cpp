@@ -91,6 +91,16 @@ bool samples_rows(const Group& group) {
   });
 }
 
+/// If short rows are unrolled: the fewest of them that make whole vectors for their stores.
+std::optional<std::int64_t> rows_filling_vectors(const Group& group) {
+  for (const NodeId store : group.nodes_of(Kind::Store)) {
+    const std::int64_t length = std::ssize(fuse::interleaved_stores(group, store));
+    const std::int64_t full = full_vector(group[store].dtype);
+    if (length > 0) return std::max<std::int64_t>(full / power_of_two_factor(length, full), 2);
+  }
+  return std::nullopt;
+}
+
 ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes) {
   ElementwiseParameters chosen{.threads = kThreads};
   const Traffic traffic = measure_traffic(group);
@@ -103,6 +113,7 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
              sizes.multiple_of(group.size_of(last_axes(group, chosen.row_axes))) < widest)
         ++chosen.row_axes;
     }
+    if (const std::optional<std::int64_t> rows = rows_filling_vectors(group)) chosen.vector = *rows;
   }
   const auto affordable = static_cast<std::int64_t>(kMostUnrolledInstructions /
                                                     std::max(chosen.vector * traffic.instructions, 1.0));

@@ -59,7 +59,7 @@ TEST_F(Toolchain, OtherCompilersBuildKernelsThatVerify) {
   }
 }
 
-TEST_F(Toolchain, ProductsAndAttentionHaveTheSameBitsWithAnyCompilerAndRegisters) {
+TEST_F(Toolchain, ProductsAttentionAndShufflesHaveTheSameBitsWithAnyCompilerAndRegisters) {
   write("p.fuse", R"(
 input x: bf16[1, 2, 19, 70]
 input w: bf16[21, 70]
@@ -67,7 +67,10 @@ input q: u8[21, 70]
 one = x[0, 0, :1] @ transpose(w)
 small = x[0, 1, :1] @ transpose(bf16(q))
 y = attention(x, x, x, causal=true) @ transpose(w)
-output one, small, y)");
+wide = f64(w[:, :23, None])
+stacked = cat([wide, f64(w[:, 1::3, None]), -wide], 2)
+flipped = reshape(q, [490, 3])[:, ::-1]
+output one, small, y, stacked, flipped)");
   const std::string job = "run @p.fuse --device cpu --verify --out @";
   ASSERT_THAT(with("c++", job + "native"), succeeds());
   std::vector<std::string> compilers = other_compilers();
@@ -77,7 +80,7 @@ output one, small, y)");
 #endif
   for (const std::string& compiler : compilers) {
     ASSERT_THAT(with(compiler, job + "other"), succeeds()) << compiler;
-    for (const std::string file : {"/one.npy", "/small.npy", "/y.npy"})
+    for (const std::string file : {"/one.npy", "/small.npy", "/y.npy", "/stacked.npy", "/flipped.npy"})
       EXPECT_TRUE(read_file(path("other" + file)) == read_file(path("native" + file))) << compiler << file;
   }
 }

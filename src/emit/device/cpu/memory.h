@@ -238,8 +238,8 @@ template <class T, class Offsets, class M> SF_INLINE auto gather(const T* from, 
 }
 
 //: Pattern
-// Where the lanes of register `p` lie, of `K` lanes each. Two loads of `kPiece` elements, one from each end,
-// cover them and nothing beyond them.
+// Where the lanes of register `p` lie, of `K` lanes each. A few loads of `kPiece` elements cover them, and
+// nothing beyond them: the last load ends where they do.
 template <int K, int p, int... offsets> struct Pattern {
   static constexpr int kAll[] = {offsets...};
   static constexpr int at(int j) { return kAll[p * K + j]; }
@@ -249,24 +249,37 @@ template <int K, int p, int... offsets> struct Pattern {
     return furthest;
   }
   static constexpr int kFirst = end(-1), kSpan = end(1) + 1 - kFirst;
-  static constexpr int kPiece = kSpan >= K ? K : K / 2, kSecond = kFirst + kSpan - kPiece;
-  static constexpr bool kIsCovered = kPiece >= 4 && kSpan >= kPiece && kSpan <= 2 * kPiece;
-  static constexpr int place(int j) { return at(j) - (at(j) < kFirst + kPiece ? kFirst : kSecond - kPiece); }
+  static constexpr int kPiece = kSpan >= K ? K : K / 2, kPieces = (kSpan + kPiece - 1) / kPiece;
+  static constexpr bool kIsCovered = kPiece >= 4 && kSpan >= kPiece && 2 * kPieces <= K;
+  static constexpr int start(int piece) {
+    return kFirst + (piece + 1 < kPieces ? piece * kPiece : kSpan - kPiece);
+  }
+  // In a shuffle of `piece` into those before it.
+  static constexpr int place(int piece, int j) {
+    const int own = (at(j) - kFirst) / kPiece;
+    return own == piece ? kPiece + at(j) - start(own) : piece > 1 ? j : own == 0 ? at(j) - kFirst : 0;
+  }
 };
 
 //: load_pattern
 template <class P, class T> SF_OUTLINE P load_some(const T* from, const int* offsets, u64 bits) {
   return build<P>([&](int j) { return Lane<T>(bits >> j & 1 ? from[offsets[j]] : T()); });
 }
+template <class Where, int piece, class V, class T, int... J>
+SF_INLINE auto load_pieces(V before, const T* from, Parts<int, J...>* lanes) {
+  const auto merged =
+      shuffle<Where::place(piece, J)...>(before, load_register<V>(from + Where::start(piece)));
+  if constexpr (piece + 1 < Where::kPieces) return load_pieces<Where, piece + 1>(merged, from, lanes);
+  else return merged;
+}
 template <class P, class Where, class T, int... J>
-SF_INLINE P load_part(const T* from, const int* offsets, u64 bits, Parts<int, J...>*) {
+SF_INLINE P load_part(const T* from, const int* offsets, u64 bits, Parts<int, J...>* lanes) {
   constexpr u64 kEvery = (1 << sizeof...(J)) - 1;
   if (__builtin_expect((bits & kEvery) != kEvery, 0))
     return (bits & kEvery) == 0 ? P() : load_some<P>(from, offsets, bits);
   if constexpr (Where::kIsCovered) {
     using Piece = Native<Lane<T>, Where::kPiece>;
-    return shuffle<Where::place(J)...>(load_register<Piece>(from + Where::kFirst),
-                                       load_register<Piece>(from + Where::kSecond));
+    return load_pieces<Where, 1>(load_register<Piece>(from + Where::kFirst), from, lanes);
   } else {
     return build<P>([&](int j) { return Lane<T>(from[Where::at(j)]); });
   }

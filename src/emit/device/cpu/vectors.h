@@ -138,6 +138,29 @@ template <int first, int K, class V> SF_INLINE Native<Element<V>, K> window(V a,
   else return window<first>(a, b, (Repeat<int, K>*)nullptr);
 }
 
+//: interleave
+// Takes a lane of each vector in turn, and gives the vector `n` of that sequence.
+template <int first, int source, int count, class P, int... J>
+SF_INLINE P merge_lanes(P merged, P next, Parts<int, J...>*) {
+  constexpr int K = sizeof...(J);
+  // The first merge also moves the lanes of source 0 into place.
+  return shuffle<((first + J) % count == source ? K + (first + J) / count % K
+                  : source == 1                 ? (first + J) / count % K
+                                                : J)...>(merged, next);
+}
+template <int r, class P, int... S, class... V>
+SF_INLINE P interleaved_register(P merged, Parts<int, S...>*, V... rest) {
+  constexpr int K = kLanes<P>, kCount = sizeof...(S) + 1;
+  ((merged = merge_lanes<r * K, S + 1, kCount>(merged, rest.part[r / kCount], (Repeat<int, K>*)nullptr)),
+   ...);
+  return merged;
+}
+template <int n, class P, int... I, class... V> SF_INLINE auto interleave(Parts<P, I...> first, V... rest) {
+  constexpr int kParts = sizeof...(I), kRest = sizeof...(V);
+  return Parts<P, I...>{{interleaved_register<n * kParts + I>(first.part[(n * kParts + I) / (kRest + 1)],
+                                                              (Repeat<int, kRest>*)nullptr, rest...)...}};
+}
+
 //: half_of
 template <int upper, class P, int... I> SF_INLINE auto half_of(Parts<P, I...> v) {
   constexpr int kParts = sizeof...(I) / 2, K = kLanes<P> / 2;

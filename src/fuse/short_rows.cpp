@@ -1,0 +1,95 @@
+#include "fuse/short_rows.h"
+
+#include <algorithm>
+
+#include "fuse/fuse.h"
+#include "plan/cost.h"
+#include "support/integers.h"
+
+namespace surefuse::fuse {
+namespace {
+
+constexpr std::int64_t kLongestUnrolledRow = 8;
+constexpr std::int64_t kLanes = 16;
+// For an access whose lanes are moved one by one.
+constexpr double kInstructionsOfGather = 40;
+// A GPU's thread that moves this much at once keeps up with memory.
+constexpr std::int64_t kLeastGpuAccessBytes = 8;
+
+/// `kUnbounded` unless it is a constant.
+std::int64_t stride_along(const Node& access, int axis) {
+  if (!contains(access.axes, axis_bit(axis))) return 0;
+  const std::int64_t stride = constant_stride(access, axis).value_or(kUnbounded);
+  const bool is_gathered = access.kind == Node::Kind::Load && !access.operands.empty();
+  return is_gathered && stride != 1 ? kUnbounded : stride;
+}
+
+bool is_guarded_along(const Node& access, int axis) {
+  return std::ranges::any_of(access.guards, [&](const Expr& guard) {
+    return graph::mentions(guard, {graph::Variable::Kind::Axis, axis});
+  });
+}
+
+/// A small stride costs a register and a shuffle for each of its steps, unless some lanes are masked off.
+double instructions_of_access(const Node& access, int axis, bool is_whole) {
+  const std::int64_t stride = stride_along(access, axis);
+  if (stride == 0 || stride == 1) return 1;
+  const bool is_masked = !is_whole || is_guarded_along(access, axis);
+  return is_masked || std::abs(stride) > kLongestUnrolledRow ? kInstructionsOfGather
+                                                             : static_cast<double>(std::abs(stride));
+}
+
+double instructions_of_vector(const Group& group, bool is_whole) {
+  double sum = 0;
+  for (const Node& node : group.nodes) {
+    if (node.is_access()) sum += instructions_of_access(node, group.rank() - 1, is_whole);
+    if (node.kind == Node::Kind::Apply) sum += plan::instructions_of(node.op, node.dtype, node.accuracy);
+  }
+  return sum;
+}
+
+/// With vectors along the last axis.
+double cpu_instructions(const Group& group) {
+  const std::int64_t length = group.value_of(group.extents.back());
+  const std::int64_t rows = group.value_of(group.size_of(group.all_axes() >> 1));
+  const std::int64_t whole_vectors = length / kLanes;
+  return static_cast<double>(rows) *
+         (static_cast<double>(whole_vectors) * instructions_of_vector(group, true) +
+          (length % kLanes != 0 ? instructions_of_vector(group, false) : 0));
+}
+
+/// A GPU does well with most short rows, but not with a concatenation that it must store in small pieces.
+bool pays_on_gpu(const Group& rolled, const Group& unrolled) {
+  const std::int64_t lanes = power_of_two_factor(rolled.value_of(rolled.extents.back()), kLongestUnrolledRow);
+  const auto is_part = [&](const Node& node) { return is_guarded_along(node, rolled.rank() - 1); };
+  const auto is_narrow = [&](NodeId store) {
+    return lanes * size_of(rolled[store].dtype) < kLeastGpuAccessBytes;
+  };
+  const auto is_scattered = [&](const Node& node) {
+    return node.is_access() && std::abs(stride_along(node, unrolled.rank() - 1)) > kLongestUnrolledRow;
+  };
+  return std::ranges::any_of(rolled.nodes, is_part) &&
+         std::ranges::all_of(rolled.nodes_of(Node::Kind::Store), is_narrow) &&
+         std::ranges::none_of(unrolled.nodes, is_scattered) &&
+         unrolled.value_of(unrolled.extents.back()) >= kLanes;
+}
+
+}  // namespace
+
+std::optional<Group> unroll_short_rows(const Context& context, const Group& whole,
+                                       const std::function<Group(const Piece&)>& build) {
+  const std::int64_t length = whole.rank() > 1 ? whole.extents.back().constant().value_or(0) : 0;
+  if (length < 2 || length > kLongestUnrolledRow || !whole.nodes_of(Node::Kind::Reduce).empty())
+    return std::nullopt;
+  const Group rolled = coalesce(without_unused(whole));
+  if (rolled.extents.back() != length) return std::nullopt;
+
+  Piece first{whole.rank() - 1, 0, 1};
+  for (std::int64_t coordinate = 1; coordinate < length; ++coordinate) first.border.emplace_back(coordinate);
+  Group unrolled = coalesce(without_unused(build(first)));
+  const bool pays = context.plan().is_for_cpu ? cpu_instructions(unrolled) < cpu_instructions(rolled)
+                                              : pays_on_gpu(rolled, unrolled);
+  return pays ? std::optional(std::move(unrolled)) : std::nullopt;
+}
+
+}  // namespace surefuse::fuse

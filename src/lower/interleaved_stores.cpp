@@ -1,0 +1,59 @@
+#include "lower/interleaved_stores.h"
+
+#include <algorithm>
+
+#include "support/integers.h"
+
+namespace surefuse::lower {
+namespace {
+
+/// The elements from `number * width` on, of the sequence that takes a lane of each vector in turn.
+Value interleave(Context& context, const std::vector<Value>& vectors, int number, int width) {
+  Builder& builder = context.builder;
+  if (!context.target.is_gpu()) {
+    return builder.pure({.opcode = ir::Opcode::Interleave,
+                         .type = builder.type_of(vectors.front()),
+                         .operands = vectors,
+                         .number = number});
+  }
+  const int count = static_cast<int>(vectors.size());
+  std::vector<Value> elements;
+  for (int i = number * width; i < (number + 1) * width; ++i)
+    elements.push_back(builder.lane(vectors[i % count], i / count));
+  return builder.join(std::move(elements));
+}
+
+}  // namespace
+
+void store_interleaved(Context& context, const Sources& sources, Values& values,
+                       std::map<NodeId, Value>& stored) {
+  const fuse::Group& group = context.group;
+  Indexer& indexer = context.indexer;
+  const auto is_here = [&](NodeId store) { return stored.contains(store); };
+  for (const NodeId first : group.nodes_of(fuse::Node::Kind::Store)) {
+    const std::vector<NodeId> stores = fuse::interleaved_stores(group, first);
+    const int count = static_cast<int>(stores.size());
+    const int lanes = context.lanes_of(context.schedule.placements[first].loops);
+    if (count == 0 || lanes == 1 || !std::ranges::all_of(stores, is_here)) continue;
+    const fuse::Node& node = group[first];
+    const Expr start = indexer.simplified(values.here(node.index) - count * indexer.lane(lanes));
+    const Value mask = values.address(node, values.owner_of(first), lanes).mask;
+    if (indexer.lanes_of(start) > 1 || context.builder.lanes_of(mask) > 1) continue;
+
+    std::vector<Value> vectors;
+    for (const NodeId store : stores)
+      vectors.push_back(context.builder.splat(stored.extract(store).mapped(), lanes));
+    const int alignment = group.arguments[node.number].aligned ? widest_alignment(node.dtype) : 1;
+    const int width =
+        context.target.is_gpu()
+            ? std::max<int>(power_of_two_factor(count * lanes, widest_alignment(node.dtype)), lanes)
+            : lanes;
+    for (int i = 0; i < count * lanes / width; ++i) {
+      context.store(sources.arguments[node.number],
+                    indexer.address(start + i * width + indexer.lane(width), mask, alignment),
+                    interleave(context, vectors, i, width));
+    }
+  }
+}
+
+}  // namespace surefuse::lower

@@ -1,0 +1,110 @@
+// Short rows that are unrolled, and the interleaved loads and stores that they need.
+#include <gmock/gmock.h>
+
+#include "testing/devices.h"
+#include "testing/lowering.h"
+#include "testing/run_program.h"
+
+namespace surefuse::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+using ShortRows = OnEachDevice;
+SUREFUSE_ON_EACH_DEVICE(ShortRows);
+
+/// Each part of the result is the greater of two neighbouring columns.
+std::string restacked(int length, const char* dtype) {
+  std::vector<std::string> parts;
+  parts.reserve(length);
+  for (int i = 0; i < length; ++i)
+    parts.push_back(formatted("maximum(x[:, :, {}, None], x[:, :, {}, None])", i, (i + 1) % length));
+  return formatted("input x: {}[M, N, {}]\ny = cat([{}], 2)\noutput y", dtype, length, join(parts, ", "));
+}
+
+std::string kernel_of(const std::string& text, const char* target) {
+  const std::vector<lower::Launch> launches = lowered(text, {{"M", 64}, {"N", 64}}, target).launches;
+  EXPECT_EQ(launches.size(), 1);
+  return ir::to_string(*launches.front().kernel);
+}
+
+TEST(UnrolledRows, AreStoredAsWholeVectors) {
+  EXPECT_THAT(kernel_of(restacked(3, "f32"), "cpu"),
+              AllOf(HasSubstr("interleave 2"), Not(HasSubstr("where"))));
+  EXPECT_THAT(kernel_of(restacked(3, "f32"), "sm_90"),
+              AllOf(HasSubstr("store @y.1 align=4"), Not(HasSubstr("where"))));
+  EXPECT_THAT(kernel_of(restacked(2, "bf16"), "sm_90"), HasSubstr("store @y.1 align=8"));
+}
+
+TEST(UnrolledRows, AreNotMadeWhereTheyWouldBeGathered) {
+  for (const char* text : {"input x: f32[M, 4]\ninput i: i64[N]\ny = x[i]\noutput y",
+                           "input x: f32[M, N, 5, 6]\ny = x[:, :, :, :5] * x[:, :, :1, :5]\noutput y"})
+    EXPECT_THAT(kernel_of(text, "cpu"), Not(HasSubstr("interleave"))) << text;
+}
+
+TEST_P(ShortRows, OfAnyLengthAndDtype) {
+  for (const auto& [length, dtype] : {std::pair{2, "bf16"},
+                                      {2, "f64"},
+                                      {3, "u8"},
+                                      {3, "f32"},
+                                      {3, "bool"},
+                                      {4, "i8"},
+                                      {5, "f16"},
+                                      {6, "i64"},
+                                      {7, "f32"},
+                                      {8, "f32"}}) {
+    EXPECT_TRUE(verifies(shared_device(), restacked(length, dtype), {.dims = {{"M", 3}, {"N", 75}}}))
+        << length << " of " << dtype;
+  }
+}
+
+TEST_P(ShortRows, InAnyLayout) {
+  for (const Placement& placement :
+       {Placement{.misalignment = 1}, Placement{.strides = {200, 3, 1}}, Placement{.strides = {300, 4, 1}}}) {
+    const Dims dims{{"M", 3}, {"N", 65}};
+    const std::string text = restacked(3, "bf16");
+    EXPECT_TRUE(verifies(shared_device(), text, {.dims = dims, .input_layouts = {{"x", placement}}}));
+    EXPECT_TRUE(verifies(shared_device(), text, {.dims = dims, .output_layouts = {{"y", placement}}}));
+  }
+}
+
+// The pairs are part of a longer row here, and the first and last of the input's elements are read.
+constexpr const char* kSwappedPairs[] = {
+    "x + reshape(cat([-x[:, 1::2, None], x[:, ::2, None]], 2), [M, 64])",
+    "reshape(cat([-x[:, 1::2, None], x[:, ::2, None]], 2), [M, 32, 2]) / sum(x * x, 1)[:, None, None]",
+    "pad(reshape(pad(exp(x[:, 1::2, None]), [[0, 0], [0, 0], [0, 1]], 0), [M, 64]), [[0, 0], [1, -1]], 0)",
+};
+
+TEST_P(ShortRows, InterleavedWithinALongRow) {
+  for (const char* result : kSwappedPairs) {
+    const std::string text = formatted("input x: f32[M, 64]\ny = {}\noutput y", result);
+    EXPECT_TRUE(verifies(shared_device(), text, {.dims = {{"M", 5}}})) << result;
+  }
+}
+
+TEST(InterleavedParts, NeedNoMaskForEachLaneOnACpu) {
+  for (const char* result : kSwappedPairs) {
+    const lower::LoweredProgram program =
+        lowered(formatted("input x: f32[M, 64]\ny = {}\noutput y", result), {{"M", 64}}, "cpu");
+    const ir::Kernel& kernel = *program.launches.back().kernel;
+    EXPECT_TRUE(uses(program, ir::Opcode::LoadPattern)) << result;
+    for (const ir::Instruction& load : kernel.instructions) {
+      if (load.opcode != ir::Opcode::LoadPattern || load.operands[1] == ir::kNone) continue;
+      EXPECT_EQ(kernel[load.operands[1]].type.lanes, 1) << result;
+    }
+  }
+}
+
+TEST(InterleavedParts, AreNotStoredBeforeTheyAreSpreadOut) {
+  const char* text = R"(
+    input x: bf16[M, 1024]
+    part = tanh(sin(x)) * exp(x)
+    y = reshape(pad(part[:, :, None], [[0, 0], [0, 0], [0, 1]], 0), [M, 2048])
+    output y)";
+  EXPECT_EQ(lowered(text, {{"M", 65536}}).launches.size(), 1);
+}
+
+}  // namespace
+}  // namespace surefuse::test
