@@ -194,8 +194,8 @@ int unit_stride_axis(const Node& access);
 /// How far an access moves for each step along the axis, if that is a constant.
 std::optional<std::int64_t> constant_stride(const Node& access, int axis);
 
-/// The stores that write the element of `first` and each one after it, up to where the next step along the
-/// last axis starts. None, unless there are several and they leave no gap.
+/// The plain stores that write the element of `first` and each one after it, up to where the next step along
+/// the last axis starts. Empty unless there are several, and they leave no gap.
 std::vector<NodeId> interleaved_stores(const Group& group, NodeId first);
 
 /// Of each argument, what its accesses can reach.

@@ -27,8 +27,8 @@ bool passes_on(const Context& context, ValueId user) {
          (node.op == Op::Cast && size_of(node.dtype) > size_of(context[node.operands[0]].dtype));
 }
 
-/// Whether a view computes its operand only for the elements that come from it. A pad that spreads single
-/// elements out does: each lane of a vector is then known to be padding, or not.
+/// Whether a view computes its operand only for the elements that come from it. A pad of rows of one element
+/// does, since all of a row's padding is in lanes that are known when compiling.
 bool is_part_of(const Context& context, ValueId operand, ValueId view) {
   const graph::Shape& shape = context[operand].shape;
   return context[view].op == Op::Cat || (context[view].op == Op::Pad && !shape.empty() && shape.back() == 1);

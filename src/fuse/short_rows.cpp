@@ -10,7 +10,7 @@ namespace surefuse::fuse {
 namespace {
 
 constexpr std::int64_t kLongestUnrolledRow = 8;
-constexpr std::int64_t kLanes = 16;
+constexpr std::int64_t kCpuLanes = 16;
 // For an access whose lanes are moved one by one.
 constexpr double kInstructionsOfGather = 40;
 // A GPU's thread that moves this much at once keeps up with memory.
@@ -52,15 +52,15 @@ double instructions_of_vector(const Group& group, bool is_whole) {
 double cpu_instructions(const Group& group) {
   const std::int64_t length = group.value_of(group.extents.back());
   const std::int64_t rows = group.value_of(group.size_of(group.all_axes() >> 1));
-  const std::int64_t whole_vectors = length / kLanes;
+  const std::int64_t whole_vectors = length / kCpuLanes;
   return static_cast<double>(rows) *
          (static_cast<double>(whole_vectors) * instructions_of_vector(group, true) +
-          (length % kLanes != 0 ? instructions_of_vector(group, false) : 0));
+          (length % kCpuLanes != 0 ? instructions_of_vector(group, false) : 0));
 }
 
 /// A GPU does well with most short rows, but not with a concatenation that it must store in small pieces.
 bool pays_on_gpu(const Group& rolled, const Group& unrolled) {
-  const std::int64_t lanes = power_of_two_factor(rolled.value_of(rolled.extents.back()), kLongestUnrolledRow);
+  const std::int64_t lanes = power_of_two_factor(rolled.value_of(rolled.extents.back()), plan::kWidestVector);
   const auto is_part = [&](const Node& node) { return is_guarded_along(node, rolled.rank() - 1); };
   const auto is_narrow = [&](NodeId store) {
     return lanes * size_of(rolled[store].dtype) < kLeastGpuAccessBytes;
@@ -71,7 +71,7 @@ bool pays_on_gpu(const Group& rolled, const Group& unrolled) {
   return std::ranges::any_of(rolled.nodes, is_part) &&
          std::ranges::all_of(rolled.nodes_of(Node::Kind::Store), is_narrow) &&
          std::ranges::none_of(unrolled.nodes, is_scattered) &&
-         unrolled.value_of(unrolled.extents.back()) >= kLanes;
+         unrolled.value_of(unrolled.extents.back()) >= 2 * plan::kWidestVector;
 }
 
 }  // namespace

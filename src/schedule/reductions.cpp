@@ -88,8 +88,8 @@ class Candidates {
     const bool has_rows = work_.is_row_contiguous && std::ssize(reduction_.reduced) < group_.rank();
     if (!has_rows || threads_of(tiling) > warp()) return 1;
     const std::int64_t bytes = std::max<std::int64_t>(work_.length * work_.loaded_bytes(), 1);
-    const std::int64_t too_few = kTooFewBytesInFlight * tiling.lane_threads / bytes;
-    return too_few == 0 ? 1 : std::clamp<std::int64_t>(ceil_power_of_two(too_few), 2, kMostRowsOfThread);
+    const std::int64_t rows = kTooFewBytesInFlight * tiling.lane_threads / bytes;
+    return rows == 0 ? 1 : std::clamp<std::int64_t>(ceil_power_of_two(rows), 2, kMostRowsOfThread);
   }
 
   std::int64_t chunks_of(const Tiling& tiling) const {

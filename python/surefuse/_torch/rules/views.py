@@ -142,7 +142,7 @@ def _pad(out: Type, x: Tensor, widths: Sequence[Any], value: Any = 0) -> Tensor:
 
 
 def _pads_by_parts(out: Type, axis: int, *widths: Any) -> bool:
-    """Whether to concatenate. Cut at its seams, the middle is then a plain copy, and not a CPU's gather."""
+    """Whether to pad by concatenation, so that on a CPU the middle is a plain copy instead of a gather."""
     return axis == -1 and out.on_cpu and all(isinstance(each, int) and each >= 0 for each in widths)
 
 
@@ -163,7 +163,9 @@ def _replication_pad(out: Type, x: Tensor, widths: Sequence[Any]) -> Tensor:
     for axis, before, after in zip(itertools.count(-1, -1), widths[::2], widths[1::2], strict=False):
         last = x.shape[axis] - 1
         if _pads_by_parts(out, axis, before, after):
-            x = sf.cat([along(x, axis, 0, before, 0), x, along(x, axis, last, after, 0)], axis)
+            left = sf.expand(along(x, axis, 0, 1), [*x.shape[:-1], before])
+            right = sf.expand(along(x, axis, last, 1), [*x.shape[:-1], after])
+            x = sf.cat([left, x, right], axis)
         else:
             x = sf.index_select(x, axis, sf.clamp(sf.iota(out.shape[axis]) - before, 0, last))
     return x

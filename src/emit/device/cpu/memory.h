@@ -250,11 +250,12 @@ template <int K, int p, int... offsets> struct Pattern {
   }
   static constexpr int kFirst = end(-1), kSpan = end(1) + 1 - kFirst;
   static constexpr int kPiece = kSpan >= K ? K : K / 2, kPieces = (kSpan + kPiece - 1) / kPiece;
+  // More pieces would be no faster than a load for each lane.
   static constexpr bool kIsCovered = kPiece >= 4 && kSpan >= kPiece && 2 * kPieces <= K;
   static constexpr int start(int piece) {
     return kFirst + (piece + 1 < kPieces ? piece * kPiece : kSpan - kPiece);
   }
-  // In a shuffle of `piece` into those before it.
+  // Where lane `j` comes from, in the shuffle that adds `piece` to those before it.
   static constexpr int place(int piece, int j) {
     const int own = (at(j) - kFirst) / kPiece;
     return own == piece ? kPiece + at(j) - start(own) : piece > 1 ? j : own == 0 ? at(j) - kFirst : 0;
