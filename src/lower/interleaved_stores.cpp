@@ -41,6 +41,7 @@ void store_interleaved(Context& context, const Sources& sources, Values& values,
     if (indexer.lanes_of(start) > 1 || context.builder.lanes_of(mask) > 1) continue;
 
     std::vector<Value> vectors;
+    vectors.reserve(stores.size());
     for (const NodeId store : stores)
       vectors.push_back(context.builder.splat(stored.extract(store).mapped(), lanes));
     const int alignment = group.arguments[node.number].aligned ? widest_alignment(node.dtype) : 1;
