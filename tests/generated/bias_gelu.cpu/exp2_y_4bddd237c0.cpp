@@ -89,7 +89,11 @@ template <class V> using Unsigned = Like<Choose<kIsWide<V>, u64, u32>, V>;
 // To the nearest bf16, as an f32. The low half of a NaN must be zero, or it may carry.
 template <class V> SF_INLINE V round_plain_bf16(V x) {
   const auto bits = reinterpret<Unsigned<V>>(x);
+#ifdef __AVX512F__  // the or and the and are one instruction
+  return reinterpret<V>(((bits | (bits >> 16 & 1)) + 0x7fff) & 0xffff0000);
+#else
   return reinterpret<V>((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+#endif
 }
 
 template <class P, class T> SF_INLINE P part_of(T scalar, int) { return broadcast<P>(scalar); }
