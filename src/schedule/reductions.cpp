@@ -19,7 +19,6 @@ constexpr std::int64_t kLeastThreads = 128;
 constexpr std::int64_t kMostThreads = 512;
 constexpr std::int64_t kMostAccumulators = 64;
 constexpr std::int64_t kTooFewBytesInFlight = 16;
-constexpr std::int64_t kMostRowsOfThread = 8;
 constexpr std::int64_t kWholeGpuCluster = 8;
 
 /// Each tiling with each power of two from 1 to `most(tiling)` for one parameter.
@@ -45,7 +44,8 @@ class Candidates {
 
   Tiling choose_lone() const {
     Tilings all = with_outer_rows(with_chunks_shared(with_lanes_shared(in_row_order(true))));
-    all = vary(all, &Tiling::rows_per_thread, [&](const Tiling& each) { return most_rows_of_thread(each); });
+    all = vary(all, &Tiling::rows_per_thread,
+               [&](const Tiling& each) { return has_little_in_flight(each) ? 2 : 1; });
     const Tiling best = search(all, Fill::Nothing);
     return best.cluster <= machine_.target.max_cluster ? best : in_smaller_clusters(best);
   }
@@ -83,13 +83,11 @@ class Candidates {
     return search.best();
   }
 
-  /// A thread that loads little of a row takes several, to have more in flight.
-  std::int64_t most_rows_of_thread(const Tiling& tiling) const {
+  /// Whether a thread had better take two rows.
+  bool has_little_in_flight(const Tiling& tiling) const {
     const bool has_rows = work_.is_row_contiguous && std::ssize(reduction_.reduced) < group_.rank();
-    if (!has_rows || threads_of(tiling) > warp()) return 1;
-    const std::int64_t bytes = std::max<std::int64_t>(work_.length * work_.loaded_bytes(), 1);
-    const std::int64_t rows = kTooFewBytesInFlight * tiling.lane_threads / bytes;
-    return rows == 0 ? 1 : std::clamp<std::int64_t>(ceil_power_of_two(rows), 2, kMostRowsOfThread);
+    return has_rows && threads_of(tiling) <= warp() &&
+           work_.length * work_.loaded_bytes() <= kTooFewBytesInFlight * tiling.lane_threads;
   }
 
   std::int64_t chunks_of(const Tiling& tiling) const {
