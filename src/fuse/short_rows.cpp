@@ -60,13 +60,18 @@ double cpu_instructions(const Group& group) {
 
 /// A GPU does well with most short rows, but not with a concatenation that it must store in small pieces.
 bool pays_on_gpu(const Group& rolled, const Group& unrolled) {
-  const std::int64_t lanes = power_of_two_factor(rolled.value_of(rolled.extents.back()), plan::kWidestVector);
+  const std::int64_t length = rolled.value_of(rolled.extents.back());
   const auto is_part = [&](const Node& node) { return is_guarded_along(node, rolled.rank() - 1); };
   const auto is_narrow = [&](NodeId store) {
-    return lanes * size_of(rolled[store].dtype) < kLeastGpuAccessBytes;
+    return power_of_two_factor(length, plan::kWidestVector) * size_of(rolled[store].dtype) <
+           kLeastGpuAccessBytes;
   };
+  // With other lengths a thread stores several vectors, which is slow if it must load several too.
+  const std::int64_t longest_load_stride = is_power_of_two(length) ? kLongestUnrolledRow : 1;
   const auto is_scattered = [&](const Node& node) {
-    return node.is_access() && std::abs(stride_along(node, unrolled.rank() - 1)) > kLongestUnrolledRow;
+    return node.is_access() &&
+           std::abs(stride_along(node, unrolled.rank() - 1)) >
+               (node.kind == Node::Kind::Load ? longest_load_stride : kLongestUnrolledRow);
   };
   return std::ranges::any_of(rolled.nodes, is_part) &&
          std::ranges::all_of(rolled.nodes_of(Node::Kind::Store), is_narrow) &&

@@ -24,6 +24,9 @@ std::string restacked(int length, const char* dtype) {
   return formatted("input x: {}[M, N, {}]\ny = cat([{}], 2)\noutput y", dtype, length, join(parts, ", "));
 }
 
+constexpr const char* kStackedPlanes =
+    "input x: f32[M, N, 1]\ninput z: f32[M, N, 1]\ny = cat([x, z, x * z], 2)\noutput y";
+
 std::string kernel_of(const std::string& text, const char* target) {
   const std::vector<lower::Launch> launches = lowered(text, {{"M", 64}, {"N", 64}}, target).launches;
   EXPECT_EQ(launches.size(), 1);
@@ -33,8 +36,8 @@ std::string kernel_of(const std::string& text, const char* target) {
 TEST(UnrolledRows, AreStoredAsWholeVectors) {
   EXPECT_THAT(kernel_of(restacked(3, "f32"), "cpu"),
               AllOf(HasSubstr("interleave 2"), Not(HasSubstr("where"))));
-  EXPECT_THAT(kernel_of(restacked(3, "f32"), "sm_90"),
-              AllOf(HasSubstr("store @y.1 align=4"), Not(HasSubstr("where"))));
+  EXPECT_THAT(kernel_of(kStackedPlanes, "sm_90"),
+              AllOf(HasSubstr("store @y.2 align=4"), Not(HasSubstr("where"))));
   EXPECT_THAT(kernel_of(restacked(2, "bf16"), "sm_90"), HasSubstr("store @y.1 align=8"));
 }
 
@@ -42,6 +45,7 @@ TEST(UnrolledRows, AreNotMadeWhereTheyWouldBeGathered) {
   for (const char* text : {"input x: f32[M, 4]\ninput i: i64[N]\ny = x[i]\noutput y",
                            "input x: f32[M, N, 5, 6]\ny = x[:, :, :, :5] * x[:, :, :1, :5]\noutput y"})
     EXPECT_THAT(kernel_of(text, "cpu"), Not(HasSubstr("interleave"))) << text;
+  EXPECT_THAT(kernel_of(restacked(3, "f32"), "sm_90"), Not(HasSubstr("join")));
 }
 
 TEST_P(ShortRows, OfAnyLengthAndDtype) {
@@ -67,6 +71,8 @@ TEST_P(ShortRows, InAnyLayout) {
     const std::string text = restacked(3, "bf16");
     EXPECT_TRUE(verifies(shared_device(), text, {.dims = dims, .input_layouts = {{"x", placement}}}));
     EXPECT_TRUE(verifies(shared_device(), text, {.dims = dims, .output_layouts = {{"y", placement}}}));
+    EXPECT_TRUE(
+        verifies(shared_device(), kStackedPlanes, {.dims = dims, .output_layouts = {{"y", placement}}}));
   }
 }
 
