@@ -4,6 +4,7 @@
 
 #include "lower/kernel_memo.h"
 #include "lower/launch_memory.h"
+#include "lower/passes.h"
 #include "support/format.h"
 #include "support/hash.h"
 
@@ -51,13 +52,9 @@ bool can_pair(const Launch& first, const Launch& second, const plan::Target& tar
          multiply_alike(a, b);
 }
 
-ir::Value add(ir::Kernel& kernel, ir::Instruction instruction) {
-  kernel.instructions.push_back(std::move(instruction));
-  return static_cast<ir::Value>(kernel.instructions.size()) - 1;
-}
-
 ir::Value add_apply(ir::Kernel& kernel, graph::Op op, DType dtype, std::vector<ir::Value> operands) {
-  return add(kernel, {.opcode = Opcode::Apply, .type = {dtype}, .operands = std::move(operands), .op = op});
+  return add_instruction(
+      kernel, {.opcode = Opcode::Apply, .type = {dtype}, .operands = std::move(operands), .op = op});
 }
 
 /// Gives the part's body, with everything numbered anew. If there is a `block`, it is the part's index.
@@ -88,11 +85,13 @@ ir::Block append(ir::Kernel& pair, ir::Kernel part, ir::Value block) {
   std::ranges::move(part.maps, std::back_inserter(pair.maps));
   if (part.threads == pair.threads) return part.body;
 
-  const ir::Value thread = add(pair, {.opcode = Opcode::ThreadIndex});
-  const ir::Value threads = add(pair, {.literal = graph::Literal::of_integer(DType::I32, part.threads)});
+  const ir::Value thread = add_instruction(pair, {.opcode = Opcode::ThreadIndex});
+  const ir::Value threads =
+      add_instruction(pair, {.literal = graph::Literal::of_integer(DType::I32, part.threads)});
   const ir::Value takes_part = add_apply(pair, graph::Op::Less, DType::Bool, {thread, threads});
-  return {thread, threads, takes_part,
-          add(pair, {.opcode = Opcode::If, .operands = {takes_part}, .body = std::move(part.body)})};
+  return {
+      thread, threads, takes_part,
+      add_instruction(pair, {.opcode = Opcode::If, .operands = {takes_part}, .body = std::move(part.body)})};
 }
 
 /// Its parameters are the first kernel's number of blocks, and then those of both kernels.
@@ -111,14 +110,14 @@ ir::Kernel pair_kernels(const ir::Kernel& a, const ir::Kernel& b, const std::str
       .multiplier = a.multiplier,
       .rounds_to_tf32 = a.rounds_to_tf32,
       .one_nan = a.one_nan};
-  const ir::Value block = add(pair, {.opcode = Opcode::BlockIndex});
-  const ir::Value first_blocks = add(pair, {.opcode = Opcode::Parameter});
+  const ir::Value block = add_instruction(pair, {.opcode = Opcode::BlockIndex});
+  const ir::Value first_blocks = add_instruction(pair, {.opcode = Opcode::Parameter});
   const ir::Value is_first = add_apply(pair, graph::Op::Less, DType::Bool, {block, first_blocks});
   const ir::Value in_second = add_apply(pair, graph::Op::Sub, DType::I32, {block, first_blocks});
   ir::Instruction choice{.opcode = Opcode::If, .operands = {is_first}};
   choice.body = append(pair, a, ir::kNone);
   choice.otherwise = append(pair, b, in_second);
-  pair.body = {block, first_blocks, is_first, in_second, add(pair, std::move(choice))};
+  pair.body = {block, first_blocks, is_first, in_second, add_instruction(pair, std::move(choice))};
   return pair;
 }
 

@@ -21,9 +21,13 @@ LoopNest build_loop_nest(const Schedule& schedule, const schedule::LoopTree& loo
                          const plan::Target& target, const plan::MathOptions& math);
 
 /// Makes the instruction, for the caller to put in a block.
-inline ir::Value add_signal(ir::Kernel& kernel, ir::Signal signal) {
-  kernel.instructions.push_back({.opcode = ir::Opcode::Signal, .number = static_cast<int>(signal)});
+inline ir::Value add_instruction(ir::Kernel& kernel, ir::Instruction instruction) {
+  kernel.instructions.push_back(std::move(instruction));
   return static_cast<ir::Value>(kernel.instructions.size()) - 1;
+}
+
+inline ir::Value add_signal(ir::Kernel& kernel, ir::Signal signal) {
+  return add_instruction(kernel, {.opcode = ir::Opcode::Signal, .number = static_cast<int>(signal)});
 }
 
 /// Separates each write to shared memory from the reads before and after it, as far outside loops as it can.

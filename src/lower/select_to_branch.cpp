@@ -2,6 +2,7 @@
 #include <array>
 #include <map>
 
+#include "lower/passes.h"
 #include "lower/peephole.h"
 #include "plan/cost.h"
 
@@ -136,11 +137,6 @@ class BranchMaker {
     return sum;
   }
 
-  Value add(Instruction instruction) {
-    kernel_.instructions.push_back(std::move(instruction));
-    return static_cast<Value>(kernel_.instructions.size()) - 1;
-  }
-
   /// If it pays, makes the select a read of registers, and returns what must come before that.
   Block branch_for(Value value, int depth) {
     const Instruction select = kernel_[value];
@@ -154,21 +150,22 @@ class BranchMaker {
                                .dtype = select.type.dtype,
                                .count = 1,
                                .lanes = select.type.lanes});
-    const Value zero =
-        add({.opcode = Opcode::Constant, .literal = graph::Literal::of_integer(DType::I32, 0)});
+    const Value zero = add_instruction(
+        kernel_, {.opcode = Opcode::Constant, .literal = graph::Literal::of_integer(DType::I32, 0)});
     for (const int side : {0, 1}) {
       sides[side] = rewritten(sides[side], depth + 1);
-      sides[side].push_back(
-          add({.opcode = Opcode::Write, .operands = {select.operands[1 + side], zero}, .buffer = buffer}));
+      sides[side].push_back(add_instruction(
+          kernel_,
+          {.opcode = Opcode::Write, .operands = {select.operands[1 + side], zero}, .buffer = buffer}));
     }
     kernel_.instructions[value] = {
         .opcode = Opcode::Read, .type = select.type, .operands = {zero}, .buffer = buffer};
-    return {zero, add({.opcode = Opcode::Declare, .buffer = buffer}),
-            add({.opcode = Opcode::If,
-                 .operands = kernel_[select.operands[0]].operands,
-                 .is_select = true,
-                 .body = std::move(sides[0]),
-                 .otherwise = std::move(sides[1])})};
+    return {zero, add_instruction(kernel_, {.opcode = Opcode::Declare, .buffer = buffer}),
+            add_instruction(kernel_, {.opcode = Opcode::If,
+                                      .operands = kernel_[select.operands[0]].operands,
+                                      .is_select = true,
+                                      .body = std::move(sides[0]),
+                                      .otherwise = std::move(sides[1])})};
   }
 
   ir::Kernel& kernel_;
