@@ -1,6 +1,7 @@
 #include "fuse/build_group.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <numeric>
 
@@ -33,39 +34,79 @@ class GroupBuilder {
     const Task& leader = tasks_.list[task_group_.members.front().task];
     const bool has_fixed_axes = leader.is_product || leader.is_sort;
     has_fixed_axes ? number_fixed_axes(leader.is_product ? 2 : 1) : number_axes(piece);
-    add_members(stored_to, has_fixed_axes);
+    if (piece && piece->is_unrolled) {
+      add_unrolled(stored_to, context_.value_of(piece->extent));
+      return std::move(group_);
+    }
+    for (const Member& member : task_group_.members) add_member(member, stored_to, has_fixed_axes);
     if (piece) add_border(stored_to, piece->border);
     return std::move(group_);
   }
 
  private:
-  void add_members(const BufferAssignment& stored_to, bool has_fixed_axes) {
-    for (const Member& member : task_group_.members) {
-      const Task& task = tasks_.list[member.task];
-      const Index index = coordinates(member);
-      const AxisSet axes =
-          has_fixed_axes ? group_.all_axes() >> 1 : axis_set(numbered(member, task.result_dimensions()));
-      if (task.is_scatter) {
-        inliner_.scatter(task.value, task.unsplit(index), stored_to(task.value), axes);
-        continue;
-      }
-      if (task.is_reduction) {
-        add_reduction(member, index, axes);
-      } else if (task.is_product) {
-        add_product(task.value, index);
-      } else if (task.is_sort) {
-        add_sort(task, index);
-      } else {
-        computed_[task.value] = inliner_.compute(task.value, task.unsplit(index));
-      }
-      for (const ValueId result : task.results) {
-        for (const Buffer& buffer : stored_to(result)) {
-          inliner_.store(buffer, task.result_index(context_, index), computed_.at(result), axes);
-        }
-      }
-      // An input that is an output too is copied, and its other readers still read the input.
-      if (tasks_.of[task.value] < 0) computed_.erase(task.value);
+  /// `terms` are a reduction's, if its axis is unrolled.
+  void add_member(const Member& member, const BufferAssignment& stored_to, bool has_fixed_axes = false,
+                  const std::vector<NodeId>& terms = {}) {
+    const Task& task = tasks_.list[member.task];
+    const Index index = coordinates(member);
+    const AxisSet axes =
+        has_fixed_axes ? group_.all_axes() >> 1 : axis_set(numbered(member, task.result_dimensions()));
+    if (task.is_scatter) {
+      inliner_.scatter(task.value, task.unsplit(index), stored_to(task.value), axes);
+      return;
     }
+    if (!terms.empty()) {
+      computed_[task.value] = cast(fold(context_[task.value].op, terms), context_[task.value].dtype);
+      inliner_.name(task.value, computed_[task.value], index);
+    } else if (task.is_reduction) {
+      add_reduction(member, index, axes);
+    } else if (task.is_product) {
+      add_product(task.value, index);
+    } else if (task.is_sort) {
+      add_sort(task, index);
+    } else {
+      computed_[task.value] = inliner_.compute(task.value, task.unsplit(index));
+    }
+    for (const ValueId result : task.results) {
+      for (const Buffer& buffer : stored_to(result))
+        inliner_.store(buffer, task.result_index(context_, index), computed_.at(result), axes);
+    }
+    // An input that is an output too is copied, and its other readers still read the input.
+    if (tasks_.of[task.value] < 0) computed_.erase(task.value);
+  }
+
+  /// A member is added at every coordinate before the next one, which may reduce them all.
+  void add_unrolled(const BufferAssignment& stored_to, std::int64_t length) {
+    std::vector<std::map<ValueId, NodeId>> computed_at(length);
+    const auto at_each_coordinate = [&](const auto& action) {
+      for (std::int64_t coordinate = 0; coordinate < length; ++coordinate) {
+        coordinates_[cut_leaf_] = coordinate;
+        computed_.swap(computed_at[coordinate]);
+        action();
+        computed_.swap(computed_at[coordinate]);
+      }
+    };
+    for (const Member& member : task_group_.members) {
+      std::vector<NodeId> terms;
+      if (tasks_.list[member.task].is_reduction)
+        at_each_coordinate([&] { terms.push_back(term_of(member, coordinates(member))); });
+      at_each_coordinate([&] { add_member(member, stored_to, false, terms); });
+    }
+  }
+
+  /// In the `plan::Order` that has a lane for each term.
+  NodeId fold(Op reduction, std::vector<NodeId> terms) {
+    const DType dtype = group_[terms.front()].dtype;
+    const Op combiner = graph::combiner_of(reduction);
+    while (terms.size() > 1) {
+      const std::size_t half = std::bit_floor(terms.size() - 1);
+      for (std::size_t i = half; i < terms.size(); ++i)
+        terms[i - half] = inliner_.apply(combiner, dtype, {terms[i - half], terms[i]});
+      terms.resize(half);
+    }
+    if (combiner != Op::Add || !graph::is_float(dtype)) return terms.front();
+    // Lanes start from zero, so a sum is never -0.
+    return inliner_.apply(Op::Add, dtype, {terms.front(), inliner_.add({Kind::Constant, dtype})});
   }
 
   void add_border(const BufferAssignment& stored_to, const std::vector<Expr>& border) {
@@ -73,7 +114,7 @@ class GroupBuilder {
     for (const Expr& coordinate : border) {
       coordinates_[cut_leaf_] = coordinate;
       computed_.clear();
-      add_members(stored_to, false);
+      for (const Member& member : task_group_.members) add_member(member, stored_to);
     }
   }
 
@@ -121,7 +162,7 @@ class GroupBuilder {
       const bool is_cut = piece && piece->axis == position++;
       if (is_cut) cut_leaf_ = leaf;
       coordinates_[leaf] = is_cut ? piece->start : 0;
-      if (is_cut && context_.equal(piece->extent, 1)) continue;
+      if (is_cut && (piece->is_unrolled || context_.equal(piece->extent, 1))) continue;
       axis_numbers_[leaf] = group_.rank();
       coordinates_[leaf] = coordinates_[leaf] + Expr::axis(group_.rank());
       group_.extents.push_back(is_cut ? piece->extent : task_group_.space.extent(leaf));
@@ -249,13 +290,17 @@ class GroupBuilder {
     return index;
   }
 
+  NodeId term_of(const Member& reduction, const Index& index) {
+    const graph::Node& source = context_[tasks_.list[reduction.task].value];
+    return cast(inliner_.pull(source.operands[0], index), plan::accumulator_dtype(source));
+  }
+
   void add_reduction(const Member& member, const Index& index, AxisSet axes) {
     const Task& task = tasks_.list[member.task];
     const graph::Node& source = context_[task.value];
-    const DType accumulator = plan::accumulator_dtype(source);
     Node node{.kind = Kind::Reduce,
-              .dtype = accumulator,
-              .operands = {cast(inliner_.pull(source.operands[0], index), accumulator)},
+              .dtype = plan::accumulator_dtype(source),
+              .operands = {term_of(member, index)},
               .op = source.op,
               .accuracy = context_.plan().accuracies[task.value],
               .axes = axes,

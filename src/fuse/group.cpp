@@ -213,20 +213,24 @@ std::optional<std::int64_t> constant_stride(const Node& access, int axis) {
   return stride ? stride->constant() : std::nullopt;
 }
 
-std::vector<NodeId> interleaved_stores(const Group& group, NodeId first) {
-  const Node& leader = group[first];
-  const std::int64_t stride = group.rank() > 0 ? constant_stride(leader, group.rank() - 1).value_or(0) : 0;
-  std::vector<NodeId> stores;
-  while (stride > 1 && std::ssize(stores) < stride) {
-    const auto next = std::ranges::find_if(group.nodes, [&](const Node& node) {
-      return node.kind == Node::Kind::Store && node.op == graph::Op::Copy && node.number == leader.number &&
-             node.axes == leader.axes && node.guards.empty() &&
-             node.index == leader.index + std::ssize(stores);
-    });
-    if (next == group.nodes.end()) return {};
-    stores.push_back(static_cast<NodeId>(next - group.nodes.begin()));
+std::vector<NodeId> interleaved_accesses(const Group& group, const Node& access) {
+  const std::int64_t stride = group.rank() > 0 ? constant_stride(access, group.rank() - 1).value_or(0) : 0;
+  if (stride < 2 || !access.guards.empty()) return {};
+  std::map<std::int64_t, NodeId> by_distance;
+  for (const NodeId id : group.nodes_of(access.kind)) {
+    const Node& node = group[id];
+    if (node.op != graph::Op::Copy || node.number != access.number || node.axes != access.axes ||
+        !node.guards.empty())
+      continue;
+    const std::optional<std::int64_t> distance = (node.index - access.index).constant();
+    if (distance && std::abs(*distance) <= stride) by_distance.emplace(*distance, id);
   }
-  return stores;
+  if (std::ssize(by_distance) != stride || by_distance.rbegin()->first - by_distance.begin()->first >= stride)
+    return {};
+  std::vector<NodeId> accesses;
+  accesses.reserve(stride);
+  for (const auto& [distance, id] : by_distance) accesses.push_back(id);
+  return accesses;
 }
 
 std::int64_t bytes_moved(const Group& group) {

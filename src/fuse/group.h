@@ -194,9 +194,9 @@ int unit_stride_axis(const Node& access);
 /// How far an access moves for each step along the axis, if that is a constant.
 std::optional<std::int64_t> constant_stride(const Node& access, int axis);
 
-/// The plain stores that write the element of `first` and each one after it, up to where the next step along
-/// the last axis starts. Empty unless there are several, and they leave no gap.
-std::vector<NodeId> interleaved_stores(const Group& group, NodeId first);
+/// The plain loads or stores, in the order of memory, that with this one fill a step along the last axis.
+/// Empty unless there are several, and they neither leave a gap nor overlap the next step.
+std::vector<NodeId> interleaved_accesses(const Group& group, const Node& access);
 
 /// Of each argument, what its accesses can reach.
 std::int64_t bytes_moved(const Group& group);

@@ -15,6 +15,7 @@ struct Piece {
   Expr start;
   Expr extent;
   std::vector<Expr> border;  // coordinates outside the range, each of which its group computes once for a row
+  bool is_unrolled = false;  // the range is a copy of the code for each coordinate, and no axis
 };
 
 /// Such a concatenation is stored and cut, so no reduction may share its kernel.

@@ -31,7 +31,9 @@ bool passes_on(const Context& context, ValueId user) {
 /// does, since all of a row's padding is in lanes that are known when compiling.
 bool is_part_of(const Context& context, ValueId operand, ValueId view) {
   const graph::Shape& shape = context[operand].shape;
-  return context[view].op == Op::Cat || (context[view].op == Op::Pad && !shape.empty() && shape.back() == 1);
+  const graph::Node& node = context[view];
+  return node.op == Op::Cat ||
+         (node.op == Op::Pad && !shape.empty() && shape.back() == 1 && node.shape.back() != 1);
 }
 
 /// Finds each value's post-dominator, over the users that take it element for element.

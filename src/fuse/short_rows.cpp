@@ -10,9 +10,12 @@ namespace surefuse::fuse {
 namespace {
 
 constexpr std::int64_t kLongestUnrolledRow = 8;
-constexpr std::int64_t kCpuLanes = 16;
 // For an access whose lanes are moved one by one.
-constexpr double kInstructionsOfGather = 40;
+constexpr double kInstructionsOfLoneLanes = 40;
+// For one that must also find each lane's address.
+constexpr double kInstructionsOfGather = 120;
+// For clearing a vector, folding it by halves, and spreading the result out again.
+constexpr double kInstructionsOfFold = 10;
 // A GPU's thread that moves this much at once keeps up with memory.
 constexpr std::int64_t kLeastGpuAccessBytes = 8;
 
@@ -33,9 +36,11 @@ bool is_guarded_along(const Node& access, int axis) {
 /// A small stride costs a register and a shuffle for each of its steps, unless some lanes are masked off.
 double instructions_of_access(const Node& access, int axis, bool is_whole) {
   const std::int64_t stride = stride_along(access, axis);
-  if (stride == 0 || stride == 1) return 1;
+  // What is the same for every row is loaded once.
+  if (stride == 0 || stride == 1 || (axis > 0 && access.axes == axis_bit(axis))) return 1;
+  if (stride == kUnbounded) return kInstructionsOfGather;
   const bool is_masked = !is_whole || is_guarded_along(access, axis);
-  return is_masked || std::abs(stride) > kLongestUnrolledRow ? kInstructionsOfGather
+  return is_masked || std::abs(stride) > kLongestUnrolledRow ? kInstructionsOfLoneLanes
                                                              : static_cast<double>(std::abs(stride));
 }
 
@@ -44,6 +49,7 @@ double instructions_of_vector(const Group& group, bool is_whole) {
   for (const Node& node : group.nodes) {
     if (node.is_access()) sum += instructions_of_access(node, group.rank() - 1, is_whole);
     if (node.kind == Node::Kind::Apply) sum += plan::instructions_of(node.op, node.dtype, node.accuracy);
+    if (node.kind == Node::Kind::Reduce) sum += kInstructionsOfFold;
   }
   return sum;
 }
@@ -52,31 +58,48 @@ double instructions_of_vector(const Group& group, bool is_whole) {
 double cpu_instructions(const Group& group) {
   const std::int64_t length = group.value_of(group.extents.back());
   const std::int64_t rows = group.value_of(group.size_of(group.all_axes() >> 1));
-  const std::int64_t whole_vectors = length / kCpuLanes;
+  const std::int64_t whole_vectors = length / plan::kCpuVector;
   return static_cast<double>(rows) *
          (static_cast<double>(whole_vectors) * instructions_of_vector(group, true) +
-          (length % kCpuLanes != 0 ? instructions_of_vector(group, false) : 0));
+          (length % plan::kCpuVector != 0 ? instructions_of_vector(group, false) : 0));
 }
 
-/// A GPU does well with most short rows, but not with a concatenation that it must store in small pieces.
+/// A GPU does well with most short rows, but not with a reduction, which leaves threads idle, nor with a
+/// concatenation that it must store in small pieces.
 bool pays_on_gpu(const Group& rolled, const Group& unrolled) {
+  const int last = rolled.rank() - 1;
   const std::int64_t length = rolled.value_of(rolled.extents.back());
-  const auto is_part = [&](const Node& node) { return is_guarded_along(node, rolled.rank() - 1); };
+  const auto strides_are_within = [&](Node::Kind kind, std::int64_t longest) {
+    return std::ranges::all_of(unrolled.nodes_of(kind), [&](NodeId access) {
+      return std::abs(stride_along(unrolled[access], unrolled.rank() - 1)) <= longest;
+    });
+  };
+  if (!strides_are_within(Node::Kind::Load, kLongestUnrolledRow) ||
+      !strides_are_within(Node::Kind::Store, kLongestUnrolledRow))
+    return false;
+
+  const std::vector<NodeId> stores = rolled.nodes_of(Node::Kind::Store);
+  if (!rolled.nodes_of(Node::Kind::Reduce).empty()) {
+    return std::ranges::all_of(stores, [&](NodeId store) {
+      return !contains(rolled[store].axes, axis_bit(last)) ||
+             length * size_of(rolled[store].dtype) <= plan::kMostSplitStoreBytes;
+    });
+  }
+  const auto is_part = [&](const Node& node) { return is_guarded_along(node, last); };
   const auto is_narrow = [&](NodeId store) {
     return power_of_two_factor(length, plan::kWidestVector) * size_of(rolled[store].dtype) <
            kLeastGpuAccessBytes;
   };
-  // With other lengths a thread stores several vectors, which is slow if it must load several too.
-  const std::int64_t longest_load_stride = is_power_of_two(length) ? kLongestUnrolledRow : 1;
-  const auto is_scattered = [&](const Node& node) {
-    return node.is_access() &&
-           std::abs(stride_along(node, unrolled.rank() - 1)) >
-               (node.kind == Node::Kind::Load ? longest_load_stride : kLongestUnrolledRow);
-  };
-  return std::ranges::any_of(rolled.nodes, is_part) &&
-         std::ranges::all_of(rolled.nodes_of(Node::Kind::Store), is_narrow) &&
-         std::ranges::none_of(unrolled.nodes, is_scattered) &&
-         unrolled.value_of(unrolled.extents.back()) >= 2 * plan::kWidestVector;
+  // With other lengths a thread stores several vectors, which only pays if it loads plain ones.
+  return std::ranges::any_of(rolled.nodes, is_part) && std::ranges::all_of(stores, is_narrow) &&
+         unrolled.value_of(unrolled.extents.back()) >= 2 * plan::kWidestVector &&
+         (is_power_of_two(length) || strides_are_within(Node::Kind::Load, 1));
+}
+
+/// Whether it is a tree of elementwise operations once the last axis is unrolled.
+bool folds_row(const Group& group, const Node& reduction, std::int64_t length) {
+  return reduction.reduced == std::vector{group.rank() - 1} && graph::has_combiner(reduction.op) &&
+         !reduction.is_scan() && (!reduction.order.is_fixed() || reduction.order.lanes >= length);
 }
 
 }  // namespace
@@ -84,14 +107,14 @@ bool pays_on_gpu(const Group& rolled, const Group& unrolled) {
 std::optional<Group> unroll_short_rows(const Context& context, const Group& whole,
                                        const std::function<Group(const Piece&)>& build) {
   const std::int64_t length = whole.rank() > 1 ? whole.extents.back().constant().value_or(0) : 0;
-  if (length < 2 || length > kLongestUnrolledRow || !whole.nodes_of(Node::Kind::Reduce).empty())
-    return std::nullopt;
+  if (length < 2 || length > kLongestUnrolledRow) return std::nullopt;
+  const auto is_foldable = [&](NodeId reduction) { return folds_row(whole, whole[reduction], length); };
+  if (!std::ranges::all_of(whole.nodes_of(Node::Kind::Reduce), is_foldable)) return std::nullopt;
   const Group rolled = coalesce(without_unused(whole));
   if (rolled.extents.back() != length) return std::nullopt;
 
-  Piece first{whole.rank() - 1, 0, 1};
-  for (std::int64_t coordinate = 1; coordinate < length; ++coordinate) first.border.emplace_back(coordinate);
-  Group unrolled = coalesce(without_unused(build(first)));
+  Group unrolled =
+      coalesce(without_unused(build({.axis = whole.rank() - 1, .extent = length, .is_unrolled = true})));
   const bool pays = context.plan().is_for_cpu ? cpu_instructions(unrolled) < cpu_instructions(rolled)
                                               : pays_on_gpu(rolled, unrolled);
   return pays ? std::optional(std::move(unrolled)) : std::nullopt;

@@ -1,5 +1,6 @@
 // Rows of a few elements, such as a `stack` makes, or a pixel's colours. A vector along one would be mostly
-// empty. With the row unrolled, vectors lie across rows, and each part of a concatenation is computed once.
+// empty. With the row unrolled, vectors lie across rows, each part of a concatenation is computed once, and a
+// reduction of the row is elementwise.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,7 @@
 
 namespace surefuse::fuse {
 
-/// The group to run in place of `whole`, with a store for each element of a row, if that is faster.
+/// The group to run in place of `whole`, with the code for each element of a row, if that is faster.
 std::optional<Group> unroll_short_rows(const Context& context, const Group& whole,
                                        const std::function<Group(const Piece&)>& build);
 

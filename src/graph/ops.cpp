@@ -1,5 +1,6 @@
 #include "graph/ops.h"
 
+#include <algorithm>
 #include <iterator>
 
 #include "support/error.h"
@@ -32,6 +33,10 @@ constexpr std::pair<Op, Op> kCombiners[] = {
 }  // namespace
 
 std::string_view name_of(Op op) { return kNames[static_cast<int>(op)]; }
+
+bool has_combiner(Op reduction) {
+  return std::ranges::count(kCombiners, reduction, &std::pair<Op, Op>::first) > 0;
+}
 
 Op combiner_of(Op reduction) {
   for (const auto& [each, combiner] : kCombiners) {

@@ -169,6 +169,7 @@ inline bool has_several_results(Op op) {
 
 /// The elementwise operation with which a reduction or a scan takes in an element, and the reduction that
 /// belongs to such an operation. `Logcumsumexp` and the reductions with several results have none.
+bool has_combiner(Op reduction);
 Op combiner_of(Op reduction);
 Op reduction_of(Op combiner);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "lower/interleaved_stores.h"
+#include "lower/interleaving.h"
 #include "lower/passes.h"
 #include "lower/private_copy.h"
 #include "lower/reduction.h"

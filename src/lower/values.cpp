@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "lower/interleaving.h"
 #include "lower/passes.h"
 #include "lower/windows.h"
 #include "support/error.h"
@@ -138,11 +139,14 @@ Guards Values::guards_of(const fuse::Node& node, bool in_range) {
   return conditions;
 }
 
+int Values::alignment_of(const fuse::Node& access) const {
+  return context_.group.arguments[access.number].aligned ? widest_alignment(access.dtype) : 1;
+}
+
 Address Values::address(const fuse::Node& access, Guards conditions, int lanes) {
   for (Expr& guard : guards_of(access, true)) conditions.push_back(std::move(guard));
-  const int alignment = context_.group.arguments[access.number].aligned ? widest_alignment(access.dtype) : 1;
   const Value mask = indexer_.mask(conditions);
-  return indexer_.address(here(access.index), mask, alignment, lanes);
+  return indexer_.address(here(access.index), mask, alignment_of(access), lanes);
 }
 
 Value Values::load(const fuse::Node& node) {
@@ -153,6 +157,8 @@ Value Values::load(const fuse::Node& node) {
   if (argument.aliased)
     return context_.load(buffer, address(node, storing_ < 0 ? at_.unit_guards() : owner_of(storing_)),
                          least_depth);
+  if (const Value row = load_interleaved(context_, sources_, *this, node, least_depth); row != kNone)
+    return row;
   const Value window =
       load_window(context_, {buffer, here(node.index), guards_of(node, true), argument.fills_vectors,
                              least_depth, argument.fills_vectors && is_in_wide_window(context_.group, node)});

@@ -39,6 +39,8 @@ class Values {
   bool copy_async(NodeId load);
   /// Does what the load's `Lookahead` asks for.
   void prefetch(NodeId load);
+  /// Of the access's argument, in elements.
+  int alignment_of(const fuse::Node& access) const;
   /// Where a load or store goes, if these further conditions hold too.
   Address address(const fuse::Node& access, Guards conditions, int lanes = 1);
   /// A node's expression at this point, with any indices that it reads from memory.

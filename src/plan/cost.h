@@ -15,8 +15,14 @@ constexpr std::int64_t kRegistersOfMultiprocessor = 65536;
 /// The least that moves between the caches, and the most that one request does.
 constexpr std::int64_t kSectorBytes = 32;
 constexpr std::int64_t kLineBytes = 128;
+/// A thread that writes neighbouring bytes in several stores fills each sector in parts. On an H200 that
+/// costs nothing up to this many bytes, and about half of the speed beyond.
+constexpr std::int64_t kMostSplitStoreBytes = 24;
 /// How many instructions the GPU can issue, over all threads, while DRAM moves a byte.
 constexpr double kInstructionsPerByte = 7;
+
+/// 16 f32 lanes fill an AVX-512 register. Narrower CPUs use two or four registers for one vector.
+constexpr std::int64_t kCpuVector = 16;
 
 /// A kernel that moves fewer bytes takes less time than it does to launch.
 constexpr std::int64_t kBytesInLaunchTime = 1 << 21;

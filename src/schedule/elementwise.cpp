@@ -1,6 +1,7 @@
 #include "schedule/elementwise.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "plan/cost.h"
 #include "schedule/recipes.h"
@@ -24,6 +25,9 @@ constexpr std::int64_t kMostUnrolledLoads = 16;
 constexpr std::int64_t kMostRepeatedBytes = 8;
 constexpr std::int64_t kRowsSharingLoads = 4;
 constexpr std::int64_t kSampledVector = 2;
+// If threads lie further apart than this, each of a warp's loads touches too many lines.
+constexpr std::int64_t kMostBytesBetweenThreads = 64;
+constexpr int kWordBytes = 4;
 // Loading everything first holds it all in registers at once.
 constexpr std::size_t kMostLoadsFirst = 8;
 // 4,096 elements make the arithmetic that starts a block negligible, and still leave many blocks to share
@@ -91,19 +95,47 @@ bool samples_rows(const Group& group) {
   });
 }
 
-/// If short rows are unrolled: the fewest of them that make whole vectors for their stores.
-std::optional<std::int64_t> rows_filling_vectors(const Group& group) {
+/// A short row that is unrolled, so that a vector lies across rows and a thread stores whole ones.
+struct StoredRow {
+  std::int64_t length = 0;
+  DType dtype = DType::F32;
+
+  std::int64_t bytes() const { return length * size_of(dtype); }
+};
+
+std::optional<StoredRow> find_stored_row(const Group& group) {
   for (const NodeId store : group.nodes_of(Kind::Store)) {
-    const std::int64_t length = std::ssize(fuse::interleaved_stores(group, store));
-    const std::int64_t full = full_vector(group[store].dtype);
-    if (length > 0) return std::max<std::int64_t>(full / power_of_two_factor(length, full), 2);
+    const std::int64_t length = std::ssize(fuse::interleaved_accesses(group, group[store]));
+    if (length > 0) return StoredRow{length, group[store].dtype};
   }
   return std::nullopt;
+}
+
+std::int64_t rows_in_vector(const StoredRow& row) {
+  const auto rows_to_fill = [&](std::int64_t width) {
+    return width / power_of_two_factor(row.length, width);
+  };
+  if (is_power_of_two(row.length)) return rows_to_fill(full_vector(row.dtype));
+  if (size_of(row.dtype) >= kWordBytes) return 1;
+  const auto affordable = static_cast<std::uint64_t>(plan::kMostSplitStoreBytes / row.bytes());
+  return std::max<std::int64_t>(std::bit_floor(affordable), rows_to_fill(kWordBytes / size_of(row.dtype)));
+}
+
+/// The most bytes between neighbouring lanes, among the loads whose lanes are near each other.
+std::int64_t widest_load_step(const Group& group) {
+  std::int64_t bytes = 1;
+  for (const NodeId load : group.nodes_of(Kind::Load)) {
+    const std::int64_t stride = fuse::constant_stride(group[load], group.rank() - 1).value_or(0);
+    if (stride > 1 && stride <= plan::kWidestVector)
+      bytes = std::max(bytes, stride * size_of(group[load].dtype));
+  }
+  return bytes;
 }
 
 ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes) {
   ElementwiseParameters chosen{.threads = kThreads};
   const Traffic traffic = measure_traffic(group);
+  const std::optional<StoredRow> row = find_stored_row(group);
   if (group.rank() > 0) {
     chosen.vector = gpu_vector(group, sizes, group.rank() - 1);
     const std::int64_t widest = std::min(kWidestAccessBytes / traffic.narrowest_bytes, plan::kWidestVector);
@@ -113,12 +145,18 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
              sizes.multiple_of(group.size_of(last_axes(group, chosen.row_axes))) < widest)
         ++chosen.row_axes;
     }
-    if (const std::optional<std::int64_t> rows = rows_filling_vectors(group)) chosen.vector = *rows;
+    if (row) chosen.vector = rows_in_vector(*row);
+    const std::int64_t step = widest_load_step(group);
+    while (chosen.vector > 1 && chosen.vector * step > kMostBytesBetweenThreads) chosen.vector /= 2;
   }
   const auto affordable = static_cast<std::int64_t>(kMostUnrolledInstructions /
                                                     std::max(chosen.vector * traffic.instructions, 1.0));
+  const std::int64_t storable = row && !is_power_of_two(row->length)
+                                    ? plan::kMostSplitStoreBytes / (chosen.vector * row->bytes())
+                                    : kMostUnrolled;
   const std::int64_t most_unrolled = std::clamp<std::int64_t>(
-      std::min(kMostUnrolledLoads / ceil_power_of_two(traffic.loads), affordable), 1, kMostUnrolled);
+      std::min({kMostUnrolledLoads / ceil_power_of_two(traffic.loads), affordable, storable}), 1,
+      kMostUnrolled);
   // A small kernel finishes soonest with its work spread over as many threads as it has vectors.
   const bool is_small = sizes.is_small();
   if (!is_small && samples_rows(group)) {

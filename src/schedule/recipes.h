@@ -1,13 +1,13 @@
 // Facts about a group's accesses, and edits of its loops, that several schedulers need.
 #pragma once
 
+#include "plan/cost.h"
 #include "plan/target.h"
 #include "schedule/schedule.h"
 
 namespace surefuse::schedule {
 
-// 16 f32 lanes fill an AVX-512 register. Narrower machines use two or four registers for one vector.
-constexpr std::int64_t kCpuVector = 16;
+using plan::kCpuVector;
 
 constexpr int kWidestAccessBytes = 16;
 
