@@ -10,6 +10,8 @@ namespace surefuse::fuse {
 namespace {
 
 constexpr std::int64_t kLongestUnrolledRow = 8;
+// Lanes that are further apart are not shuffled out of whole registers.
+constexpr std::int64_t kLongestShuffledBytes = 32;
 // For an access whose lanes are moved one by one.
 constexpr double kInstructionsOfLoneLanes = 40;
 // For one that must also find each lane's address.
@@ -40,8 +42,9 @@ double instructions_of_access(const Node& access, int axis, bool is_whole) {
   if (stride == 0 || stride == 1 || (axis > 0 && access.axes == axis_bit(axis))) return 1;
   if (stride == kUnbounded) return kInstructionsOfGather;
   const bool is_masked = !is_whole || is_guarded_along(access, axis);
-  return is_masked || std::abs(stride) > kLongestUnrolledRow ? kInstructionsOfLoneLanes
-                                                             : static_cast<double>(std::abs(stride));
+  const bool is_far =
+      std::abs(stride) > std::min(kLongestUnrolledRow, kLongestShuffledBytes / size_of(access.dtype));
+  return is_masked || is_far ? kInstructionsOfLoneLanes : static_cast<double>(std::abs(stride));
 }
 
 double instructions_of_vector(const Group& group, bool is_whole) {
@@ -64,36 +67,54 @@ double cpu_instructions(const Group& group) {
           (length % plan::kCpuVector != 0 ? instructions_of_vector(group, false) : 0));
 }
 
-/// A GPU does well with most short rows, but not with a reduction, which leaves threads idle, nor with a
-/// concatenation that it must store in small pieces.
-bool pays_on_gpu(const Group& rolled, const Group& unrolled) {
-  const int last = rolled.rank() - 1;
-  const std::int64_t length = rolled.value_of(rolled.extents.back());
-  const auto strides_are_within = [&](Node::Kind kind, std::int64_t longest) {
-    return std::ranges::all_of(unrolled.nodes_of(kind), [&](NodeId access) {
-      return std::abs(stride_along(unrolled[access], unrolled.rank() - 1)) <= longest;
-    });
+/// Whether unrolling would make lone accesses of any that a row's threads now do together.
+bool scatters_rows(const Group& rolled, const Group& unrolled) {
+  const auto is_scattered = [](const Node& node, int axis) {
+    return node.is_access() && std::abs(stride_along(node, axis)) > kLongestUnrolledRow;
   };
-  if (!strides_are_within(Node::Kind::Load, kLongestUnrolledRow) ||
-      !strides_are_within(Node::Kind::Store, kLongestUnrolledRow))
-    return false;
+  const int last = rolled.rank() - 1;
+  const auto was_lone = [&](const Node& node) {
+    return !contains(node.axes, axis_bit(last)) && is_scattered(node, last - 1);
+  };
+  const auto is_lone = [&](const Node& node) { return is_scattered(node, unrolled.rank() - 1); };
+  return std::ranges::count_if(unrolled.nodes, is_lone) > std::ranges::count_if(rolled.nodes, was_lone);
+}
 
-  const std::vector<NodeId> stores = rolled.nodes_of(Node::Kind::Store);
-  if (!rolled.nodes_of(Node::Kind::Reduce).empty()) {
-    return std::ranges::all_of(stores, [&](NodeId store) {
-      return !contains(rolled[store].axes, axis_bit(last)) ||
-             length * size_of(rolled[store].dtype) <= plan::kMostSplitStoreBytes;
-    });
-  }
-  const auto is_part = [&](const Node& node) { return is_guarded_along(node, last); };
+/// Whether the rows are a concatenation that a GPU would store in small pieces, and can store better.
+bool is_narrow_concatenation(const Group& rolled, const Group& unrolled) {
+  const std::int64_t length = rolled.value_of(rolled.extents.back());
+  const auto is_part = [&](const Node& node) { return is_guarded_along(node, rolled.rank() - 1); };
   const auto is_narrow = [&](NodeId store) {
     return power_of_two_factor(length, plan::kWidestVector) * size_of(rolled[store].dtype) <
            kLeastGpuAccessBytes;
   };
-  // With other lengths a thread stores several vectors, which only pays if it loads plain ones.
-  return std::ranges::any_of(rolled.nodes, is_part) && std::ranges::all_of(stores, is_narrow) &&
+  const auto is_plain = [&](NodeId load) {
+    return std::abs(stride_along(unrolled[load], unrolled.rank() - 1)) <= 1;
+  };
+  // With other lengths a thread has several stores, which only pays if its loads are plain vectors.
+  return std::ranges::any_of(rolled.nodes, is_part) &&
+         std::ranges::all_of(rolled.nodes_of(Node::Kind::Store), is_narrow) &&
          unrolled.value_of(unrolled.extents.back()) >= 2 * plan::kWidestVector &&
-         (is_power_of_two(length) || strides_are_within(Node::Kind::Load, 1));
+         (is_power_of_two(length) || std::ranges::all_of(unrolled.nodes_of(Node::Kind::Load), is_plain));
+}
+
+/// A GPU does well with most short rows, but not where it reduces them, or picks their elements in another
+/// order.
+bool pays_on_gpu(const Group& rolled, const Group& unrolled) {
+  const int last = rolled.rank() - 1;
+  const auto mixes_row = [&](const Node& node) {
+    return node.kind == Node::Kind::Reduce ||
+           (node.kind == Node::Kind::Load && stride_along(node, last) == kUnbounded);
+  };
+  const auto suits_thread = [&](NodeId store) {
+    return !contains(rolled[store].axes, axis_bit(last)) ||
+           rolled.value_of(rolled.extents.back()) * size_of(rolled[store].dtype) <=
+               plan::kMostSplitStoreBytes;
+  };
+  if (scatters_rows(rolled, unrolled)) return false;
+  return is_narrow_concatenation(rolled, unrolled) ||
+         (std::ranges::any_of(rolled.nodes, mixes_row) &&
+          std::ranges::all_of(rolled.nodes_of(Node::Kind::Store), suits_thread));
 }
 
 /// Whether it is a tree of elementwise operations once the last axis is unrolled.
@@ -111,7 +132,7 @@ std::optional<Group> unroll_short_rows(const Context& context, const Group& whol
   const auto is_foldable = [&](NodeId reduction) { return folds_row(whole, whole[reduction], length); };
   if (!std::ranges::all_of(whole.nodes_of(Node::Kind::Reduce), is_foldable)) return std::nullopt;
   const Group rolled = coalesce(without_unused(whole));
-  if (rolled.extents.back() != length) return std::nullopt;
+  if (rolled.rank() < 2 || rolled.extents.back() != length) return std::nullopt;
 
   Group unrolled =
       coalesce(without_unused(build({.axis = whole.rank() - 1, .extent = length, .is_unrolled = true})));

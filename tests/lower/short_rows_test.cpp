@@ -88,8 +88,19 @@ TEST(UnrolledRows, AreReducedByOneThreadFromWholeVectors) {
   EXPECT_THAT(kernel_of(reduced_rows("f32", "4", kCentred), "sm_90"),
               AllOf(HasSubstr("load @x.0 align=4"), HasSubstr("store @y.1 align=4")));
   EXPECT_THAT(kernel_of(reduced_rows("f32", "3", kCentred), "cpu"), HasSubstr("interleave"));
-  // One thread would store 32 bytes.
+}
+
+TEST(UnrolledRows, AreNotTooLongInBytes) {
   EXPECT_THAT(kernel_of(reduced_rows("f32", "8", kCentred), "sm_90"), HasSubstr("shuffle"));
+  EXPECT_THAT(kernel_of(reduced_rows("i64", "8", kCentred), "cpu"), Not(HasSubstr("interleave")));
+}
+
+TEST(UnrolledRows, MayHaveOneElementGatheredButNotAll) {
+  const char* inputs = "input x: f32[M, N, 5]\ninput table: f32[M, 5]\ninput i: i64[M, N]\n";
+  EXPECT_THAT(kernel_of(formatted("{}y = sum(x, 2) + table[:, 0][i]\noutput y", inputs), "sm_90"),
+              Not(HasSubstr("shuffle")));
+  EXPECT_THAT(kernel_of(formatted("{}y = sum(x * table[i], 2)\noutput y", inputs), "sm_90"),
+              HasSubstr("shuffle"));
 }
 
 TEST_P(ShortRows, AreReducedInThePlannedOrder) {

@@ -79,7 +79,7 @@ elementwise(
         "lcm": lambda a, b: abs(sf.trunc_divide(a, _gcd(a, b)) * b),
     }
 )
-decompose("isneginf isposinf sinc special_entr")
+decompose("isneginf isposinf linalg_cross sinc special_entr")
 
 
 def _predicate(function: str, out: Type, *operands: Any) -> Any:
