@@ -16,7 +16,7 @@ constexpr std::int64_t kRegistersOfMultiprocessor = 65536;
 constexpr std::int64_t kSectorBytes = 32;
 constexpr std::int64_t kLineBytes = 128;
 /// A thread that writes neighbouring bytes in several stores fills each sector in parts. On an H200 that
-/// costs nothing up to this many bytes, and about half of the speed beyond.
+/// mostly costs nothing up to this many bytes, and can halve the speed beyond.
 constexpr std::int64_t kMostSplitStoreBytes = 24;
 /// How many instructions the GPU can issue, over all threads, while DRAM moves a byte.
 constexpr double kInstructionsPerByte = 7;
