@@ -1,20 +1,39 @@
-"""Special functions, composed of elementary ones. They compute in f64, which absorbs what cancels in them."""
+"""Special functions, composed of elementary ones.
+
+Those that losses and distributions use compute in their own precision. The others compute in f64, which
+absorbs what cancels in them.
+"""
 
 import functools
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from surefuse import _functions as sf
-from surefuse._torch.rules.registry import Kind, Type, decompose, rule
+from surefuse._torch.rules.registry import Kind, Type, decompose, promoted, rule
 from surefuse._tracing import Tensor
 
-# From this argument on, eight terms of the series in Bernoulli numbers are exact in f64.
-_SHIFT = 12
-_TERMS = 8
+
+class _Lengths(NamedTuple):
+    """What it takes for a method's own error to be less than a dtype's rounding."""
+
+    shift: int  # the argument from which the series in Bernoulli numbers is used
+    bernoulli_terms: int
+    gamma_terms: int  # of the Taylor series of lgamma around 2, within 1/2 of it
+    sine_terms: int  # of that of sin(pi * t), within 1/2 of 0
+    halley_steps: int
+
+
+_F32 = _Lengths(shift=4, bernoulli_terms=4, gamma_terms=11, sine_terms=6, halley_steps=2)
+_F64 = _Lengths(shift=12, bernoulli_terms=8, gamma_terms=26, sine_terms=11, halley_steps=4)
+_EULER_GAMMA = 0.5772156649015329
 
 decompose("mvlgamma special_log_ndtr")
+
+
+def _lengths(x: Tensor) -> _Lengths:
+    return _F64 if x.dtype == "f64" else _F32
 
 
 def _in_f64(names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -40,74 +59,97 @@ def _polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
     )
 
 
-def _bernoulli_series(x: Any, divisor: Callable[[int], int]) -> Any:
-    """The sum of B(n) / (divisor(n) * x^n) over even n."""
-    return _polynomial(1 / (x * x), [0, *(_bernoulli(n) / divisor(n) for n in range(2, 2 * _TERMS + 1, 2))])
+def _bernoulli_series(inverse: Any, divisor: Callable[[int], int]) -> Any:
+    """The sum of B(n) * inverse^(n - 2) / divisor(n) over even n from 2 on."""
+    orders = range(2, 2 * _lengths(inverse).bernoulli_terms + 1, 2)
+    return _polynomial(inverse * inverse, [_bernoulli(n) / divisor(n) for n in orders])
 
 
 def _angle(x: Any) -> Any:
-    """Has the tangent of `pi * x`, and its sine but for the sign."""
+    """Has the tangent of `pi * x`."""
     return (x - sf.round(x)) * math.pi
 
 
-@_in_f64("lgamma")
-def _lgamma(x: Any) -> Any:
-    y = sf.where(x < 0.5, 1 - x, x)
-    z = sf.where(y < _SHIFT, y + _SHIFT, y)
-    stirling = (
-        (z - 0.5) * sf.log(z)
-        - z
-        + math.log(2 * math.pi) / 2
-        + z * _bernoulli_series(z, lambda n: n * (n - 1))
+def _hurwitz_zeta(s: int, q: Any, lengths: _Lengths) -> Any:
+    """The first terms of the sum, and the Euler-Maclaurin formula for the rest. It needs q > 0."""
+    z = q + lengths.shift
+    inverse = 1 / z
+    coefficients = [
+        _bernoulli(n) * math.prod(range(s, s + n - 1)) / math.factorial(n)
+        for n in range(2, 2 * lengths.bernoulli_terms + 1, 2)
+    ]
+    tail = 1 / (s - 1) + inverse * (0.5 + inverse * _polynomial(inverse * inverse, coefficients))
+    return sum((q + k) ** -s for k in range(lengths.shift)) + tail * inverse ** (s - 1)
+
+
+def _lgamma_near_two(t: Any) -> Any:
+    """Of 2 + t. Fractions keep the C library's `pow` out of the coefficients."""
+    powers = range(2, _lengths(t).gamma_terms + 1)
+    higher = [(-1) ** k * _hurwitz_zeta(k, Fraction(2), _F64) / k for k in powers]
+    return t * _polynomial(t, [1 - _EULER_GAMMA, *higher])
+
+
+def _sin_pi_over_pi(t: Any) -> Any:
+    orders = range(_lengths(t).sine_terms)
+    return t * _polynomial(
+        t * t, [Fraction(-math.pi * math.pi) ** k / math.factorial(2 * k + 1) for k in orders]
     )
-    value = stirling - sf.log(sf.where(y < _SHIFT, math.prod(y + k for k in range(_SHIFT)), 1))
-    value = sf.where(x < 0.5, math.log(math.pi) - sf.log(abs(sf.sin(_angle(x)))) - value, value)
-    return sf.where(sf.isinf(x), math.inf, sf.where((x == 1) | (x == 2), 0, value))
 
 
-@_in_f64("digamma")
+@promoted("lgamma")
+def _lgamma(x: Any) -> Any:
+    """The recurrence moves a small argument next to 2. A large one takes Stirling's series."""
+    shift = _lengths(x).shift
+    is_reflected = x < -0.5
+    y = sf.where(is_reflected, -x, x)
+    whole = sf.round(y)
+    t = y - whole
+    factors_above = math.prod(sf.where(whole > k, t + k, 1) for k in range(2, shift))
+    factors_below = sf.where(whole == 1, y, abs(y) * (y + 1))
+    logarithm = sf.log(sf.where(whole > shift, y, sf.where(whole < 2, factors_below, factors_above)))
+    near = _lgamma_near_two(t) + sf.where(whole < 2, -logarithm, logarithm)
+    inverse = 1 / y
+    correction = (math.log(2 * math.pi) - 1) / 2 + inverse * _bernoulli_series(inverse, lambda n: n * (n - 1))
+    value = sf.where(whole > shift, (y - 0.5) * (logarithm - 1) + correction, near)
+    reflected = sf.where(y == whole, math.inf, -sf.log(y * abs(_sin_pi_over_pi(t))) - value)
+    return sf.where(is_reflected, reflected, value)
+
+
+@promoted("digamma")
 def _digamma(x: Any) -> Any:
+    shift = _lengths(x).shift
     y = sf.where(x < 0, 1 - x, x)
-    z = y + _SHIFT
+    inverse = 1 / (y + shift)
     value = (
-        sf.log(z)
-        - 0.5 / z
-        - _bernoulli_series(z, lambda n: n)
-        - sum(1 / (y + k) for k in range(1, _SHIFT))
+        sf.log(y + shift)
+        - inverse * (0.5 + inverse * _bernoulli_series(inverse, lambda n: n))
+        - sum(1 / (y + k) for k in range(1, shift))
         - 1 / y
     )
     return sf.where(x < 0, sf.where(x == sf.floor(x), math.nan, value - math.pi / sf.tan(_angle(x))), value)
 
 
-def _hurwitz_zeta(s: Any, q: Any) -> Any:
-    """The first terms of the sum, and the Euler-Maclaurin formula for the rest. It needs q > 0."""
-    z = q + _SHIFT
-    tail, factor = z / (s - 1) + 0.5, s / z
-    for n in range(2, 2 * _TERMS + 1, 2):
-        tail = tail + factor * float(_bernoulli(n) / math.factorial(n))
-        factor = factor * (s + (n - 1)) * (s + n) / (z * z)
-    return sum((q + k) ** -s for k in range(_SHIFT)) + tail * z**-s
-
-
-@_in_f64("polygamma")
+@promoted("polygamma")
 def _polygamma(order: int, x: Any) -> Any:
     if order == 0:
         return _digamma(x)
+    if order > 1:
+        x = x.astype("f64")
     # The sum over all integers k of (x + k)^-(order + 1) is a polynomial in cot(pi x).
     whole = [0.0, math.pi]
     for n in range(1, order + 1):
         slope = [power * coefficient * math.pi / n for power, coefficient in enumerate(whole)][1:]
         whole = [a + b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
     sign = (-1) ** (order + 1)
-    half = _hurwitz_zeta(order + 1, sf.where(x < 0, 1 - x, x))
+    half = _hurwitz_zeta(order + 1, sf.where(x < 0, 1 - x, x), _lengths(x))
     total = sf.where(x < 0, _polynomial(1 / sf.tan(_angle(x)), whole) - sign * half, half)
-    return sf.where(x == math.inf, 0, total) * float(sign * math.factorial(order))
+    return total * float(sign * math.factorial(order))
 
 
 @_in_f64("special_erfcx")
 def _erfcx(x: Any) -> Any:
     """Before erfc underflows, the asymptotic series takes over."""
-    odd_factorials = [math.prod(range(1, 2 * n, 2)) for n in range(_TERMS)]
+    odd_factorials = [math.prod(range(1, 2 * n, 2)) for n in range(8)]
     series = _polynomial(-0.5 / (x * x), odd_factorials) / (x * math.sqrt(math.pi))
     return sf.where(x > 25, series, sf.exp(x * x) * sf.erfc(x))
 
@@ -118,13 +160,13 @@ def _inverse_erf(y: Any, rest: Any) -> Any:
     logarithm = sf.where(y < 0.5, sf.log1p(-y * y), sf.log(rest * (1 + y)))
     middle, product = 2 / (math.pi * 0.147) + logarithm / 2, logarithm / -0.147
     x: Any = sf.sqrt(product / (sf.sqrt(middle * middle + product) + middle))
-    for _ in range(4):
+    for _ in range(_lengths(y).halley_steps):
         error = sf.where(y < 0.5, sf.erf(x) - y, rest - sf.erfc(x))
         x = x - error / (sf.exp(-x * x) * (2 / math.sqrt(math.pi)) + x * error)
     return sf.where(rest == 0, math.inf, x)
 
 
-@_in_f64("erfinv")
+@promoted("erfinv")
 def _erfinv(x: Any) -> Any:
     return sf.copysign(_inverse_erf(abs(x), 1 - abs(x)), x)
 
