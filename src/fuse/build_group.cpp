@@ -1,7 +1,6 @@
 #include "fuse/build_group.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 #include <numeric>
 
@@ -44,21 +43,15 @@ class GroupBuilder {
   }
 
  private:
-  /// `terms` are a reduction's, if its axis is unrolled.
-  void add_member(const Member& member, const BufferAssignment& stored_to, bool has_fixed_axes = false,
-                  const std::vector<NodeId>& terms = {}) {
+  void add_member(const Member& member, const BufferAssignment& stored_to, bool has_fixed_axes = false) {
     const Task& task = tasks_.list[member.task];
     const Index index = coordinates(member);
-    const AxisSet axes =
-        has_fixed_axes ? group_.all_axes() >> 1 : axis_set(numbered(member, task.result_dimensions()));
+    const AxisSet axes = has_fixed_axes ? group_.all_axes() >> 1 : axes_of_results(member);
     if (task.is_scatter) {
       inliner_.scatter(task.value, task.unsplit(index), stored_to(task.value), axes);
       return;
     }
-    if (!terms.empty()) {
-      computed_[task.value] = cast(fold(context_[task.value].op, terms), context_[task.value].dtype);
-      inliner_.name(task.value, computed_[task.value], index);
-    } else if (task.is_reduction) {
+    if (task.is_reduction) {
       add_reduction(member, index, axes);
     } else if (task.is_product) {
       add_product(task.value, index);
@@ -67,12 +60,20 @@ class GroupBuilder {
     } else {
       computed_[task.value] = inliner_.compute(task.value, task.unsplit(index));
     }
+    store_results(task, index, axes, stored_to);
+    // An input that is an output too is copied, and its other readers still read the input.
+    if (tasks_.of[task.value] < 0) computed_.erase(task.value);
+  }
+
+  AxisSet axes_of_results(const Member& member) const {
+    return axis_set(numbered(member, tasks_.list[member.task].result_dimensions()));
+  }
+
+  void store_results(const Task& task, const Index& index, AxisSet axes, const BufferAssignment& stored_to) {
     for (const ValueId result : task.results) {
       for (const Buffer& buffer : stored_to(result))
         inliner_.store(buffer, task.result_index(context_, index), computed_.at(result), axes);
     }
-    // An input that is an output too is copied, and its other readers still read the input.
-    if (tasks_.of[task.value] < 0) computed_.erase(task.value);
   }
 
   /// A member is added at every coordinate before the next one, which may reduce them all.
@@ -87,10 +88,18 @@ class GroupBuilder {
       }
     };
     for (const Member& member : task_group_.members) {
+      const Task& task = tasks_.list[member.task];
+      if (!task.is_reduction) {
+        at_each_coordinate([&] { add_member(member, stored_to); });
+        continue;
+      }
       std::vector<NodeId> terms;
-      if (tasks_.list[member.task].is_reduction)
-        at_each_coordinate([&] { terms.push_back(term_of(member, coordinates(member))); });
-      at_each_coordinate([&] { add_member(member, stored_to, false, terms); });
+      at_each_coordinate([&] { terms.push_back(term_of(member, coordinates(member))); });
+      const NodeId result = cast(fold(context_[task.value].op, std::move(terms)), context_[task.value].dtype);
+      for (auto& computed : computed_at) computed[task.value] = result;
+      computed_[task.value] = result;
+      inliner_.name(task.value, result, coordinates(member));
+      store_results(task, coordinates(member), axes_of_results(member), stored_to);
     }
   }
 
@@ -98,15 +107,12 @@ class GroupBuilder {
   NodeId fold(Op reduction, std::vector<NodeId> terms) {
     const DType dtype = group_[terms.front()].dtype;
     const Op combiner = graph::combiner_of(reduction);
-    while (terms.size() > 1) {
-      const std::size_t half = std::bit_floor(terms.size() - 1);
-      for (std::size_t i = half; i < terms.size(); ++i)
-        terms[i - half] = inliner_.apply(combiner, dtype, {terms[i - half], terms[i]});
-      terms.resize(half);
-    }
-    if (combiner != Op::Add || !graph::is_float(dtype)) return terms.front();
+    const NodeId total = plan::fold_by_halves(std::move(terms), [&](NodeId a, NodeId b) {
+      return inliner_.apply(combiner, dtype, {a, b});
+    });
+    if (combiner != Op::Add || !graph::is_float(dtype)) return total;
     // Lanes start from zero, so a sum is never -0.
-    return inliner_.apply(Op::Add, dtype, {terms.front(), inliner_.add({Kind::Constant, dtype})});
+    return inliner_.apply(Op::Add, dtype, {total, inliner_.add({Kind::Constant, dtype})});
   }
 
   void add_border(const BufferAssignment& stored_to, const std::vector<Expr>& border) {

@@ -169,9 +169,9 @@ inline bool has_several_results(Op op) {
 
 /// The elementwise operation with which a reduction or a scan takes in an element, and the reduction that
 /// belongs to such an operation. `Logcumsumexp` and the reductions with several results have none.
-bool has_combiner(Op reduction);
 Op combiner_of(Op reduction);
 Op reduction_of(Op combiner);
+bool has_combiner(Op reduction);
 
 /// What `scatter` calls the operations that it combines with.
 constexpr std::pair<std::string_view, Op> kScatterReductions[] = {

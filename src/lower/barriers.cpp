@@ -76,9 +76,9 @@ class BarrierInserter {
     ir::Block setup;
     for (const Value value : body) {
       if (kernel_[value].opcode != Opcode::AwaitMbarrier) continue;
-      setup.push_back(static_cast<Value>(kernel_.instructions.size()));
-      kernel_.instructions.push_back(
-          {.opcode = Opcode::InitMbarrier, .number = kernel_[value].number, .buffer = kernel_[value].buffer});
+      setup.push_back(add_instruction(kernel_, {.opcode = Opcode::InitMbarrier,
+                                                .number = kernel_[value].number,
+                                                .buffer = kernel_[value].buffer}));
     }
     setup.push_back(add_signal(kernel_, ir::Signal::ClusterArrive));
     body.insert(body.begin(), setup.begin(), setup.end());
@@ -88,10 +88,7 @@ class BarrierInserter {
     if (copies_) block.push_back(add_signal(kernel_, ir::Signal::AwaitCopies));
     block.push_back(barrier(scope));
   }
-  Value barrier(Scope scope) {
-    kernel_.instructions.push_back({.opcode = Opcode::Barrier, .scope = scope});
-    return static_cast<Value>(kernel_.instructions.size()) - 1;
-  }
+  Value barrier(Scope scope) { return add_instruction(kernel_, {.opcode = Opcode::Barrier, .scope = scope}); }
 
   Accesses accesses_of(Value value) const {
     const ir::Instruction& instruction = kernel_[value];

@@ -1,6 +1,7 @@
 #include "lower/interleaving.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "support/integers.h"
 
@@ -23,6 +24,15 @@ Value interleave(Context& context, const std::vector<Value>& vectors, int number
   return builder.join(std::move(elements));
 }
 
+/// Where a thread's rows begin, if they lie one after the other and are masked together.
+std::optional<Expr> start_of_rows(Context& context, Values& values, const fuse::Node& first, int count,
+                                  int lanes, Value mask) {
+  Indexer& indexer = context.indexer;
+  const Expr start = indexer.simplified(values.here(first.index) - count * indexer.lane(lanes));
+  if (indexer.lanes_of(start) > 1 || context.builder.lanes_of(mask) > 1) return std::nullopt;
+  return start;
+}
+
 }  // namespace
 
 Value load_interleaved(Context& context, const Sources& sources, Values& values, const fuse::Node& load,
@@ -34,16 +44,16 @@ Value load_interleaved(Context& context, const Sources& sources, Values& values,
   Indexer& indexer = context.indexer;
   const fuse::Node& first = context.group[loads.front()];
   const Address own = values.address(load, {});
-  const Expr start = indexer.simplified(values.here(first.index) - count * indexer.lane(own.lanes));
-  if (indexer.lanes_of(start) > 1 || context.builder.lanes_of(own.mask) > 1) return kNone;
+  const std::optional<Expr> start = start_of_rows(context, values, first, count, own.lanes, own.mask);
+  if (!start) return kNone;
   const int width =
       static_cast<int>(std::min(power_of_two_factor(count * own.lanes, values.alignment_of(load)),
-                                context.schedule.sizes().multiple_of(start)));
+                                context.schedule.sizes().multiple_of(*start)));
   if (width == 1) return kNone;
 
   std::vector<Value> lanes;
   for (auto i = static_cast<int>(*(load.index - first.index).constant()); i < count * own.lanes; i += count) {
-    const Address vector{indexer.offset_value(start + i / width * width), own.mask, width, width};
+    const Address vector{indexer.offset_value(*start + i / width * width), own.mask, width, width};
     lanes.push_back(
         context.builder.lane(context.load(sources.arguments[load.number], vector, least_depth), i % width));
   }
@@ -64,9 +74,9 @@ void store_interleaved(Context& context, const Sources& sources, Values& values,
         !std::ranges::all_of(stores, is_here))
       continue;
     const fuse::Node& node = group[first];
-    const Expr start = indexer.simplified(values.here(node.index) - count * indexer.lane(lanes));
     const Value mask = values.address(node, values.owner_of(first), lanes).mask;
-    if (indexer.lanes_of(start) > 1 || context.builder.lanes_of(mask) > 1) continue;
+    const std::optional<Expr> start = start_of_rows(context, values, node, count, lanes, mask);
+    if (!start) continue;
 
     std::vector<Value> vectors;
     vectors.reserve(stores.size());
@@ -77,9 +87,10 @@ void store_interleaved(Context& context, const Sources& sources, Values& values,
             ? std::max<int>(power_of_two_factor(count * lanes, widest_alignment(node.dtype)), lanes)
             : lanes;
     for (int i = 0; i < count * lanes / width; ++i) {
-      context.store(sources.arguments[node.number],
-                    indexer.address(start + i * width + indexer.lane(width), mask, values.alignment_of(node)),
-                    interleave(context, vectors, i, width));
+      context.store(
+          sources.arguments[node.number],
+          indexer.address(*start + i * width + indexer.lane(width), mask, values.alignment_of(node)),
+          interleave(context, vectors, i, width));
     }
   }
 }

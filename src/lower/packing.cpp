@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "lower/passes.h"
+
 namespace surefuse::lower {
 namespace {
 
@@ -82,9 +84,7 @@ class Packer {
   }
 
   Value add(Instruction instruction, ir::Block& block) {
-    block.push_back(static_cast<Value>(kernel_.instructions.size()));
-    kernel_.instructions.push_back(std::move(instruction));
-    return block.back();
+    return block.emplace_back(add_instruction(kernel_, std::move(instruction)));
   }
 
   ir::Kernel& kernel_;

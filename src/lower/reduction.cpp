@@ -1,7 +1,6 @@
 #include "lower/reduction.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "lower/prefix.h"
 #include "support/integers.h"
@@ -176,13 +175,8 @@ State Reduction::fold_blocks(const std::vector<Reduction*>& reductions, int dept
     }
     blocks[block] = fold_states(context, reducer, model.fold, joint);
   }
-  while (blocks.size() > 1) {
-    const std::size_t half = std::bit_floor(blocks.size() - 1);
-    for (std::size_t i = half; i < blocks.size(); ++i)
-      blocks[i - half] = reducer.merge(blocks[i - half], blocks[i]);
-    blocks.resize(half);
-  }
-  return blocks.front();
+  return plan::fold_by_halves(std::move(blocks),
+                              [&](const State& a, const State& b) { return reducer.merge(a, b); });
 }
 
 void Reduction::close_together(const std::vector<Reduction*>& reductions, int depth, const Coordinates& at,

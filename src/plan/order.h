@@ -1,7 +1,9 @@
 // The order in which a reduction adds its elements: a value, fixed before any schedule exists.
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <vector>
 
 #include "graph/dtype.h"
 #include "graph/ops.h"
@@ -27,6 +29,17 @@ struct Order {
   bool is_fixed() const { return lanes != 0; }
   auto operator<=>(const Order&) const = default;
 };
+
+/// Joins the lanes of an `Order`.
+template <class Lane, class Merge>
+Lane fold_by_halves(std::vector<Lane> lanes, const Merge& merge) {
+  while (lanes.size() > 1) {
+    const std::size_t half = std::bit_floor(lanes.size() - 1);
+    for (std::size_t i = half; i < lanes.size(); ++i) lanes[i - half] = merge(lanes[i - half], lanes[i]);
+    lanes.resize(half);
+  }
+  return lanes.front();
+}
 
 /// Only a reduction over the batch may suit its order to the layout and to the other extents.
 enum class Direction : std::uint8_t {
