@@ -15,9 +15,6 @@ using graph::ValueId;
 /// Bit i stands for axis i.
 using Axes = std::uint64_t;
 
-// So few elements gain nothing from an order that follows the layout.
-constexpr std::int64_t kLongestAlwaysFixed = 32;
-
 constexpr Axes bit(std::int64_t axis) { return Axes{1} << axis; }
 
 /// The axis of a reshape's result that starts where `axis` of its operand does, if there is one.

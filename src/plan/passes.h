@@ -27,6 +27,9 @@ bool is_scanned_in_tiles(const graph::Node& scan, const Target& target, const Ma
 Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols,
                         const MathOptions& math);
 
+/// So few elements gain nothing from an order that follows the layout.
+constexpr std::int64_t kLongestAlwaysFixed = 32;
+
 /// For each node, whether it is a reduction over a long leading axis that is, or may be, an input's.
 std::vector<bool> find_batch_reductions(const graph::Program& program, std::span<const std::int64_t> symbols);
 
@@ -69,5 +72,8 @@ Rewritten remove_fences(const Rewritten& source);
 
 /// Moves a slice or gather of whole rows before the reductions that nothing else uses.
 Rewritten select_rows_first(Rewritten current, std::span<const std::int64_t> symbols);
+
+/// Writes a reduction across the parts of a stack as elementwise operations on them.
+Rewritten reduce_stacks(const Rewritten& source, const Target& target, const MathOptions& math);
 
 }  // namespace surefuse::plan

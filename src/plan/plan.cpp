@@ -100,6 +100,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   if (restructures && !is_tuned_for_cpu(target, math)) current = segment_scans(current, symbols, math);
   current = remove_fences(current);
   if (restructures) current = select_rows_first(std::move(current), symbols);
+  if (restructures && has(Op::Cat)) current = reduce_stacks(current, target, math);
   if (has(Op::Attention)) current = arrange_attention(current, symbols, target);
   if (has(Op::Matmul)) current = arrange_products(current, symbols, target, math);
   current = narrow_concatenations(current);

@@ -1,5 +1,7 @@
 #include "plan/rewriter.h"
 
+#include <algorithm>
+
 #include "graph/binding.h"
 
 namespace surefuse::plan {
@@ -12,6 +14,11 @@ std::vector<bool> live_or_fenced(const graph::Program& program) {
     if (program[id].op == graph::Op::Fence) fences.push_back(id);
   }
   return graph::live_nodes(program, fences);
+}
+
+ValueId first_since_step(const graph::Program& program, ValueId id) {
+  const auto later = std::ranges::upper_bound(program.steps, id, {}, &graph::OpaqueStep::position);
+  return later == program.steps.begin() ? 0 : later[-1].position;
 }
 
 Rewriter::Rewriter(const Rewritten& source)

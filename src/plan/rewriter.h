@@ -17,6 +17,9 @@ struct Rewritten {
 /// A fence counts as an output, used or not, so that what is asked of an operator does not change its bits.
 std::vector<bool> live_or_fenced(const graph::Program& program);
 
+/// The first node from which work may move to `id`: an opaque step before that may overwrite what it reads.
+graph::ValueId first_since_step(const graph::Program& program, graph::ValueId id);
+
 class Rewriter {
  public:
   explicit Rewriter(const Rewritten& source);

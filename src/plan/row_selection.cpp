@@ -55,9 +55,7 @@ std::optional<Selection> as_selection(const Program& program, ValueId id,
     if (repeats_rows || whole.shape[axis] == 1) return {};
     selection.picked_axes = axis + 1;
   }
-  for (const graph::OpaqueStep& step : program.steps) {
-    if (step.position <= id) selection.earliest = step.position;
-  }
+  selection.earliest = first_since_step(program, id);
   return selection;
 }
 
