@@ -7,6 +7,7 @@
 #include "fuse/attention.h"
 #include "fuse/inliner.h"
 #include "fuse/product.h"
+#include "fuse/short_rows.h"
 #include "fuse/sort.h"
 
 namespace surefuse::fuse {
@@ -95,24 +96,15 @@ class GroupBuilder {
       }
       std::vector<NodeId> terms;
       at_each_coordinate([&] { terms.push_back(term_of(member, coordinates(member))); });
-      const NodeId result = cast(fold(context_[task.value].op, std::move(terms)), context_[task.value].dtype);
-      for (auto& computed : computed_at) computed[task.value] = result;
-      computed_[task.value] = result;
-      inliner_.name(task.value, result, coordinates(member));
+      const std::vector<NodeId> state = reduce_unrolled(inliner_, context_[task.value], std::move(terms));
+      for (const ValueId result : task.results) {
+        const int part = result == task.value ? 0 : context_[result].axes[0];
+        computed_[result] = cast(state[part], context_[result].dtype);
+        for (auto& computed : computed_at) computed[result] = computed_[result];
+        inliner_.name(result, computed_[result], coordinates(member));
+      }
       store_results(task, coordinates(member), axes_of_results(member), stored_to);
     }
-  }
-
-  /// In the `plan::Order` that has a lane for each term.
-  NodeId fold(Op reduction, std::vector<NodeId> terms) {
-    const DType dtype = group_[terms.front()].dtype;
-    const Op combiner = graph::combiner_of(reduction);
-    const NodeId total = plan::fold_by_halves(std::move(terms), [&](NodeId a, NodeId b) {
-      return inliner_.apply(combiner, dtype, {a, b});
-    });
-    if (combiner != Op::Add || !graph::is_float(dtype)) return total;
-    // Lanes start from zero, so a sum is never -0.
-    return inliner_.apply(Op::Add, dtype, {total, inliner_.add({Kind::Constant, dtype})});
   }
 
   void add_border(const BufferAssignment& stored_to, const std::vector<Expr>& border) {

@@ -9,6 +9,8 @@
 namespace surefuse::fuse {
 namespace {
 
+using graph::Op;
+
 constexpr std::int64_t kLongestUnrolledRow = 8;
 // Lanes that are further apart are not shuffled out of whole registers.
 constexpr std::int64_t kLongestShuffledBytes = 32;
@@ -117,13 +119,50 @@ bool pays_on_gpu(const Group& rolled, const Group& unrolled) {
           std::ranges::all_of(rolled.nodes_of(Node::Kind::Store), suits_thread));
 }
 
+bool finds_position(Op reduction) { return reduction == Op::ArgMax || reduction == Op::ArgMin; }
+
 /// Whether it is a tree of elementwise operations once the last axis is unrolled.
 bool folds_row(const Group& group, const Node& reduction, std::int64_t length) {
-  return reduction.reduced == std::vector{group.rank() - 1} && graph::has_combiner(reduction.op) &&
-         !reduction.is_scan() && (!reduction.order.is_fixed() || reduction.order.lanes >= length);
+  return reduction.reduced == std::vector{group.rank() - 1} &&
+         (graph::has_combiner(reduction.op) || finds_position(reduction.op)) && !reduction.is_scan() &&
+         (!reduction.order.is_fixed() || reduction.order.lanes >= length);
+}
+
+/// The extreme and its position. The first NaN wins, or else the first of equals.
+std::vector<NodeId> find_extreme(Inliner& inliner, Op reduction, DType dtype,
+                                 const std::vector<NodeId>& terms) {
+  const auto position_of = [&](std::int64_t i) {
+    return inliner.add({.kind = Node::Kind::Index, .dtype = DType::I32, .index = i});
+  };
+  const auto test = [&](Op op, std::vector<NodeId> operands) {
+    return inliner.apply(op, DType::Bool, std::move(operands));
+  };
+  NodeId best = terms.front();
+  NodeId position = position_of(0);
+  for (std::int64_t i = 1; i < std::ssize(terms); ++i) {
+    NodeId stays = test(Op::LessEqual,
+                        reduction == Op::ArgMax ? std::vector{terms[i], best} : std::vector{best, terms[i]});
+    if (graph::is_float(dtype)) stays = test(Op::Or, {stays, test(Op::NotEqual, {best, best})});
+    best = inliner.apply(Op::Where, dtype, {stays, best, terms[i]});
+    position = inliner.apply(Op::Where, DType::I32, {stays, position, position_of(i)});
+  }
+  return {best, position};
 }
 
 }  // namespace
+
+std::vector<NodeId> reduce_unrolled(Inliner& inliner, const graph::Node& reduction,
+                                    std::vector<NodeId> terms) {
+  const DType dtype = reduction.dtype;
+  if (finds_position(reduction.op)) return find_extreme(inliner, reduction.op, dtype, terms);
+  const Op combiner = graph::combiner_of(reduction.op);
+  const NodeId total = plan::fold_by_halves(std::move(terms), [&](NodeId a, NodeId b) {
+    return inliner.apply(combiner, dtype, {a, b});
+  });
+  if (combiner != Op::Add || !graph::is_float(dtype)) return {total};
+  // Lanes start from zero, so a sum is never -0.
+  return {inliner.apply(Op::Add, dtype, {total, inliner.add({Node::Kind::Constant, dtype})})};
+}
 
 std::optional<Group> unroll_short_rows(const Context& context, const Group& whole,
                                        const std::function<Group(const Piece&)>& build) {

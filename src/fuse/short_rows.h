@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "fuse/inliner.h"
 #include "fuse/pieces.h"
 
 namespace surefuse::fuse {
@@ -12,5 +13,9 @@ namespace surefuse::fuse {
 /// The group to run in place of `whole`, with the code for each element of a row, if that is faster.
 std::optional<Group> unroll_short_rows(const Context& context, const Group& whole,
                                        const std::function<Group(const Piece&)>& build);
+
+/// The results of a reduction over an unrolled row, in the `plan::Order` that has a lane for each term.
+std::vector<NodeId> reduce_unrolled(Inliner& inliner, const graph::Node& reduction,
+                                    std::vector<NodeId> terms);
 
 }  // namespace surefuse::fuse

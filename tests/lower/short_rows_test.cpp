@@ -36,7 +36,9 @@ std::string kernel_of(const std::string& text, const char* target) {
 TEST(UnrolledRows, AreStoredAsVectors) {
   EXPECT_THAT(kernel_of(restacked(3, "f32"), "cpu"),
               AllOf(HasSubstr("interleave 2"), Not(HasSubstr("where"))));
-  EXPECT_THAT(kernel_of(kStackedPlanes, "sm_90"), Not(HasSubstr("where")));
+  // A longer store than one of each plane would leave gaps between neighbouring threads.
+  EXPECT_THAT(kernel_of(kStackedPlanes, "sm_90"),
+              AllOf(HasSubstr("store @y.2 align=1"), Not(HasSubstr("where"))));
   EXPECT_THAT(kernel_of(restacked(2, "bf16"), "sm_90"), HasSubstr("store @y.1 align=8"));
 }
 
@@ -90,6 +92,11 @@ TEST(UnrolledRows, AreReducedByOneThreadFromWholeVectors) {
   EXPECT_THAT(kernel_of(reduced_rows("f32", "3", kCentred), "cpu"), HasSubstr("interleave"));
 }
 
+TEST(UnrolledRows, AreSearchedByOneThread) {
+  EXPECT_THAT(kernel_of(reduced_rows("f32", "3", "argmax(x, 2)"), "sm_90"),
+              AllOf(HasSubstr("f32x2 = load @x.0"), Not(HasSubstr("for ")), Not(HasSubstr("shuffle"))));
+}
+
 TEST(UnrolledRows, AreNotTooLongInBytes) {
   EXPECT_THAT(kernel_of(reduced_rows("f32", "8", kCentred), "sm_90"), HasSubstr("shuffle"));
   EXPECT_THAT(kernel_of(reduced_rows("i64", "8", kCentred), "cpu"), Not(HasSubstr("interleave")));
@@ -111,6 +118,10 @@ TEST_P(ShortRows, AreReducedInThePlannedOrder) {
                                               {"bf16", 3, "x / max(abs(x), 2)[:, :, None]"},
                                               {"f16", 8, "min(x, 2) + mean(x, 2)"},
                                               {"f32", 2, "sum(-abs(x) * 0, 2)"},
+                                              {"f32", 3, "argmax(sqrt(round(x)), 2)"},
+                                              {"bf16", 5, "argmin(round(x), 2) + max(x, 2)"},
+                                              {"bool", 4, "argmax(x, 2)"},
+                                              {"u8", 8, "argmin(x, 2)"},
                                               {"i8", 4, "any(x > 90, 2)"}}) {
     const Dims dims{{"M", 3}, {"N", 43}};
     Dims with_length = dims;
