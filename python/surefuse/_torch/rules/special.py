@@ -22,12 +22,22 @@ class _Lengths(NamedTuple):
     bernoulli_terms: int
     gamma_terms: int  # of the Taylor series of lgamma around 2, within 1/2 of it
     sine_terms: int  # of that of sin(pi * t), within 1/2 of 0
-    halley_steps: int
 
 
-_F32 = _Lengths(shift=4, bernoulli_terms=4, gamma_terms=11, sine_terms=6, halley_steps=2)
-_F64 = _Lengths(shift=12, bernoulli_terms=8, gamma_terms=26, sine_terms=11, halley_steps=4)
+_F32 = _Lengths(shift=4, bernoulli_terms=4, gamma_terms=11, sine_terms=6)
+_F64 = _Lengths(shift=12, bernoulli_terms=8, gamma_terms=26, sine_terms=11)
 _EULER_GAMMA = 0.5772156649015329
+
+# Minimax fits of erfinv(x) / x in Giles's variable w = -log(1 - x^2), to a relative 2.5 * 2^-24. The first
+# is in w - 2.5 for w up to 5, and the second in sqrt(w) - 3 for w up to 16, which is as far as f32 reaches.
+_ERFINV_MIDDLE = (
+    *(1.50140941, 0.246640727, -4.17768676e-3, -1.25370827e-3, 2.18590343e-4),
+    *(-4.39657833e-6, -3.52636607e-6, 3.43710383e-7, 2.83592776e-8),
+)
+_ERFINV_TAIL = (
+    *(2.83297682, 1.00167394, 9.44074057e-3, -7.62031926e-3, 5.73048322e-3),
+    *(-3.68026970e-3, 1.36586197e-3, 1.07074578e-4, -2.10771177e-4),
+)
 
 decompose("mvlgamma special_log_ndtr")
 
@@ -160,7 +170,7 @@ def _inverse_erf(y: Any, rest: Any) -> Any:
     logarithm = sf.where(y < 0.5, sf.log1p(-y * y), sf.log(rest * (1 + y)))
     middle, product = 2 / (math.pi * 0.147) + logarithm / 2, logarithm / -0.147
     x: Any = sf.sqrt(product / (sf.sqrt(middle * middle + product) + middle))
-    for _ in range(_lengths(y).halley_steps):
+    for _ in range(4):
         error = sf.where(y < 0.5, sf.erf(x) - y, rest - sf.erfc(x))
         x = x - error / (sf.exp(-x * x) * (2 / math.sqrt(math.pi)) + x * error)
     return sf.where(rest == 0, math.inf, x)
@@ -168,7 +178,11 @@ def _inverse_erf(y: Any, rest: Any) -> Any:
 
 @promoted("erfinv")
 def _erfinv(x: Any) -> Any:
-    return sf.copysign(_inverse_erf(abs(x), 1 - abs(x)), x)
+    if x.dtype == "f64":
+        return sf.copysign(_inverse_erf(abs(x), 1 - abs(x)), x)
+    w = -sf.log((1 - x) * (1 + x))
+    ratio = sf.where(w < 5, _polynomial(w - 2.5, _ERFINV_MIDDLE), _polynomial(sf.sqrt(w) - 3, _ERFINV_TAIL))
+    return x * sf.where(w == math.inf, w, ratio)
 
 
 @_in_f64("special_ndtri")
