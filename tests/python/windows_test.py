@@ -158,3 +158,21 @@ def test_an_empty_batch(name, device):
 def test_a_result_that_overlaps_itself_gets_all_of_its_gradient(windows, device):
     x = torch.randn(3, 8, device=device, requires_grad=True)
     assert_as_eager(lambda x: windows(x.sin()), (x,))
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "target", "options"),
+    [
+        ("upsample_bilinear2d", (5, 8), (20, 32), (False,)),
+        ("upsample_bilinear2d", (5, 8), (7, 12), (False, 1.5, 1.5)),
+        ("upsample_bicubic2d", (9, 8), (4, 19), (True, None, None)),
+        ("upsample_linear1d", (9,), (18,), (False, 2.0)),
+        ("upsample_trilinear3d", (2, 3, 4), (5, 3, 9), (True,)),
+        ("upsample_nearest2d", (5, 8), (10, 16), (2.0, 2.0)),
+        ("_upsample_nearest_exact1d", (9,), (4,), ()),
+    ],
+)
+def test_gradients_of_interpolation_that_are_called_by_name(device, name, source, target, options):
+    operator = getattr(torch.ops.aten, f"{name}_backward")
+    grad = torch.randn(2, 3, *target, device=device)
+    assert_as_eager(lambda grad: operator(grad, target, (2, 3, *source), *options), [grad], tolerance=1e-5)

@@ -16,6 +16,7 @@ from torch._functorch import config as aot_config
 from surefuse._torch import (
     channels_last,
     convolution,
+    interpolation,
     log_softmax,
     nll_loss,
     nodes,
@@ -42,6 +43,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten.convolution_backward.default] = convolution.backward
     table[aten.threshold_backward.default] = _relu_backward
     table[aten.as_strided_scatter.default] = strided_scatter.as_gather
+    table |= interpolation.gradient_decompositions()
     for packet, single in _foreach_operators().items():
         for overload in (getattr(packet, name) for name in packet.overloads()):
             takes_scalars = any(argument.name == "scalars" for argument in overload._schema.arguments)

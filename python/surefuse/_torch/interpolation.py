@@ -3,8 +3,9 @@
 PyTorch takes it apart before autograd sees it, into gathers whose gradients are scatters with atomics.
 """
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -48,7 +49,7 @@ def interpolate(
         return model
     if not all(isinstance(each, (int, float)) for each in scales):
         return model
-    if any(extent > resampling.LONGEST_AXIS for extent in (*input.shape[2:], *model.shape[2:])):
+    if _is_too_long(*input.shape[2:], *model.shape[2:]):
         return model
     axes = zip(input.shape[2:], model.shape[2:], scales, strict=False)
     is_disputed = not align_corners and any(_is_disputed(mode, *axis) for axis in axes)
@@ -77,6 +78,10 @@ def _is_widened_by_autocast(x: Tensor) -> bool:
     return x.is_cuda and torch.is_autocast_enabled("cuda") and x.dtype in (torch.float16, torch.bfloat16)
 
 
+def _is_too_long(*extents: Any) -> bool:
+    return any(extent > resampling.LONGEST_AXIS for extent in extents)
+
+
 def _is_disputed(mode: str, source: Any, target: Any, scale: float) -> bool:
     """Some of eager's kernels ignore the scale if the size is kept, or for "nearest" doubled. Some do not."""
     factor = math.floor(scale)
@@ -84,12 +89,16 @@ def _is_disputed(mode: str, source: Any, target: Any, scale: float) -> bool:
     return has_shortcut and scale != factor and bool(target == factor * source)
 
 
+def _aten_operator(mode: str, rank: int, suffix: str) -> Any:
+    name = "_upsample_nearest_exact" if mode == "nearest-exact" else f"upsample_{mode}"
+    return getattr(aten, f"{name}{rank}d{suffix}").default
+
+
 def _eagerly(
     suffix: str, x: Tensor, sizes: Any, mode: str, aligns_corners: bool, scales: Any, is_disputed: bool
 ) -> Any:
-    name = "_upsample_nearest_exact" if mode == "nearest-exact" else f"upsample_{mode}"
     corners = [] if mode.startswith("nearest") else [aligns_corners]
-    result = getattr(aten, f"{name}{x.ndim - 2}d{suffix}").default(x, *sizes, *corners, *scales)
+    result = _aten_operator(mode, x.ndim - 2, suffix)(x, *sizes, *corners, *scales)
     return result.contiguous(memory_format=suggest_memory_format(x))
 
 
@@ -121,11 +130,45 @@ def _keep_method(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.size, ctx.method = inputs[0].shape[2:], inputs[-4:]
 
 
-def _gradient(ctx: Any, grad: Tensor) -> Any:
-    mode, aligns_corners, scales, _ = ctx.method
-    columns = zip(ctx.size, grad.shape[2:], scales or [None] * len(ctx.size), strict=True)
+def _gathered_gradient(grad: Tensor, size: Any, *method: Any) -> Any:
+    mode, aligns_corners, scales, _ = method
+    columns = zip(size, grad.shape[2:], scales or [None] * len(size), strict=True)
     users = [_most_users(source, target, mode, aligns_corners, scale) for source, target, scale in columns]
-    return _BACKWARD(grad, ctx.size, users, *ctx.method), *[None] * 5
+    return _BACKWARD(grad, size, users, *method)
+
+
+def _gradient(ctx: Any, grad: Tensor) -> Any:
+    return _gathered_gradient(grad, ctx.size, *ctx.method), *[None] * 5
+
+
+def gradient_decompositions() -> dict[Any, Callable[..., Any]]:
+    """For graphs that name ATen's gradients themselves, as those of compiled autograd do."""
+    ranks = {
+        "nearest": (1, 2, 3),
+        "nearest-exact": (1, 2, 3),
+        "linear": (1,),
+        "bilinear": (2,),
+        "trilinear": (3,),
+        "bicubic": (2,),
+    }
+    return {
+        _aten_operator(mode, rank, "_backward"): functools.partial(_aten_gradient, mode)
+        for mode in ranks
+        for rank in ranks[mode]
+    }
+
+
+def _aten_gradient(mode: str, grad: Tensor, output_size: Any, input_size: Any, *options: Any) -> Any:
+    aligns_corners, *given = (False, *options) if mode.startswith("nearest") else options
+    size, scales = input_size[2:], [each for each in given if each is not None]
+    axes = list(zip(size, output_size, scales, strict=False))
+    are_scales_plain = len(scales) in (0, len(size)) and all(
+        target == math.floor(source * scale) and not _is_disputed(mode, source, target, scale)
+        for source, target, scale in axes
+    )
+    if not (are_scales_plain and grad.is_floating_point()) or _is_too_long(*size, *output_size):
+        return NotImplemented
+    return _gathered_gradient(grad, size, mode, aligns_corners, scales, False)
 
 
 def _second_gradient(ctx: Any, grad: Tensor) -> Any:
