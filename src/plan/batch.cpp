@@ -29,11 +29,28 @@ Axes reshaped(const graph::Shape& from, int axis, const graph::Shape& to) {
   return found;
 }
 
+Axes kept(const Node& reduction, const graph::Shape& from, int axis) {
+  if (std::ranges::binary_search(reduction.axes, axis)) return 0;
+  if (reduction.shape.size() == from.size()) return bit(axis);
+  return bit(axis - std::ranges::count_if(reduction.axes, [&](int reduced) { return reduced < axis; }));
+}
+
+/// An index is broadcast to the result. The tensor keeps those of its leading axes that nothing is picked
+/// from.
+Axes gathered(const Node& gather, const graph::Shape& from, int axis, bool is_index) {
+  const std::int64_t place = is_index ? axis + std::ssize(gather.shape) - std::ssize(from) : axis;
+  return place < std::ssize(gather.shape) && gather.shape[place] == from[axis] ? bit(place) : 0;
+}
+
 /// Where an axis of an operand is in the node's result.
-Axes carried(const Node& node, const graph::Shape& from, int axis) {
+Axes carried(const graph::Program& program, const Node& node, ValueId operand, int axis) {
+  const graph::Shape& from = program[operand].shape;
+  if (graph::is_reduction(node.op) && !graph::is_scan(node.op)) return kept(node, from, axis);
+  if (node.op == Op::Gather) return gathered(node, from, axis, operand != node.operands[0]);
   if (node.op == Op::Permute) return bit(std::ranges::find(node.axes, axis) - node.axes.begin());
   if (node.op == Op::Reshape) return reshaped(from, axis, node.shape);
-  if (node.op == Op::Slice || node.op == Op::Pad || node.op == Op::Cat) return bit(axis);
+  if (node.op == Op::Slice || node.op == Op::Pad || node.op == Op::Cat || node.op == Op::Sort)
+    return bit(axis);
   // What is broadcast may well be a weight, whose leading axis is no batch.
   return from == node.shape ? bit(axis) : 0;
 }
@@ -45,9 +62,8 @@ std::vector<Axes> follow_leading_axes(const graph::Program& program) {
     const Node& node = program[id];
     if (node.op == Op::Input || node.op == Op::Matmul || node.op == Op::Attention) leading[id] = bit(0);
     for (const ValueId operand : node.operands) {
-      const graph::Shape& from = program[operand].shape;
-      for (int axis = 0; axis < std::ssize(from); ++axis) {
-        if ((leading[operand] & bit(axis)) != 0) leading[id] |= carried(node, from, axis);
+      for (int axis = 0; axis < std::ssize(program[operand].shape); ++axis) {
+        if ((leading[operand] & bit(axis)) != 0) leading[id] |= carried(program, node, operand, axis);
       }
     }
   }

@@ -94,6 +94,12 @@ TEST_P(BatchInvariance, HoldsWhereAViewMovesTheBatch) {
   expect_invariant_rows("sum(stack([x, x * x, x * 0.3, exp(x), x * 7]), axes=0)", 7);
 }
 
+TEST_P(BatchInvariance, HoldsWhereAViewMovesTheBatchOfAResult) {
+  expect_invariant("input x: f32[M, N, K]\ny = sum(transpose(max(x, 2)), 0)\noutput y", {2, 3000, 3});
+  expect_invariant("input x: f32[M, N, K]\ny = sum(transpose(var(x, 2)), 0)\noutput y", {2, 3000, 3});
+  expect_invariant_rows("sum(transpose(index_select(x, 1, fmod(iota(3000), 7))), 0)", 4096);
+}
+
 TEST_P(BatchInvariance, HoldsDownAMiddleAxisAndInAScan) {
   expect_invariant("input x: f32[M, N, K]\ny = sum(x, axes=1)\noutput y", {2, 3000, 12});
   for (const std::int64_t length : {100, 9000})

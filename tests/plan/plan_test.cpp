@@ -51,6 +51,17 @@ TEST(Order, FollowsTheRowAndTheTargetButNotTheBatch) {
   }
 }
 
+TEST(Order, IsFixedWhereverTheBatchIsKept) {
+  const char* inputs = "input x: f32[5, 100, 200]\ninput table: f32[77, 5]\ninput ids: i64[5, 100]\n";
+  for (const char* rows : {"max(x, 2)", "var(x, 1)", "sum(x, 2, true)[:, :, 0]",
+                           "index_select(x[:, 0], 1, iota(50))", "table[ids][:, :, 0]"}) {
+    const std::string text = formatted("{}y = sum(transpose({}), 0)\noutput y", inputs, rows);
+    EXPECT_THAT(planned(text), ContainsRegex("lanes=[0-9]+  # y")) << rows;
+  }
+  EXPECT_THAT(planned(formatted("{}y = sum(max(table, 1, true) * table, 0)\noutput y", inputs)),
+              Not(HasSubstr("lanes")));
+}
+
 TEST(Order, IsLeftToTheScheduleWhereItChangesNoBit) {
   EXPECT_THAT(planned("input x: f32[3, 4096]\ny = max(x, 1)\noutput y"), Not(HasSubstr("lanes")));
 }
