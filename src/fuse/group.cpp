@@ -104,12 +104,11 @@ void pass_outer_extent(Group& group) {
 
 /// Whether neighbours along the fastest axis lie close together in memory, but not as one aligned vector.
 bool is_window(const Group& group, const Node& load) {
-  constexpr std::int64_t kLongestStride = 4;
   const Variable fastest{Variable::Kind::Axis, group.rank() - 1};
   if (group.rank() == 0 || !graph::mentions(load.index, fastest)) return false;
   const std::optional<Expr> stride = linear_coefficient(load.index, fastest);
   if (!stride) return true;
-  if (*stride != 1) return std::abs(stride->constant().value_or(kUnbounded)) <= kLongestStride;
+  if (*stride != 1) return std::abs(stride->constant().value_or(kUnbounded)) <= plan::kWidestVector;
   return constant_term(load.index) * size_of(load.dtype) % kVectorBytes != 0;
 }
 

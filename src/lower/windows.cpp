@@ -96,7 +96,8 @@ Value load_aligned_lines(Context& context, const WindowLoad& load, const std::ve
     const std::int64_t place = constant - floor_quotient(constant, width) * width;
     lines[{offsets[lane] - place, (*conditions)[lane], width}].push_back({lane, place});
   }
-  if (std::ssize(lines) == count) return kNone;
+  // Lanes that are far apart share no line with each other, but still may with those of other taps.
+  if (std::ssize(lines) == count && !(load.is_wide && lines.begin()->first.width > 1)) return kNone;
   std::vector<Value> lanes(count, context.builder.constant({dtype, 0}));
   for (const auto& [line, picks] : lines) load_line(context, load, line, picks, lanes);
   return context.builder.join(std::move(lanes));
