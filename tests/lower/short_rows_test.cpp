@@ -102,6 +102,12 @@ TEST(UnrolledRows, AreNotTooLongInBytes) {
   EXPECT_THAT(kernel_of(reduced_rows("i64", "8", kCentred), "cpu"), Not(HasSubstr("interleave")));
 }
 
+TEST(UnrolledRows, AreNotTooLongInCode) {
+  EXPECT_THAT(kernel_of(reduced_rows("f32", "7", "sum(sin(x), 2)"), "sm_90"), Not(HasSubstr("shuffle")));
+  EXPECT_THAT(kernel_of(reduced_rows("f32", "7", "sum(sin(cos(tan(sin(x)))), 2)"), "sm_90"),
+              HasSubstr("shuffle"));
+}
+
 TEST(UnrolledRows, MayHaveOneElementGatheredButNotAll) {
   const char* inputs = "input x: f32[M, N, 5]\ninput table: f32[M, 5]\ninput i: i64[M, N]\n";
   EXPECT_THAT(kernel_of(formatted("{}y = sum(x, 2) + table[:, 0][i]\noutput y", inputs), "sm_90"),
