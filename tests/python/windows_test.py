@@ -169,10 +169,17 @@ def test_a_result_that_overlaps_itself_gets_all_of_its_gradient(windows, device)
         ("upsample_linear1d", (9,), (18,), (False, 2.0)),
         ("upsample_trilinear3d", (2, 3, 4), (5, 3, 9), (True,)),
         ("upsample_nearest2d", (5, 8), (10, 16), (2.0, 2.0)),
+        ("upsample_nearest3d", (2, 3, 4), (4, 3, 9), ()),
         ("_upsample_nearest_exact1d", (9,), (4,), ()),
     ],
 )
 def test_gradients_of_interpolation_that_are_called_by_name(device, name, source, target, options):
     operator = getattr(torch.ops.aten, f"{name}_backward")
     grad = torch.randn(2, 3, *target, device=device)
-    assert_as_eager(lambda grad: operator(grad, target, (2, 3, *source), *options), [grad], tolerance=1e-5)
+    channels_last = grad.movedim(1, -1).contiguous().movedim(-1, 1)
+    assert_as_eager(
+        lambda grad: operator(grad, target, (2, 3, *source), *options),
+        [grad],
+        [channels_last],
+        tolerance=1e-5,
+    )

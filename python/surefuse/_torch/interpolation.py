@@ -159,6 +159,7 @@ def gradient_decompositions() -> dict[Any, Callable[..., Any]]:
 
 
 def _aten_gradient(mode: str, grad: Tensor, output_size: Any, input_size: Any, *options: Any) -> Any:
+    """Leaves it to PyTorch where `interpolate` would not have come to this method either."""
     aligns_corners, *given = (False, *options) if mode.startswith("nearest") else options
     size, scales = input_size[2:], [each for each in given if each is not None]
     axes = list(zip(size, output_size, scales, strict=False))
@@ -168,7 +169,11 @@ def _aten_gradient(mode: str, grad: Tensor, output_size: Any, input_size: Any, *
     )
     if not (are_scales_plain and grad.is_floating_point()) or _is_too_long(*size, *output_size):
         return NotImplemented
-    return _gathered_gradient(grad, size, mode, aligns_corners, scales, False)
+    is_disputed = False
+    result = _gathered_gradient(grad, size, mode, aligns_corners, scales, is_disputed)
+    # These of eager's kernels ignore the layout of `grad`.
+    is_contiguous = mode == "bicubic" or (mode.startswith("nearest") and grad.ndim == 5)
+    return result.contiguous() if is_contiguous else result
 
 
 def _second_gradient(ctx: Any, grad: Tensor) -> Any:
