@@ -27,6 +27,9 @@ bool is_scanned_in_tiles(const graph::Node& scan, const Target& target, const Ma
 Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols,
                         const MathOptions& math);
 
+Row row_of(const graph::Program& program, const graph::Node& reduction,
+           std::span<const std::int64_t> symbols);
+
 /// So few elements gain nothing from an order that follows the layout.
 constexpr std::int64_t kLongestAlwaysFixed = 32;
 
@@ -74,6 +77,7 @@ Rewritten remove_fences(const Rewritten& source);
 Rewritten select_rows_first(Rewritten current, std::span<const std::int64_t> symbols);
 
 /// Writes a reduction across the parts of a stack as elementwise operations on them.
-Rewritten reduce_stacks(const Rewritten& source, const Target& target, const MathOptions& math);
+Rewritten reduce_stacks(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
+                        const MathOptions& math);
 
 }  // namespace surefuse::plan

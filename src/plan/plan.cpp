@@ -55,14 +55,19 @@ Order choose_order(const Plan& plan, ValueId id, std::span<const std::int64_t> s
     return order;
   }
   if (!order_changes_bits(node) || (!math.portable && plan.directions[id] != Direction::AlongRows)) return {};
-  const std::int64_t length = graph::evaluate(reduced_length(plan.program, node), symbols);
+  const Row row = row_of(plan.program, node, symbols);
   if (plan.directions[id] == Direction::DownColumns)
-    return column_order(length, graph::evaluate(graph::product(node.shape), symbols));
-  const bool is_ragged = node.axes.size() == 1 && length % kWidestVector != 0;
-  return row_order({length, is_ragged, node.op, plan.program[node.operands[0]].dtype}, target, math);
+    return column_order(row.length, graph::evaluate(graph::product(node.shape), symbols));
+  return row_order(row, target, math);
 }
 
 }  // namespace
+
+Row row_of(const graph::Program& program, const Node& reduction, std::span<const std::int64_t> symbols) {
+  const std::int64_t length = graph::evaluate(reduced_length(program, reduction), symbols);
+  const bool is_ragged = reduction.axes.size() == 1 && length % kWidestVector != 0;
+  return {length, is_ragged, reduction.op, program[reduction.operands[0]].dtype};
+}
 
 DType accumulator_dtype(const Node& reduction) {
   // Each total of a scan builds on the one before, so in f32 it would drift.
@@ -100,7 +105,7 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   if (restructures && !is_tuned_for_cpu(target, math)) current = segment_scans(current, symbols, math);
   current = remove_fences(current);
   if (restructures) current = select_rows_first(std::move(current), symbols);
-  if (restructures && has(Op::Cat)) current = reduce_stacks(current, target, math);
+  if (restructures && has(Op::Cat)) current = reduce_stacks(current, symbols, target, math);
   if (has(Op::Attention)) current = arrange_attention(current, symbols, target);
   if (has(Op::Matmul)) current = arrange_products(current, symbols, target, math);
   current = narrow_concatenations(current);

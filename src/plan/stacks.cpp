@@ -15,7 +15,8 @@ using graph::Op;
 using graph::Program;
 using graph::ValueId;
 
-constexpr std::size_t kMostMembers = 16;
+// What lies between a stack and its reduction is copied for each part, so the search is short.
+constexpr std::size_t kMostVisited = 16;
 
 bool folds_few_terms(const Program& program, const Node& node) {
   if (!graph::is_reduction(node.op) || graph::is_scan(node.op) || !graph::has_combiner(node.op) ||
@@ -62,7 +63,7 @@ class StackedTerms {
   bool collect(ValueId value, const Node& user) {
     const Node& node = source_[value];
     if (value < earliest_ || node.shape != source_[operand_].shape ||
-        uses_[value] != std::ranges::count(user.operands, value) || visited_.size() == kMostMembers ||
+        uses_[value] != std::ranges::count(user.operands, value) || visited_.size() == kMostVisited ||
         !visited_.insert(value).second)
       return false;
     bool is_member = is_stack(node);
@@ -120,20 +121,19 @@ ValueId fold(Rewriter& out, const Node& reduction, const std::vector<ValueId>& t
 
 }  // namespace
 
-Rewritten reduce_stacks(const Rewritten& source, const Target& target, const MathOptions& math) {
+Rewritten reduce_stacks(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
+                        const MathOptions& math) {
   const std::vector<int> uses = count_uses(source.program);
   Rewriter out(source);
   return out.run([&](ValueId id, Node node) {
     if (!folds_few_terms(source.program, source.program[id])) return out.add(std::move(node));
     StackedTerms stacked(out, source.program, uses, id);
     if (stacked.empty()) return out.add(std::move(node));
-    const Node operand = out[node.operands[0]];
-    const std::int64_t length = *operand.shape[node.axes[0]].constant();
-    std::vector<ValueId> terms(length);
-    for (std::int64_t position = 0; position < length; ++position) terms[position] = stacked.term(position);
-    const Order order =
-        row_order({length, length % kWidestVector != 0, node.op, operand.dtype}, target, math);
-    return fold(out, node, terms, order.lanes);
+    const Row row = row_of(source.program, source.program[id], symbols);
+    std::vector<ValueId> terms(row.length);
+    for (std::int64_t position = 0; position < row.length; ++position)
+      terms[position] = stacked.term(position);
+    return fold(out, node, terms, row_order(row, target, math).lanes);
   });
 }
 
