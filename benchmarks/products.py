@@ -117,9 +117,14 @@ _CPU_SHAPES: list[tuple[Callable[..., Tensor], str, str]] = [
     (int4_linear, "mk nh:uint8 n", "1x6144x4096"),
 ]
 
-PROGRAMS, UNTUNED_PROGRAMS, CPU_PROGRAMS = (
+_UNTUNED_CPU_SHAPES: list[tuple[Callable[..., Tensor], str, str]] = [
+    (linear, inputs, " ".join(f"{m}x{nk}" for nk in ("4864x896", "2051x3001") for m in (1, 19, 700)))
+    for inputs in ("mk:float32 nk:float32", "mk nk")
+]
+
+PROGRAMS, UNTUNED_PROGRAMS, CPU_PROGRAMS, UNTUNED_CPU_PROGRAMS = (
     [Product(function, inputs, shape) for function, inputs, shapes in table for shape in shapes.split()]
-    for table in (_SHAPES, _UNTUNED_SHAPES, _CPU_SHAPES)
+    for table in (_SHAPES, _UNTUNED_SHAPES, _CPU_SHAPES, _UNTUNED_CPU_SHAPES)
 )
 # For the paths that the others do not take: f32, and with SUREFUSE_DISABLE_WGMMA=1, `mma.sync`.
 SQUARE_PROGRAMS: list[Program] = [

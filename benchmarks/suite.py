@@ -47,6 +47,7 @@ _OF_FIXED_SIZE: dict[str, Sequence[Case]] = {
     "attention": attention.PROGRAMS,
     "square_products": products.SQUARE_PROGRAMS,
     "cpu_products": products.CPU_PROGRAMS,
+    "untuned_cpu_products": products.UNTUNED_CPU_PROGRAMS,
     "cpu_attention": attention.CPU_PROGRAMS,
     "irregular": irregular.PROGRAMS,
 }
