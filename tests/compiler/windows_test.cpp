@@ -22,11 +22,10 @@ constexpr const char* kWindows[] = {
     "p = pad(x, [[1, 1], [1, 1]], 3)\ny = maximum(maximum(p[:-2, :-2:2], p[1:-1, 1:-1:2]), p[2:, 2::2])",
     "y = x[:, ::-1]",
     "y = x[:, 1::3]",
-    ("p = pad(x, [[0, 0], [2, 0]], 3)\ny = maximum(maximum(p[:, :-2:4], p[:, 1:-1:4]), maximum(p[:, 2::4], "
-     "p[:, 3::4]))"),
-    ("p = pad(x, [[0, 0], [1, 0]], 3)\ny = maximum(maximum(p[:, :-1:8], p[:, 1::8]), maximum(p[:, 2::8], "
-     "p[:, "
-     "3::8]))"),
+    ("p = pad(x, [[0, 0], [2, 0]], 3)\n"
+     "y = maximum(maximum(p[:, :-2:4], p[:, 1:-1:4]), maximum(p[:, 2::4], p[:, 3::4]))"),
+    ("p = pad(x, [[0, 0], [1, 0]], 3)\n"
+     "y = maximum(maximum(p[:, :-1:8], p[:, 1::8]), maximum(p[:, 2::8], p[:, 3::8]))"),
     "y = cat([x[:, 43:], x[:, :43]], 1)",
     "y = pad(reshape(expand(x[:, :, None], [M, 48, 2]), [M, 96]), [[0, 0], [3, -3]])",
     "y = pad(reshape(pad(x[:, :, None], [[0, 0], [0, 0], [0, 1]]), [M, 96]), [[0, 0], [1, -1]])",

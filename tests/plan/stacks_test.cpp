@@ -58,11 +58,9 @@ TEST_P(Stacks, GiveTheBitsOfAStoredOne) {
                                                    {"f16", 9, 2, "max(s + w, 2)"},
                                                    {"f32", 5, 1, "sum(s, 2)"},
                                                    {"i8", 11, 1, "any(s > 120, 1)"}}) {
-    const auto first_output = [&](const char* outputs) {
-      const std::string statements = formatted("y = {}\noutput {}", result, outputs);
-      return run_program(shared_device(), stacked(dtype, count, axis, statements.c_str())).outputs.front();
-    };
-    EXPECT_TRUE(first_output("y") == first_output("y, s")) << result;
+    const std::string text = stacked(dtype, count, axis, formatted("y = {}\noutput y", result).c_str());
+    const ProgramRun stored = run_program(shared_device(), text + ", s");
+    EXPECT_TRUE(run_program(shared_device(), text).outputs.front() == stored.outputs.front()) << result;
   }
 }
 
