@@ -55,34 +55,67 @@ Axes carried(const graph::Program& program, const Node& node, ValueId operand, i
   return from == node.shape ? bit(axis) : 0;
 }
 
-/// For each node, the axes that are known to be the leading axis of an input.
-std::vector<Axes> follow_leading_axes(const graph::Program& program) {
-  std::vector<Axes> leading(program.nodes.size());
+Axes multiplied(const graph::Program& program, const Node& product, std::size_t side, int axis) {
+  const std::int64_t rank = std::ssize(program[product.operands[side]].shape);
+  if (axis == rank - (side == 0 ? 1 : 2)) return 0;
+  // A vector on the left gives the result no axis of rows, and so one axis less than the other operand.
+  const std::int64_t added = std::ssize(product.shape) - rank;
+  return bit(axis + (axis == rank - 1 ? added : std::max<std::int64_t>(added, 0)));
+}
+
+/// Where an axis of an operand may be in the node's result. One whose track is lost may be the first.
+Axes possibly_carried(const graph::Program& program, const Node& node, std::size_t position, int axis) {
+  const ValueId operand = node.operands[position];
+  if (node.op == Op::Matmul) return multiplied(program, node, position, axis);
+  if (graph::is_elementwise(node.op) || node.op == Op::Expand)
+    return bit(axis + std::ssize(node.shape) - std::ssize(program[operand].shape));
+  const Axes found = carried(program, node, operand, axis);
+  return found != 0 || graph::is_reduction(node.op) ? found : bit(0);
+}
+
+/// The axes of a node that come from the leading axis of an input.
+struct LeadingAxes {
+  Axes known = 0;
+  Axes possible = 0;  // also through broadcasts and products, where that input may be a weight
+};
+
+std::vector<LeadingAxes> follow_leading_axes(const graph::Program& program) {
+  std::vector<LeadingAxes> leading(program.nodes.size());
   for (ValueId id = 0; id < std::ssize(leading); ++id) {
     const Node& node = program[id];
-    if (node.op == Op::Input || node.op == Op::Matmul || node.op == Op::Attention) leading[id] = bit(0);
-    for (const ValueId operand : node.operands) {
+    auto& [known, possible] = leading[id];
+    if (node.op == Op::Input || node.op == Op::Matmul || node.op == Op::Attention) known = bit(0);
+    if (node.op == Op::Input) possible = bit(0);
+    for (std::size_t position = 0; position < node.operands.size(); ++position) {
+      const ValueId operand = node.operands[position];
       for (int axis = 0; axis < std::ssize(program[operand].shape); ++axis) {
-        if ((leading[operand] & bit(axis)) != 0) leading[id] |= carried(program, node, operand, axis);
+        if ((leading[operand].known & bit(axis)) != 0) known |= carried(program, node, operand, axis);
+        if ((leading[operand].possible & bit(axis)) != 0)
+          possible |= possibly_carried(program, node, position, axis);
       }
     }
   }
   return leading;
 }
 
+bool keeps_batch(const Node& reduction, const LeadingAxes& operand) {
+  Axes reduced = 0;
+  for (const int axis : reduction.axes) reduced |= bit(axis);
+  if ((operand.known & ~reduced) != 0) return true;
+  return operand.possible != 0 && (operand.possible & reduced) == 0;
+}
+
 }  // namespace
 
 std::vector<bool> find_batch_reductions(const graph::Program& program,
                                         std::span<const std::int64_t> symbols) {
-  const std::vector<Axes> leading = follow_leading_axes(program);
+  const std::vector<LeadingAxes> leading = follow_leading_axes(program);
   std::vector<bool> over_batch(program.nodes.size());
   for (ValueId id = 0; id < std::ssize(over_batch); ++id) {
     const Node& node = program[id];
     if (!graph::is_reduction(node.op) || node.axes.front() != 0) continue;
-    Axes kept_batches = leading[node.operands[0]];
-    for (const int axis : node.axes) kept_batches &= ~bit(axis);
     const bool is_one_row = node.axes.size() == program[node.operands[0]].shape.size();
-    over_batch[id] = kept_batches == 0 && !is_one_row &&
+    over_batch[id] = !keeps_batch(node, leading[node.operands[0]]) && !is_one_row &&
                      graph::evaluate(reduced_length(program, node), symbols) > kLongestAlwaysFixed;
   }
   return over_batch;

@@ -100,6 +100,12 @@ TEST_P(BatchInvariance, HoldsWhereAViewMovesTheBatchOfAResult) {
   expect_invariant_rows("sum(transpose(index_select(x, 1, fmod(iota(3000), 7))), 0)", 4096);
 }
 
+TEST_P(BatchInvariance, HoldsWhereABroadcastOrAProductMovesTheBatch) {
+  const char* inputs = "input x: f32[M, N]\nwaves = sin(f32(iota(3000)))[:, None]\n";
+  for (const char* terms : {"waves * x[:, 0]", "tanh((waves * f32(iota(N))) @ transpose(x))"})
+    expect_invariant(formatted("{}y = sum({}, 0)\noutput y", inputs, terms), {2, 64});
+}
+
 TEST_P(BatchInvariance, HoldsDownAMiddleAxisAndInAScan) {
   expect_invariant("input x: f32[M, N, K]\ny = sum(x, axes=1)\noutput y", {2, 3000, 12});
   for (const std::int64_t length : {100, 9000})

@@ -62,6 +62,18 @@ TEST(Order, IsFixedWhereverTheBatchIsKept) {
               Not(HasSubstr("lanes")));
 }
 
+TEST(Order, IsFreeOnlyOverTheFirstAxisOfAnInput) {
+  const char* inputs = "input x: bf16[256, 512]\ninput w: bf16[512, 384]\ninput scale: f32[384]\n";
+  const auto summed = [&](const char* terms) {
+    return planned(formatted("{}y = sum(f32({}), 0)\noutput y", inputs, terms));
+  };
+  for (const char* terms : {"transpose(w) @ transpose(x)", "f32(iota(100))[:, None, None] * x",
+                            "f32(iota(100))[:, None] * x[:, 0]"})
+    EXPECT_THAT(summed(terms), ContainsRegex("lanes=[0-9]+  # y")) << terms;
+  for (const char* terms : {"x @ w * scale", "transpose(x) @ x", "x @ transpose(w[:, :256] @ x)"})
+    EXPECT_THAT(summed(terms), Not(ContainsRegex("lanes=[0-9]+  # y"))) << terms;
+}
+
 TEST(Order, IsLeftToTheScheduleWhereItChangesNoBit) {
   EXPECT_THAT(planned("input x: f32[3, 4096]\ny = max(x, 1)\noutput y"), Not(HasSubstr("lanes")));
 }
