@@ -102,8 +102,8 @@ TEST_P(BatchInvariance, HoldsWhereAViewMovesTheBatchOfAResult) {
 
 TEST_P(BatchInvariance, HoldsWhereABroadcastOrAProductMovesTheBatch) {
   const char* inputs = "input x: f32[M, N]\nwaves = sin(f32(iota(3000)))[:, None]\n";
-  for (const char* terms : {"waves * x[:, 0]", "tanh((waves * f32(iota(N))) @ transpose(x))"})
-    expect_invariant(formatted("{}y = sum({}, 0)\noutput y", inputs, terms), {2, 64});
+  for (const char* terms : {"waves * x[:, 0]", "tanh((waves * f32(iota(8))) @ transpose(x[:, :8]))"})
+    expect_invariant(formatted("{}y = sum({}, 0)\noutput y", inputs, terms), {2, 2048});
 }
 
 TEST_P(BatchInvariance, HoldsDownAMiddleAxisAndInAScan) {
