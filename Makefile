@@ -90,10 +90,10 @@ asan:
 	ASAN_OPTIONS=allocator_may_return_null=1:protect_shadow_gap=0:intercept_tls_get_addr=0 \
 		$(MAKE) test BUILD=build-asan CMAKE_FLAGS='-DSUREFUSE_SANITIZE=address,undefined $(CMAKE_FLAGS)'
 
-# TSan cannot see how OpenMP's threads wait for each other, so kernels run on one.
+# TSan cannot see how OpenMP's threads wait for each other, so kernels run on one. `nproc` obeys that limit too.
 tsan:
 	TSAN_OPTIONS=allocator_may_return_null=1:suppressions=$(CURDIR)/tests/tsan.supp OMP_THREAD_LIMIT=1 \
-		$(MAKE) test BUILD=build-tsan CMAKE_FLAGS='-DSUREFUSE_SANITIZE=thread $(CMAKE_FLAGS)'
+		$(MAKE) test JOBS=$(JOBS) BUILD=build-tsan CMAKE_FLAGS='-DSUREFUSE_SANITIZE=thread $(CMAKE_FLAGS)'
 
 fuzz: BUILD = build-fuzz
 fuzz:
