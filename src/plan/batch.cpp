@@ -98,11 +98,18 @@ std::vector<LeadingAxes> follow_leading_axes(const graph::Program& program) {
   return leading;
 }
 
-bool keeps_batch(const Node& reduction, const LeadingAxes& operand) {
+bool keeps_batch(const Node& reduction, const graph::Shape& from, const LeadingAxes& operand) {
   Axes reduced = 0;
   for (const int axis : reduction.axes) reduced |= bit(axis);
   if ((operand.known & ~reduced) != 0) return true;
-  return operand.possible != 0 && (operand.possible & reduced) == 0;
+  const Axes candidates = operand.possible & ~reduced;
+  // In an outer product of two inputs, either may be the weight.
+  if (operand.known == 0 || (operand.possible & reduced) == 0) return candidates != 0;
+  // Beside a batch of one row, a weight is not broadcast.
+  for (int axis = 0; axis < std::ssize(from); ++axis) {
+    if ((candidates & bit(axis)) != 0 && from[axis] == 1) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -114,8 +121,9 @@ std::vector<bool> find_batch_reductions(const graph::Program& program,
   for (ValueId id = 0; id < std::ssize(over_batch); ++id) {
     const Node& node = program[id];
     if (!graph::is_reduction(node.op) || node.axes.front() != 0) continue;
-    const bool is_one_row = node.axes.size() == program[node.operands[0]].shape.size();
-    over_batch[id] = !keeps_batch(node, leading[node.operands[0]]) && !is_one_row &&
+    const graph::Shape& from = program[node.operands[0]].shape;
+    const bool is_one_row = node.axes.size() == from.size();
+    over_batch[id] = !keeps_batch(node, from, leading[node.operands[0]]) && !is_one_row &&
                      graph::evaluate(reduced_length(program, node), symbols) > kLongestAlwaysFixed;
   }
   return over_batch;
