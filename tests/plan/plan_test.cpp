@@ -71,8 +71,30 @@ TEST(Order, IsFreeOnlyOverTheFirstAxisOfAnInput) {
        {"transpose(w) @ transpose(x)", "f32(iota(100))[:, None, None] * x",
         "f32(iota(100))[:, None] * x[:, 0]", "scale[:, None] * x[:, 0]", "scale[:, None] * x[:1, 0]"})
     EXPECT_THAT(summed(terms), ContainsRegex("lanes=[0-9]+  # y")) << terms;
-  for (const char* terms : {"x @ w * scale", "transpose(x) @ x", "x @ transpose(w[:, :256] @ x)"})
+  for (const char* terms : {"x @ w * scale", "transpose(x) @ x"})
     EXPECT_THAT(summed(terms), Not(ContainsRegex("lanes=[0-9]+  # y"))) << terms;
+}
+
+TEST(Order, IsFixedWhereEitherFactorMayHoldTheBatch) {
+  const char* inputs = "input x: f32[256, 512]\ninput w: f32[384, 512]\ninput one: f32[1, 64, 512]\n";
+  for (const char* terms :
+       {"w @ transpose(x)", "w @ transpose(x[:1])", "w @ transpose(reshape(one, [64, 512]))",
+        "reshape(w[:, None] * x[:1], [384, 512])", "reshape(w[:, :1, None] * x[:, :8], [384, 2048])",
+        "reshape(w[:, :8, None] * x[:, 0], [384, 2048])"}) {
+    EXPECT_THAT(planned(formatted("{}y = sum({}, 0)\noutput y", inputs, terms)),
+                ContainsRegex("lanes=[0-9]+  # y"))
+        << terms;
+  }
+}
+
+TEST(Order, IsFreeWhereAnotherUseShowsWhichIsTheWeight) {
+  const std::string inputs =
+      "input x: f32[256, 512]\ninput w: f32[384, 512]\ninput saved: f32[256, 384]\n"
+      "input next: f32[8, 384]\ninput scale: f32[512]\nh = x @ transpose(w)\n";
+  for (const char* rest :
+       {"y = sum(h, 0)\nz = h * saved\noutput y, z", "y = sum(h, 0)\nz = h @ transpose(next)\noutput y, z",
+        "y = sum(x[:, :, None] * scale[:, None] * f32(iota(49)), [0, 2])\noutput y"})
+    EXPECT_THAT(planned(inputs + rest), Not(ContainsRegex("lanes=[0-9]+  # y"))) << rest;
 }
 
 TEST(Order, IsLeftToTheScheduleWhereItChangesNoBit) {
