@@ -22,6 +22,13 @@ constexpr std::int64_t kInterleavedElements = 4096;
 constexpr std::int64_t kMostInterleavedRows = 16;
 // This many vectors of accumulators stay in the first-level cache.
 constexpr std::int64_t kMostAccumulators = 256;
+// With steps jammed, they are visited so seldom that the second level serves, and longer runs gain more.
+constexpr std::int64_t kMostJammedAccumulators = 1024;
+constexpr std::int64_t kMostJammedWords = 2048;
+// Jammed steps are as many streams for the prefetcher, and as many copies of the code.
+constexpr std::int64_t kMostJammedSteps = 8;
+constexpr std::int64_t kMostStreams = 8;
+constexpr double kMostJammedInstructions = 320;
 // Runs of 1,024 elements suit the prefetcher.
 constexpr std::int64_t kMostVectorsAcross = 64;
 
@@ -33,6 +40,26 @@ std::int64_t row_vector(const Group& group, const SizeClass& sizes, const fuse::
   const bool takes_half =
       reduction.reduced.size() > 1 && sizes.multiple_of(group.extents.back()) == kCpuVector / 2;
   return takes_half ? kCpuVector / 2 : kCpuVector;
+}
+
+std::int64_t jammed_steps(const Work& work) {
+  const std::int64_t streams = std::ranges::count_if(
+      work.accesses, [](const Access& access) { return access.reaches_dram && !access.is_store; });
+  std::int64_t steps = kMostJammedSteps;
+  while (steps > 1 && (steps * streams > kMostStreams ||
+                       1.0 * steps * work.element_instructions > kMostJammedInstructions))
+    steps /= 2;
+  return steps;
+}
+
+/// How many vectors of neighbouring columns a block takes.
+std::int64_t vectors_across(const Tiling& tiling, const Work& work, std::int64_t vectors) {
+  std::int64_t accumulators = kMostAccumulators;
+  while (tiling.batch > 1 && accumulators < kMostJammedAccumulators &&
+         2 * accumulators * work.along_rows.state_words <= kMostJammedWords &&
+         vectors * tiling.lanes >= 2 * accumulators * kBlocksToFillCpu)
+    accumulators *= 2;
+  return std::clamp<std::int64_t>(accumulators / tiling.lanes, 1, std::min(vectors, kMostVectorsAcross));
 }
 
 }  // namespace
@@ -75,8 +102,14 @@ Tiling cpu_columns(const Group& group, const SizeClass& sizes, const Work& work)
     return tiling;
   }
   const std::int64_t vectors = ceil_quotient(work.rows, kCpuVector);
-  tiling.inner_rows =
-      std::clamp<std::int64_t>(kMostAccumulators / tiling.lanes, 1, std::min(vectors, kMostVectorsAcross));
+  // The steps of a narrow tensor share a page, and are one stream as they are.
+  const bool is_narrow = vectors * tiling.lanes < kMostVectorsAcross;
+  // Inside the cache, the guards that unknown extents need cost more than jamming gains.
+  const bool guards_cost_more =
+      sizes.is_small() &&
+      std::ranges::any_of(group.extents, [](const Expr& extent) { return !extent.constant(); });
+  if (!is_narrow && !guards_cost_more) tiling.batch = jammed_steps(work);
+  tiling.inner_rows = vectors_across(tiling, work, vectors);
   if (!reduction.is_split) return tiling;
   tiling.split = order.is_fixed()
                      ? ceil_quotient(work.length, std::max<std::int64_t>(order.chunk, 1))

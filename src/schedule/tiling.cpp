@@ -286,6 +286,26 @@ class Tiler {
     }
   }
 
+  /// Unroll and jam. An accumulator in memory then takes several steps for each load and store, and several
+  /// rows are on their way at once. A pass that also stores is slower so.
+  void jam_steps() {
+    const std::int64_t batch = std::min(tiling_.batch, limit(steps_));
+    if (batch == 1) return;
+    Nest jammed = nest_;
+    NestEditor editor(schedule_.tree, jammed);
+    const AxisId unrolled = editor.split(steps_, batch).second;
+    editor.parallelize(unrolled, Parallel::Unroll);
+    editor.reorder({own_lanes_, inner_rows_, unrolled});
+
+    std::uint64_t storing = 0;
+    for (const NodeId store : group_.nodes_of(Kind::Store))
+      storing |= (group_[store].axes & row_axes_) != 0 ? passes_[store] : 0;
+    for (const NodeId reduction : group_.nodes_of(Kind::Reduce)) {
+      if (group_[reduction].loop_axes() == group_.all_axes() && (passes_[reduction] & storing) == 0)
+        schedule_.placements[reduction].loops = jammed;
+    }
+  }
+
   void finish_for_cpu() {
     schedule_.follow(nest_);
     if (nested_ != nullptr) place_nested_reductions();
@@ -293,7 +313,7 @@ class Tiler {
     if (tiling_.residence == Residence::Registers) keep_costly_values();
     if (tiling_.vector_axes > 1) keep_loads();
     stream_outputs(schedule_);
-    if (inner_rows_ >= 0) return;
+    if (inner_rows_ >= 0) return jam_steps();
 
     // The busiest pass has the time to fetch the next row.
     const std::vector<double> instructions = instructions_by_stage();

@@ -41,7 +41,7 @@ struct Tiling {
   std::int64_t row_cluster = 1;        // blocks that share the rows of a nested reduction
   std::int64_t persistent_blocks = 0;  // if any, they share out all the rows
 
-  std::int64_t batch = 1;  // steps that are unrolled together
+  std::int64_t batch = 1;  // steps that are unrolled together; on the CPU, inside `inner_rows`
   Residence residence = Residence::Reread;
   std::int64_t prefetched_rows = 0;  // how far ahead
   std::int64_t resident_blocks = 0;  // an SM is to have registers for so many

@@ -75,6 +75,14 @@ class StageVerifier {
     });
   }
 
+  /// Whether it is the inner part of a loop of steps, whose outer part is outside the lanes. Each lane then
+  /// still takes its own elements in order.
+  bool is_jammed(const Loop& loop) const {
+    const auto outer = std::ranges::find(own_.loops, loop.axis - 1, &Loop::axis);
+    return schedule_.tree[loop.axis].kind == Axis::Kind::Inner && outer != own_.loops.end() &&
+           &*outer < &loop && !outer->keeps_iterations_apart();
+  }
+
   /// From the outside in: chunks, steps and lanes, as many of each as the order says or the length allows.
   void check_order() const {
     std::int64_t lanes = 1;
@@ -90,7 +98,7 @@ class StageVerifier {
       } else if (loop.keeps_iterations_apart()) {
         lanes *= axis.limit;
       } else {
-        expect(lanes == 1, "has its steps outside its lanes");
+        expect(lanes == 1 || is_jammed(loop), "has its steps outside its lanes");
         steps = fuse::saturating_mul(steps, axis.limit);
       }
     }

@@ -101,6 +101,29 @@ def test_a_composite_product_has_the_same_parts_for_any_batch(function, device):
         assert_same_bits(torch.cat([compiled(row, a, b) for row in layout[:8].split(1)]), together[:8])
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda w, x: (w @ x.T).tanh().sum(0),
+        lambda w, x: torch.einsum("nk,mk->nm", w, x).var(0),
+        lambda w, x: (w[:, None] * x).flatten(1).sum(0).view(x.shape),
+    ],
+)
+def test_a_sum_over_a_weights_first_axis_is_alike_in_any_batch(function, device):
+    w, x = torch.randn(3000, 8, device=device), torch.randn(70, 8, device=device)
+    compiled = fuse(function, dynamic=False)
+    for rows in (1, 3):
+        assert_same_bits(compiled(w, x[:rows]), compiled(w, x)[:rows])
+
+
+@pytest.mark.parametrize("length", [96, 333, 1100])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_sum_down_columns_has_the_bits_of_one_along_rows(length, dynamic, device):
+    x = torch.randn(3, length, 700, device=device)
+    compiled = fuse(lambda x: (x.sum(1), x.var(1), x.softmax(1)), dynamic)
+    assert_same_bits(compiled(x), compiled(x.mT.contiguous().mT))
+
+
 def test_an_encoder_layer_has_the_same_bits_with_gradients_and_without(device):
     layer = torch.nn.TransformerEncoderLayer(32, 2, 32, 0.0, batch_first=True).to(device, torch.bfloat16)
     torch.nn.init.normal_(layer.self_attn.in_proj_bias)

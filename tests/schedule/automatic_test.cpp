@@ -30,6 +30,12 @@ TEST(Schedulers, EachTakesItsKindOfGroup) {
   }
 }
 
+TEST(Columns, AreJammedOnACpuUnlessTheirRowsAreOneStream) {
+  EXPECT_THAT(choice_for("input x: f32[8, 96, 4096]", "max(x, 1)", "cpu"), HasSubstr("batch=8"));
+  EXPECT_THAT(choice_for("input x: f32[2, 96, 64]", "max(x, 1)", "cpu"),
+              AllOf(HasSubstr("inner_rows"), Not(HasSubstr("batch"))));
+}
+
 TEST(Elementwise, TakesSixteenBytesOfItsNarrowestTensor) {
   EXPECT_THAT(choice_for("input x: bf16[4096, 4096]", "x * 2"), HasSubstr("vector=8 "));
   EXPECT_THAT(choice_for("input x: f32[4096, 4096]", "x * 2"), HasSubstr("vector=4 "));
