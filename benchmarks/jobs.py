@@ -106,7 +106,7 @@ def vision(
     import timm
 
     with torch.device(device):
-        model = timm.create_model(name, **options).to(memory_format=memory_format)
+        model = timm.create_model(name, num_classes=1000, **options).to(memory_format=memory_format)
     images = torch.randn(batch, 3, 224, 224, device=device).contiguous(memory_format=memory_format)
     labels = torch.randint(1000, (batch,), device=device)
     return _training(model, compile(lambda: functional.cross_entropy(model(images), labels)), device)
