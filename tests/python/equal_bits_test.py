@@ -116,6 +116,27 @@ def test_a_sum_over_a_weights_first_axis_is_alike_in_any_batch(function, device)
         assert_same_bits(compiled(w, x[:rows]), compiled(w, x)[:rows])
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: (x.flatten(0, 1).tanh().view(x.shape) + x).sum(0),
+        lambda x, w: (x[0] + w[:, None]).flatten(0, 1).tanh().view(x.shape).mean(0),
+        lambda x, w: (x[:, :, 0, None] * w[:, None]).sum(0),
+        lambda x, w: w[(x[:, :, 0].abs() * 20).long()].sum(0),
+        lambda x, w: (x @ w[0]).T,
+        lambda x, w: (w[0] @ x.mT).T,
+        lambda x, w: functional.linear(x, w[0]).T,
+    ],
+)
+def test_a_sequence_first_program_is_alike_in_any_batch(function, device):
+    x, w = torch.randn(70, 300, 16, device=device), torch.randn(300, 16, device=device)
+    compiled = fuse(lambda x, w: function(x.transpose(0, 1), w), dynamic=False)
+    together = compiled(x, w)
+    torch.testing.assert_close(together, function(x.transpose(0, 1), w), rtol=1e-4, atol=1e-4)
+    for rows in (1, 3):
+        assert_same_bits(compiled(x[:rows], w), together[:rows])
+
+
 @pytest.mark.parametrize("length", [96, 333, 1100])
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_sum_down_columns_has_the_bits_of_one_along_rows(length, dynamic, device):

@@ -16,6 +16,7 @@ from surefuse._torch import dispatching, products, sizes
 from surefuse._torch.attention_operators import forward
 
 _PYTORCHS = torch.ops.aten.scaled_dot_product_attention.default
+_IN_PARTS = dispatching.pytorchs_parts(_PYTORCHS)
 
 
 def traced_whole(policy: products.Policy) -> contextlib.AbstractContextManager[None]:
@@ -33,7 +34,7 @@ def _trace(
     **options: Any,
 ) -> Any:
     def pytorchs(*tensors: Tensor | None) -> Any:
-        return dispatching.in_pytorchs_parts(_PYTORCHS, *tensors, dropout_p, is_causal, **options)
+        return _IN_PARTS(*tensors, dropout_p, is_causal, **options)
 
     tensors = (query, key, value, attn_mask)
     if not is_ours(policy, *tensors):

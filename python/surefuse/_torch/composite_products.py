@@ -23,22 +23,23 @@ aten = torch.ops.aten
 def traced_alike(policy: products.Policy) -> Iterator[None]:
     ours: dict[Any, Any] = {
         aten.linear.default: _linear,
+        aten.matmul.default: _matmul,
         aten.tensordot.default: _tensordot,
         aten.linalg_multi_dot.default: _multi_dot,
     }
     with contextlib.ExitStack() as stack:
         for operator, function in ours.items():
-            trace = functools.partial(_trace, policy, operator, function)
+            trace = functools.partial(_trace, policy, dispatching.pytorchs_parts(operator), function)
             stack.enter_context(dispatching.traced_as(operator, trace))
         yield
 
 
-def _trace(policy: products.Policy, operator: Any, function: Any, *arguments: Any) -> Any:
+def _trace(policy: products.Policy, pytorchs: Any, function: Any, *arguments: Any) -> Any:
     """`function` gives None where PyTorch's parts serve, or where PyTorch should raise its error."""
     tensors = [each for each in tree_leaves(arguments) if isinstance(each, Tensor)]
     is_plain = all(map(dispatching.is_ordinary, tensors)) and len({each.dtype for each in tensors}) == 1
     result = function(*arguments) if is_plain and not policy.leaves_products_of(tensors[0]) else None
-    return dispatching.in_pytorchs_parts(operator, *arguments) if result is None else result
+    return pytorchs(*arguments) if result is None else result
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
@@ -51,6 +52,15 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | N
     rows = x.flatten(0, -2) if x.ndim > 1 else x[None]
     biases = bias.expand(shape).flatten(0, -2) if bias.ndim > 1 else bias
     return torch.addmm(biases, rows, weight.t()).view(shape)
+
+
+def _matmul(a: Tensor, b: Tensor) -> Tensor | None:
+    """With a vector, PyTorch takes `mv` if the strides let it flatten the matrices, and else `bmm`."""
+    if a.ndim == 1 and b.ndim > 2:
+        a, b = b.mT, a
+    if a.ndim < 3 or b.ndim != 1 or a.shape[-1] != b.shape[0]:
+        return None
+    return torch.mv(a.flatten(0, -2), b).view(a.shape[:-1])
 
 
 def _tensordot(a: Tensor, b: Tensor, of_a: Sequence[int], of_b: Sequence[int]) -> Tensor | None:

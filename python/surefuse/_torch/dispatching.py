@@ -4,6 +4,7 @@ PyTorch would choose its parts by the operands' sizes and strides, before any ba
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -25,8 +26,10 @@ def traced_as(operator: Any, function: Callable[..., Any]) -> Iterator[None]:
         yield
 
 
-def in_pytorchs_parts(operator: Any, *arguments: Any, **keywords: Any) -> Any:
-    return operator._op_dk(_COMPOSITE, *arguments, **keywords)
+def pytorchs_parts(operator: Any) -> Callable[..., Any]:
+    """How PyTorch traces it. Ask before `traced_as`."""
+    parts: Callable[..., Any] | None = operator.py_kernels.get(_COMPOSITE)
+    return parts or functools.partial(operator._op_dk, _COMPOSITE)
 
 
 def is_ordinary(x: Tensor) -> bool:
