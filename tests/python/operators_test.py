@@ -41,7 +41,9 @@ QUICK = {
 LEFT_OUT = ("empty", "new_empty", "resize", "nn.functional.max_unpool", "as_strided", "jiterator")
 # What a sample may leave to PyTorch, and so compare with itself: for each reason, a pattern of operators.
 EXPECTED_FALLBACKS = {
-    "Surefuse does not have this operator": "masked_scatter_backward",
+    "Surefuse does not have this operator": "masked_scatter_backward|_unique",
+    "a size depends on data": "index_select|sum",  # in the gradient of `index_fill` on a GPU
+    "it moves data between devices": "new_(zeros|ones|full)|(zeros|ones|full)_like|index_put",
     "the number of its values depends on data": "index_put",
 }
 SAMPLES_IN_A_GRAPH = 32
