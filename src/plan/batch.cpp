@@ -158,6 +158,9 @@ std::vector<bool> find_batch_reductions(const graph::Program& program,
     const Node& node = program[id];
     if (!graph::is_reduction(node.op) || node.axes.front() != 0) continue;
     const graph::Shape& from = program[node.operands[0]].shape;
+    // A graph break can hand over a tensor whose batch has moved already. So where the first axis alone is
+    // reduced, the order is free only for a matrix, as in a bias gradient.
+    if (node.axes.size() == 1 && (from.size() > 2 || from.back() == 1)) continue;
     Axes kept_batch = batch[node.operands[0]].any(from);
     for (const int axis : node.axes) kept_batch &= ~bit(axis);
     const bool is_one_row = node.axes.size() == from.size();

@@ -42,6 +42,8 @@ std::vector<Direction> find_directions(const graph::Program& program, std::span<
     const ValueId operand = program[id].operands[0];
     const int axis =
         fastest[operand] >= 0 ? fastest[operand] : static_cast<int>(program[operand].shape.size()) - 1;
+    // The matrix was transposed, perhaps before a graph break, so its columns may be the batch.
+    if (program[id].axes == std::vector{axis}) continue;
     directions[id] =
         std::ranges::binary_search(program[id].axes, axis) ? Direction::OverBatch : Direction::DownColumns;
   }

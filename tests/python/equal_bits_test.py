@@ -137,6 +137,20 @@ def test_a_sequence_first_program_is_alike_in_any_batch(function, device):
         assert_same_bits(compiled(x[:rows], w), together[:rows])
 
 
+@pytest.mark.parametrize("shape", [(70, 3000), (70, 300, 16), (70, 300, 3, 8)], ids=str)
+def test_a_batch_that_moved_before_a_graph_break_keeps_its_bits(shape, device):
+    def pooled(x, has_break):
+        x = x.transpose(0, 1).tanh()
+        if has_break:
+            torch._dynamo.graph_break()
+        return x.sum(0), x.var(0)
+
+    x, compiled = torch.randn(shape, device=device), torch.compile(pooled, backend="surefuse", dynamic=False)
+    whole = compiled(x, False)
+    for rows in (1, 3, 70):
+        assert_same_bits(compiled(x[:rows], True), tuple(each[:rows] for each in whole))
+
+
 @pytest.mark.parametrize("length", [96, 333, 1100])
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_sum_down_columns_has_the_bits_of_one_along_rows(length, dynamic, device):
