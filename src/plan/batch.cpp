@@ -148,24 +148,30 @@ std::vector<BatchAxes> find_batch_axes(const graph::Program& program) {
   return batch;
 }
 
+bool may_be_over_batch(const graph::Program& program, const Node& node,
+                       std::span<const std::int64_t> symbols) {
+  if (!graph::is_reduction(node.op) || node.axes.front() != 0) return false;
+  const graph::Shape& from = program[node.operands[0]].shape;
+  // A graph break can hand over a tensor whose batch has moved already. So where the first axis alone is
+  // reduced, the order is free only for a matrix, as in a bias gradient.
+  if (node.axes.size() == 1 && (from.size() > 2 || from.back() == 1)) return false;
+  const bool is_one_row = node.axes.size() == from.size();
+  return !is_one_row && graph::evaluate(reduced_length(program, node), symbols) > kLongestAlwaysFixed;
+}
+
 }  // namespace
 
 std::vector<bool> find_batch_reductions(const graph::Program& program,
                                         std::span<const std::int64_t> symbols) {
-  const std::vector<BatchAxes> batch = find_batch_axes(program);
+  std::vector<BatchAxes> batch;  // most programs never need it
   std::vector<bool> over_batch(program.nodes.size());
   for (ValueId id = 0; id < std::ssize(over_batch); ++id) {
     const Node& node = program[id];
-    if (!graph::is_reduction(node.op) || node.axes.front() != 0) continue;
-    const graph::Shape& from = program[node.operands[0]].shape;
-    // A graph break can hand over a tensor whose batch has moved already. So where the first axis alone is
-    // reduced, the order is free only for a matrix, as in a bias gradient.
-    if (node.axes.size() == 1 && (from.size() > 2 || from.back() == 1)) continue;
-    Axes kept_batch = batch[node.operands[0]].any(from);
+    if (!may_be_over_batch(program, node, symbols)) continue;
+    if (batch.empty()) batch = find_batch_axes(program);
+    Axes kept_batch = batch[node.operands[0]].any(program[node.operands[0]].shape);
     for (const int axis : node.axes) kept_batch &= ~bit(axis);
-    const bool is_one_row = node.axes.size() == from.size();
-    over_batch[id] = kept_batch == 0 && !is_one_row &&
-                     graph::evaluate(reduced_length(program, node), symbols) > kLongestAlwaysFixed;
+    over_batch[id] = kept_batch == 0;
   }
   return over_batch;
 }

@@ -67,9 +67,9 @@ TEST(Order, IsFreeOnlyOverTheFirstAxisOfAnInput) {
   const auto summed = [&](const char* terms) {
     return planned(formatted("{}y = sum(f32({}), 0)\noutput y", inputs, terms));
   };
-  for (const char* terms :
-       {"transpose(w) @ transpose(x)", "f32(iota(100))[:, None, None] * x",
-        "f32(iota(100))[:, None] * x[:, 0]", "scale[:, None] * x[:, 0]", "scale[:, None] * x[:1, 0]"})
+  for (const char* terms : {"transpose(w) @ transpose(x)", "f32(iota(100))[:, None, None] * x",
+                            "f32(iota(100))[:, None] * x[:, 0]", "scale[:, None] * x[:, 0]",
+                            "scale[:, None] * x[:1, 0]", "x @ transpose(w[:, :256] @ x)"})
     EXPECT_THAT(summed(terms), ContainsRegex("lanes=[0-9]+  # y")) << terms;
   for (const char* terms : {"x @ w * scale", "transpose(x) @ x"})
     EXPECT_THAT(summed(terms), Not(ContainsRegex("lanes=[0-9]+  # y"))) << terms;
