@@ -104,11 +104,12 @@ Tiling cpu_columns(const Group& group, const SizeClass& sizes, const Work& work)
   const std::int64_t vectors = ceil_quotient(work.rows, kCpuVector);
   // The steps of a narrow tensor share a page, and are one stream as they are.
   const bool is_narrow = vectors * tiling.lanes < kMostVectorsAcross;
-  // Inside the cache, the guards that unknown extents need cost more than jamming gains.
-  const bool guards_cost_more =
-      sizes.is_small() &&
+  // Inside the cache, jamming loses to the guards that unknown extents need, and where a lone lane has
+  // several accumulators.
+  const bool has_guards =
       std::ranges::any_of(group.extents, [](const Expr& extent) { return !extent.constant(); });
-  if (!is_narrow && !guards_cost_more) tiling.batch = jammed_steps(work);
+  const bool loses_in_cache = has_guards || (tiling.lanes == 1 && work.along_rows.state_words > 1);
+  if (!is_narrow && !(sizes.is_small() && loses_in_cache)) tiling.batch = jammed_steps(work);
   tiling.inner_rows = vectors_across(tiling, work, vectors);
   if (!reduction.is_split) return tiling;
   tiling.split = order.is_fixed()
