@@ -41,10 +41,14 @@ QUICK = {
 LEFT_OUT = ("empty", "new_empty", "resize", "nn.functional.max_unpool", "as_strided", "jiterator")
 # What a sample may leave to PyTorch, and so compare with itself: for each reason, a pattern of operators.
 EXPECTED_FALLBACKS = {
-    "Surefuse does not have this operator": "masked_scatter_backward|_unique",
-    "a size depends on data": "index_select|sum",  # in the gradient of `index_fill` on a GPU
-    "it moves data between devices": "new_(zeros|ones|full)|(zeros|ones|full)_like|index_put",
+    "Surefuse does not have this operator": "masked_scatter_backward",
     "the number of its values depends on data": "index_put",
+}
+# The first two are in the gradient of `index_fill`; the last is for samples that name the CPU.
+EXPECTED_GPU_FALLBACKS = {
+    "Surefuse does not have this operator": "_unique",
+    "a size depends on data": "index_select|sum",
+    "it moves data between devices": "new_(zeros|ones|full)|(zeros|ones|full)_like|index_put",
 }
 SAMPLES_IN_A_GRAPH = 32
 FAILURES_SHOWN = 4
@@ -217,8 +221,11 @@ def faults_of(sample, results, dtype):
     return judge.faults(results)
 
 
-def is_expected(fallback):
-    return re.fullmatch(EXPECTED_FALLBACKS.get(fallback.reason, ""), fallback.operator.split(".")[1])
+def is_expected(fallback, device):
+    tables = [EXPECTED_FALLBACKS, *([EXPECTED_GPU_FALLBACKS] if device == "cuda" else [])]
+    return any(
+        re.fullmatch(each.get(fallback.reason, ""), fallback.operator.split(".")[1]) for each in tables
+    )
 
 
 @pytest.mark.parametrize(("info", "dtype"), list(cases()))
@@ -240,7 +247,7 @@ def test_gives_eager_values(info, dtype, device, request):
     if failures:
         heading = f"{len(failures)} of {len(samples)} samples fail"
         pytest.fail("\n".join([heading, *failures[:FAILURES_SHOWN]]), pytrace=False)
-    assert not [str(each) for each in dict.fromkeys(report().fallbacks) if not is_expected(each)]
+    assert not [str(each) for each in dict.fromkeys(report().fallbacks) if not is_expected(each, device)]
 
 
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear"])
