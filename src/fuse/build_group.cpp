@@ -288,16 +288,22 @@ class GroupBuilder {
     return index;
   }
 
+  /// A scan that looks back keeps its elements in shared memory, and widens them as it adds.
+  DType dtype_of_terms(ValueId reduction) const {
+    const bool looks_back = context_.plan().orders[reduction].kind == plan::Order::Kind::LookBack;
+    return looks_back ? context_[reduction].dtype : plan::accumulator_dtype(context_[reduction]);
+  }
+
   NodeId term_of(const Member& reduction, const Index& index) {
-    const graph::Node& source = context_[tasks_.list[reduction.task].value];
-    return cast(inliner_.pull(source.operands[0], index), plan::accumulator_dtype(source));
+    const ValueId value = tasks_.list[reduction.task].value;
+    return cast(inliner_.pull(context_[value].operands[0], index), dtype_of_terms(value));
   }
 
   void add_reduction(const Member& member, const Index& index, AxisSet axes) {
     const Task& task = tasks_.list[member.task];
     const graph::Node& source = context_[task.value];
     Node node{.kind = Kind::Reduce,
-              .dtype = plan::accumulator_dtype(source),
+              .dtype = dtype_of_terms(task.value),
               .operands = {term_of(member, index)},
               .op = source.op,
               .accuracy = context_.plan().accuracies[task.value],

@@ -93,6 +93,8 @@ struct Node {
   auto operator<=>(const Node&) const = default;
 
   bool is_scan() const { return kind == Kind::Reduce && graph::is_scan(op); }
+  /// Once it is scheduled, argument `number` is its board. See schedule/look_back.h.
+  bool looks_back() const { return order.kind == plan::Order::Kind::LookBack; }
   bool accumulates() const { return kind == Kind::Store && !reduced.empty(); }
   bool is_access() const { return kind == Kind::Load || kind == Kind::Store; }
   /// The axes that computing it loops over.

@@ -104,6 +104,8 @@ enum class TileOp : std::uint8_t {
   // (pending; registers...): until only so many products are under way. Those registers are not touched
   // before.
   AwaitProducts,
+  // (threads, piece, pitch, words in a line; elements, totals, line, segment): see schedule/look_back.h
+  ScanSegment,
 
   // A CPU has only these. See schedule/cpu/panel.h.
   // (vectors, word stride, most rows; sums, left, row stride, panel, rows, words, whether the sums start at

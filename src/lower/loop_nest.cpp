@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lower/interleaving.h"
+#include "lower/look_back.h"
 #include "lower/passes.h"
 #include "lower/private_copy.h"
 #include "lower/reduction.h"
@@ -28,7 +29,9 @@ class NestBuilder {
         builder_(context.builder),
         group_(context.group),
         sources_(declare_sources(context)) {
-    for (const NodeId stage : group_.nodes_of(Kind::Reduce)) reductions_.try_emplace(stage, context, stage);
+    for (const NodeId stage : group_.nodes_of(Kind::Reduce)) {
+      if (!group_[stage].looks_back()) reductions_.try_emplace(stage, context, stage);
+    }
   }
 
   void run(const LoopTree& root) {
@@ -60,7 +63,7 @@ class NestBuilder {
       for (const NodeId stage : child.stages) {
         if (group_[stage].kind != Kind::Store && context_.schedule.placements[stage].position == depth)
           declare_buffer(buffered.emplace_back(stage));
-        if (group_[stage].kind == Kind::Reduce) reductions.emplace_back(&reductions_.at(stage))->open(depth);
+        if (reductions_.contains(stage)) reductions.emplace_back(&reductions_.at(stage))->open(depth);
       }
       if (child.loop) {
         context_.enter(child.stages.front(), *child.loop, at,
@@ -73,7 +76,10 @@ class NestBuilder {
                        [&](NodeId stage, const Coordinates& point, const State& state) {
                          sources_.stages.at(stage).write(point, state);
                        });
-      for (const NodeId stage : buffered) sources_.stages.at(stage).finish();
+      for (const NodeId stage : buffered) {
+        sources_.stages.at(stage).finish();
+        if (group_[stage].looks_back()) scan_segment(context_, sources_, stage, at);
+      }
     }
   }
 
@@ -132,7 +138,7 @@ class NestBuilder {
         continue;
       }
       const State state =
-          node.kind == Kind::Reduce ? reductions_.at(stage).step(at, computed[i]) : computed[i];
+          reductions_.contains(stage) ? reductions_.at(stage).step(at, computed[i]) : computed[i];
       if (node.kind != Kind::Reduce || node.is_scan()) sources_.stages.at(stage).write(at, state);
     }
   }
@@ -189,7 +195,7 @@ class NestBuilder {
 std::vector<int> used_arguments(const fuse::Group& group) {
   std::set<int> used;
   for (const fuse::Node& node : group.nodes) {
-    if (node.is_access() || node.kind == Kind::Scalar) used.insert(node.number);
+    if (node.is_access() || node.kind == Kind::Scalar || node.looks_back()) used.insert(node.number);
   }
   return {used.begin(), used.end()};
 }

@@ -18,6 +18,7 @@
 #include "lower/workspace.h"
 #include "plan/plan.h"
 #include "schedule/automatic.h"
+#include "schedule/look_back.h"
 #include "schedule/manual.h"
 #include "schedule/second_stage.h"
 #include "schedule/verify.h"
@@ -74,6 +75,10 @@ class ProgramLowering {
       Schedule first =
           by_hand ? std::move(*by_hand) : schedule::schedule_automatically(std::move(group), target_, math_);
       const std::string identity = options + identity_of(first);
+      if (std::optional<fuse::Group> board = schedule::add_board(first, fusion.temporaries)) {
+        const Schedule clearing = schedule::schedule_automatically(std::move(*board), target_, math_);
+        add_loops(clearing, options + identity_of(clearing));
+      }
       std::optional<fuse::Group> rest = schedule::split_off_second_stage(first, fusion.temporaries);
       add_loops(first, identity);
       if (!rest) continue;

@@ -87,6 +87,11 @@ std::vector<TensorReport> report_tensors(const schedule::Schedule& schedule,
 }
 
 std::int64_t reduction_depth(const schedule::Schedule& schedule, NodeId reduction) {
+  if (const fuse::Node& scan = schedule.group[reduction]; scan.looks_back()) {
+    // Through one piece's total and another's running sum, and between them a tree with few joins.
+    const std::int64_t length = schedule.group.value_of(schedule.group.size_of(fuse::axis_set(scan.reduced)));
+    return 2 * scan.order.chunk + std::bit_width(static_cast<std::uint64_t>(length));
+  }
   std::int64_t steps = 1;
   std::int64_t totals = 1;
   std::int64_t halvings = 0;

@@ -14,6 +14,8 @@ class StageBuffer {
   StageBuffer(Context& context, NodeId stage, const Nest& loops, const std::vector<ir::Type>& parts,
               Memory memory);
 
+  /// The kernel's buffer for the first part.
+  int buffer() const { return buffers_.front(); }
   /// How many vectors each part has.
   std::int64_t count() const { return count_; }
   /// Which of them belongs to this point, with the first `skipped` loops at their start.

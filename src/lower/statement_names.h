@@ -19,7 +19,7 @@ inline constexpr TileOpFacts kTileOps[] = {
     {"init_barriers", 2}, {"publish_barriers"}, {"await_phase"}, {"expect_bytes"}, {"arrive"}, {"arrive_after_copies"},
     {"arrive_as_warp", 1},
     {"prefetch_map"}, {"prefetch_line"}, {"copy_box", 1}, {"fence_proxy"},
-    {"multiply", 3}, {"multiply_registers"}, {"transpose_quads"}, {"await_products", 1},
+    {"multiply", 3}, {"multiply_registers"}, {"transpose_quads"}, {"await_products", 1}, {"scan_segment", 4},
     {"multiply_panel", 3}, {"transpose_words", 1}, {"multiply_row", 1}};
 inline constexpr std::string_view kSignals[] = {
     "await_copies", "cluster_arrive", "cluster_wait", "launch_dependents", "await_dependencies"};

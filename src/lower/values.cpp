@@ -53,8 +53,9 @@ Sources declare_sources(Context& context) {
         builder.add_buffer({.name = argument.name, .dtype = argument.dtype, .aliased = argument.aliased});
     builder.kernel().parameters.push_back({argument.name, argument.dtype, sources.arguments[number]});
   }
-  for (const NodeId store : group.nodes_of(Kind::Store)) {
-    builder.kernel().buffers[sources.arguments[group[store].number]].written = true;
+  for (const fuse::Node& node : group.nodes) {
+    if (node.kind == Kind::Store || node.looks_back())
+      builder.kernel().buffers[sources.arguments[node.number]].written = true;
   }
   for (const fuse::Symbol& symbol : group.symbols)
     context.indexer.define_symbol(builder.add_parameter(symbol.name, context.indexer.dtype()));
@@ -120,10 +121,12 @@ void Values::prefetch(NodeId load) {
                 at_.least_depth(later.axes));
 }
 
-bool Values::copy_async(NodeId load) {
+bool Values::copy_async(NodeId stage) {
+  // The buffer of a scan that looks back starts with its operand.
+  const NodeId load = context_.group[stage].looks_back() ? context_.group[stage].operands.front() : stage;
   const fuse::Node& node = context_.group[load];
   if (!context_.target.copies_async || node.kind != Kind::Load || node.dtype == DType::Bool) return false;
-  const bool copied = sources_.stages.at(load).copy(at_, sources_.arguments[node.number], address(node, {}));
+  const bool copied = sources_.stages.at(stage).copy(at_, sources_.arguments[node.number], address(node, {}));
   if (copied) prefetch(load);
   return copied;
 }

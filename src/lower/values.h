@@ -36,7 +36,7 @@ class Values {
   /// What singles out the thread that carries out a store.
   Guards owner_of(NodeId store);
   /// Fills a stage's shared memory past the registers, if it is a load that allows that.
-  bool copy_async(NodeId load);
+  bool copy_async(NodeId stage);
   /// Does what the load's `Lookahead` asks for.
   void prefetch(NodeId load);
   /// Of the access's argument, in elements.

@@ -63,9 +63,9 @@ class Verifier {
   }
 
   void check_tile_statement(const Instruction& instruction) const {
-    expect(kernel_.multiplier.has_value(), "is in a kernel of tiles");
-    const int constants = count_constants(static_cast<ir::TileOp>(instruction.number));
-    for (int i = 0; i < constants; ++i)
+    const auto op = static_cast<ir::TileOp>(instruction.number);
+    expect(kernel_.multiplier.has_value() || op == ir::TileOp::ScanSegment, "is in a kernel of tiles");
+    for (int i = 0; i < count_constants(op); ++i)
       expect(kernel_[instruction.operands.at(i)].opcode == Opcode::Constant, "starts with constants");
   }
 

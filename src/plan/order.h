@@ -20,10 +20,10 @@ struct Order {
   std::int64_t chunk = 0;  // a multiple of `lanes`; 0 for a single chunk
 
   /// What else than the class of the length it was chosen by.
-  enum class Kind : std::uint8_t { Rows, RaggedRows, Columns, Scan };
+  enum class Kind : std::uint8_t { Rows, RaggedRows, Columns, Scan, LookBack };
   Kind kind = Kind::Rows;
 
-  /// If not 0, a scan starts afresh after this many elements.
+  /// If not 0, a block scans this many elements. They start afresh, unless the scan looks back.
   std::int64_t segment = 0;
 
   bool is_fixed() const { return lanes != 0; }
@@ -64,6 +64,14 @@ constexpr std::int64_t kShortestRaggedRow = 32768;
 /// A scan on a GPU takes tiles of `lanes` pieces in turn, each piece of `chunk` consecutive elements. Within
 /// a tile, the sum before a piece is built from those of aligned runs of 1, 2, 4, ... pieces.
 constexpr Order kTiledScan{1024, kWidestVector, Order::Kind::Scan};
+
+/// A block takes a segment of `lanes` pieces, each of `chunk` consecutive elements, and adds the totals of
+/// the earlier segments. The blocks that wait for those hold 32 KB each, which keeps enough loads in flight.
+inline Order look_back_order(DType dtype) {
+  constexpr std::int64_t kPieces = 128;
+  const std::int64_t piece = 256 / size_of(dtype);
+  return {kPieces, piece, Order::Kind::LookBack, kPieces * piece};
+}
 
 /// The top of the range of lengths that share an order, and so can share a kernel.
 std::int64_t length_class(std::int64_t length);

@@ -20,11 +20,11 @@ Rewritten choose_algorithms(const Rewritten& source, std::span<const std::int64_
 /// Takes `max(x)` and `sum(exp(x - max(x)))` in one pass, where the row is long.
 Rewritten keep_running_maxima(const Rewritten& source, std::span<const std::int64_t> symbols);
 
-/// Whether a scan takes the order `kTiledScan`, and not that of its elements.
-bool is_scanned_in_tiles(const graph::Node& scan, const Target& target, const MathOptions& math);
+/// For a scan that `segment_scans` has seen, or that is to stay whole.
+Order scan_order(const graph::Node& scan, const Target& target, const MathOptions& math);
 
 /// Cuts long scans into segments, which can be scanned side by side once their totals are known.
-Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols,
+Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
                         const MathOptions& math);
 
 Row row_of(const graph::Program& program, const graph::Node& reduction,

@@ -49,11 +49,7 @@ bool order_changes_bits(const Node& node) {
 Order choose_order(const Plan& plan, ValueId id, std::span<const std::int64_t> symbols, const Target& target,
                    const MathOptions& math) {
   const Node& node = plan.program[id];
-  if (graph::is_scan(node.op)) {
-    Order order = is_scanned_in_tiles(node, target, math) ? kTiledScan : Order{};
-    if (!node.steps.empty()) order.segment = node.steps.front();
-    return order;
-  }
+  if (graph::is_scan(node.op)) return scan_order(node, target, math);
   if (!order_changes_bits(node) || (!math.portable && plan.directions[id] != Direction::AlongRows)) return {};
   const Row row = row_of(plan.program, node, symbols);
   if (plan.directions[id] == Direction::DownColumns)
@@ -102,7 +98,8 @@ Plan make_plan(const graph::Program& program, std::span<const std::int64_t> symb
   if (has(Op::ScatterAlong)) current = decompose_scatters(current, symbols, target, math);
   if (has(Op::Sort)) current = decompose_sorts(current, symbols, target, math);
   // A core scans as fast as it reads.
-  if (restructures && !is_tuned_for_cpu(target, math)) current = segment_scans(current, symbols, math);
+  if (restructures && !is_tuned_for_cpu(target, math))
+    current = segment_scans(current, symbols, target, math);
   current = remove_fences(current);
   if (restructures) current = select_rows_first(std::move(current), symbols);
   if (restructures && has(Op::Cat)) current = reduce_stacks(current, symbols, target, math);

@@ -1,5 +1,6 @@
-// A long scan takes three steps: the total of each segment, a scan of those, and a scan of each segment, to
-// which the totals before it are joined. It reads its operand twice, but no block waits for another.
+// A long scan is cut into segments. If it can look back, it stays one operation. Any other takes three steps:
+// the total of each segment, a scan of those, and a scan of each segment, to which the totals before it are
+// joined. That reads its operand twice, but no block waits for another.
 #include "graph/binding.h"
 #include "graph/extreme.h"
 #include "graph/functions.h"
@@ -26,11 +27,23 @@ constexpr Segments kOfThreads{2048, 128};
 
 bool is_along_last_axis(const Node& scan) { return scan.axes[0] + 1 == std::ssize(scan.shape); }
 
+/// The layout must not matter, so the last axis stands for the fastest.
+bool is_scanned_in_tiles(const Node& scan, const Target& target, const MathOptions& math) {
+  return is_along_last_axis(scan) && target.is_gpu() && !math.portable && graph::is_float(scan.dtype);
+}
+
+/// Only NVIDIA's GPUs are known to start blocks in order, and only a float has spare bits to mark a total as
+/// not yet posted.
+bool can_look_back(const Node& scan, const Target& target, const MathOptions& math) {
+  return scan.op == Op::Cumsum && target.kind == Target::Kind::Cuda &&
+         is_scanned_in_tiles(scan, target, math);
+}
+
 class Segmenter {
  public:
   Segmenter(Rewriter& out, const graph::Program& source, std::span<const std::int64_t> symbols,
-            const MathOptions& math)
-      : out_(out), source_(source), symbols_(symbols), math_(math) {}
+            const Target& target, const MathOptions& math)
+      : out_(out), source_(source), symbols_(symbols), target_(target), math_(math) {}
 
   ValueId add(Node scan, bool is_of_totals = false) {
     const int axis = scan.axes[0];
@@ -39,6 +52,10 @@ class Segmenter {
     // Totals are few, so it costs nothing to read them twice.
     const std::int64_t longest = is_of_totals && !may_take_tiles ? 2 * length : longest_whole;
     if (graph::evaluate(scan.shape[axis], symbols_) <= longest) return out_.add(std::move(scan));
+    if (can_look_back(scan, target_, math_)) {
+      scan.steps = {look_back_order(scan.dtype).segment};
+      return out_.add(std::move(scan));
+    }
 
     const DType dtype = scan.dtype;
     const Shape shape = scan.shape;
@@ -123,20 +140,23 @@ class Segmenter {
   Rewriter& out_;
   const graph::Program& source_;
   std::span<const std::int64_t> symbols_;
+  const Target& target_;
   const MathOptions& math_;
 };
 
 }  // namespace
 
-// The layout must not matter, so the last axis stands for the fastest.
-bool is_scanned_in_tiles(const Node& scan, const Target& target, const MathOptions& math) {
-  return is_along_last_axis(scan) && target.is_gpu() && !math.portable && graph::is_float(scan.dtype);
+Order scan_order(const Node& scan, const Target& target, const MathOptions& math) {
+  Order order = is_scanned_in_tiles(scan, target, math) ? kTiledScan : Order{};
+  if (scan.steps.empty()) return order;
+  order.segment = scan.steps.front();
+  return can_look_back(scan, target, math) ? look_back_order(scan.dtype) : order;
 }
 
-Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols,
+Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,
                         const MathOptions& math) {
   Rewriter out(source);
-  Segmenter segmenter(out, source.program, symbols, math);
+  Segmenter segmenter(out, source.program, symbols, target, math);
   return out.run([&](ValueId, Node node) {
     return graph::is_scan(node.op) ? segmenter.add(std::move(node)) : out.add(std::move(node));
   });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/look_back.h"
 #include "schedule/loop_tree.h"
 #include "schedule/recipes.h"
 #include "support/integers.h"
@@ -17,6 +18,8 @@ constexpr int kResidentThreads = 512;
 constexpr std::int64_t kWalkingVector = 2;
 constexpr std::int64_t kRowsToFillGpu = 1 << 16;
 constexpr std::int64_t kLoadsInFlight = 32;
+// As many as fill an SM's shared memory with their segments.
+constexpr int kThreadsLookingBack = 768;
 // Their sums stay in the first-level cache, and runs that long suit the prefetcher.
 constexpr std::int64_t kCpuVectorsAcross = 16;
 
@@ -74,6 +77,31 @@ void scan_in_tiles(const ScanParameters& parameters, Schedule& schedule, Nest ne
     prefetch(schedule, target, axis, parameters.piece_threads * parameters.piece);
 }
 
+/// These loops only bring the segment into shared memory and take its results out, so neighbouring threads
+/// take neighbouring vectors.
+void scan_with_look_back(const ScanParameters& parameters, Schedule& schedule, Nest nest) {
+  const NodeId scan = schedule.group.nodes_of(fuse::Node::Kind::Reduce).front();
+  NestEditor editor(schedule.tree, nest);
+  const AxisId within = split_segments(parameters, schedule, editor);
+  const auto [repeats, threads] =
+      editor.split(vectorize(editor, within, parameters.vector), parameters.piece_threads);
+  editor.parallelize(repeats, Parallel::Unroll);
+  editor.parallelize(threads, Parallel::Thread);
+  blocks_first_vector_last(nest);
+  schedule.follow(nest);
+
+  const std::int64_t pitch = piece_pitch(schedule.group[scan]);
+  const Expr first =
+      (Expr::axis(repeats) * parameters.piece_threads + Expr::axis(threads)) * parameters.vector;
+  const Expr lane = parameters.vector > 1 ? Expr::axis(nest.back().axis) : 0;
+  Placement& placement = schedule.placements[scan];
+  placement.position = std::ranges::count(nest, Parallel::Block, &Loop::parallel);
+  placement.memory = Memory::Shared;
+  placement.layout = first + graph::floor_div(first, parameters.piece) * (pitch - parameters.piece) + lane;
+  placement.layout_size = parameters.piece_threads * pitch;
+  schedule.resident_threads = kThreadsLookingBack;
+}
+
 void scan_in_order(const ScanParameters& parameters, Schedule& schedule, Nest nest, AxisId rows,
                    const plan::Target& target) {
   NestEditor editor(schedule.tree, nest);
@@ -99,6 +127,10 @@ Choice<ScanParameters> choose_scan(const Group& group, const SizeClass& sizes, c
   const bool is_row_contiguous = has_fastest_axis(group, fuse::axis_set(scan->reduced));
   if (!machine.target.is_gpu()) {
     if (!is_row_contiguous) std::tie(chosen.vector, chosen.rows) = std::pair(kCpuVector, kCpuVectorsAcross);
+  } else if (scan->looks_back()) {
+    chosen.looks_back = true;
+    std::tie(chosen.piece, chosen.piece_threads) = std::pair(scan->order.chunk, scan->order.lanes);
+    if (scan->reduced.back() == group.rank() - 1) chosen.vector = gpu_vector(group, sizes, group.rank() - 1);
   } else if (scan->order.is_fixed() || (is_row_contiguous && !graph::is_float(scan->dtype))) {
     chosen.piece = plan::kTiledScan.chunk;
     chosen.piece_threads =
@@ -124,12 +156,15 @@ void apply(const ScanParameters& parameters, Schedule& schedule, const plan::Tar
   Nest nest = loops_over(kept_axes);
   NestEditor editor(schedule.tree, nest);
   std::vector<AxisId> kept = axes_in(kept_axes);
-  if (!kept.empty()) kept.back() = vectorize(editor, kept.back(), parameters.vector);
+  if (!kept.empty() && !parameters.looks_back)
+    kept.back() = vectorize(editor, kept.back(), parameters.vector);
   const auto [blocks, rows] = editor.split(editor.merge(kept), parameters.rows);
   editor.parallelize(blocks, Parallel::Block);
   if (target.is_gpu()) editor.parallelize(rows, Parallel::Thread);
   for (const AxisId axis : scanned) nest.push_back({axis});
-  if (parameters.piece != 0) {
+  if (parameters.looks_back) {
+    scan_with_look_back(parameters, schedule, std::move(nest));
+  } else if (parameters.piece != 0) {
     scan_in_tiles(parameters, schedule, std::move(nest), target);
   } else {
     scan_in_order(parameters, schedule, std::move(nest), rows, target);
@@ -143,7 +178,7 @@ std::string describe(const ScanParameters& parameters) {
                    {"vector", parameters.vector},
                    {"rows", parameters.rows},
                    {"batch", parameters.batch}}) +
-         (parameters.stages_stores ? " stores=shared" : "");
+         (parameters.stages_stores ? " stores=shared" : "") + (parameters.looks_back ? " look_back" : "");
 }
 
 }  // namespace surefuse::schedule

@@ -10,11 +10,12 @@ struct ScanParameters {
   std::int64_t segment = 0;
   std::int64_t piece = 0;          // elements that a thread takes of a tile; with none, it walks its row
   std::int64_t piece_threads = 1;  // on one tile
-  std::int64_t vector = 1;         // of neighbouring rows
+  std::int64_t vector = 1;         // of neighbouring rows, or with look-back along the row
   std::int64_t rows = 1;           // or vectors of them, side by side in a block
-  bool stages_stores =
-      false;  // results pass through shared memory, so that neighbouring threads store neighbours
-  std::int64_t batch = 1;  // steps whose loads are issued together
+  /// Results pass through shared memory, so that neighbouring threads store neighbours.
+  bool stages_stores = false;
+  bool looks_back = false;  // see schedule/look_back.h
+  std::int64_t batch = 1;   // steps whose loads are issued together
 };
 
 Choice<ScanParameters> choose_scan(const Group& group, const SizeClass& sizes, const Machine& machine);

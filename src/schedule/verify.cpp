@@ -32,7 +32,7 @@ class StageVerifier {
       covered |= schedule_.tree[loop.axis].roots;
       if (loop.parallel == Parallel::Vectorize)
         expect(&loop == &own_.loops.back(), "has its vector innermost");
-      if (node_.is_scan() && schedule_.reduces(stage_, loop))
+      if (node_.is_scan() && !node_.looks_back() && schedule_.reduces(stage_, loop))
         expect(
             !loop.keeps_iterations_apart() || (loop.parallel == Parallel::Thread && loop.role == Role::Total),
             "is scanned in order");

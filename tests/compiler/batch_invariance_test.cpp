@@ -108,7 +108,7 @@ TEST_P(BatchInvariance, HoldsWhereABroadcastOrAProductMovesTheBatch) {
 
 TEST_P(BatchInvariance, HoldsDownAMiddleAxisAndInAScan) {
   expect_invariant("input x: f32[M, N, K]\ny = sum(x, axes=1)\noutput y", {2, 3000, 12});
-  for (const std::int64_t length : {100, 9000})
+  for (const std::int64_t length : {100, 9000, 33000})
     expect_invariant(along_rows("f32", "cumsum(x, 1)"), {2, length});
 }
 

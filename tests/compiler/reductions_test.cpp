@@ -175,6 +175,21 @@ TEST_P(Reductions, ScansInSegmentsHaveTheSameBitsInBothLayouts) {
   }
 }
 
+TEST_P(Reductions, ALongCumulativeSumLooksBackOverRunsOfSegments) {
+  // 32 segments make a run, and f64 has the shortest.
+  for (const std::int64_t length : {32 * 4096, 65 * 4096 + 1}) {
+    expect_right_and_equal("input x: f64[M, N]\ny = cumsum(x, 1)\noutput y", {{"M", 2}, {"N", length}},
+                           {1, 2});
+  }
+  for (const char* text :
+       {"input x: f32[3, 40004]\ny = cumsum(x, 1)\noutput y",
+        "input x: bf16[2, 50257]\ny = cumsum(x, 1)\noutput y",
+        "input x: f16[2, 40000]\np = softmax(x)\ny = where(cumsum(p, 1) - p > 0.5, 0, p)\noutput p, y",
+        "input x: f32[200, 180]\ny = cumsum(reshape(transpose(x), [36000]), 0)\noutput y",
+        "input x: f32[2, 33000]\ninput z: f32[2, 33000]\na = cumsum(x, 1)\nb = cumsum(z, 1)\noutput a, b"})
+    EXPECT_TRUE(verifies(shared_device(), text)) << text;
+}
+
 TEST_P(Reductions, ALongScanGivesTheBitsOfTheCpuUnderPortableMath) {
   const char* text = "input x: f64[3, 3000]\ny = cumsum(x, 1)\noutput y";
   const RunSetup setup{.math = {.portable = true}};
