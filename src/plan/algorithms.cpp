@@ -87,8 +87,8 @@ class AlgorithmChooser {
   /// A reduction over channels and pixels takes each channel's plane, and then the channels. No one order of
   /// the flattened axes would suit both of the layouts that images have.
   std::optional<Planes> in_planes(const Node& node) const {
-    if (!graph::is_float(node.dtype) || node.axes.front() == 0) return std::nullopt;
     const graph::Shape& shape = out_[node.operands[0]].shape;
+    if (!graph::is_float(node.dtype) || node.axes.size() == shape.size()) return std::nullopt;
     std::vector<int> long_axes = node.axes;
     std::erase_if(long_axes, [&](int axis) { return graph::evaluate(shape[axis], symbols_) == 1; });
     if (long_axes.size() < 2) return std::nullopt;

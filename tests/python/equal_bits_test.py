@@ -2,13 +2,19 @@
 
 import pytest
 import torch
+from torch import nn
+from torch._functorch import config as aot_config
 from torch.nn import functional
 
-from comparing import fuse
+from comparing import fuse, new_report
 
 
 def assert_same_bits(a, b):
     torch.testing.assert_close(a, b, rtol=0, atol=0)
+
+
+def with_breaks(function):
+    return torch.compile(function, backend="surefuse", dynamic=False, options={"strict": True})
 
 
 def test_an_element_is_divided_alike_alone_and_among_others(device):
@@ -149,6 +155,158 @@ def test_a_batch_that_moved_before_a_graph_break_keeps_its_bits(shape, device):
     whole = compiled(x, False)
     for rows in (1, 3, 70):
         assert_same_bits(compiled(x[:rows], True), tuple(each[:rows] for each in whole))
+
+
+def down_columns(h):
+    results = h.sum(0), h.mean(-2), h.var(0), h.norm(dim=0), h.logsumexp(0), (1 + h / 999).prod(0)
+    return *results, h.softmax(0).T, h.log_softmax(0).T, h.new_ones(len(h)) @ h
+
+
+@pytest.mark.parametrize(
+    ("shape", "move", "reduce"),
+    [
+        ((70, 24), lambda x, w: w @ x.T, down_columns),
+        ((70, 137, 5, 24), lambda x, w: x.permute(1, 2, 0, 3).sin(), lambda h: [h.mean((0, 1))]),
+        ((70, 3, 1100), lambda x, w: x.permute(1, 2, 0).sin(), lambda h: [h.sum((0, 1)), h.var((0, 1))]),
+    ],
+    ids=["matrix", "two axes", "planes"],
+)
+def test_any_kept_axis_may_be_the_batch_after_a_graph_break(shape, move, reduce, device):
+    def broken(x, w):
+        h = move(x, w)
+        torch._dynamo.graph_break()
+        return reduce(h)
+
+    x, w = torch.randn(shape, device=device), torch.randn(411, 24, device=device) / 4
+    whole = fuse(lambda x, w: reduce(move(x, w)))(x, w)
+    torch.testing.assert_close(whole, reduce(move(x, w)), rtol=1e-4, atol=1e-3)
+    for rows in (1, 5, 70):
+        assert_same_bits(with_breaks(broken)(x[:rows], w), [each[:rows] for each in whole])
+
+
+@torch.compiler.disable
+def uncompiled(x):
+    return x
+
+
+class Projection(nn.Module):
+    """Puts the batch last."""
+
+    def __init__(self, end=lambda h: h):
+        super().__init__()
+        self.weight, self.end = nn.Parameter(torch.randn(411, 24) / 4), end
+
+    def forward(self, x):
+        return self.end(self.weight @ x.T)
+
+
+class Total(nn.Module):
+    def forward(self, h):
+        return h.sum(0)
+
+
+def total_after_a_break(h):
+    return uncompiled(h).sum(0)
+
+
+def total_before_a_break(h):
+    return uncompiled(h.sum(0))
+
+
+def total_in_a_loop(h):
+    for layer in (uncompiled, Total()):
+        h = layer(h)
+    return h
+
+
+def total_in_a_branch(h):
+    return torch.cond(h[0, 0] > 0, lambda h: h.sum(0), lambda h: h.sum(0), (h,))
+
+
+def with_a_hook():
+    model = Projection(uncompiled)
+    model.register_forward_hook(lambda module, arguments, h: h.sum(0))
+    return model
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Projection(total_after_a_break),
+        lambda: Projection(total_before_a_break),
+        lambda: Projection(total_in_a_loop),
+        lambda: Projection(total_in_a_branch),
+        lambda: nn.Sequential(Projection(uncompiled), Total()),
+        with_a_hook,
+    ],
+    ids=["resumed", "nested", "loop", "branch", "sequential", "hook"],
+)
+@torch.no_grad()
+def test_only_the_first_graph_is_taken_to_have_the_batch_first(build, in_place, device):
+    model, x = build().to(device), torch.randn(70, 24, device=device)
+    whole = fuse(lambda w, x: (w @ x.T).sum(0))(*model.parameters(), x)
+    if in_place:
+        model.compile(backend="surefuse", dynamic=False)
+    compiled = model if in_place else with_breaks(model)
+    for rows in (5, 70):
+        assert_same_bits(compiled(x[:rows]), whole[:rows])
+
+
+@pytest.mark.parametrize("weight", [nn.Parameter, torch.clone], ids=["parameter", "plain"])
+@pytest.mark.parametrize(
+    "function", [lambda h: h / h.norm(dim=0), lambda h: h.softmax(0)], ids=["norm", "softmax"]
+)
+def test_the_gradient_of_a_moved_batch_is_alike_in_any_batch(function, weight, device):
+    def gradient(compiled, rows):
+        part = x[:rows].clone().requires_grad_()
+        return torch.autograd.grad(compiled(part), part, grad[:, :rows].contiguous())[0]
+
+    x, w = torch.randn(70, 24, device=device), weight(torch.randn(411, 24, device=device) / 4)
+    grad = torch.randn(411, 70, device=device)
+    whole = fuse(lambda x: function(w @ x.T), dynamic=False)
+    together = gradient(whole, 70)
+    torch.testing.assert_close(together, gradient(lambda x: function(w @ x.T), 70))
+    for rows in (1, 5):
+        assert_same_bits(gradient(whole, rows), together[:rows])
+    assert_same_bits(gradient(with_breaks(lambda x: function(uncompiled(w @ x.T))), 70), together)
+
+
+def kernels_of(function, *arguments):
+    """Of the forward and the backward pass."""
+    torch.compiler.reset()
+    with new_report() as report:
+        result = with_breaks(function)(*arguments)
+        if result.requires_grad:
+            result.backward(torch.ones_like(result))
+        return [region.kernels for region in report().regions]
+
+
+@pytest.mark.parametrize("has_break", [False, True])
+def test_sums_over_the_batch_stay_free_in_training(has_break, monkeypatch, device):
+    layers = nn.Linear(48, 48), nn.BatchNorm1d(48), nn.LayerNorm(48), nn.GroupNorm(4, 48), nn.PReLU(48)
+    model, x = nn.Sequential(*layers).to(device), torch.randn(500, 48, device=device, requires_grad=True)
+
+    def run(x):
+        return model(uncompiled(x) if has_break else x) * layers[0].bias
+
+    kernels = kernels_of(run, x)
+    monkeypatch.setattr("surefuse._torch.batch.may_have_moved", lambda node: False)
+    assert kernels == kernels_of(run, x)
+
+
+@pytest.mark.parametrize("function", [Total(), lambda x: x - x.mean(0)], ids=["module", "function"])
+def test_a_sum_over_the_first_axis_of_the_users_input_stays_free(function, monkeypatch, device):
+    x = torch.randn(500, 48, device=device, requires_grad=True)
+    kernels = kernels_of(function, x)
+    monkeypatch.setattr("surefuse._torch.batch.may_have_moved", lambda node: False)
+    assert kernels == kernels_of(function, x)
+
+
+@aot_config.patch(enable_autograd_cache=True)
+def test_a_cached_first_graph_does_not_serve_after_a_break(device):
+    h = torch.randn(411, 70, device=device)
+    assert kernels_of(Total(), h) != kernels_of(total_in_a_loop, h)
 
 
 @pytest.mark.parametrize("length", [96, 333, 1100])

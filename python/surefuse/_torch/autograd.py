@@ -14,6 +14,7 @@ from torch._decomp import get_decompositions
 from torch._functorch import config as aot_config
 
 from surefuse._torch import (
+    batch,
     channels_last,
     convolution,
     interpolation,
@@ -122,7 +123,7 @@ def _remove_products_with_one(graph: fx.Graph) -> None:
 
 
 def split_forward_from_backward(
-    policy: products.Policy, joint: fx.GraphModule, inputs: Any, **options: Any
+    policy: products.Policy, known: batch.Inputs, joint: fx.GraphModule, inputs: Any, **options: Any
 ) -> Any:
     # Autograd detaches each result that it saves, and the partitioner would never look behind that.
     for node in joint.graph.find_nodes(op="call_function", target=aten.detach.default):
@@ -135,4 +136,5 @@ def split_forward_from_backward(
     norm_parts.split_norms(joint.graph)
     window_gradients.save_less(joint.graph)
     channels_last.keep_between_convolutions(joint.graph)
+    batch.mark_backward(joint.graph, known)
     return saving.partition(policy, joint, inputs, **options)

@@ -15,6 +15,7 @@ from surefuse._devices import Numerics
 from surefuse._torch import (
     attention,
     autograd,
+    batch,
     caching,
     composite_products,
     composites,
@@ -54,6 +55,7 @@ def compile_graph(
     ranges = size_ranges.of_inputs(module) if _flag(options, "precompile", False) else SizeRanges()
     numerics = Numerics(**options)
     common = Options(numerics, strict, choice, ranges=ranges)
+    known = batch.Inputs.of(example_inputs)
     forward_capture = None
 
     def compile_forward(
@@ -61,6 +63,7 @@ def compile_graph(
     ) -> CompiledGraph:
         nonlocal forward_capture
         forward_capture = cuda_graphs.plan_capture(graph, is_inference) if wants_graphs else None
+        batch.mark_forward(graph, known)
         own = dataclasses.replace(common, is_inference=is_inference)
         return _compile_aten_graph(graph, inputs, options=own, capture=forward_capture)
 
@@ -80,12 +83,12 @@ def compile_graph(
         compiled: Callable[..., Any] = caching.compile_or_load(
             module,
             example_inputs,
-            (numerics, strict, wants_graphs, choice, ranges),
+            (numerics, strict, wants_graphs, choice, ranges, known),
             fw_compiler=compile_forward,
             bw_compiler=compile_backward,
             inference_compiler=functools.partial(compile_forward, is_inference=True),
             decompositions=autograd.decompositions(),
-            partition_fn=functools.partial(autograd.split_forward_from_backward, policy),
+            partition_fn=functools.partial(autograd.split_forward_from_backward, policy, known),
             keep_inference_input_mutations=True,
         )
     return compiled

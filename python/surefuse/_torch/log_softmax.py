@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from surefuse import _functions as sf
+from surefuse._torch.rules.reductions import in_fixed_order
 from surefuse._torch.rules.registry import Type, rule
 
 
@@ -30,6 +31,7 @@ STATISTICS = torch.ops.surefuse.softmax_statistics
 
 @rule("surefuse.softmax_statistics")
 def _statistics_rule(out: Type, x: Any, axis: int) -> tuple[Any, Any]:
+    axis, x = in_fixed_order(out, axis, x)
     peak = sf.max(x, axis, True, allow_empty=True)
     return peak, sf.log(sf.sum(sf.exp(x - peak), axis, True))
 

@@ -81,7 +81,7 @@ class Writer:
         if operation.seed is not None:
             tensors.setdefault(operation.seed, call("zeros", [], "i64"))  # until the graph has its seeds
         for step in operation.steps:
-            self.values[node] = self._apply(step, tensors)
+            self.values[node] = self._apply(step, tensors, operation.batch_may_have_moved)
             _assign(tensors, step.result, self.values[node])
         if operation.kind not in (Kind.VIEW, Kind.PART, Kind.UPDATE):
             self.values[node] = _fenced(self.values[node])
@@ -127,7 +127,7 @@ class Writer:
                 return functools.reduce(function, map(self._real, expression.args))
         raise Unsupported(f"it computes {expression} from sizes")
 
-    def _apply(self, step: Step, tensors: dict[Slot, Tensor]) -> Any:
+    def _apply(self, step: Step, tensors: dict[Slot, Tensor], batch_may_have_moved: bool) -> Any:
         def convert(argument: Any) -> Any:
             if isinstance(argument, Number):
                 number = self._number(argument, step.rule.takes_values)
@@ -141,7 +141,8 @@ class Writer:
 
         arguments, keywords = map_aggregate((step.arguments, step.keywords), convert)
         slots = slots_in(step.result)
-        out = Type(slots[0].dtype, self._shape(slots[0]), len(slots), slots[0].traced_device, self._portable)
+        dtype, shape, device = slots[0].dtype, self._shape(slots[0]), slots[0].traced_device
+        out = Type(dtype, shape, len(slots), device, self._portable, batch_may_have_moved)
         result = step.rule.function(out, *arguments, **keywords)
         if isinstance(step.result, Slot):
             return self._conform(result, step.result, step.rule.kind)

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.functions import FloorDiv, Mod
 
 from surefuse import _dtypes
-from surefuse._torch import aliasing, effects, locations, sizes
+from surefuse._torch import aliasing, batch, effects, locations, sizes
 from surefuse._torch.rules import DECOMPOSED, Kind, Rule, Unsupported, rule_for, updates
 from surefuse._torch.specialization import SizeUses
 
@@ -85,6 +85,7 @@ class Operation:
     sizes: SizeUses = field(default_factory=SizeUses)
     is_general: bool = True  # it can be written with the fewest assumptions about its sizes
     is_free: bool = False  # a region on another device computes it again
+    batch_may_have_moved: bool = False  # from the first axis of its operands
     name: str = ""
     line: str = ""  # of the user's source
 
@@ -112,6 +113,7 @@ def describe(node: fx.Node, scalar_device: torch.device | None = None) -> Operat
     operation = recorder.operation
     value = node.meta.get("val")
     operation.name, operation.line = effects.name_of(node), locations.line_of(node)
+    operation.batch_may_have_moved = batch.may_have_moved(node)
     if node.target is aliasing.update:
         operation.result = _record_update(recorder, node.meta["operator"], *arguments, **keywords)
         operation.kind = Kind.UPDATE

@@ -12,6 +12,8 @@ from surefuse._tracing import Tensor, call
 
 Axes = Sequence[int] | int | None
 
+_LONGEST_ALWAYS_FIXED = 32  # as in the planner, which takes so short a stack apart if no view hides it
+
 decompose("count_nonzero dist norm renorm trace")
 
 
@@ -19,9 +21,28 @@ def _all_if_empty(axes: Axes) -> Axes:
     return axes if isinstance(axes, int) or axes else None
 
 
+def in_fixed_order(out: Type, axes: Axes, *operands: Tensor) -> tuple[Any, ...]:
+    """The axes and the operands, behind a new first axis if a kept one may be the batch.
+
+    The planner fixes the order of every reduction that keeps the first axis.
+    """
+    shape = operands[0].shape
+    if not out.batch_may_have_moved or axes is None or not shape:
+        return axes, *operands
+    reduced = [axis % len(shape) for axis in ([axes] if isinstance(axes, int) else axes)]
+    length = math.prod(shape[axis] for axis in reduced)
+    is_short = isinstance(length, int) and length <= _LONGEST_ALWAYS_FIXED
+    if 0 not in reduced or len(reduced) == len(shape) or is_short:
+        return axes, *operands
+    shifted = [axis + 1 for axis in reduced]
+    return shifted[0] if isinstance(axes, int) else shifted, *(each.unsqueeze(0) for each in operands)
+
+
 def _accumulate(
     name: str, out: Type, x: Tensor, axes: Axes = None, keepdim: bool = False, dtype: Any = None
 ) -> Any:
+    if is_float(out.dtype) and name not in ("max", "min"):  # an exact result is the same in any order
+        axes, x = in_fixed_order(out, axes, x)
     return call(name, x.astype(out.dtype), _all_if_empty(axes), keepdim)
 
 
@@ -38,6 +59,7 @@ def _spread(
 ) -> Any:
     if isinstance(correction, float) and correction.is_integer():
         correction = int(correction)
+    axes, x = in_fixed_order(out, axes, x)
     return call(name, x, _all_if_empty(axes), keepdim, 1 if correction is None else correction)
 
 
@@ -54,6 +76,7 @@ for _name in ("var", "std", "var_mean", "std_mean"):
 
 @rule("mean")
 def _mean(out: Type, x: Tensor, axes: Axes = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    axes, x = in_fixed_order(out, axes, x)
     return sf.mean(x.astype("f64" if out.dtype == "f64" else "f32"), _all_if_empty(axes), keepdim)
 
 
@@ -93,21 +116,24 @@ def _norm(
         return call("max" if order > 0 else "min", abs(x), axes, keepdim)
     if order == 0:
         return sf.sum(x != 0, axes, keepdim)
+    axes, x = in_fixed_order(out, axes, x)
     return sf.sum((x if order == 2 else abs(x)) ** order, axes, keepdim) ** (1 / order)
 
 
 @rule("_softmax")
 def _softmax(out: Type, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
+    axis, x = in_fixed_order(out, axis, x)
     return sf.softmax(x.astype(out.dtype), axis)
 
 
 @rule("_safe_softmax")
 def _safe_softmax(out: Type, x: Tensor, axis: int, dtype: Any = None) -> Tensor:
     """Attention's softmax, in which a fully masked row gives zeros."""
-    x = wide(x.astype(out.dtype))
+    axis, x = in_fixed_order(out, axis, wide(x.astype(out.dtype)))
     return sf.where(sf.max(x, axis, True, allow_empty=True) == -math.inf, 0, sf.softmax(x, axis))
 
 
 @rule("_softmax_backward_data")
 def _softmax_backward(out: Type, grad: Tensor, y: Tensor, axis: int, dtype: Any) -> Any:
+    axis, grad, y = in_fixed_order(out, axis, grad, y)
     return wide(y) * (wide(grad) - sf.sum(wide(grad) * wide(y), axis, True))

@@ -30,6 +30,7 @@ class Type(NamedTuple):
     results: int  # how many the operator has
     device: torch.device
     portable: bool
+    batch_may_have_moved: bool  # from the first axis of the operands
 
     @property
     def on_cpu(self) -> bool:
