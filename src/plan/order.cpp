@@ -43,6 +43,10 @@ constexpr std::int64_t kMostBlockChunk = 65536;
 // Several blocks for each SM, and few enough partial results for one block to add up.
 constexpr std::int64_t kBlockChunks = 512;
 
+// Ten such segments fit an SM, so some blocks are loading while others wait for the totals before theirs.
+constexpr std::int64_t kLookBackPieces = 128;
+constexpr std::int64_t kLookBackPieceBytes = 128;
+
 constexpr std::int64_t kLongestCoarseClass = 32768;
 constexpr std::int64_t kFineClasses = 16;
 
@@ -103,6 +107,11 @@ Order row_order(const Row& row, const Target& target, const MathOptions& math) {
   const std::int64_t padded = ceil_power_of_two(row.length);
   const std::int64_t lanes = std::clamp(padded / kLeastCpuSteps, std::min(padded, kLeastCpuLanes), kCpuLanes);
   return {lanes, padded > kCpuChunk ? kCpuChunk : 0, order.kind};
+}
+
+Order look_back_order(DType dtype) {
+  const std::int64_t piece = kLookBackPieceBytes / size_of(dtype);
+  return {kLookBackPieces, piece, Order::Kind::LookBack, kLookBackPieces * piece};
 }
 
 Order column_order(std::int64_t length, std::int64_t columns) {

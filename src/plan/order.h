@@ -66,12 +66,8 @@ constexpr std::int64_t kShortestRaggedRow = 32768;
 constexpr Order kTiledScan{1024, kWidestVector, Order::Kind::Scan};
 
 /// A block takes a segment of `lanes` pieces, each of `chunk` consecutive elements, and adds the totals of
-/// the earlier segments. The blocks that wait for those hold 32 KB each, which keeps enough loads in flight.
-inline Order look_back_order(DType dtype) {
-  constexpr std::int64_t kPieces = 128;
-  const std::int64_t piece = 256 / size_of(dtype);
-  return {kPieces, piece, Order::Kind::LookBack, kPieces * piece};
-}
+/// the earlier segments.
+Order look_back_order(DType dtype);
 
 /// The top of the range of lengths that share an order, and so can share a kernel.
 std::int64_t length_class(std::int64_t length);

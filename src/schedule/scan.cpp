@@ -18,8 +18,8 @@ constexpr int kResidentThreads = 512;
 constexpr std::int64_t kWalkingVector = 2;
 constexpr std::int64_t kRowsToFillGpu = 1 << 16;
 constexpr std::int64_t kLoadsInFlight = 32;
-// As many as fill an SM's shared memory with their segments.
-constexpr int kThreadsLookingBack = 768;
+// Their segments nearly fill an SM's shared memory.
+constexpr int kThreadsLookingBack = 1280;
 // Their sums stay in the first-level cache, and runs that long suit the prefetcher.
 constexpr std::int64_t kCpuVectorsAcross = 16;
 

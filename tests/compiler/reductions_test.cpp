@@ -177,7 +177,7 @@ TEST_P(Reductions, ScansInSegmentsHaveTheSameBitsInBothLayouts) {
 
 TEST_P(Reductions, ALongCumulativeSumLooksBackOverRunsOfSegments) {
   // 32 segments make a run, and f64 has the shortest.
-  for (const std::int64_t length : {32 * 4096, 65 * 4096 + 1}) {
+  for (const std::int64_t length : {32 * 2048, 65 * 2048 + 1}) {
     expect_right_and_equal("input x: f64[M, N]\ny = cumsum(x, 1)\noutput y", {{"M", 2}, {"N", length}},
                            {1, 2});
   }

@@ -109,7 +109,7 @@ TEST(Algorithms, ALongRowKeepsARunningMaximumOnAGpu) {
 
 TEST(Algorithms, ALongScanIsCutIntoSegmentsOnAGpu) {
   const char* text = "input x: f32[100000]\ny = cumsum(x, 0)\noutput y";
-  EXPECT_THAT(planned(text), AllOf(Not(HasSubstr("f64")), HasSubstr("lanes=128 chunk=64 segment=8192")));
+  EXPECT_THAT(planned(text), AllOf(Not(HasSubstr("f64")), HasSubstr("lanes=128 chunk=32 segment=4096")));
   EXPECT_THAT(planned(text, "gfx942"), AllOf(HasSubstr("f64[49] = cumsum"), HasSubstr("segment=2048")));
   EXPECT_THAT(planned(text, "cpu"), Not(HasSubstr("segment")));
 }

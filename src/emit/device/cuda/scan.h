@@ -24,7 +24,7 @@ SF_INLINE void post_total(i64* at, f64 total) {
   asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" : : "l"(at), "l"(bits) : "memory");
 }
 SF_INLINE f64 await_total(const i64* at) {
-  for (;; __nanosleep(200)) {
+  for (;; __nanosleep(32)) {
     i64 bits;
     asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(bits) : "l"(at) : "memory");
     if (bits != -1) return reinterpret<f64>(bits);
@@ -63,7 +63,9 @@ SF_INLINE void scan_segment(T* elements, f64* totals, i64* line, i64 segment) {
   f64 sum = -0.0;
   SF_UNROLL for (int i = 0; i < piece; i += kVector) {
     const Vec<T, kVector> vector = load<kVector>(own + i);
-    SF_UNROLL for (int lane = 0; lane < kVector; ++lane) sum += lane_of(vector, lane);
+    f64 of_vector = -0.0;  // apart, to shorten the chain of additions
+    SF_UNROLL for (int lane = 0; lane < kVector; ++lane) of_vector += vector.part[lane];
+    sum += of_vector;
   }
   const LanePrefix in_warp = scan_lanes<32>(sum);
   if (threadIdx.x % 32 == 0) totals[warp] = in_warp.total;
