@@ -272,6 +272,35 @@ def test_the_gradient_of_a_moved_batch_is_alike_in_any_batch(function, weight, d
     assert_same_bits(gradient(with_breaks(lambda x: function(uncompiled(w @ x.T))), 70), together)
 
 
+def test_the_gradient_through_a_branch_is_alike_in_any_batch(device):
+    def normalize(h):
+        return h / h.norm(dim=0)
+
+    def gradient(rows):
+        part = h[:, :rows].contiguous().requires_grad_()
+        return torch.autograd.grad(compiled(part), part, grad[:, :rows].contiguous())[0]
+
+    h, grad = torch.randn(2, 4111, 70, device=device)
+    compiled = with_breaks(lambda h: torch.cond(h[0, 0] > 0, normalize, normalize, (h,)))
+    together = gradient(70)
+    for rows in (1, 5):
+        assert_same_bits(gradient(rows), together[:, :rows])
+
+
+def test_a_gradient_of_compiled_autograd_is_alike_in_any_batch(device):
+    def gradient(rows):
+        scale = torch.ones(rows, device=device, requires_grad=True)
+        result = h[:, :rows].contiguous() * scale
+        with torch._dynamo.compiled_autograd._enable(with_breaks):
+            result.backward(grad[:, :rows].contiguous())
+        return scale.grad
+
+    h, grad = torch.randn(2, 4111, 70, device=device)
+    together = gradient(70)
+    for rows in (1, 5):
+        assert_same_bits(gradient(rows), together[:rows])
+
+
 def kernels_of(function, *arguments):
     """Of the forward and the backward pass."""
     torch.compiler.reset()

@@ -69,6 +69,7 @@ def compile_graph(
 
     def compile_backward(graph: fx.GraphModule, inputs: Sequence[Any]) -> CompiledGraph:
         capture = forward_capture and cuda_graphs.plan_capture(graph, False, forward_capture)
+        batch.mark_bodies(graph)
         return _compile_aten_graph(graph, inputs, options=common, is_backward=True, capture=capture)
 
     streams.keep_waits(module)

@@ -38,11 +38,17 @@ def may_have_moved(node: fx.Node) -> bool:
 
 
 def mark_forward(module: fx.GraphModule, inputs: Inputs) -> None:
+    for node in module.graph.nodes:
+        node.meta[_MARK] = not inputs.are_the_users
+    mark_bodies(module)
+
+
+def mark_bodies(module: fx.GraphModule) -> None:
     """The operands of a body, such as a branch of `torch.cond`, are never the user's own."""
     for each in module.modules():
-        if isinstance(each, fx.GraphModule):
+        if each is not module and isinstance(each, fx.GraphModule):
             for node in each.graph.nodes:
-                node.meta[_MARK] = each is not module or not inputs.are_the_users
+                node.meta[_MARK] = True
 
 
 def mark_backward(joint: fx.Graph, inputs: Inputs) -> None:
