@@ -53,7 +53,7 @@ std::vector<ir::Buffer*> await_earlier_results(ir::Kernel& kernel, const fuse::G
 ir::Kernel as_dependent_launch(ir::Kernel kernel, const Schedule& schedule) {
   const fuse::Group& group = schedule.group;
   const std::vector<ir::Buffer*> inputs = await_earlier_results(kernel, group);
-  // The kernel before has cleared its board.
+  // A scan must wait for the kernel that clears its board.
   if (std::ranges::any_of(group.nodes, &fuse::Node::looks_back)) kernel.is_dependent_launch = true;
   const std::int64_t elements = schedule.sizes().most_elements();
   if (!kernel.is_dependent_launch &&

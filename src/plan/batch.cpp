@@ -1,6 +1,7 @@
 // Tells the reductions over the batch, whose order is free, from those whose bits a row must keep.
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "graph/binding.h"
 #include "plan/axis_flow.h"
@@ -13,6 +14,9 @@ namespace {
 using graph::Node;
 using graph::Op;
 using graph::ValueId;
+
+// Past so many values a sum is given a fixed order, which keeps the time to plan in step with the program.
+constexpr std::size_t kLongestWalk = 256;
 
 bool is_beside_one(const graph::Shape& shape, int axis) {
   return (axis > 0 && shape[axis - 1] == 1) || (axis + 1 < std::ssize(shape) && shape[axis + 1] == 1);
@@ -145,15 +149,55 @@ std::vector<BatchAxes> find_batch_axes(const graph::Program& program) {
     batch[id].possible &= ~inner[id];
     batch[id].known = known[id];
   }
+  // What was broadcast to meet the batch is as long as the batch.
+  for (ValueId id = static_cast<ValueId>(batch.size()) - 1; id >= 0; --id) {
+    for_each_tie(program, program[id], [&](ValueId operand, Axes axis, Axes place) {
+      if ((batch[id].possible & place) != 0) batch[operand].possible |= axis & ~inner[operand];
+    });
+  }
   return batch;
+}
+
+/// Whether a reduction's result serves other rows than those that it is of, as a weight's norm does. The
+/// statistics of a batch go back to a value as large as their operand.
+bool serves_other_rows(const graph::Program& program, ValueId reduction, std::span<const BatchAxes> batch,
+                       const std::vector<std::vector<ValueId>>& users,
+                       std::span<const std::int64_t> symbols) {
+  const auto elements = [&](ValueId id) {
+    return graph::evaluate(graph::product(program[id].shape), symbols);
+  };
+  const std::int64_t whole = elements(program[reduction].operands[0]);
+  bool serves = false;
+  std::set<ValueId> reached{reduction};
+  for (const ValueId value : reached) {  // users have greater numbers, so the walk comes to them
+    if (reached.size() > kLongestWalk) return true;
+    for (const ValueId user : users[value]) {
+      const Op op = program[user].op;
+      const bool broadcasts =
+          (graph::is_elementwise(op) || op == Op::Expand) && elements(user) > elements(value);
+      if (broadcasts && elements(user) == whole) return false;
+      const bool meets_one_row = batch[user].may_be_one_row && !batch[value].may_be_one_row;
+      serves = serves || broadcasts || meets_one_row || op == Op::Matmul;
+      if (op != Op::Matmul) reached.insert(user);
+    }
+  }
+  return serves;
+}
+
+std::vector<std::vector<ValueId>> find_users(const graph::Program& program) {
+  std::vector<std::vector<ValueId>> users(program.nodes.size());
+  for (ValueId id = 0; id < std::ssize(users); ++id) {
+    for (const ValueId operand : program[id].operands) users[operand].push_back(id);
+  }
+  return users;
 }
 
 bool may_be_over_batch(const graph::Program& program, const Node& node,
                        std::span<const std::int64_t> symbols) {
   if (!graph::is_reduction(node.op) || node.axes.front() != 0) return false;
   const graph::Shape& from = program[node.operands[0]].shape;
-  // A graph break can hand over a tensor whose batch has moved already. So where the first axis alone is
-  // reduced, the order is free only for a matrix, as in a bias gradient.
+  // An input may be sequence-first. So where the first axis alone is reduced, the order is free only for a
+  // matrix, as in a bias gradient.
   if (node.axes.size() == 1 && (from.size() > 2 || from.back() == 1)) return false;
   const bool is_one_row = node.axes.size() == from.size();
   return !is_one_row && graph::evaluate(reduced_length(program, node), symbols) > kLongestAlwaysFixed;
@@ -163,15 +207,20 @@ bool may_be_over_batch(const graph::Program& program, const Node& node,
 
 std::vector<bool> find_batch_reductions(const graph::Program& program,
                                         std::span<const std::int64_t> symbols) {
-  std::vector<BatchAxes> batch;  // most programs never need it
+  // Most programs never need these two.
+  std::vector<BatchAxes> batch;
+  std::vector<std::vector<ValueId>> users;
   std::vector<bool> over_batch(program.nodes.size());
   for (ValueId id = 0; id < std::ssize(over_batch); ++id) {
     const Node& node = program[id];
     if (!may_be_over_batch(program, node, symbols)) continue;
-    if (batch.empty()) batch = find_batch_axes(program);
+    if (batch.empty()) {
+      batch = find_batch_axes(program);
+      users = find_users(program);
+    }
     Axes kept_batch = batch[node.operands[0]].any(program[node.operands[0]].shape);
     for (const int axis : node.axes) kept_batch &= ~bit(axis);
-    over_batch[id] = kept_batch == 0;
+    over_batch[id] = kept_batch == 0 && !serves_other_rows(program, id, batch, users, symbols);
   }
   return over_batch;
 }

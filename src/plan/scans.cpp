@@ -147,10 +147,11 @@ class Segmenter {
 }  // namespace
 
 Order scan_order(const Node& scan, const Target& target, const MathOptions& math) {
+  const bool has_segments = !scan.steps.empty();
+  if (has_segments && can_look_back(scan, target, math)) return look_back_order(scan.dtype);
   Order order = is_scanned_in_tiles(scan, target, math) ? kTiledScan : Order{};
-  if (scan.steps.empty()) return order;
-  order.segment = scan.steps.front();
-  return can_look_back(scan, target, math) ? look_back_order(scan.dtype) : order;
+  if (has_segments) order.segment = scan.steps.front();
+  return order;
 }
 
 Rewritten segment_scans(const Rewritten& source, std::span<const std::int64_t> symbols, const Target& target,

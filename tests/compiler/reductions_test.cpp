@@ -190,6 +190,16 @@ TEST_P(Reductions, ALongCumulativeSumLooksBackOverRunsOfSegments) {
     EXPECT_TRUE(verifies(shared_device(), text)) << text;
 }
 
+TEST_P(Reductions, ACumulativeSumStartsFromPositiveZeroAtAnyLength) {
+  for (const std::int64_t length : {32768, 32769}) {
+    const auto outputs = [&](const char* result) {
+      const std::string text = formatted("input x: f32[N]\ny = {}\noutput y", result);
+      return run_program(shared_device(), text, {.dims = {{"N", length}}}).outputs;
+    };
+    EXPECT_TRUE(outputs("cumsum(-(abs(x) * 0), 0)") == outputs("abs(x) * 0")) << length;
+  }
+}
+
 TEST_P(Reductions, ALongScanGivesTheBitsOfTheCpuUnderPortableMath) {
   const char* text = "input x: f64[3, 3000]\ny = cumsum(x, 1)\noutput y";
   const RunSetup setup{.math = {.portable = true}};

@@ -81,5 +81,19 @@ TEST(DependentLaunches, ReadNothingAwaitedAsConstant) {
               AllOf(HasSubstr("griddepcontrol.wait"), HasSubstr("ld.global.nc")));
 }
 
+// The simulator runs blocks in turn, so it would not notice a board that was never cleared.
+TEST(DependentLaunches, AScanAwaitsTheClearingOfItsBoardOnlyAfterItsLoads) {
+  const lower::LoweredProgram program = lowered("input x: f32[3, 4000000]\ny = cumsum(x, 1)\noutput y");
+  ASSERT_EQ(program.launches.size(), 2);
+  const lower::Launch& clearing = program.launches[0];
+  const lower::Launch& scan = program.launches[1];
+  EXPECT_EQ(clearing.arguments.front().storage(), scan.arguments[2].storage());
+  EXPECT_THAT(program.temporaries.at(0).shape, ::testing::ElementsAre(scan.blocks * 16));
+  const plan::Target target = plan::find_target("sm_90");
+  EXPECT_THAT(emit::source(*clearing.kernel, target), HasSubstr("(-1LL)"));
+  EXPECT_THAT(emit::source(*scan.kernel, target),
+              ::testing::ContainsRegex("await_copies\\(\\);.*await_dependencies\\(\\);\n  scan_segment<"));
+}
+
 }  // namespace
 }  // namespace surefuse::test

@@ -97,6 +97,25 @@ TEST(Order, IsFreeWhereAnotherUseShowsWhichIsTheWeight) {
     EXPECT_THAT(planned(inputs + rest), Not(ContainsRegex("lanes=[0-9]+  # y"))) << rest;
 }
 
+TEST(Order, IsFixedWhereASumDownAWeightServesOtherRows) {
+  const auto is_fixed = [](int rows, const char* use) {
+    return ::testing::Value(
+        planned(formatted("input x: f32[{}, 20]\ninput w: f32[3000, 20]\ns = sum(w, 0)\ny = {}\noutput y",
+                          rows, use)),
+        ContainsRegex("lanes=[0-9]+.*  # s"));
+  };
+  for (const int rows : {1, 3}) {
+    for (const char* use : {"x / sqrt(s)", "x @ s[:, None]"}) EXPECT_TRUE(is_fixed(rows, use)) << use;
+    for (const char* use : {"w - s / 3000", "s * 2"}) EXPECT_FALSE(is_fixed(rows, use)) << use;
+  }
+}
+
+TEST(Order, IsFixedWhereAnOperandWasBroadcastToTheBatch) {
+  EXPECT_THAT(planned("input x: f32[40, 300]\ninput v: f32[300, 1]\ns = sum(expand(v, [300, 40]), 0)\n"
+                      "y = sum(x, 1) / s\noutput y"),
+              ContainsRegex("lanes=[0-9]+.*  # s"));
+}
+
 TEST(Order, IsLeftToTheScheduleWhereItChangesNoBit) {
   EXPECT_THAT(planned("input x: f32[3, 4096]\ny = max(x, 1)\noutput y"), Not(HasSubstr("lanes")));
 }

@@ -301,6 +301,25 @@ def test_a_gradient_of_compiled_autograd_is_alike_in_any_batch(device):
         assert_same_bits(gradient(rows), together[:rows])
 
 
+@pytest.mark.parametrize("weight", [nn.Parameter, torch.clone], ids=["parameter", "plain"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: x / w.sum(0),
+        lambda x, w: x @ functional.normalize(w, dim=0).T,
+        lambda x, w: x @ torch._weight_norm(w, w[:1].abs(), 1).T,
+    ],
+    ids=["sum", "normalize", "weight norm"],
+)
+@torch.no_grad()
+def test_a_sum_down_a_weight_is_alike_in_any_batch_and_after_a_break(function, weight, device):
+    x, w = torch.randn(3, 20, device=device), weight(torch.randn(3000, 20, device=device))
+    whole = with_breaks(function)(x, w)
+    torch.testing.assert_close(whole, function(x, w), rtol=1e-3, atol=1e-5)
+    assert_same_bits(with_breaks(function)(x[:1], w), whole[:1])
+    assert_same_bits(with_breaks(lambda x, w: function(uncompiled(x), w))(x, w), whole)
+
+
 def kernels_of(function, *arguments):
     """Of the forward and the backward pass."""
     torch.compiler.reset()

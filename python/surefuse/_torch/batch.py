@@ -18,6 +18,7 @@ from torch._functorch._aot_autograd.descriptors import GradAOTOutput, PlainAOTIn
 aten = torch.ops.aten
 
 _MARK = "batch_may_have_moved"
+_PRODUCTS = {aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default, aten.mv.default}
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,12 @@ def may_have_moved(node: fx.Node) -> bool:
 
 
 def mark_forward(module: fx.GraphModule, inputs: Inputs) -> None:
-    for node in module.graph.nodes:
-        node.meta[_MARK] = not inputs.are_the_users
+    """A sum down a weight is not over the batch either, so parameters and factors of products are marked."""
+    nodes = module.graph.nodes
+    is_trusted = inputs.are_the_users and not inputs.parameters
+    marked = _ancestors(each for each in nodes if each.target in _PRODUCTS) if is_trusted else nodes
+    for node in marked:
+        node.meta[_MARK] = True
     mark_bodies(module)
 
 

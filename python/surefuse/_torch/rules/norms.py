@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from surefuse import _functions as sf
+from surefuse._torch.rules.reductions import in_fixed_order
 from surefuse._torch.rules.registry import Type, is_constant, rule, wide
 from surefuse._tracing import Tensor
 
@@ -225,7 +226,8 @@ def _group_norm_backward(
 @rule("_weight_norm_interface")
 def _weight_norm(out: Type, direction: Tensor, length: Tensor, axis: int = 0) -> Results:
     others = [each for each in range(direction.ndim) if each != axis]
-    norm = sf.sqrt(sf.sum(sf.square(wide(direction)), others, True))
+    others, squares = in_fixed_order(out, others, sf.square(wide(direction)))
+    norm = sf.sqrt(sf.sum(squares, others, True))
     return wide(direction) * (wide(length).reshape(norm.shape) / norm), norm
 
 
@@ -234,6 +236,7 @@ def _weight_norm_backward(
     out: Type, grad: Tensor, direction: Tensor, length: Tensor, norm: Tensor, axis: int
 ) -> Results:
     others = [each for each in range(direction.ndim) if each != axis]
-    projection = sf.sum(wide(grad) * wide(direction), others, True)
+    others, terms = in_fixed_order(out, others, wide(grad) * wide(direction))
+    projection = sf.sum(terms, others, True)
     length, norm = wide(length).reshape(projection.shape), wide(norm).reshape(projection.shape)
     return length / norm * (wide(grad) - wide(direction) * (projection / (norm * norm))), projection / norm

@@ -1,5 +1,5 @@
 // A long cumulative sum in one pass. Each block has a segment of a row, and looks back at the totals that the
-// blocks before it have posted. A GPU starts blocks in order, so those are running or have ended.
+// blocks before it have posted. CUDA starts blocks in order, so those are running or have ended.
 
 //: scan_lanes
 struct LanePrefix {
@@ -8,7 +8,7 @@ struct LanePrefix {
 };
 // Over each run of `lanes` threads of a warp.
 template <int lanes> SF_INLINE LanePrefix scan_lanes(f64 own) {
-  LanePrefix prefix = {-0.0, own};
+  LanePrefix prefix = {0.0, own};
   SF_UNROLL for (int bit = 1; bit < lanes; bit *= 2) {
     const f64 other = shuffle(prefix.total, bit);
     if (threadIdx.x & bit) prefix.before += other;
@@ -37,7 +37,7 @@ SF_INLINE f64 await_total(const i64* at) {
 // never from which are ready first, so the bits are the same on every run.
 template <int words> SF_INLINE f64 look_back(i64* line, i64 segment, f64 own) {
   const i32 lane = threadIdx.x;
-  f64 before = -0.0;
+  f64 before = 0.0;
   bool ends_run = true;
   for (i32 level = 0, bits = 0;; ++level, bits += 5) {
     if (ends_run && lane == 0) post_total(line + level, before + own);
@@ -45,7 +45,7 @@ template <int words> SF_INLINE f64 look_back(i64* line, i64 segment, f64 own) {
     if (run == 0) return before;
     const i32 earlier_runs = run % 32;
     const i64 last_segment = ((run - earlier_runs + lane + 1) << bits) - 1;
-    const f64 total = lane < earlier_runs ? await_total(line + (last_segment - segment) * words + level) : -0.0;
+    const f64 total = lane < earlier_runs ? await_total(line + (last_segment - segment) * words + level) : 0.0;
     before += scan_lanes<32>(total).total;
     ends_run = ends_run && earlier_runs == 31;
   }
@@ -60,10 +60,10 @@ SF_INLINE void scan_segment(T* elements, f64* totals, i64* line, i64 segment) {
   T* const own = elements + threadIdx.x * pitch;
   const i32 warp = threadIdx.x / 32;
 
-  f64 sum = -0.0;
+  f64 sum = 0.0;
   SF_UNROLL for (int i = 0; i < piece; i += kVector) {
     const Vec<T, kVector> vector = load<kVector>(own + i);
-    f64 of_vector = -0.0;  // apart, to shorten the chain of additions
+    f64 of_vector = 0.0;  // apart, to shorten the chain of additions
     SF_UNROLL for (int lane = 0; lane < kVector; ++lane) of_vector += vector.part[lane];
     sum += of_vector;
   }
@@ -72,7 +72,8 @@ SF_INLINE void scan_segment(T* elements, f64* totals, i64* line, i64 segment) {
   sync_block();
 
   const LanePrefix of_warps = scan_lanes<kWarps>(totals[threadIdx.x % kWarps]);
-  const f64 in_block = shuffle(of_warps.before, warp ^ threadIdx.x % kWarps) + in_warp.before;
+  const i32 to_own_warp = warp ^ (threadIdx.x % kWarps);  // `shuffle` takes the bits in which two lanes differ
+  const f64 in_block = shuffle(of_warps.before, to_own_warp) + in_warp.before;
   if (warp == 0) {
     const f64 before = look_back<words>(line, segment, of_warps.total);
     if (threadIdx.x == 0) totals[kWarps] = before;
