@@ -32,9 +32,9 @@ SF_INLINE f64 await_total(const i64* at) {
 }
 
 //: look_back
-// Gives a warp the total of the earlier segments. Each segment has a line of `words` places, and word k is for the
-// total of the 32^k segments that end with it. Which totals are added follows from the segment's number alone, and
-// never from which are ready first, so the bits are the same on every run.
+// Gives a warp the total of the earlier segments. Each segment has a line of `words` places, and word k is
+// for the total of the 32^k segments that end with it. Which totals are added follows from the segment's
+// number alone, and never from which are ready first, so the bits are the same on every run.
 template <int words> SF_INLINE f64 look_back(i64* line, i64 segment, f64 own) {
   const i32 lane = threadIdx.x;
   f64 before = 0.0;
@@ -45,7 +45,8 @@ template <int words> SF_INLINE f64 look_back(i64* line, i64 segment, f64 own) {
     if (run == 0) return before;
     const i32 earlier_runs = run % 32;
     const i64 last_segment = ((run - earlier_runs + lane + 1) << bits) - 1;
-    const f64 total = lane < earlier_runs ? await_total(line + (last_segment - segment) * words + level) : 0.0;
+    const f64 total =
+        lane < earlier_runs ? await_total(line + (last_segment - segment) * words + level) : 0.0;
     before += scan_lanes<32>(total).total;
     ends_run = ends_run && earlier_runs == 31;
   }
@@ -72,7 +73,8 @@ SF_INLINE void scan_segment(T* elements, f64* totals, i64* line, i64 segment) {
   sync_block();
 
   const LanePrefix of_warps = scan_lanes<kWarps>(totals[threadIdx.x % kWarps]);
-  const i32 to_own_warp = warp ^ (threadIdx.x % kWarps);  // `shuffle` takes the bits in which two lanes differ
+  // `shuffle` takes the bits in which two lanes differ.
+  const i32 to_own_warp = warp ^ (threadIdx.x % kWarps);
   const f64 in_block = shuffle(of_warps.before, to_own_warp) + in_warp.before;
   if (warp == 0) {
     const f64 before = look_back<words>(line, segment, of_warps.total);
