@@ -13,8 +13,8 @@ def assert_same_bits(a, b):
     torch.testing.assert_close(a, b, rtol=0, atol=0)
 
 
-def with_breaks(function):
-    return torch.compile(function, backend="surefuse", dynamic=False, options={"strict": True})
+def with_breaks(function, **options):
+    return torch.compile(function, backend="surefuse", dynamic=False, options={"strict": True, **options})
 
 
 def test_an_element_is_divided_alike_alone_and_among_others(device):
@@ -264,12 +264,14 @@ def test_the_gradient_of_a_moved_batch_is_alike_in_any_batch(function, weight, d
 
     x, w = torch.randn(70, 24, device=device), weight(torch.randn(411, 24, device=device) / 4)
     grad = torch.randn(411, 70, device=device)
-    whole = fuse(lambda x: function(w @ x.T), dynamic=False)
+    # By default a GPU leaves the products of a backward pass to cuBLAS.
+    whole = fuse(lambda x: function(w @ x.T), dynamic=False, products="surefuse")
     together = gradient(whole, 70)
     torch.testing.assert_close(together, gradient(lambda x: function(w @ x.T), 70))
     for rows in (1, 5):
         assert_same_bits(gradient(whole, rows), together[:rows])
-    assert_same_bits(gradient(with_breaks(lambda x: function(uncompiled(w @ x.T))), 70), together)
+    broken = with_breaks(lambda x: function(uncompiled(w @ x.T)), products="surefuse")
+    assert_same_bits(gradient(broken, 70), together)
 
 
 def test_the_gradient_through_a_branch_is_alike_in_any_batch(device):

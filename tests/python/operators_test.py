@@ -23,7 +23,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_u
 from comparing import assert_as_eager, new_report
 from rounding import Judge, listed
 from surefuse._devices import Numerics
-from surefuse._torch import autograd, backend, products, rules
+from surefuse._torch import autograd, backend, batch, products, rules
 
 DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool]
 QUICK = {
@@ -187,7 +187,9 @@ def run_in_one_graph(samples):
             options=backend.Options(Numerics(), strict=False, products="surefuse"),
         ),
         partition_fn=functools.partial(
-            autograd.split_forward_from_backward, products.Policy("surefuse", Numerics(), False)
+            autograd.split_forward_from_backward,
+            products.Policy("surefuse", Numerics(), False),
+            batch.Inputs(True, ()),
         ),
         decompositions=autograd.decompositions(),
         keep_inference_input_mutations=True,
