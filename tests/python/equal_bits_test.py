@@ -184,6 +184,22 @@ def test_any_kept_axis_may_be_the_batch_after_a_graph_break(shape, move, reduce,
         assert_same_bits(with_breaks(broken)(x[:rows], w), [each[:rows] for each in whole])
 
 
+@torch.library.custom_op("equal_bits_test::transposed", mutates_args=())
+def transposed(x: torch.Tensor) -> torch.Tensor:
+    return x.T.clone(memory_format=torch.contiguous_format)
+
+
+transposed.register_fake(lambda x: x.new_empty(x.shape[::-1]))
+
+
+def test_a_batch_that_one_of_pytorch_s_operators_moved_keeps_its_bits(device):
+    x = torch.randn(70, 411, device=device)
+    compiled = torch.compile(lambda x: down_columns(transposed(x).tanh()), backend="surefuse", dynamic=False)
+    whole = fuse(lambda x: down_columns(x.T.tanh()))(x)
+    for rows in (1, 5, 70):
+        assert_same_bits(compiled(x[:rows]), [each[:rows] for each in whole])
+
+
 @torch.compiler.disable
 def uncompiled(x):
     return x

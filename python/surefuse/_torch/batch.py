@@ -6,6 +6,7 @@ it free. That holds for what the user passes, but not for what an earlier graph 
 
 import inspect
 import itertools
+import traceback
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from types import FrameType
@@ -79,7 +80,7 @@ def _is_first_graph() -> bool:
 
     After a graph break, the frame that broke is still on the stack.
     """
-    frames = [each.frame for each in reversed(inspect.stack(context=0))]
+    frames = reversed([frame for frame, _ in traceback.walk_stack(inspect.currentframe())])
     inside = itertools.dropwhile(lambda frame: not _is_entry(frame), frames)
     modules = [_module_of(frame) for frame in inside if not _only_passes_on(frame)]
     is_cut_into_buckets = "torch._dynamo.backends.distributed" in modules
