@@ -1,12 +1,12 @@
 // Tells the reductions over the batch, whose order is free, from those whose bits a row must keep.
 #include <algorithm>
-#include <bit>
-#include <set>
+#include <optional>
 
 #include "graph/binding.h"
 #include "plan/axis_flow.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
+#include "plan/ties.h"
 
 namespace surefuse::plan {
 namespace {
@@ -14,29 +14,6 @@ namespace {
 using graph::Node;
 using graph::Op;
 using graph::ValueId;
-
-// Past so many values a sum is given a fixed order, which keeps the time to plan in step with the program.
-constexpr std::size_t kLongestWalk = 256;
-
-bool is_beside_one(const graph::Shape& shape, int axis) {
-  return (axis > 0 && shape[axis - 1] == 1) || (axis + 1 < std::ssize(shape) && shape[axis + 1] == 1);
-}
-
-/// Calls `visit(operand, its axis, the result's axis)` for each pair of axes that must be equally long. An
-/// extent of 1 ties nothing, since it may be broadcast.
-void for_each_tie(const graph::Program& program, const Node& node, auto visit) {
-  for (std::size_t position = node.op == Op::Gather ? 1 : 0; position < node.operands.size(); ++position) {
-    const graph::Shape& from = program[node.operands[position]].shape;
-    for (int axis = 0; axis < std::ssize(from); ++axis) {
-      const Axes place = followed(program, node, position, axis);
-      const int index = std::countr_zero(place);
-      if (index >= std::ssize(node.shape) || node.shape[index] != from[axis] || from[axis] == 1) continue;
-      // A batch of one leaves no trace in the axis that it is flattened into.
-      if (node.op == Op::Reshape && (is_beside_one(from, axis) || is_beside_one(node.shape, index))) continue;
-      visit(node.operands[position], bit(axis), place);
-    }
-  }
-}
 
 /// The axes of each node that start with the first axis of one of these operations, through views and work
 /// that broadcasts nothing.
@@ -104,6 +81,21 @@ std::vector<Axes> find_inner_axes(const graph::Program& program) {
   return inner;
 }
 
+/// The nodes that are broadcast, through views alone, until no extent of 1 is left. That never happens to a
+/// batch of one row, but does to a norm's saved statistics.
+std::vector<bool> find_shared_by_rows(const graph::Program& program) {
+  std::vector<bool> shared(program.nodes.size());
+  for (ValueId id = static_cast<ValueId>(shared.size()) - 1; id >= 0; --id) {
+    const Node& node = program[id];
+    const bool fills_all = graph::is_elementwise(node.op) && std::ranges::count(node.shape, 1) == 0;
+    for (const ValueId operand : node.operands) {
+      if ((shared[id] && only_moves(node.op)) || (fills_all && program[operand].shape != node.shape))
+        shared[operand] = true;
+    }
+  }
+  return shared;
+}
+
 /// Where the batch is in a node. Nothing says which inputs are weights, so the first axis of any counts.
 struct BatchAxes {
   Axes known = 0;     // even if another input has it as a later axis
@@ -139,11 +131,12 @@ void follow_operand(const graph::Program& program, const Node& node, std::size_t
 std::vector<BatchAxes> find_batch_axes(const graph::Program& program) {
   const std::vector<Axes> inner = find_inner_axes(program);
   const std::vector<Axes> known = follow_first_axes(program, {Op::Input, Op::Matmul, Op::Attention});
+  const std::vector<bool> shared = find_shared_by_rows(program);
   std::vector<BatchAxes> batch(program.nodes.size());
   for (ValueId id = 0; id < std::ssize(batch); ++id) {
     const Node& node = program[id];
     if (node.op == Op::Input && !node.shape.empty())
-      batch[id] = {.possible = bit(0), .may_be_one_row = node.shape.front() == 1};
+      batch[id] = {.possible = bit(0), .may_be_one_row = node.shape.front() == 1 && !shared[id]};
     for (std::size_t position = 0; position < node.operands.size(); ++position)
       follow_operand(program, node, position, batch[node.operands[position]], batch[id]);
     batch[id].possible &= ~inner[id];
@@ -158,38 +151,37 @@ std::vector<BatchAxes> find_batch_axes(const graph::Program& program) {
   return batch;
 }
 
-/// Whether a reduction's result serves other rows than those that it is of, as a weight's norm does. The
-/// statistics of a batch go back to a value as large as their operand.
-bool serves_other_rows(const graph::Program& program, ValueId reduction, std::span<const BatchAxes> batch,
-                       const std::vector<std::vector<ValueId>>& users,
-                       std::span<const std::int64_t> symbols) {
-  const auto elements = [&](ValueId id) {
-    return graph::evaluate(graph::product(program[id].shape), symbols);
-  };
-  const std::int64_t whole = elements(program[reduction].operands[0]);
-  bool serves = false;
-  std::set<ValueId> reached{reduction};
-  for (const ValueId value : reached) {  // users have greater numbers, so the walk comes to them
-    if (reached.size() > kLongestWalk) return true;
-    for (const ValueId user : users[value]) {
-      const Op op = program[user].op;
-      const bool broadcasts =
-          (graph::is_elementwise(op) || op == Op::Expand) && elements(user) > elements(value);
-      if (broadcasts && elements(user) == whole) return false;
-      const bool meets_one_row = batch[user].may_be_one_row && !batch[value].may_be_one_row;
-      serves = serves || broadcasts || meets_one_row || op == Op::Matmul;
-      if (op != Op::Matmul) reached.insert(user);
+/// The set of tied axes that is the batch in a value and in all that is computed from it.
+struct RowsServed {
+  std::optional<int> set;
+  bool are_several = false;
+
+  void add(const RowsServed& other) {
+    are_several = are_several || other.are_several || (set && other.set && set != other.set);
+    if (!set) set = other.set;
+  }
+
+  bool are_within(int own) const { return !are_several && set.value_or(own) == own; }
+};
+
+std::vector<RowsServed> find_rows_served(const graph::Program& program, std::span<const BatchAxes> batch,
+                                         TiedAxes& ties) {
+  std::vector<RowsServed> served(program.nodes.size());
+  for (ValueId id = static_cast<ValueId>(served.size()) - 1; id >= 0; --id) {
+    const Node& node = program[id];
+    for (int axis = 0; axis < std::ssize(node.shape); ++axis) {
+      if ((batch[id].possible & longer_than_one(node.shape) & bit(axis)) != 0)
+        served[id].add({ties.set_of(id, axis)});
+    }
+    // One row ties nothing, so it may be any other batch.
+    const auto single_rows =
+        std::ranges::count_if(node.operands, [&](ValueId each) { return batch[each].may_be_one_row; });
+    for (const ValueId operand : node.operands) {
+      served[operand].add(served[id]);
+      if (single_rows > (batch[operand].may_be_one_row ? 1 : 0)) served[operand].are_several = true;
     }
   }
-  return serves;
-}
-
-std::vector<std::vector<ValueId>> find_users(const graph::Program& program) {
-  std::vector<std::vector<ValueId>> users(program.nodes.size());
-  for (ValueId id = 0; id < std::ssize(users); ++id) {
-    for (const ValueId operand : program[id].operands) users[operand].push_back(id);
-  }
-  return users;
+  return served;
 }
 
 bool may_be_over_batch(const graph::Program& program, const Node& node,
@@ -207,20 +199,21 @@ bool may_be_over_batch(const graph::Program& program, const Node& node,
 
 std::vector<bool> find_batch_reductions(const graph::Program& program,
                                         std::span<const std::int64_t> symbols) {
-  // Most programs never need these two.
-  std::vector<BatchAxes> batch;
-  std::vector<std::vector<ValueId>> users;
   std::vector<bool> over_batch(program.nodes.size());
+  for (ValueId id = 0; id < std::ssize(over_batch); ++id)
+    over_batch[id] = may_be_over_batch(program, program[id], symbols);
+  if (std::ranges::count(over_batch, true) == 0) return over_batch;
+
+  const std::vector<BatchAxes> batch = find_batch_axes(program);
+  TiedAxes ties(program);
+  const std::vector<RowsServed> served = find_rows_served(program, batch, ties);
   for (ValueId id = 0; id < std::ssize(over_batch); ++id) {
-    const Node& node = program[id];
-    if (!may_be_over_batch(program, node, symbols)) continue;
-    if (batch.empty()) {
-      batch = find_batch_axes(program);
-      users = find_users(program);
-    }
-    Axes kept_batch = batch[node.operands[0]].any(program[node.operands[0]].shape);
-    for (const int axis : node.axes) kept_batch &= ~bit(axis);
-    over_batch[id] = kept_batch == 0 && !serves_other_rows(program, id, batch, users, symbols);
+    if (!over_batch[id]) continue;
+    const ValueId operand = program[id].operands[0];
+    Axes kept_batch = batch[operand].any(program[operand].shape);
+    for (const int axis : program[id].axes) kept_batch &= ~bit(axis);
+    // The statistics of a batch go back to its own rows. Those of a weight meet other rows.
+    over_batch[id] = kept_batch == 0 && served[id].are_within(ties.set_of(operand, 0));
   }
   return over_batch;
 }

@@ -104,10 +104,19 @@ TEST(Order, IsFixedWhereASumDownAWeightServesOtherRows) {
                           rows, use)),
         ContainsRegex("lanes=[0-9]+.*  # s"));
   };
-  for (const int rows : {1, 3}) {
-    for (const char* use : {"x / sqrt(s)", "x @ s[:, None]"}) EXPECT_TRUE(is_fixed(rows, use)) << use;
+  for (const int rows : {1, 3, 3000}) {
+    for (const char* use : {"x / sqrt(s)", "x @ s[:, None]", "sum(x[:, None] * (w / s), 2)",
+                            "s[i64(x[:, 0])]", "(w / s)[i64(x[:, 0])]", "x * max(w / s, 0)"})
+      EXPECT_TRUE(is_fixed(rows, use)) << use;
     for (const char* use : {"w - s / 3000", "s * 2"}) EXPECT_FALSE(is_fixed(rows, use)) << use;
   }
+  EXPECT_FALSE(is_fixed(3000, "x + (w - s / 3000)")) << "a residual has the same rows";
+}
+
+TEST(Order, IsFreeInTheGradientOfABatchNorm) {
+  EXPECT_THAT(planned("input dy: f32[300, 20]\ninput x: f32[300, 20]\ninput mean: f32[1, 20]\n"
+                      "s = sum(dy, 0, true)\ndx = dy - s * (x - mean)\ndw = s * mean\noutput dx, dw"),
+              Not(HasSubstr("lanes")));
 }
 
 TEST(Order, IsFixedWhereAnOperandWasBroadcastToTheBatch) {

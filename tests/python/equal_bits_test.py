@@ -326,8 +326,11 @@ def test_a_gradient_of_compiled_autograd_is_alike_in_any_batch(device):
         lambda x, w: x / w.sum(0),
         lambda x, w: x @ functional.normalize(w, dim=0).T,
         lambda x, w: x @ torch._weight_norm(w, w[:1].abs(), 1).T,
+        lambda x, w: (x[:, None] * w.softmax(0)).sum(2),
+        lambda x, w: w.sum(0)[x.argmax(1)],
+        lambda x, w: (x[:, None] * functional.batch_norm(w, None, None, training=True)).sum(2),
     ],
-    ids=["sum", "normalize", "weight norm"],
+    ids=["sum", "normalize", "weight norm", "softmax", "index", "batch norm"],
 )
 @torch.no_grad()
 def test_a_sum_down_a_weight_is_alike_in_any_batch_and_after_a_break(function, weight, device):
@@ -336,6 +339,12 @@ def test_a_sum_down_a_weight_is_alike_in_any_batch_and_after_a_break(function, w
     torch.testing.assert_close(whole, function(x, w), rtol=1e-3, atol=1e-5)
     assert_same_bits(with_breaks(function)(x[:1], w), whole[:1])
     assert_same_bits(with_breaks(lambda x, w: function(uncompiled(x), w))(x, w), whole)
+
+
+def test_a_sum_down_a_weight_is_alike_before_a_break(device):
+    x, w = torch.randn(3, 20, device=device), torch.randn(3000, 20, device=device)
+    whole = fuse(lambda x, w: x / w.sum(0))(x, w)
+    assert_same_bits(with_breaks(lambda x, w: x / uncompiled(w.sum(0)))(x, w), whole)
 
 
 def kernels_of(function, *arguments):

@@ -55,7 +55,7 @@ def compile_graph(
     ranges = size_ranges.of_inputs(module) if _flag(options, "precompile", False) else SizeRanges()
     numerics = Numerics(**options)
     common = Options(numerics, strict, choice, ranges=ranges)
-    known = batch.Inputs.of(example_inputs)
+    known = batch.Inputs.of(module, example_inputs)
     forward_capture = None
 
     def compile_forward(

@@ -1,7 +1,8 @@
 """Marks the nodes whose operands may not have the batch first.
 
 The planner takes the first axis of a program's inputs for the batch, and leaves the order of a reduction over
-it free. That holds for what the user passes, but not for what an earlier graph hands over.
+it free. That holds for what the user passes, but not for what an earlier graph hands over. Nor can
+it see that a later graph will apply a sum to other rows.
 """
 
 import inspect
@@ -26,13 +27,13 @@ _PRODUCTS = {aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm
 class Inputs:
     """What is known of the inputs of one of Dynamo's graphs."""
 
-    are_the_users: bool
+    is_whole_call: bool  # it takes the user's own inputs, and no graph break follows it
     parameters: tuple[int, ...]  # their positions
 
     @staticmethod
-    def of(examples: Sequence[Any]) -> "Inputs":
+    def of(module: fx.GraphModule, examples: Sequence[Any]) -> "Inputs":
         parameters = (i for i, each in enumerate(examples) if isinstance(each, torch.nn.Parameter))
-        return Inputs(_is_first_graph(), tuple(parameters))
+        return Inputs(_is_first_graph() and not _ends_at_break(module), tuple(parameters))
 
 
 def may_have_moved(node: fx.Node) -> bool:
@@ -42,7 +43,7 @@ def may_have_moved(node: fx.Node) -> bool:
 def mark_forward(module: fx.GraphModule, inputs: Inputs) -> None:
     """A sum down a weight is not over the batch either, so parameters and factors of products are marked."""
     nodes = module.graph.nodes
-    is_trusted = inputs.are_the_users and not inputs.parameters
+    is_trusted = inputs.is_whole_call and not inputs.parameters
     marked = _ancestors(each for each in nodes if each.target in _PRODUCTS) if is_trusted else nodes
     for node in marked:
         node.meta[_MARK] = True
@@ -68,11 +69,17 @@ def mark_backward(joint: fx.Graph, inputs: Inputs) -> None:
         return
     results = [*zip(output.args[0], map(_differentiated, output.meta["desc"]), strict=True)]
     forward = _ancestors(node for node, source in results if source is None)
-    if inputs.are_the_users and not inputs.parameters and not any(map(_exchanges_first_axis, forward)):
+    if inputs.is_whole_call and not inputs.parameters and not any(map(_exchanges_first_axis, forward)):
         return
     parameters = set(map(PlainAOTInput, inputs.parameters))
     for node in _ancestors(node for node, source in results if source not in parameters):
         node.meta[_MARK] = True
+
+
+def _ends_at_break(module: fx.GraphModule) -> bool:
+    """A graph that Dynamo did not make has no reason."""
+    reason = getattr(module, "compile_subgraph_reason", None)
+    return reason is not None and bool(reason.graph_break)
 
 
 def _is_first_graph() -> bool:
