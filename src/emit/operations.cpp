@@ -12,11 +12,9 @@ using graph::Op;
 // Each of these is inlined once for every element that a thread unrolls.
 constexpr int kMostInlinedLongFunctions = 4;
 
-/// The helper that calls the operation's function, if it is one of the long ones; else empty.
-std::string outlined_helper(const ir::Instruction& instruction, const Dialect& dialect) {
-  if (instruction.opcode != ir::Opcode::Apply || !graph::is_float(instruction.type.dtype)) return "";
-  const std::string name = formatted("outlined_{}", graph::name_of(instruction.op));
-  return dialect.helpers.defines(name) ? name : "";
+bool applies_long_function(const ir::Instruction& instruction, const Dialect& dialect) {
+  return instruction.opcode == ir::Opcode::Apply && graph::is_float(instruction.type.dtype) &&
+         dialect.helpers.defines(formatted("outlined_{}", graph::name_of(instruction.op)));
 }
 
 bool is_small_integer(DType dtype) { return graph::is_integer(dtype) && size_of(dtype) < 4; }
@@ -95,7 +93,7 @@ Operand promoted(const Operand& operand) {
 Operations::Operations(const Dialect& dialect, const ir::Kernel& kernel)
     : dialect_(dialect),
       outlines_(std::ranges::count_if(kernel.instructions, [&](const ir::Instruction& each) {
-                  return !outlined_helper(each, dialect).empty();
+                  return applies_long_function(each, dialect);
                 }) > kMostInlinedLongFunctions) {}
 
 Expression Operations::apply(const ir::Instruction& instruction, std::vector<Operand> operands,
@@ -143,16 +141,18 @@ std::string Operations::helper_for(const ir::Instruction& instruction, DType dty
     if (may_overflow && dialect_.helpers.defines("wrapping_" + name)) return "wrapping_" + name;
   } else if (dtype == DType::F32) {
     for (const std::string& prefix : approximations(instruction.accuracy)) {
-      if (dialect_.helpers.defines(prefix + name)) return prefix + name;
+      if (dialect_.helpers.defines(prefix + name)) return inlined_or_called(prefix + name);
     }
   }
-  if (outlines_ && !outlined_helper(instruction, dialect_).empty())
-    return outlined_helper(instruction, dialect_);
   if (op == Op::Mul && graph::is_float(dtype) && instruction.type.lanes == 1 &&
       dialect_.contracts_by_default) {
     return "times";
   }
-  return operator_for(op, dtype, false).empty() ? name : "";
+  return operator_for(op, dtype, false).empty() ? inlined_or_called(name) : "";
+}
+
+std::string Operations::inlined_or_called(const std::string& helper) const {
+  return outlines_ && dialect_.helpers.defines("outlined_" + helper) ? "outlined_" + helper : helper;
 }
 
 Expression Operations::convert(const Operand& operand, DType dtype) {

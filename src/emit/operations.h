@@ -31,6 +31,7 @@ class Operations {
  private:
   Expression compute(const ir::Instruction& instruction, std::vector<Operand> operands, bool may_overflow);
   std::string helper_for(const ir::Instruction& instruction, DType dtype, bool may_overflow) const;
+  std::string inlined_or_called(const std::string& helper) const;
   void extend(std::string line);
 
   const Dialect& dialect_;

@@ -49,6 +49,14 @@ SF_INLINE f32 fast_erfc(f32 x) {
 SF_INLINE f32 fast_exp(f32 x) { return ::expf(x); }
 //: fast_log1p
 SF_INLINE f32 fast_log1p(f32 x) { return ::log1pf(x); }
+//: fast_pow
+SF_INLINE f32 fast_pow(f32 x, f32 y) { return ::powf(x, y); }
+//: outlined_fast_pow
+SF_OUTLINE f32 outlined_fast_pow(f32 x, f32 y) { return fast_pow(x, y); }
+//: fast_asin
+SF_INLINE f32 fast_asin(f32 x) { return ::asinf(x); }
+//: fast_acos
+SF_INLINE f32 fast_acos(f32 x) { return ::acosf(x); }
 //: fast_atan
 SF_INLINE f32 fast_atan(f32 x) { return ::atanf(x); }
 //: fast_sinh
