@@ -77,6 +77,9 @@ bool TilingSearch::try_keeping(Tiling tiling, const Trips& trips, Fill fill) {
   tiling.residence = Residence::Shared;
   if (trips.steps * step > kMostUnrolledElements)
     tiling.batch = std::max<std::int64_t>(kUsualBatchElements / step, 1);
+  // Passes that together outgrow the instruction cache take half as long again.
+  while (tiling.batch > 1 && tiling.batch * step * work_.element_instructions > kMostUnrolledInstructions)
+    tiling.batch = ceil_quotient(tiling.batch, 2);
   // Narrower copies pass through the first cache.
   if (tiling.vector == widest_vector_) try_occupancies(tiling, fill);
   return false;

@@ -7,6 +7,7 @@ namespace surefuse::test {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
@@ -62,6 +63,13 @@ TEST(Rows, StayInRegistersThenInSharedMemoryThenInACluster) {
   EXPECT_THAT(choice_for("input x: bf16[4096, 131072]", "softmax(x)"),
               AllOf(HasSubstr("residence=shared"), HasSubstr("cluster=")));
   EXPECT_THAT(choice_for("input x: bf16[4096, 131072]", "softmax(x)", "sm_80"), Not(HasSubstr("cluster")));
+}
+
+TEST(Rows, CostlyPassesOverSharedMemoryAreUnrolledLess) {
+  const char* input = "input x: bf16[4096, 131072]";
+  EXPECT_THAT(choice_for(input, "softmax(x)"), HasSubstr("batch=8"));
+  EXPECT_THAT(choice_for(input, "softmax(tanh(softmax(f32(x))))"),
+              AllOf(HasSubstr("residence=shared"), ContainsRegex("batch=[24]")));
 }
 
 TEST(Rows, ARaggedOneIsShiftedIntoAlignment) {
