@@ -54,6 +54,11 @@ Axes longer_than_one(const graph::Shape& shape) {
 std::vector<Axes> find_inner_axes(const graph::Program& program) {
   const std::vector<Axes> first = follow_first_axes(program, {Op::Input});
   std::vector<Axes> inner(program.nodes.size());
+  const auto inherit = [&](ValueId id) {
+    for_each_tie(program, program[id], [&](ValueId operand, Axes axis, Axes place) {
+      if ((inner[operand] & axis) != 0) inner[id] |= place;
+    });
+  };
   for (ValueId id = 0; id < std::ssize(inner); ++id) {
     const Node& node = program[id];
     if (node.op == Op::Input) inner[id] = ~bit(0);
@@ -61,10 +66,12 @@ std::vector<Axes> find_inner_axes(const graph::Program& program) {
       const ValueId operand = node.operands[0];
       inner[id] = reshaped_inner(program[operand].shape, inner[operand], first[operand], node.shape);
     }
+    if (node.op == Op::Cat || node.op == Op::Slice) {
+      inner[id] = ~Axes{0};
+      for (const ValueId part : node.operands) inner[id] &= inner[part];
+    }
     inner[id] &= longer_than_one(node.shape);
-    for_each_tie(program, node, [&](ValueId operand, Axes axis, Axes place) {
-      if ((inner[operand] & axis) != 0) inner[id] |= place;
-    });
+    inherit(id);
   }
   for (ValueId id = static_cast<ValueId>(inner.size()) - 1; id >= 0; --id) {
     const Node& node = program[id];
@@ -78,6 +85,8 @@ std::vector<Axes> find_inner_axes(const graph::Program& program) {
     inner[left] |= of_left;
     inner[right] |= of_right;
   }
+  // What one user has shown holds for the others.
+  for (ValueId id = 0; id < std::ssize(inner); ++id) inherit(id);
   return inner;
 }
 
@@ -166,17 +175,20 @@ struct RowsServed {
 
 std::vector<RowsServed> find_rows_served(const graph::Program& program, std::span<const BatchAxes> batch,
                                          TiedAxes& ties) {
+  const auto rows_of = [&](ValueId id) { return batch[id].possible & longer_than_one(program[id].shape); };
   std::vector<RowsServed> served(program.nodes.size());
   for (ValueId id = static_cast<ValueId>(served.size()) - 1; id >= 0; --id) {
     const Node& node = program[id];
     for (int axis = 0; axis < std::ssize(node.shape); ++axis) {
-      if ((batch[id].possible & longer_than_one(node.shape) & bit(axis)) != 0)
-        served[id].add({ties.set_of(id, axis)});
+      if ((rows_of(id) & bit(axis)) != 0) served[id].add({ties.set_of(id, axis)});
     }
     // One row ties nothing, so it may be any other batch.
     const auto single_rows =
         std::ranges::count_if(node.operands, [&](ValueId each) { return batch[each].may_be_one_row; });
     for (const ValueId operand : node.operands) {
+      // A batch norm before a linear layer must stay free to be fast. Were the left factor a weight instead,
+      // its own kernels would compute it, which do not depend on the right one.
+      if (node.op == Op::Matmul && operand == node.operands[0] && rows_of(operand) != 0) continue;
       served[operand].add(served[id]);
       if (single_rows > (batch[operand].may_be_one_row ? 1 : 0)) served[operand].are_several = true;
     }
@@ -207,13 +219,18 @@ std::vector<bool> find_batch_reductions(const graph::Program& program,
   const std::vector<BatchAxes> batch = find_batch_axes(program);
   TiedAxes ties(program);
   const std::vector<RowsServed> served = find_rows_served(program, batch, ties);
+  // The reductions of one operand are decided together, so that equal ones can still be merged.
+  std::vector<RowsServed> through_sums(program.nodes.size());
+  for (ValueId id = 0; id < std::ssize(over_batch); ++id) {
+    if (over_batch[id]) through_sums[program[id].operands[0]].add(served[id]);
+  }
   for (ValueId id = 0; id < std::ssize(over_batch); ++id) {
     if (!over_batch[id]) continue;
     const ValueId operand = program[id].operands[0];
     Axes kept_batch = batch[operand].any(program[operand].shape);
     for (const int axis : program[id].axes) kept_batch &= ~bit(axis);
     // The statistics of a batch go back to its own rows. Those of a weight meet other rows.
-    over_batch[id] = kept_batch == 0 && served[id].are_within(ties.set_of(operand, 0));
+    over_batch[id] = kept_batch == 0 && through_sums[operand].are_within(ties.set_of(operand, 0));
   }
   return over_batch;
 }

@@ -14,6 +14,8 @@ bool is_beside_one(const graph::Shape& shape, int axis) {
   return (axis > 0 && shape[axis - 1] == 1) || (axis + 1 < std::ssize(shape) && shape[axis + 1] == 1);
 }
 
+bool has_rows(const Node& node) { return !node.shape.empty() && node.shape.front() != 1; }
+
 }  // namespace
 
 void for_each_tie(const graph::Program& program, const Node& node,
@@ -36,10 +38,14 @@ TiedAxes::TiedAxes(const graph::Program& program) {
     starts_.push_back(static_cast<int>(parents_.size()));
     parents_.resize(parents_.size() + program[id].shape.size());
     std::iota(parents_.begin() + starts_.back(), parents_.end(), starts_.back());
-    for_each_tie(program, program[id], [&](ValueId operand, Axes axis, Axes place) {
+    const auto unite = [&](ValueId operand, Axes axis, Axes place) {
       const int earlier = set_of(operand, std::countr_zero(axis));
       parents_[set_of(id, std::countr_zero(place))] = earlier;
-    });
+    };
+    const Node& node = program[id];
+    for_each_tie(program, node, unite);
+    if (node.op == Op::Reshape && has_rows(node) && has_rows(program[node.operands[0]]))
+      unite(node.operands[0], bit(0), bit(0));
   }
 }
 

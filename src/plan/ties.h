@@ -13,7 +13,8 @@ namespace surefuse::plan {
 void for_each_tie(const graph::Program& program, const graph::Node& node,
                   const std::function<void(graph::ValueId, Axes, Axes)>& visit);
 
-/// All the axes of a program, in disjoint sets of those that are tied.
+/// All the axes of a program, in disjoint sets of those that are tied. A first axis also stays in its set
+/// when it is flattened with later ones, or split.
 class TiedAxes {
  public:
   explicit TiedAxes(const graph::Program& program);

@@ -113,6 +113,19 @@ TEST(Order, IsFixedWhereASumDownAWeightServesOtherRows) {
   EXPECT_FALSE(is_fixed(3000, "x + (w - s / 3000)")) << "a residual has the same rows";
 }
 
+TEST(Order, IsFreeInABatchNormBeforeALinearLayer) {
+  EXPECT_THAT(planned("input x: f32[3000, 64]\ninput w: f32[128, 64]\ns = sum(x, 0)\n"
+                      "y = reshape(x - s / 3000, [30, 100, 64]) @ transpose(w)\noutput y"),
+              Not(ContainsRegex("lanes=[0-9]+[^\n]*  # s")));
+}
+
+TEST(Order, IsFreeWhereTheColumnsWereJoinedOrCut) {
+  const std::string inputs = "input a: f32[300, 20]\ninput b: f32[300, 44]\ninput scale: f32[64]\n";
+  for (const char* terms : {"cat([a, b], 1) * scale", "b[:, :32] * scale[:32]"})
+    EXPECT_THAT(planned(formatted("{}y = sum({}, 0)\noutput y", inputs, terms)), Not(HasSubstr("lanes")))
+        << terms;
+}
+
 TEST(Order, IsFreeInTheGradientOfABatchNorm) {
   EXPECT_THAT(planned("input dy: f32[300, 20]\ninput x: f32[300, 20]\ninput mean: f32[1, 20]\n"
                       "s = sum(dy, 0, true)\ndx = dy - s * (x - mean)\ndw = s * mean\noutput dx, dw"),

@@ -6,6 +6,7 @@ from torch import nn
 from torch._functorch import config as aot_config
 from torch.nn import functional
 
+import surefuse
 from comparing import fuse, new_report
 
 
@@ -339,6 +340,14 @@ def test_a_sum_down_a_weight_is_alike_in_any_batch_and_after_a_break(function, w
     torch.testing.assert_close(whole, function(x, w), rtol=1e-3, atol=1e-5)
     assert_same_bits(with_breaks(function)(x[:1], w), whole[:1])
     assert_same_bits(with_breaks(lambda x, w: function(uncompiled(x), w))(x, w), whole)
+
+
+@pytest.mark.parametrize("width", [3, 20, 200])
+def test_a_normalized_weight_on_the_left_is_alike_in_any_batch(width, device):
+    x, w = torch.randn(70, width, device=device), torch.rand(3000, width, device=device)
+    jitted = surefuse.jit(lambda x, w: ((w / w.sum(0)) @ x.T).T)
+    for rows in (1, 3):
+        assert_same_bits(jitted(x[:rows], w), jitted(x, w)[:rows])
 
 
 def test_a_sum_down_a_weight_is_alike_before_a_break(device):
