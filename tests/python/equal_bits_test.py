@@ -350,6 +350,15 @@ def test_a_normalized_weight_on_the_left_is_alike_in_any_batch(width, device):
         assert_same_bits(jitted(x[:rows], w), jitted(x, w)[:rows])
 
 
+def test_a_sum_that_reaches_the_batch_through_pytorch_is_alike_after_a_break(device):
+    x, w = torch.randn(3, 20, device=device), torch.randn(3000, 20, device=device)
+
+    def run(before):
+        return torch.compile(lambda x, w: before(x) - transposed(w.sum(0)[:, None]), backend="surefuse")(x, w)
+
+    assert_same_bits(run(lambda x: x), run(uncompiled))
+
+
 def test_a_sum_down_a_weight_is_alike_before_a_break(device):
     x, w = torch.randn(3, 20, device=device), torch.randn(3000, 20, device=device)
     whole = fuse(lambda x, w: x / w.sum(0))(x, w)

@@ -55,20 +55,12 @@ def select_operations(
                 if products.is_library_operator(node):
                     libraries.append(_left_to_pytorch(node, reason_for(error), policy.is_backward))
                 fallbacks += fallbacks_for([node], error, policy.is_backward)
-    if not policy.is_backward:
-        _lose_track_of_batch(graph, selected)
+    computed = (node for node in graph.nodes if node.op == "call_function" and gives_tensor(node))
+    # The planner sees neither where PyTorch's kernels put the batch, nor where they take a sum.
+    if not policy.is_backward and not all(node in selected for node in computed):
+        for operation in selected.values():
+            operation.batch_may_have_moved = True
     return selected, fallbacks, libraries
-
-
-def _lose_track_of_batch(graph: fx.Graph, selected: dict[fx.Node, Operation]) -> None:
-    """A program takes what PyTorch computes as an input, whose batch may be on any axis."""
-    later: set[fx.Node] = set()
-    for node in graph.nodes:
-        is_pytorchs = node.op == "call_function" and node not in selected and gives_tensor(node)
-        if is_pytorchs or later.intersection(node.all_input_nodes):
-            later.add(node)
-    for node in later.intersection(selected):
-        selected[node].batch_may_have_moved = True
 
 
 def leave_uninitialized(selected: dict[fx.Node, Operation]) -> None:
