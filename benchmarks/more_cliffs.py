@@ -90,6 +90,16 @@ def moving_average(x: Tensor) -> Tensor:
     return x - functional.avg_pool1d(functional.pad(x, (12, 12), "replicate"), 25, 1)
 
 
+def magnitude_and_phase(real: Tensor, imaginary: Tensor) -> object:
+    return torch.hypot(real, imaginary).pow(0.3), torch.atan2(imaginary, real)
+
+
+def min_p_sampling(logits: Tensor, temperature: Tensor) -> Tensor:
+    shares = (logits.float() / temperature).softmax(-1)
+    kept = functional.relu(shares - 0.02 * shares.amax(-1, keepdim=True))
+    return kept / kept.sum(-1, keepdim=True)
+
+
 PROGRAMS = [
     Program(softplus_backward, "32768x1536 32768x1536"),
     Program(geglu, "32768x5120"),
@@ -110,4 +120,6 @@ PROGRAMS = [
     Program(series_norm, "192x720x321:f32"),
     Program(jensen_shannon, "768x100352 768x100352"),
     Program(moving_average, "128x321x720:f32"),
+    Program(magnitude_and_phase, "64x513x626:f32 64x513x626:f32"),
+    Program(min_p_sampling, "384x129280 384x1:positive"),
 ]
