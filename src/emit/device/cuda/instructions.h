@@ -260,19 +260,30 @@ template <class V> SF_INLINE auto to_f8e5m2(V v) {
 #endif
 }
 
+//: rare_quotient
+SF_OUTLINE f32 rare_quotient(f32 a, f32 b) { return a / b; }
+
 //: divide_all
 // Correctly rounded quotients from one reciprocal and an exact remainder each (Markstein). The ranges keep
-// every step from overflowing, and from underflowing inexactly.
+// every step from overflowing, and from underflowing inexactly. A comparison costs as much as two sums, so
+// each end of the range takes one for all the lanes.
 template <int... I> SF_INLINE Parts<f32, I...> divide_all(Parts<f32, I...> a, f32 b) {
-  const auto within = [](f32 x, f32 limit) { return (magnitude(x) >= 1 / limit) & (magnitude(x) <= limit); };
-  const bool ordinary = (within(b, 0x1p32f) & ... & (within(a.part[I], 0x1p92f) | (a.part[I] == 0)));
-  if (__builtin_expect(!ordinary, 0)) return {{a.part[I] / b...}};
-  const f32 estimate = normal_reciprocal(b), reciprocal = fma(estimate, fma(-b, estimate, 1), estimate);
+  // Grows as a magnitude shrinks, but is least for zero.
+  const auto tininess = [](f32 x) { return reinterpret<u32>(x) * -2u; };
+  u32 tiniest = 0;
+  ((tiniest = ::max(tiniest, tininess(a.part[I]))), ...);
+  const f32 size = magnitude(b), total = (magnitude(a.part[I]) + ...);
+  const bool is_ordinary =
+      (size >= 0x1p-32f) & (size <= 0x1p32f) & (tiniest <= tininess(0x1p-92f)) & (total <= 0x1p92f);
+  if (__builtin_expect(!is_ordinary, 0)) return {{rare_quotient(a.part[I], b)...}};
+
+  const f32 estimate = normal_reciprocal(size), reciprocal = fma(estimate, fma(-size, estimate, 1), estimate);
+  // With a positive divisor, these steps keep the sign of a zero.
   const auto divide = [&](f32 x) {
     const f32 near = times(x, reciprocal);
-    return x == 0 ? near : fma(fma(-b, near, x), reciprocal, near);
+    return fma(-fma(size, near, -x), reciprocal, near);
   };
-  return {{divide(a.part[I])...}};
+  return {{divide(a.part[I] * ::copysignf(1, b))...}};
 }
 
 //: opaque
