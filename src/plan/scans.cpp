@@ -73,7 +73,7 @@ class Segmenter {
     const ValueId before = reshape(pad(scan, running, of_totals, 1), with_extents(shape, axis, {count, 1}));
     const ValueId spread = reshape(out_.add(Op::Expand, scan.dtype, segmented, {before}), padded);
     const ValueId carried = out_.add(slice_from_start(spread, shape));
-    const ValueId sums = join(scan, carried, out_.add(scan));
+    const ValueId sums = join(scan, carried, out_.add(scan), math_.portable ? scan.dtype : dtype);
     return scan.dtype == dtype ? sums : out_.add(Op::Cast, dtype, shape, {sums});
   }
 
@@ -95,18 +95,19 @@ class Segmenter {
     return in.finish({to_tensor(in.builder, call(in.builder, "logsumexp", arguments))}).front();
   }
 
-  ValueId join(const Node& scan, ValueId earlier, ValueId later) {
+  /// As in the scan's own steps, only the total need be wider than `precision`.
+  ValueId join(const Node& scan, ValueId earlier, ValueId later, DType precision) {
     if (scan.op != Op::Logcumsumexp)
       return out_.add(graph::combiner_of(scan.op), scan.dtype, scan.shape, {earlier, later});
     Composition in(out_, source_, symbols_);
     const graph::Value a = in.operand(earlier);
     const graph::Value b = in.operand(later);
-    const graph::Value distance = unary(Op::Abs, a - b);
-    const graph::Value zero = constant_like(a, 0);
+    const graph::Value distance = unary(Op::Abs, cast(a - b, precision));
+    const graph::Value zero = constant_like(distance, 0);
     // Equal infinities have no difference.
     const graph::Value excess =
         unary(Op::Log1p, unary(Op::Exp, -where(binary(Op::Equal, a, b), zero, distance)));
-    return in.finish({binary(Op::Maximum, a, b) + excess}).front();
+    return in.finish({binary(Op::Maximum, a, b) + cast(excess, scan.dtype)}).front();
   }
 
   /// With the scan's identity: `before` times on its axis, and after it as often as the shape takes.
