@@ -102,8 +102,11 @@ void prefetch(Schedule& schedule, const plan::Target& target, AxisId axis, std::
               NodeId stage) {
   const Group& group = schedule.group;
   if (target.kind == plan::Target::Kind::Hip || axis >= group.rank()) return;
+  // Along their rows, all the warps would ask for the same line of a shared operand, and queue for it.
+  const bool is_along_row = std::ranges::count(main_reduction(group)->reduced, axis) > 0;
+  const AxisSet spanned = is_along_row ? group.all_axes() : fuse::axis_bit(axis);
   for (const NodeId load : group.nodes_of(fuse::Node::Kind::Load)) {
-    if (fuse::contains(group[load].axes, fuse::axis_bit(axis)) && group[load].operands.empty())
+    if (fuse::contains(group[load].axes, spanned) && group[load].operands.empty())
       schedule.placements[load].lookahead = {axis, distance, stage};
   }
 }

@@ -18,6 +18,8 @@ constexpr int kResidentThreads = 512;
 constexpr std::int64_t kWalkingVector = 2;
 constexpr std::int64_t kRowsToFillGpu = 1 << 16;
 constexpr std::int64_t kLoadsInFlight = 32;
+// From here on, half as many keep memory busy, and leave registers to what is computed.
+constexpr std::int64_t kRowsForShortBatches = 1 << 15;
 // Their segments nearly fill an SM's shared memory.
 constexpr int kThreadsLookingBack = 1280;
 // Their sums stay in the first-level cache, and runs that long suit the prefetcher.
@@ -113,7 +115,7 @@ void scan_in_order(const ScanParameters& parameters, Schedule& schedule, Nest ne
   // A block with less than a warp of rows has few loads in flight, so many must fit.
   if (parameters.rows >= target.wave_size) schedule.resident_threads = kResidentThreads;
   load_in_batches(schedule, nest, steps, parameters.batch);
-  prefetch(schedule, target, steps, 2 * parameters.batch);
+  if (parameters.prefetched_steps != 0) prefetch(schedule, target, steps, parameters.prefetched_steps);
 }
 
 }  // namespace
@@ -141,11 +143,20 @@ Choice<ScanParameters> choose_scan(const Group& group, const SizeClass& sizes, c
     chosen.stages_stores = is_row_contiguous && gpu_vector(group, sizes, group.rank() - 1) < chosen.piece &&
                            staged_bytes < machine.target.shared_bytes;
   } else {
-    // A thread's steps are a chain, so few rows are better off with a thread each.
-    if (!is_row_contiguous && (chosen.segment != 0 || sizes.kept_limit >= kRowsToFillGpu))
+    chosen.batch = kLoadsInFlight;
+    if (is_row_contiguous) {
+      chosen.prefetched_steps = 2 * kLoadsInFlight;
+    } else if (chosen.segment != 0 || sizes.kept_limit >= kRowsToFillGpu) {
+      // Lines that so many rows asked for ahead would be evicted before their turn.
       chosen.vector = std::min(gpu_vector(group, sizes, group.rank() - 1), kWalkingVector);
+      chosen.batch /= chosen.vector;
+    } else {
+      // A thread's steps are a chain, so few rows are better off with a thread each.
+      chosen.prefetched_steps = kLoadsInFlight;
+      if (sizes.kept_limit > kRowsForShortBatches) chosen.batch /= 2;
+    }
     chosen.rows = std::min(ceil_quotient(sizes.kept_limit, chosen.vector), kWalkingThreads);
-    chosen.batch = std::min(kLoadsInFlight, length);
+    chosen.batch = std::min(chosen.batch, length);
   }
   return chosen;
 }
@@ -177,7 +188,8 @@ std::string describe(const ScanParameters& parameters) {
                    {"piece_threads", parameters.piece_threads},
                    {"vector", parameters.vector},
                    {"rows", parameters.rows},
-                   {"batch", parameters.batch}}) +
+                   {"batch", parameters.batch},
+                   {"prefetched_steps", parameters.prefetched_steps}}) +
          (parameters.stages_stores ? " stores=shared" : "") + (parameters.looks_back ? " look_back" : "");
 }
 

@@ -14,8 +14,9 @@ struct ScanParameters {
   std::int64_t rows = 1;           // or vectors of them, side by side in a block
   /// Results pass through shared memory, so that neighbouring threads store neighbours.
   bool stages_stores = false;
-  bool looks_back = false;  // see schedule/look_back.h
-  std::int64_t batch = 1;   // steps whose loads are issued together
+  bool looks_back = false;            // see schedule/look_back.h
+  std::int64_t batch = 1;             // steps whose loads are issued together
+  std::int64_t prefetched_steps = 0;  // how far ahead
 };
 
 Choice<ScanParameters> choose_scan(const Group& group, const SizeClass& sizes, const Machine& machine);

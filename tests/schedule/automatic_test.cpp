@@ -76,6 +76,22 @@ TEST(Rows, ARaggedOneIsShiftedIntoAlignment) {
   EXPECT_THAT(choice_for("input x: bf16[4096, 50257]", "softmax(x)"), HasSubstr("shifted_vector=8"));
 }
 
+TEST(Scans, PrefetchOnlyWhereTheirRowsCannotFillAGpu) {
+  EXPECT_THAT(choice_for("input x: f32[1000, 8192]", "cumsum(x, 0)"), HasSubstr("prefetched_steps"));
+  EXPECT_THAT(choice_for("input x: f32[1000, 131072]", "cumsum(x, 0)"), Not(HasSubstr("prefetched_steps")));
+}
+
+TEST(Scans, DoNotPrefetchWhatAllTheirRowsShare) {
+  const auto prefetches = [](const char* weight) {
+    const std::string text =
+        formatted("input x: f32[1000, 8192]\ninput w: f32[{}]\ny = cumsum(x * w, 0)\noutput y", weight);
+    return std::ranges::count(lowered(text).launches.front().kernel->instructions, ir::Opcode::Prefetch,
+                              &ir::Instruction::opcode);
+  };
+  EXPECT_EQ(prefetches("1000, 1"), 1);
+  EXPECT_EQ(prefetches("1000, 8192"), 2);
+}
+
 TEST(Indirect, PrivatizesOnlyAShortDestinationWithManyTerms) {
   const auto counting = [](int terms, int bins) {
     return choice_for(formatted("input i: i32[{}]", terms),
