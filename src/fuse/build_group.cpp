@@ -49,7 +49,7 @@ class GroupBuilder {
     const Index index = coordinates(member);
     const AxisSet axes = has_fixed_axes ? group_.all_axes() >> 1 : axes_of_results(member);
     if (task.is_scatter) {
-      inliner_.scatter(task.value, task.unsplit(index), stored_to(task.value), axes);
+      inliner_.scatter(task.value, task.own_index(index), stored_to(task.value), axes);
       return;
     }
     if (task.is_reduction) {
@@ -59,7 +59,7 @@ class GroupBuilder {
     } else if (task.is_sort) {
       add_sort(task, index);
     } else {
-      computed_[task.value] = inliner_.compute(task.value, task.unsplit(index));
+      computed_[task.value] = inliner_.compute(task.value, task.own_index(index));
     }
     store_results(task, index, axes, stored_to);
     // An input that is an output too is copied, and its other readers still read the input.
@@ -134,7 +134,7 @@ class GroupBuilder {
       for (const Member& member : std::span(task_group_.members).subspan(1)) {
         const Task& task = tasks_.list[member.task];
         if (task.reads.front().value != result) continue;
-        const Index own = task.unsplit(index_from(task, context_[result].shape, index));
+        const Index own = task.own_index(index_from(task, context_[result].shape, index));
         const NodeId value = inliner_.compute(task.value, own);
         for (const Buffer& buffer : stored_to(task.value)) inliner_.store(buffer, own, value, axis_set(axes));
       }

@@ -36,7 +36,7 @@ struct Fusion {
 
 Fusion fuse(const plan::Plan& plan, const Call& call, const Options& options = {});
 
-/// Merges neighbouring axes that every access walks as one, and splits one that a reduction reads in runs.
+/// Merges neighbouring axes that every access walks as one, and splits those that hide a load's runs.
 Group coalesce(Group group);
 
 }  // namespace surefuse::fuse

@@ -19,6 +19,7 @@ constexpr std::size_t kMostArguments = 128;
 constexpr int kRegistersOfElement = 2;
 constexpr int kLeastColumnSums = 2;
 constexpr std::int64_t kMostElementsOfWarp = 2048;
+constexpr std::int64_t kWarpsOnRows = 4;
 // Across the rows of a result, a CPU stores a vector's lanes one at a time.
 constexpr double kWasteOfCpuScatter = 8;
 // The rows of a nested reduction stay in the shared memory of one cluster, two blocks to an SM.
@@ -117,7 +118,7 @@ class Partitioner {
       return {formatted("overwrites {}, which must be read first", context_.mention(*old))};
     for (const Read& read : task.reads) {
       const int source = group_computing(read.value);
-      if (source == number && (!read.dimensions || context_[read.value].op == graph::Op::Scatter)) {
+      if (source == number && !(read.dimensions && is_computed_in_order(read.value))) {
         return {formatted("does not read {} element for element", context_.mention(read.value))};
       }
       if (source >= 0 && source != number && may_depend(source, number)) {
@@ -142,6 +143,12 @@ class Partitioner {
     Fit fit = try_anchor(task, number, anchor(false));
     const bool has_other_anchor = anchor(true) != nullptr && anchor(true) != anchor(false);
     return fit.obstacle.empty() || !has_other_anchor ? fit : try_anchor(task, number, anchor(true));
+  }
+
+  /// Whether the coordinates of its task are those of the value.
+  bool is_computed_in_order(ValueId value) const {
+    const Task& task = tasks_.list[tasks_.of[value]];
+    return !task.is_scatter && task.reversed.empty();
   }
 
   bool can_move_ahead(const Task& task, int gap) const {
@@ -232,6 +239,8 @@ class Partitioner {
     if (task.is_reduction) add_sweep(task, fit);
     if (fit.obstacle.empty() && is_slower_than_apart(task, group, fit))
       return {"is stored across the rows of a reduction, which a kernel of its own does faster"};
+    if (fit.obstacle.empty() && task.is_reduction && group.sweeps.empty() && spoils_a_transpose(group, fit))
+      return {"has rows too long to load across, as the earlier kernel does in tiles"};
     return fit;
   }
 
@@ -306,6 +315,22 @@ class Partitioner {
     double read_again = 0;
     for (const Read& read : task.reads) read_again += static_cast<double>(context_.bytes(read.value));
     return wasted > read_again;
+  }
+
+  /// Whether a block would hold so few rows that it used little of each sector that it loads across them.
+  bool spoils_a_transpose(const TaskGroup& group, const Fit& fit) const {
+    const Sweep& rows = fit.sweeps.front();
+    if (!rows.is_inner || context_.plan().is_for_cpu || !context_.options().uses_sizes) return false;
+    const Axes row_axes = fit.space.leaves(rows.axes);
+    const double rows_of_block =
+        std::max(1.0 * kWarpsOnRows * kMostElementsOfWarp / length_of(fit.space, row_axes), 1.0);
+    return std::ranges::any_of(group.members, [&](const Member& member) {
+      const Task& copy = tasks_.list[member.task];
+      const Axes read = fit.space.leaves(member.embedding, copy.read_order);
+      // Apart, the rows are read once more.
+      return copy.read_order != copy.memory_order && std::ranges::count(row_axes, read.back()) == 0 &&
+             plan::sector_waste(rows_of_block * size_of(context_[copy.value].dtype)) > 2;
+    });
   }
 
   void add_sweep(const Task& task, Fit& fit) const {

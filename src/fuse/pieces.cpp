@@ -6,6 +6,7 @@
 
 #include "fuse/fuse.h"
 #include "fuse/repetition.h"
+#include "fuse/runs.h"
 #include "plan/cost.h"
 
 namespace surefuse::fuse {
@@ -62,6 +63,9 @@ Work work_of(const Group& given) {
     if (node.kind == Kind::Apply) instructions += plan::instructions_of(node.op, node.dtype, node.accuracy);
     if (node.is_access()) instructions += kInstructionsOfAccess;
   }
+  // The parts' guards leave each element at most one such load.
+  const auto is_scattered = [&](const Node& node) { return is_scattered_load(group, node); };
+  if (std::ranges::any_of(group.nodes, is_scattered)) instructions += kInstructionsOfLoneLoad;
   const bool is_split = std::ranges::any_of(group.nodes, &Node::is_split);
   return {instructions * elements_of(group), static_cast<double>(bytes_moved(group)), is_split ? 2 : 1};
 }
@@ -121,7 +125,8 @@ bool pays(const Context& context, const Work& whole, const std::vector<Group>& p
     return work.instructions + prices.byte * work.bytes + prices.launch * work.launches;
   };
   double saved = price_of(whole) - prices.spare * elements;
-  for (const Group& piece : pieces) saved -= price_of(work_of(piece));
+  // Each piece may be split into its own runs, and the whole only into what divides them all.
+  for (const Group& piece : pieces) saved -= price_of(work_of(coalesce(without_unused(piece))));
   return saved > 0;
 }
 

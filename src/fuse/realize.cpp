@@ -30,8 +30,6 @@ constexpr std::size_t kUsualRank = 6;
 constexpr int kMostBytesReadTwice = 2;
 // A value whose users all come later costs more traffic if it is stored, but then its operands can be freed.
 constexpr int kMostBytesKept = 3;
-// A warp's load of single elements, a vector apart, holds the first cache as long as these take to issue.
-constexpr double kInstructionsOfLoneLoad = 20;
 
 /// What inlining a value brings with it.
 struct Tree {

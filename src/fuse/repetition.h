@@ -15,6 +15,9 @@ struct Prices {
   double byte;
 };
 
+/// A warp's load of single elements, a vector apart, holds the first cache as long as these take to issue.
+constexpr double kInstructionsOfLoneLoad = 20;
+
 const Prices& prices_for(const Context& context);
 
 /// What a value's users would make of it, were it inlined into each.

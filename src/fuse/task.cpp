@@ -126,15 +126,16 @@ class TaskFinder {
     Index index;
     Expr leading_offset;
     do {
-      index = task.unsplit(number_dimensions(task));
+      index = task.own_index(number_dimensions(task));
       leading_offset = find_reads(task, index);
-    } while (split_for_reads(task));
+    } while (split_for_reads(task) || reverse_for_scan(task));
+    task.memory_order = task.read_order = order_in_memory(context_, task.space, leading_offset);
     if (task.is_scatter) {
       task.reads.push_back({node.operands[0], std::nullopt});
     } else if (!task.is_reduction && !context_.outputs_of(value).empty()) {
-      leading_offset = context_.output(context_.outputs_of(value).front()).offset(index);
+      const Buffer& output = context_.output(context_.outputs_of(value).front());
+      task.memory_order = order_in_memory(context_, task.space, output.offset(index));
     }
-    task.memory_order = order_in_memory(context_, task.space, leading_offset);
     if (task.is_sort) std::ranges::sort(task.memory_order);
     if (task.is_reduction) classify_reduction(task);
     if (task.is_packed || task.is_product) order_as_matrices(task);
@@ -194,13 +195,35 @@ class TaskFinder {
     return index;
   }
 
+  bool may_choose_space(const Task& task) const {
+    return context_.options().uses_sizes && task.reversed.empty() && !task.is_reduction && !task.is_product &&
+           !task.is_attention && !task.is_packed && !task.is_irregular();
+  }
+
+  /// A scan from the end, as in the gradient of one from the start, is read backwards. With that dimension
+  /// reversed the read is one for one, and the task can join the scan's kernel.
+  bool reverse_for_scan(Task& task) const {
+    if (!may_choose_space(task) || task.is_scatter) return false;
+    for (const auto& [value, position] : irregular_reads_) {
+      if (!graph::is_scan(context_[value].op)) continue;
+      for (const int dimension : task.dimensions) {
+        const Expr forwards = graph::substitute(position, [&](Variable variable) {
+          return Expr(variable) == Expr::axis(dimension) ? task.space[dimension] - 1 - Expr(variable)
+                                                         : Expr(variable);
+        });
+        if (!as_dimensions(context_, task, forwards, graph::product(context_[value].shape))) continue;
+        task.reversed = {dimension};
+        return true;
+      }
+    }
+    return false;
+  }
+
   /// After a group norm, channel c reads the mean of group c / G. With c split in two that is one for one,
   /// and the task can join the kernel that computes the mean.
   bool split_for_reads(Task& task) const {
-    if (task.is_reduction || task.is_product || task.is_attention || task.is_packed || task.is_irregular())
-      return false;
-    if (!context_.options().uses_sizes || std::ssize(task.space) >= kMostSplitRank) return false;
-    for (const Expr& position : irregular_positions_) {
+    if (!may_choose_space(task) || std::ssize(task.space) >= kMostSplitRank) return false;
+    for (const auto& [value, position] : irregular_reads_) {
       for (const graph::Term& term : position.terms()) {
         for (const graph::Atom& atom : term.factors) {
           if (atom.compound && atom.compound->kind == graph::Compound::Kind::FloorDiv &&
@@ -230,7 +253,7 @@ class TaskFinder {
     Expr leading_offset;
     std::int64_t leading_bytes = 0;
     task.reads.clear();
-    irregular_positions_.clear();
+    irregular_reads_.clear();
     Inliner inliner(context_, scratch, [&](ValueId value, const Index& at, const Guards& guards) {
       if (context_[value].op == Op::Scalar && !has(task.scalars, value)) task.scalars.push_back(value);
       if (!is_stored(value)) return std::optional<NodeId>();
@@ -240,7 +263,7 @@ class TaskFinder {
       if (task.is_product || task.is_attention || task.is_sort ||
           (task.is_reduction && has_many_parts(context_[value])))
         task.reads.back().dimensions.reset();
-      if (realized_[value] && !task.reads.back().dimensions) irregular_positions_.push_back(flat);
+      if (realized_[value] && !task.reads.back().dimensions) irregular_reads_.emplace_back(value, flat);
       const Buffer residence = likely_residence(value);
       const NodeId load = inliner.load(residence, at, guards);
       const std::int64_t bytes =
@@ -312,7 +335,8 @@ class TaskFinder {
   const Context& context_;
   std::vector<bool> realized_;
   Tasks tasks_;
-  std::vector<Expr> irregular_positions_;  // where the latest task reads computed values, if not one for one
+  // The computed values that the latest task does not read one for one, and the positions that it reads.
+  std::vector<std::pair<ValueId, Expr>> irregular_reads_;
 };
 
 /// For each dimension of a reduction's result, the dimension of its space.
@@ -333,14 +357,15 @@ std::vector<int> Task::result_dimensions() const {
   return kept;
 }
 
-Index Task::unsplit(const Index& index) const {
+Index Task::own_index(const Index& index) const {
   Index whole(owners.empty() ? 0 : owners.back() + 1);
-  for (std::size_t i = 0; i < index.size(); ++i) whole[owners[i]] = whole[owners[i]] * space[i] + index[i];
+  for (int i = 0; i < std::ssize(index); ++i)
+    whole[owners[i]] = whole[owners[i]] * space[i] + (has(reversed, i) ? space[i] - 1 - index[i] : index[i]);
   return whole;
 }
 
 Index Task::result_index(const Context& context, const Index& index) const {
-  if (!is_reduction) return unsplit(index);
+  if (!is_reduction) return own_index(index);
   Index result;
   for (const int dimension : result_to_space(context, *this)) {
     result.push_back(!is_scan && has(reduced, dimension) ? 0 : index[dimension]);

@@ -25,9 +25,11 @@ struct Task {
   std::vector<int> owners;        // for each of `space`, the dimension of that shape which it is part of
   std::vector<int> dimensions;    // those of `space` that are not 1
   std::vector<int> reduced;       // those of `dimensions` that are reduced
+  std::vector<int> reversed;      // those of `dimensions` whose coordinates count from the end
   std::vector<int> memory_order;  // all of `space`, from the slowest in memory to the fastest
 
-  std::vector<Read> reads;  // largest first
+  std::vector<Read> reads;      // largest first
+  std::vector<int> read_order;  // as `memory_order`, of the read that moves the most bytes
   std::vector<ValueId> scalars;
   int node_count = 0;
   int code_size = 0;  // in nodes, once the functions among them are inlined
@@ -55,8 +57,9 @@ struct Task {
   std::vector<int> result_dimensions() const;
   /// The coordinates of a result, from those in `space`.
   Index result_index(const Context& context, const Index& index) const;
-  /// Coordinates in `space`, with the split dimensions put together again.
-  Index unsplit(const Index& index) const;
+  /// Coordinates in `space`, with each dimension counted from its start, and the split ones put together
+  /// again.
+  Index own_index(const Index& index) const;
   /// The order in which a result's dimensions are best laid out in memory.
   std::vector<int> result_order(const Context& context, ValueId result) const;
   /// The shape of a temporary that holds a result, with any padding.

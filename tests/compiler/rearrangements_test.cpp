@@ -1,0 +1,93 @@
+// Programs whose loops follow what they read, and not the shape of their result.
+#include <gmock/gmock.h>
+
+#include "support/format.h"
+#include "testing/devices.h"
+#include "testing/lowering.h"
+#include "testing/run_program.h"
+
+namespace surefuse::test {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+using Rearrangements = OnEachDevice;
+SUREFUSE_ON_EACH_DEVICE(Rearrangements);
+
+std::vector<std::string> schedulers_of(const std::string& text, const Dims& dims,
+                                       const char* target = "sm_90") {
+  std::vector<std::string> names;
+  for (const lower::Launch& launch : lowered(text, dims, target).launches) names.push_back(launch.scheduler);
+  return names;
+}
+
+constexpr const char* kOverlapAdd = R"(
+input frames: f32[B, 48, T]
+input window: f32[48, 1]
+rows = permute(frames * window, [0, 2, 1])
+early = pad(reshape(rows[:, :, :24], [B, T * 24]), [[0, 0], [0, 24]], 0)
+late = pad(reshape(rows[:, :, 24:], [B, T * 24]), [[0, 0], [24, 0]], 0)
+y = early + late
+output y)";
+
+constexpr const char* kHeads = R"(
+input a: f32[B, 3, 21, 400]
+input b: f32[B, 3, 21, 100]
+input c: f32[B, 3, 21, 25]
+a_rows = reshape(permute(a, [0, 1, 3, 2]), [B, 1200, 21])
+b_rows = reshape(permute(b, [0, 1, 3, 2]), [B, 300, 21])
+c_rows = reshape(permute(c, [0, 1, 3, 2]), [B, 75, 21])
+y = cat([a_rows, b_rows, c_rows], 1) * 2
+output y)";
+
+TEST_P(Rearrangements, AxesThatAreSplitIntoRunsVerify) {
+  runtime::Executable overlap_add(text::parse(kOverlapAdd), shared_device(), {});
+  for (const int frames : {1, 9, 70}) EXPECT_TRUE(verifies(overlap_add, {.dims = {{"B", 2}, {"T", frames}}}));
+  EXPECT_TRUE(verifies(shared_device(), kHeads, {.dims = {{"B", 2}}}));
+}
+
+TEST(Runs, AreLoadedInTilesWhereAReshapeHasHiddenThem) {
+  for (const char* target : {"sm_90", "cpu"}) {
+    EXPECT_THAT(schedulers_of(kOverlapAdd, {{"B", 8}, {"T", 900}}, target), ElementsAre("transpose"));
+    EXPECT_THAT(schedulers_of(kHeads, {{"B", 2048}}, target),
+                ElementsAre("transpose", "transpose", "transpose"));
+  }
+}
+
+TEST(Runs, OfARepeatedOperandDoNotShortenTheRows) {
+  const char* text =
+      "input x: bf16[36864]\ninput b: bf16[4096, 1]\ny = x + reshape(expand(b, [4096, 9]), [36864])\noutput "
+      "y";
+  EXPECT_THAT(lowered(text).launches.front().parameters, HasSubstr("vector=8"));
+}
+
+std::string scan_from_end(int axis, const char* results = "output y") {
+  return formatted(
+      "input x: f32[M, N]\ninput w: f32[M, N]\ns = cumsum(flip(x, {0}), {0})\ny = flip(s, {0}) * w\n{1}",
+      axis, results);
+}
+
+TEST_P(Rearrangements, ScansFromTheEndVerify) {
+  for (const int axis : {0, 1}) {
+    for (const char* results : {"output y", "z = y + s\nt = max(y, 1)\noutput s, y, z, t"}) {
+      runtime::Executable executable(text::parse(scan_from_end(axis, results)), shared_device(), {});
+      for (const auto& [rows, columns] : {std::pair{37, 115}, {2, 40000}, {2100, 4}})
+        EXPECT_TRUE(verifies(executable, {.dims = {{"M", rows}, {"N", columns}}})) << axis << ": " << results;
+    }
+  }
+}
+
+TEST(ScansFromTheEnd, StoreTheirResultsThemselves) {
+  for (const int axis : {0, 1})
+    EXPECT_THAT(schedulers_of(scan_from_end(axis), {{"M", 1000}, {"N", 2000}}), ElementsAre("scan"));
+}
+
+TEST(AStoredTranspose, KeepsItsTilesUnlessABlockHoldsManyOfItsRows) {
+  const char* text = "input x: f32[N, 96]\nt = transpose(x) * 2\ns = sum(t, 1)\noutput t, s";
+  EXPECT_THAT(schedulers_of(text, {{"N", 100000}}), ElementsAre("transpose", "rows"));
+  EXPECT_THAT(schedulers_of(text, {{"N", 256}}), ElementsAre("rows"));
+}
+
+}  // namespace
+}  // namespace surefuse::test
