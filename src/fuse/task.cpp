@@ -137,6 +137,9 @@ class TaskFinder {
       task.memory_order = order_in_memory(context_, task.space, output.offset(index));
     }
     if (task.is_sort) std::ranges::sort(task.memory_order);
+    // A scan in tiles has its threads along the row, however that is stored.
+    if (task.is_scan && context_.plan().orders[value].is_fixed())
+      std::ranges::stable_partition(task.memory_order, [&](int each) { return !has(task.reduced, each); });
     if (task.is_reduction) classify_reduction(task);
     if (task.is_packed || task.is_product) order_as_matrices(task);
     if (task.is_product) {

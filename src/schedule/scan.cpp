@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/cost.h"
 #include "schedule/look_back.h"
 #include "schedule/loop_tree.h"
 #include "schedule/recipes.h"
@@ -35,6 +36,12 @@ AxisId split_segments(const ScanParameters& parameters, Schedule& schedule, Nest
   return within;
 }
 
+/// Whether it is contiguous from one row to the next.
+bool is_crosswise(const Group& group, const fuse::Node& access) {
+  return group.rank() > 1 && access.axes == group.all_axes() &&
+         fuse::unit_stride_axis(access) == group.rank() - 2;
+}
+
 /// The nest ends in a thread loop and a vector. The stores take the same elements, one at a time.
 void stage_stores(Schedule& schedule, const Nest& nest, std::int64_t threads) {
   Nest storing = nest;
@@ -47,13 +54,42 @@ void stage_stores(Schedule& schedule, const Nest& nest, std::int64_t threads) {
   for (const NodeId store : group.nodes_of(fuse::Node::Kind::Store)) {
     const NodeId value = group[store].operands.front();
     if (group[store].axes != group.all_axes() || group[store].operands.size() > 1 ||
-        schedule.placements[value].is_stage)
+        is_crosswise(group, group[store]) || schedule.placements[value].is_stage)
       continue;
     std::vector<Placement> unstaged = schedule.placements;
     schedule.cache(value, nest, std::ssize(nest) - 2, Memory::Shared);
     schedule.placements[store].loops = storing;
     // What reads both this value and the scan's operand, which is in registers, cannot wait for the tile.
     if (!build_loop_tree(schedule)) schedule.placements = std::move(unstaged);
+  }
+}
+
+std::vector<NodeId> crosswise_loads(const Group& group) {
+  std::vector<NodeId> loads = group.nodes_of(fuse::Node::Kind::Load);
+  std::erase_if(
+      loads, [&](NodeId load) { return !is_crosswise(group, group[load]) || !group[load].operands.empty(); });
+  return loads;
+}
+
+/// Of a staged row. One more vector puts neighbouring rows in different banks.
+std::int64_t staged_pitch(const ScanParameters& parameters) {
+  return (parameters.piece_threads + 1) * parameters.piece;
+}
+
+/// The nest ends in a block's rows, and in the three loops over their only tile.
+void stage_loads(const ScanParameters& parameters, Schedule& schedule, Nest nest) {
+  NestEditor editor(schedule.tree, nest);
+  const int block_loops = static_cast<int>(nest.size()) - 4;
+  const AxisId rows = nest[block_loops].axis;
+  const AxisId position = editor.merge({nest.end()[-3].axis, nest.end()[-2].axis, nest.back().axis});
+  const auto [repeats, threads] = editor.split(position, parameters.piece_threads);
+  editor.reorder({repeats, threads, rows});
+  editor[repeats] = {.axis = repeats, .parallel = Parallel::Unroll};
+  editor[threads] = {.axis = threads, .parallel = Parallel::Thread};
+  for (const NodeId load : crosswise_loads(schedule.group)) {
+    schedule.cache(load, nest, block_loops, Memory::Shared);
+    schedule.placements[load].layout = Expr::axis(rows) * staged_pitch(parameters) + Expr::axis(position);
+    schedule.placements[load].layout_size = parameters.rows * staged_pitch(parameters);
   }
 }
 
@@ -74,6 +110,7 @@ void scan_in_tiles(const ScanParameters& parameters, Schedule& schedule, Nest ne
   // The operand arrives as a vector, and is then scanned element by element.
   schedule.cache(group[scan].operands.front(), nest, std::ssize(nest) - 1, Memory::Registers);
   schedule.placements[scan].loops.back().parallel = Parallel::Unroll;
+  if (parameters.stages_loads) stage_loads(parameters, schedule, nest);
   if (parameters.stages_stores) stage_stores(schedule, nest, parameters.piece_threads);
   if (schedule.tree[tiles].limit > 1)
     prefetch(schedule, target, axis, parameters.piece_threads * parameters.piece);
@@ -118,6 +155,21 @@ void scan_in_order(const ScanParameters& parameters, Schedule& schedule, Nest ne
   if (parameters.prefetched_steps != 0) prefetch(schedule, target, steps, parameters.prefetched_steps);
 }
 
+/// Where a block can take rows enough to use whole sectors, or at least several. Returns the bytes that it
+/// takes.
+std::int64_t choose_staged_loads(const Group& group, const plan::Target& target, ScanParameters& chosen) {
+  std::int64_t bytes = 0;
+  std::int64_t rows = chosen.rows;
+  for (const NodeId load : crosswise_loads(group)) {
+    bytes += size_of(group[load].dtype) * staged_pitch(chosen);
+    rows = std::max<std::int64_t>(rows, plan::kSectorBytes / size_of(group[load].dtype));
+  }
+  rows = std::min(rows, plan::kTiledScan.lanes / chosen.piece_threads);
+  if (bytes == 0 || rows == 1 || rows * bytes > target.shared_bytes / 2) return 0;
+  std::tie(chosen.stages_loads, chosen.rows) = std::pair(true, rows);
+  return rows * bytes;
+}
+
 }  // namespace
 
 Choice<ScanParameters> choose_scan(const Group& group, const SizeClass& sizes, const Machine& machine) {
@@ -138,8 +190,9 @@ Choice<ScanParameters> choose_scan(const Group& group, const SizeClass& sizes, c
     chosen.piece_threads =
         ceil_power_of_two(std::min(ceil_quotient(length, chosen.piece), plan::kTiledScan.lanes));
     chosen.rows = std::max<std::int64_t>(kLeastTileThreads / chosen.piece_threads, 1);
-    const std::int64_t staged_bytes = std::ssize(group.nodes_of(fuse::Node::Kind::Store)) * kWidestElement *
-                                      chosen.piece * chosen.piece_threads * chosen.rows;
+    std::int64_t staged_bytes = is_row_contiguous ? choose_staged_loads(group, machine.target, chosen) : 0;
+    staged_bytes += std::ssize(group.nodes_of(fuse::Node::Kind::Store)) * kWidestElement * chosen.piece *
+                    chosen.piece_threads * chosen.rows;
     chosen.stages_stores = is_row_contiguous && gpu_vector(group, sizes, group.rank() - 1) < chosen.piece &&
                            staged_bytes < machine.target.shared_bytes;
   } else {
@@ -190,6 +243,7 @@ std::string describe(const ScanParameters& parameters) {
                    {"rows", parameters.rows},
                    {"batch", parameters.batch},
                    {"prefetched_steps", parameters.prefetched_steps}}) +
+         (parameters.stages_loads ? " loads=shared" : "") +
          (parameters.stages_stores ? " stores=shared" : "") + (parameters.looks_back ? " look_back" : "");
 }
 

@@ -12,6 +12,9 @@ struct ScanParameters {
   std::int64_t piece_threads = 1;  // on one tile
   std::int64_t vector = 1;         // of neighbouring rows, or with look-back along the row
   std::int64_t rows = 1;           // or vectors of them, side by side in a block
+  /// What is contiguous from row to row passes through shared memory, so that neighbouring threads load
+  /// neighbours.
+  bool stages_loads = false;
   /// Results pass through shared memory, so that neighbouring threads store neighbours.
   bool stages_stores = false;
   bool looks_back = false;            // see schedule/look_back.h

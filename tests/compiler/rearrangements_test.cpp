@@ -9,6 +9,7 @@
 namespace surefuse::test {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
@@ -81,6 +82,25 @@ TEST_P(Rearrangements, ScansFromTheEndVerify) {
 TEST(ScansFromTheEnd, StoreTheirResultsThemselves) {
   for (const int axis : {0, 1})
     EXPECT_THAT(schedulers_of(scan_from_end(axis), {{"M", 1000}, {"N", 2000}}), ElementsAre("scan"));
+}
+
+constexpr const char* kScanAcrossMemory = R"(
+input x: bf16[B, L, H]
+input w: f32[B, L, H]
+rows = permute(f32(x) * w, [0, 2, 1])
+y = cumsum(rows, 2)
+z = permute(cummax(rows, 2), [0, 2, 1])
+output y, z)";
+
+TEST_P(Rearrangements, ScansOfTransposedRowsVerify) {
+  runtime::Executable executable(text::parse(kScanAcrossMemory), shared_device(), {});
+  for (const auto& [length, rows] : {std::pair{5, 300}, {77, 13}, {256, 40}, {3000, 5}, {33000, 2}})
+    EXPECT_TRUE(verifies(executable, {.dims = {{"B", 2}, {"L", length}, {"H", rows}}})) << length;
+}
+
+TEST(ScansOfTransposedRows, LoadWholeSectors) {
+  EXPECT_THAT(lowered(kScanAcrossMemory, {{"B", 999}, {"L", 256}, {"H", 80}}).launches.front().parameters,
+              AllOf(HasSubstr("rows=16"), HasSubstr("loads=shared")));
 }
 
 TEST(AStoredTranspose, KeepsItsTilesUnlessABlockHoldsManyOfItsRows) {
