@@ -19,17 +19,18 @@ constexpr int kLeastResidentThreads = 512;
 constexpr std::int64_t kBytesInFlightPerThread = 32;
 constexpr double kBusyShare = 0.7;
 constexpr std::int64_t kMostUnrolled = 8;
-// A window's many loads are in flight by themselves, and more of them would spill registers.
-constexpr std::int64_t kMostUnrolledLoads = 16;
+// For all that a thread has loaded at once. A window's many loads would otherwise spill.
+constexpr std::int64_t kLoadRegisters = 64;
+constexpr std::int64_t kMostSampledLoads = 16;
 // L1 delivers 128 bytes a cycle, and DRAM an SM's share of about five 16-bit elements.
 constexpr std::int64_t kMostRepeatedBytes = 8;
+constexpr std::int64_t kMostGatheredOverMoved = 4;
+constexpr std::int64_t kLeastRowOfManyLines = 128;
 constexpr std::int64_t kRowsSharingLoads = 4;
 constexpr std::int64_t kSampledVector = 2;
 // If threads lie further apart than this, each of a warp's loads touches too many lines.
 constexpr std::int64_t kMostBytesBetweenThreads = 64;
 constexpr int kWordBytes = 4;
-// Loading everything first holds it all in registers at once.
-constexpr std::size_t kMostLoadsFirst = 8;
 // 4,096 elements make the arithmetic that starts a block negligible, and still leave many blocks to share
 // out.
 constexpr std::int64_t kCpuVectorsPerBlock = 256;
@@ -68,6 +69,11 @@ Traffic measure_traffic(const Group& group) {
   return traffic;
 }
 
+/// How many loads of such vectors a thread can hold. Even one element takes a register for its address too.
+std::int64_t most_loads(std::int64_t vector) {
+  return kLoadRegisters / std::clamp<std::int64_t>(vector, 2, kWidestAccessBytes / kWordBytes);
+}
+
 /// What an element loads from the cache, since the row before had the same.
 std::int64_t repeated_bytes(const Group& group, int row_axes) {
   if (row_axes >= group.rank()) return 0;
@@ -78,6 +84,16 @@ std::int64_t repeated_bytes(const Group& group, int row_axes) {
     if (axes != 0 && fuse::contains(row, axes)) bytes += size_of(group[load].dtype);
   }
   return bytes;
+}
+
+/// Of a vector that runs on from one row into the next. It gathers what the rows share lane by lane, and the
+/// further apart the threads are, the more lines each such load touches.
+std::int64_t widest_flat_vector(const Group& group, const SizeClass& sizes, const Traffic& traffic) {
+  std::int64_t widest = std::min(kWidestAccessBytes / traffic.narrowest_bytes, plan::kWidestVector);
+  if (sizes.axis_limits.back() < kLeastRowOfManyLines) return widest;
+  while (widest > 1 && widest * repeated_bytes(group, 1) > kMostGatheredOverMoved * traffic.moved_bytes)
+    widest /= 2;
+  return widest;
 }
 
 /// Whether some load picks from a longer row, where a table says that several rows share, as in an
@@ -138,7 +154,7 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
   const std::optional<StoredRow> row = find_stored_row(group);
   if (group.rank() > 0) {
     chosen.vector = gpu_vector(group, sizes, group.rank() - 1);
-    const std::int64_t widest = std::min(kWidestAccessBytes / traffic.narrowest_bytes, plan::kWidestVector);
+    const std::int64_t widest = widest_flat_vector(group, sizes, traffic);
     if (chosen.vector < widest && traffic.is_dense) {
       chosen.vector = widest;
       while (chosen.row_axes < group.rank() &&
@@ -154,16 +170,18 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
   const std::int64_t storable = row && !is_power_of_two(row->length)
                                     ? plan::kMostSplitStoreBytes / (chosen.vector * row->bytes())
                                     : kMostUnrolled;
-  const std::int64_t most_unrolled = std::clamp<std::int64_t>(
-      std::min({kMostUnrolledLoads / ceil_power_of_two(traffic.loads), affordable, storable}), 1,
-      kMostUnrolled);
+  const std::int64_t most_unrolled =
+      std::clamp<std::int64_t>(std::min({most_loads(sizes.is_small() ? plan::kWidestVector : chosen.vector) /
+                                             ceil_power_of_two(traffic.loads),
+                                         affordable, storable}),
+                               1, kMostUnrolled);
   // A small kernel finishes soonest with its work spread over as many threads as it has vectors.
   const bool is_small = sizes.is_small();
   if (!is_small && samples_rows(group)) {
     // Each lane is a load of its own, which touches the fewest lines where threads take neighbouring
     // elements.
     chosen.vector = std::min(chosen.vector, kSampledVector);
-    chosen.rows_per_thread = traffic.loads <= kMostUnrolledLoads ? kRowsSharingLoads : 1;
+    chosen.rows_per_thread = traffic.loads <= kMostSampledLoads ? kRowsSharingLoads : 1;
   } else if (!is_small && repeated_bytes(group, chosen.row_axes) >= kMostRepeatedBytes) {
     chosen.rows_per_thread = std::min(kRowsSharingLoads, most_unrolled);
   } else {
@@ -228,11 +246,13 @@ void apply_to_cpu(const ElementwiseParameters& parameters, Schedule& schedule) {
 }
 
 /// A thread issues all its loads before it waits for the first.
-void load_first(Schedule& schedule, const Nest& nest) {
+void load_first(const ElementwiseParameters& parameters, Schedule& schedule, const Nest& nest) {
   const Group& group = schedule.group;
   const auto unrolled = std::ranges::find(nest, Parallel::Unroll, &Loop::parallel);
   const std::vector<NodeId> loads = group.nodes_of(Kind::Load);
-  if (unrolled == nest.end() || loads.size() > kMostLoadsFirst) return;
+  if (unrolled == nest.end() || std::ssize(loads) > most_loads(parameters.vector) /
+                                                        std::max<std::int64_t>(parameters.rows_per_thread, 2))
+    return;
   for (const NodeId load : loads) {
     if ((group[load].axes & schedule.tree[unrolled->axis].roots) != 0)
       schedule.cache(load, nest, static_cast<int>(unrolled - nest.begin()), Memory::Registers);
@@ -256,7 +276,7 @@ void apply_to_gpu(const ElementwiseParameters& parameters, Schedule& schedule) {
   editor.parallelize(unroll(rest, parameters.vectors_per_thread), Parallel::Block);
   schedule.follow(nest);
   schedule.resident_threads = kLeastResidentThreads;
-  load_first(schedule, nest);
+  load_first(parameters, schedule, nest);
 }
 
 }  // namespace

@@ -42,6 +42,24 @@ TEST(Elementwise, TakesSixteenBytesOfItsNarrowestTensor) {
   EXPECT_THAT(choice_for("input x: f32[4096, 4096]", "x * 2"), HasSubstr("vector=4 "));
 }
 
+TEST(Elementwise, NarrowsAVectorThatGathersMuchAcrossRaggedRows) {
+  const auto with_weights = [](const char* dtype) {
+    return choice_for(formatted("input x: bf16[4096, 3071]\ninput a: {0}[3071]\ninput b: {0}[3071]", dtype),
+                      "bf16(f32(x) * f32(a) + f32(b))");
+  };
+  EXPECT_THAT(with_weights("bf16"), HasSubstr("vector=4 row_axes=2"));
+  EXPECT_THAT(with_weights("f32"), HasSubstr("vector=2 row_axes=2"));
+}
+
+TEST(Elementwise, UnrollsAWindowFurtherIfItsLoadsAreSingleElements) {
+  const auto over_rows_of = [](int length) {
+    return choice_for(formatted("input x: f32[8192, {}]\np = pad(x, [[0, 0], [2, 2]], 0)", length),
+                      "p[:, :-4] + p[:, 1:-3] + p[:, 2:-2] + p[:, 3:-1] + p[:, 4:]");
+  };
+  EXPECT_THAT(over_rows_of(1501), HasSubstr("vectors_per_thread=4"));
+  EXPECT_THAT(over_rows_of(1500), Not(HasSubstr("vectors_per_thread=4")));
+}
+
 TEST(Transpose, ReadsAcrossGroupsOfChannels) {
   EXPECT_THAT(
       choice_for("input x: bf16[999, 32, 6]\ninput scale: bf16[32, 1, 1]", "permute(x, [1, 2, 0]) * scale"),
