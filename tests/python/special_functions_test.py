@@ -25,6 +25,10 @@ trigamma = functools.partial(torch.polygamma, 1)
         pytest.param(torch.digamma, NEGATIVE, 4, 6, id="reflected digamma"),
         pytest.param(trigamma, torch.cat([POSITIVE, NEGATIVE]), 1e-30, 8, id="trigamma"),
         pytest.param(torch.erfinv, torch.cat([FRACTIONS, -FRACTIONS]), 1e-30, 4, id="erfinv"),
+        pytest.param(torch.special.i0e, torch.cat([POSITIVE, NEGATIVE]), 1e-30, 8, id="i0e"),
+        pytest.param(torch.special.i1e, torch.cat([POSITIVE, NEGATIVE]), 1e-30, 8, id="i1e"),
+        pytest.param(torch.special.i0, POSITIVE[POSITIVE < 91.8], 1e-30, 8, id="i0"),
+        pytest.param(torch.special.i1, NEGATIVE[NEGATIVE > -91.8], 1e-30, 8, id="i1"),
     ],
 )
 def test_errors_are_a_few_roundings(device, function, x, least_magnitude, epsilons):
@@ -33,7 +37,9 @@ def test_errors_are_a_few_roundings(device, function, x, least_magnitude, epsilo
     assert (errors / expected.abs().clamp(min=least_magnitude)).max() <= epsilons * EPSILON
 
 
-@pytest.mark.parametrize("function", [torch.lgamma, torch.digamma, torch.erfinv])
+@pytest.mark.parametrize(
+    "function", [torch.lgamma, torch.digamma, torch.erfinv, torch.special.i0e, torch.special.i1e]
+)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_poles_and_ends(device, function, dtype):
     x = torch.tensor(

@@ -22,10 +22,16 @@ class _Lengths(NamedTuple):
     bernoulli_terms: int
     gamma_terms: int  # of the Taylor series of lgamma around 2, within 1/2 of it
     sine_terms: int  # of that of sin(pi * t), within 1/2 of 0
+    bessel_seam: int  # the argument from which the asymptotic series of I(x) is used
+    bessel_terms: tuple[int, int]  # of its power series, and of that one
 
 
-_F32 = _Lengths(shift=4, bernoulli_terms=4, gamma_terms=11, sine_terms=6)
-_F64 = _Lengths(shift=12, bernoulli_terms=8, gamma_terms=26, sine_terms=11)
+_F32 = _Lengths(
+    shift=4, bernoulli_terms=4, gamma_terms=11, sine_terms=6, bessel_seam=9, bessel_terms=(17, 11)
+)
+_F64 = _Lengths(
+    shift=12, bernoulli_terms=8, gamma_terms=26, sine_terms=11, bessel_seam=20, bessel_terms=(40, 20)
+)
 _EULER_GAMMA = 0.5772156649015329
 
 # Minimax fits of erfinv(x) / x in Giles's variable w = -log(1 - x^2), to a relative 2.5 * 2^-24. The first
@@ -191,23 +197,26 @@ def _ndtri(p: Any) -> Any:
 
 
 def _bessel_i(order: int, is_scaled: bool, x: Any) -> Any:
-    """The power series up to 20, where it needs 40 terms, and then the asymptotic one, which needs 20."""
-    size = abs(x)
-    power = [Fraction(1, math.factorial(k) * math.factorial(k + order)) for k in range(40)]
+    """The power series up to the seam, and then the asymptotic one."""
+    size, lengths = abs(x), _lengths(x)
+    near_terms, far_terms = lengths.bessel_terms
+    power = [Fraction(1, math.factorial(k) * math.factorial(k + order)) for k in range(near_terms)]
     near = _polynomial(x * x / 4, power) * (size / 2) ** order
     asymptotic = [
-        math.prod(((2 * j + 1) ** 2 - 4 * order) / (8 * j + 8) for j in range(k)) for k in range(20)
+        math.prod(((2 * j + 1) ** 2 - 4 * order) / (8 * j + 8) for j in range(k)) for k in range(far_terms)
     ]
-    far = _polynomial(1 / size, asymptotic) / sf.sqrt(size * (2 * math.pi))
-    value = (
-        sf.where(size < 20, near * sf.exp(-size), far)
-        if is_scaled
-        else sf.where(size < 20, near, far * sf.exp(size))
-    )
+    far = _polynomial(1 / size, asymptotic) * sf.rsqrt(size) * (2 * math.pi) ** -0.5
+    if is_scaled:
+        near = near * sf.exp(-size)
+    else:
+        # The exponential alone would overflow before the result does.
+        root = sf.exp(size / 2)
+        far = far * root * root
+    value = sf.where(size < lengths.bessel_seam, near, far)
     return sf.copysign(value, x) if order else value
 
 
 for _order in (0, 1):
     _name = "special_i1" if _order else "i0"
-    _in_f64(f"{_name} special_modified_bessel_i{_order}")(functools.partial(_bessel_i, _order, False))
-    _in_f64(f"special_i{_order}e")(functools.partial(_bessel_i, _order, True))
+    promoted(f"{_name} special_modified_bessel_i{_order}")(functools.partial(_bessel_i, _order, False))
+    promoted(f"special_i{_order}e")(functools.partial(_bessel_i, _order, True))
