@@ -110,6 +110,26 @@ def test_the_caller_may_overwrite_data_that_eager_does_not_save(device):
     torch.testing.assert_close(gradient(fuse(loss)), gradient(loss))
 
 
+def test_the_caller_may_overwrite_an_activation_that_eager_does_not_save(device):
+    def gradient(function):
+        x = torch.arange(5.0, device=device, requires_grad=True)
+        hidden = x * 2
+        hidden += function(hidden)
+        return torch.autograd.grad(hidden.sum(), x)
+
+    def block(hidden):
+        return hidden.double().sin().float()
+
+    torch.testing.assert_close(gradient(fuse(block)), gradient(block))
+
+
+def test_weights_are_saved_without_a_copy(device):
+    x = torch.randn(64, dtype=torch.bfloat16, device=device, requires_grad=True)
+    frozen = torch.nn.Parameter(torch.randn_like(x), requires_grad=False)
+    result = fuse(lambda x, frozen: x.float().sin() * frozen.float())(x, frozen)
+    assert {each.data_ptr() for each in result.grad_fn.saved_tensors} == {x.data_ptr(), frozen.data_ptr()}
+
+
 def test_data_that_eager_saves_is_not_copied(device):
     x, data = torch.randn(5, device=device, requires_grad=True), torch.randn(5, device=device)
     result = fuse(torch.mul)(x, data)

@@ -189,7 +189,7 @@ def run_in_one_graph(samples):
         partition_fn=functools.partial(
             autograd.split_forward_from_backward,
             products.Policy("surefuse", Numerics(), False),
-            batch.Inputs(True, ()),
+            batch.Inputs(True, (), ()),
         ),
         decompositions=autograd.decompositions(),
         keep_inference_input_mutations=True,

@@ -137,4 +137,4 @@ def split_forward_from_backward(
     window_gradients.save_less(joint.graph)
     channels_last.keep_between_convolutions(joint.graph)
     batch.mark_backward(joint.graph, known)
-    return saving.partition(policy, joint, inputs, **options)
+    return saving.partition(policy, {*known.parameters, *known.leaves}, joint, inputs, **options)

@@ -29,11 +29,17 @@ class Inputs:
 
     is_whole_call: bool  # it takes the user's own inputs, and no graph break follows it
     parameters: tuple[int, ...]  # their positions
+    leaves: tuple[int, ...]  # the positions of the leaves that require gradients
 
     @staticmethod
     def of(module: fx.GraphModule, examples: Sequence[Any]) -> "Inputs":
         parameters = (i for i, each in enumerate(examples) if isinstance(each, torch.nn.Parameter))
-        return Inputs(_is_first_graph() and not _ends_at_break(module), tuple(parameters))
+        leaves = (
+            i
+            for i, each in enumerate(examples)
+            if isinstance(each, torch.Tensor) and each.requires_grad and each.is_leaf
+        )
+        return Inputs(_is_first_graph() and not _ends_at_break(module), tuple(parameters), tuple(leaves))
 
 
 def may_have_moved(node: fx.Node) -> bool:

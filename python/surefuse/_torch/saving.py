@@ -16,7 +16,6 @@ from torch import fx
 from torch._functorch import config, partitioners
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.utils._pytree import tree_leaves
 
 from surefuse._torch import aliasing, duplicates, effects, log_softmax, products, streams
 from surefuse._torch.rules import DECOMPOSED, RULES, Kind, rule_for
@@ -33,11 +32,17 @@ _RECOMPUTED = (
 
 
 def partition(
-    policy: products.Policy, joint: fx.GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any
+    policy: products.Policy,
+    weights: set[int],
+    joint: fx.GraphModule,
+    inputs: Any,
+    *,
+    num_fwd_outputs: int,
+    **options: Any,
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
-    """The forward and the backward graph."""
+    """The forward and the backward graph. `weights` has the positions of what only an optimizer overwrites."""
     primals = joint.graph.find_nodes(op="placeholder")
-    volatile = _volatile_inputs(joint.graph, tree_leaves(inputs))
+    volatile = _volatile_inputs(joint.graph, weights)
     names = {node.name for node in volatile}
     # These cost a copy to save, and are not free as weights are.
     free = options.get("static_lifetime_input_indices") or ()
@@ -178,15 +183,16 @@ def _overwritten_inputs(graph: fx.Graph) -> set[fx.Node]:
     return {node.args[0] for node in graph.find_nodes(op="call_function", target=aten.copy_.default)}
 
 
-def _volatile_inputs(joint: fx.Graph, examples: list[Any]) -> set[fx.Node]:
+def _volatile_inputs(joint: fx.Graph, weights: set[int]) -> set[fx.Node]:
     """Inputs that may be overwritten before the backward pass, in a program that is right in eager.
 
-    These are the ones that the graph overwrites, and the buffers and data that eager would not have saved.
+    These are the ones that the graph overwrites, and all but weights that eager would not have saved.
     """
     volatile = _overwritten_inputs(joint)
-    for node, example in zip(joint.find_nodes(op="placeholder"), examples, strict=False):
-        is_plain = isinstance(node.meta.get("desc"), PlainAOTInput) and isinstance(example, torch.Tensor)
-        is_data = is_plain and not example.requires_grad and not isinstance(example, torch.nn.Parameter)
+    for node in joint.find_nodes(op="placeholder"):
+        source = node.meta.get("desc")
+        is_plain = isinstance(source, PlainAOTInput) and isinstance(node.meta.get("val"), torch.Tensor)
+        is_data = is_plain and source.idx not in weights
         if is_data and not any(map(_runs_in_backward, aliasing.readers_of(node))):
             volatile.add(node)
     return volatile
