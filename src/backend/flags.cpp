@@ -55,6 +55,9 @@ constexpr Flag kFlags[] = {
     {Toolchain::Host, "-nostdlib"},
     {Toolchain::Host, "-lgcc"},
 
+    // Once it has hoisted an array's address out of a loop, GCC may give its memory to another (bug 90348).
+    {Toolchain::Gcc, "-fstack-reuse=none"},
+
     {Toolchain::Intel, "-no-intel-lib"},  // or it calls its own memset and math, which the process lacks
 };
 

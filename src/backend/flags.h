@@ -13,7 +13,9 @@ enum class Toolchain : std::uint8_t {
   Nvrtc,
   Hiprtc,
   Host,
-  Intel,  // what Intel's compiler gets beside the host's
+  // What these get beside the host's.
+  Gcc,
+  Intel,
 };
 
 /// All but the GPU's architecture and the files. `version` is NVRTC's, such as 1204 for 12.4.

@@ -140,3 +140,14 @@ def test_a_scatter_into_part_of_a_larger_memory_stays_with_pytorch(device):
             function, (torch.randn(9, device=device)[2:7], torch.ones(2, device=device)), strict=False
         )
     assert [each.operator for each in report().fallbacks] == ["aten.as_strided_scatter.default"]
+
+
+def test_a_gather_by_transposed_indices_is_stored_in_both_orders(device):
+    """By default, GCC gives two of this kernel's live arrays the same memory."""
+
+    def function(x, index):
+        picked = x.gather(1, index)
+        return picked * 2, (picked + 1).t().contiguous()
+
+    x = torch.arange(576.0, device=device).view(24, 24)
+    assert_as_eager(function, (x, torch.randint(24, (24, 24), device=device).t()), tolerance=0)

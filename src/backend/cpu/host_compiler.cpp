@@ -58,9 +58,10 @@ class HostCompiler final : public Compiler {
 
   std::vector<std::string> flags(Format format) const override {
     std::vector<std::string> flags = flags_for(Toolchain::Host, format);
-    if (version().starts_with("Intel")) {
-      for (std::string& flag : flags_for(Toolchain::Intel, format)) flags.push_back(std::move(flag));
-    }
+    const std::string name = version();
+    if (name.find("clang version") != std::string::npos) return flags;
+    for (std::string& flag : flags_for(name.starts_with("Intel") ? Toolchain::Intel : Toolchain::Gcc, format))
+      flags.push_back(std::move(flag));
     return flags;
   }
 
