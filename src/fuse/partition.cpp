@@ -20,6 +20,8 @@ constexpr int kRegistersOfElement = 2;
 constexpr int kLeastColumnSums = 2;
 constexpr std::int64_t kMostElementsOfWarp = 2048;
 constexpr std::int64_t kWarpsOnRows = 4;
+// Of a tensor that one kernel transposes and another reduces.
+constexpr double kReadsIfApart = 2;
 // Across the rows of a result, a CPU stores a vector's lanes one at a time.
 constexpr double kWasteOfCpuScatter = 8;
 // The rows of a nested reduction stay in the shared memory of one cluster, two blocks to an SM.
@@ -118,7 +120,7 @@ class Partitioner {
       return {formatted("overwrites {}, which must be read first", context_.mention(*old))};
     for (const Read& read : task.reads) {
       const int source = group_computing(read.value);
-      if (source == number && !(read.dimensions && is_computed_in_order(read.value))) {
+      if (source == number && !(read.dimensions && has_own_coordinates(read.value))) {
         return {formatted("does not read {} element for element", context_.mention(read.value))};
       }
       if (source >= 0 && source != number && may_depend(source, number)) {
@@ -146,9 +148,9 @@ class Partitioner {
   }
 
   /// Whether the coordinates of its task are those of the value.
-  bool is_computed_in_order(ValueId value) const {
+  bool has_own_coordinates(ValueId value) const {
     const Task& task = tasks_.list[tasks_.of[value]];
-    return !task.is_scatter && task.reversed.empty();
+    return !task.is_scatter && !task.reversed;
   }
 
   bool can_move_ahead(const Task& task, int gap) const {
@@ -325,11 +327,11 @@ class Partitioner {
     const double rows_of_block =
         std::max(1.0 * kWarpsOnRows * kMostElementsOfWarp / length_of(fit.space, row_axes), 1.0);
     return std::ranges::any_of(group.members, [&](const Member& member) {
-      const Task& copy = tasks_.list[member.task];
-      const Axes read = fit.space.leaves(member.embedding, copy.read_order);
-      // Apart, the rows are read once more.
-      return copy.read_order != copy.memory_order && std::ranges::count(row_axes, read.back()) == 0 &&
-             plan::sector_waste(rows_of_block * size_of(context_[copy.value].dtype)) > 2;
+      const Task& earlier = tasks_.list[member.task];
+      if (earlier.read_order == earlier.memory_order) return false;
+      const int contiguous = fit.space.leaves(member.embedding, earlier.read_order).back();
+      return std::ranges::count(row_axes, contiguous) == 0 &&
+             plan::sector_waste(rows_of_block * size_of(context_[earlier.value].dtype)) > kReadsIfApart;
     });
   }
 

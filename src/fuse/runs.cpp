@@ -67,11 +67,17 @@ std::vector<Split> splits_for(const Group& group, const Node& load) {
   return splits;
 }
 
-/// A reduction has no tiles, so it gains only by vectors across its rows.
+/// A reduction has no tiles, so it gains only by vectors across its rows. Only the last axis is then split,
+/// and the reduced ones keep their numbers.
 bool may_split(const Group& group, int axis) {
-  return std::ranges::all_of(group.nodes, [&](const Node& node) {
-    if (node.kind != Node::Kind::Reduce) return node.reduced.empty();
-    return axis == group.rank() - 1 && !node.reduced.empty() && std::ranges::count(node.reduced, axis) == 0;
+  const std::vector<NodeId> reductions = group.nodes_of(Node::Kind::Reduce);
+  const auto keeps_axis = [&](NodeId id) {
+    return !group[id].reduced.empty() && std::ranges::count(group[id].reduced, axis) == 0;
+  };
+  if (!reductions.empty()) return axis == group.rank() - 1 && std::ranges::all_of(reductions, keeps_axis);
+  // A row's border needs the row whole, and a store that accumulates has a scheduler of its own.
+  return std::ranges::all_of(group.nodes_of(Node::Kind::Store), [&](NodeId store) {
+    return group[store].axes == group.all_axes() && !group[store].accumulates();
   });
 }
 

@@ -199,7 +199,7 @@ class TaskFinder {
   }
 
   bool may_choose_space(const Task& task) const {
-    return context_.options().uses_sizes && task.reversed.empty() && !task.is_reduction && !task.is_product &&
+    return context_.options().uses_sizes && !task.reversed && !task.is_reduction && !task.is_product &&
            !task.is_attention && !task.is_packed && !task.is_irregular();
   }
 
@@ -215,7 +215,7 @@ class TaskFinder {
                                                          : Expr(variable);
         });
         if (!as_dimensions(context_, task, forwards, graph::product(context_[value].shape))) continue;
-        task.reversed = {dimension};
+        task.reversed = dimension;
         return true;
       }
     }
@@ -363,7 +363,7 @@ std::vector<int> Task::result_dimensions() const {
 Index Task::own_index(const Index& index) const {
   Index whole(owners.empty() ? 0 : owners.back() + 1);
   for (int i = 0; i < std::ssize(index); ++i)
-    whole[owners[i]] = whole[owners[i]] * space[i] + (has(reversed, i) ? space[i] - 1 - index[i] : index[i]);
+    whole[owners[i]] = whole[owners[i]] * space[i] + (reversed == i ? space[i] - 1 - index[i] : index[i]);
   return whole;
 }
 

@@ -25,7 +25,7 @@ struct Task {
   std::vector<int> owners;        // for each of `space`, the dimension of that shape which it is part of
   std::vector<int> dimensions;    // those of `space` that are not 1
   std::vector<int> reduced;       // those of `dimensions` that are reduced
-  std::vector<int> reversed;      // those of `dimensions` whose coordinates count from the end
+  std::optional<int> reversed;    // one of `dimensions` whose coordinates count from the end
   std::vector<int> memory_order;  // all of `space`, from the slowest in memory to the fastest
 
   std::vector<Read> reads;      // largest first

@@ -95,7 +95,7 @@ class Segmenter {
     return in.finish({to_tensor(in.builder, call(in.builder, "logsumexp", arguments))}).front();
   }
 
-  /// As in the scan's own steps, only the total need be wider than `precision`.
+  /// As the scan's own steps do, it computes the functions of a `logcumsumexp` in `precision`.
   ValueId join(const Node& scan, ValueId earlier, ValueId later, DType precision) {
     if (scan.op != Op::Logcumsumexp)
       return out_.add(graph::combiner_of(scan.op), scan.dtype, scan.shape, {earlier, later});

@@ -48,6 +48,15 @@ TEST_P(Rearrangements, AxesThatAreSplitIntoRunsVerify) {
   EXPECT_TRUE(verifies(shared_device(), kHeads, {.dims = {{"B", 2}}}));
 }
 
+TEST_P(Rearrangements, RunsBesideAThinPartVerify) {
+  for (const char* rows : {"permute(x, [0, 2, 1])", "permute(reshape(x, [16, 3, 7, 40]), [0, 2, 1, 3])"}) {
+    EXPECT_TRUE(verifies(shared_device(), formatted("input x: f32[16, 21, 40]\ninput c: f32[16, 1]\ny = "
+                                                    "cat([reshape({}, [16, 840]), c], 1)\noutput y",
+                                                    rows)))
+        << rows;
+  }
+}
+
 TEST(Runs, AreLoadedInTilesWhereAReshapeHasHiddenThem) {
   for (const char* target : {"sm_90", "cpu"}) {
     EXPECT_THAT(schedulers_of(kOverlapAdd, {{"B", 8}, {"T", 900}}, target), ElementsAre("transpose"));
