@@ -100,6 +100,57 @@ def min_p_sampling(logits: Tensor, temperature: Tensor) -> Tensor:
     return kept / kept.sum(-1, keepdim=True)
 
 
+def point_batch_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    normed = functional.batch_norm(x.transpose(1, 2), None, None, weight, bias, training=True)
+    return functional.gelu(normed).transpose(1, 2)
+
+
+def overlap_add(frames: Tensor, window: Tensor) -> Tensor:
+    size, count = frames.shape[1:]
+    length = (count - 1) * (size // 4) + size
+    return functional.fold(frames * window[:, None], (1, length), (1, size), stride=(1, size // 4)).flatten(1)
+
+
+def integral_image(x: Tensor) -> Tensor:
+    return x.cumsum(-1).cumsum(-2)
+
+
+def discounted_returns(rewards: Tensor) -> Tensor:
+    discounts = 0.999 ** torch.arange(rewards.shape[0], device=rewards.device, dtype=rewards.dtype)[:, None]
+    return (rewards * discounts).flip(0).cumsum(0).flip(0) / discounts
+
+
+def detection_heads(*levels: Tensor) -> Tensor:
+    rows = [each.unflatten(1, (3, 85)).permute(0, 1, 3, 4, 2).flatten(1, 3) for each in levels]
+    return torch.cat(rows, 1).sigmoid()
+
+
+def von_mises_loss(angle: Tensor, target: Tensor, raw_concentration: Tensor) -> Tensor:
+    concentration = functional.softplus(2 * raw_concentration.float())
+    agreement = (angle.float() - target.float()).cos()
+    return (torch.special.i0e(concentration).log() + concentration * (1 - agreement) + 1.837877).mean(0)
+
+
+def soft_skeleton(mask: Tensor) -> Tensor:
+    tall = -functional.max_pool2d(-mask, (3, 1), 1, (1, 0))
+    wide = -functional.max_pool2d(-mask, (1, 3), 1, (0, 1))
+    return functional.relu(mask - functional.max_pool2d(torch.minimum(tall, wide), 3, 1, 1))
+
+
+def chunk_decays(steps: Tensor, log_rates: Tensor) -> object:
+    logs = -0.02 * functional.softplus(steps.float()) * log_rates.float().exp()
+    totals = logs.unflatten(1, (-1, 256)).permute(0, 3, 1, 2).cumsum(-1)
+    return totals.exp().to(steps.dtype), (totals[..., -1:] - totals).exp().to(steps.dtype)
+
+
+def cumulative_layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    wide = x.float()
+    counts = x.shape[1] * torch.arange(1, x.shape[2] + 1, device=x.device)
+    mean = wide.sum(1, keepdim=True).cumsum(-1) / counts
+    power = wide.square().sum(1, keepdim=True).cumsum(-1) / counts
+    return ((wide - mean) * (power - mean.square() + 1e-8).rsqrt() * weight + bias).to(x.dtype)
+
+
 PROGRAMS = [
     Program(softplus_backward, "32768x1536 32768x1536"),
     Program(geglu, "32768x5120"),
@@ -122,4 +173,13 @@ PROGRAMS = [
     Program(moving_average, "128x321x720:f32"),
     Program(magnitude_and_phase, "64x513x626:f32 64x513x626:f32"),
     Program(min_p_sampling, "384x129280 384x1:positive"),
+    Program(point_batch_norm, "40x6000x96:f32 96:f32 96:f32", has_gradient=True),
+    Program(overlap_add, "40x1280x938:f32 1280:positive"),
+    Program(integral_image, "32x3x480x854:positive"),
+    Program(discounted_returns, "1000x36864:f32"),
+    Program(detection_heads, "32x255x80x80 32x255x40x40 32x255x20x20 32x255x10x10 32x255x5x5"),
+    Program(von_mises_loss, "98304x420 98304x420 98304x420"),
+    Program(soft_skeleton, "80x2x584x565"),
+    Program(chunk_decays, "24x16384x80 80"),
+    Program(cumulative_layer_norm, "12x384x11999 384x1 384x1"),
 ]

@@ -40,7 +40,7 @@ def partition(
     num_fwd_outputs: int,
     **options: Any,
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
-    """The forward and the backward graph. `weights` has the positions of what only an optimizer overwrites."""
+    """The forward and the backward graph. Only an optimizer overwrites the inputs at `weights`."""
     primals = joint.graph.find_nodes(op="placeholder")
     volatile = _volatile_inputs(joint.graph, weights)
     names = {node.name for node in volatile}
