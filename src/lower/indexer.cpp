@@ -117,7 +117,9 @@ Indexer::Division Indexer::add_division(const Expr& dividend, const Expr& diviso
 
 Expr Indexer::rejoined(Expr expr) const {
   for (const Division& division : divisions_) {
-    if (!graph::mentions(expr, division.remainder)) continue;
+    // Under a division, a minimum or a maximum, a multiple of the dividend could overflow.
+    if (!graph::mentions(expr, division.remainder) || !fuse::linear_coefficient(expr, division.remainder))
+      continue;
     const Expr rest = division.dividend - division.divisor * Expr(division.quotient);
     if (Expr joined = replaced(expr, division.remainder, rest); !graph::mentions(joined, division.quotient))
       expr = std::move(joined);

@@ -109,6 +109,19 @@ output a, b, c)",
                        {.dims = {{"N", 37}}}));
 }
 
+TEST_P(Windows, ArithmeticOnAColumnDoesNotGrowWithTheRows) {
+  // Times its position in the whole tensor, each factor would overflow.
+  for (const char* result : {"where((i * 100001 + 95) // 96 - i * 100001 // 96 < 1043, x, 0)",
+                             "where(i * 100001 % 3 < 1, x, 0)", "x + f32(i * 100001 % 48)"}) {
+    for (const char* rows : {"1000", "M"}) {
+      const std::string text = formatted(
+          "input x: f32[{}, 96]\ninput unused: f32[M]\ni = iota(96)\ny = {}\noutput y", rows, result);
+      EXPECT_TRUE(verifies(shared_device(), text, {.dims = {{"M", 1000}}}))
+          << result << " in " << rows << " rows";
+    }
+  }
+}
+
 TEST(RepeatedWork, ACostlyBroadcastOperandIsStoredWhereThatPaysForALaunch) {
   const auto launches = [](const char* function, std::int64_t rows, const char* target) {
     const std::string text =
