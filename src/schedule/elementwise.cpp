@@ -24,9 +24,11 @@ constexpr std::int64_t kLoadRegisters = 64;
 constexpr std::int64_t kMostSampledLoads = 16;
 // L1 delivers 128 bytes a cycle, and DRAM an SM's share of about five 16-bit elements.
 constexpr std::int64_t kMostRepeatedBytes = 8;
-constexpr std::int64_t kMostGatheredOverMoved = 4;
-constexpr std::int64_t kLeastRowOfManyLines = 128;
 constexpr std::int64_t kRowsSharingLoads = 4;
+// For each byte that an element moves, what its whole vector may gather before L1 falls behind DRAM.
+constexpr std::int64_t kMostGatheredBytes = 4;
+// What shorter rows share lies in a line or two, however it is gathered.
+constexpr std::int64_t kLeastRowOfManyLines = 128;
 constexpr std::int64_t kSampledVector = 2;
 // If threads lie further apart than this, each of a warp's loads touches too many lines.
 constexpr std::int64_t kMostBytesBetweenThreads = 64;
@@ -91,7 +93,7 @@ std::int64_t repeated_bytes(const Group& group, int row_axes) {
 std::int64_t widest_flat_vector(const Group& group, const SizeClass& sizes, const Traffic& traffic) {
   std::int64_t widest = std::min(kWidestAccessBytes / traffic.narrowest_bytes, plan::kWidestVector);
   if (sizes.axis_limits.back() < kLeastRowOfManyLines) return widest;
-  while (widest > 1 && widest * repeated_bytes(group, 1) > kMostGatheredOverMoved * traffic.moved_bytes)
+  while (widest > 1 && widest * repeated_bytes(group, 1) > kMostGatheredBytes * traffic.moved_bytes)
     widest /= 2;
   return widest;
 }
@@ -170,13 +172,12 @@ ElementwiseParameters choose_for_gpu(const Group& group, const SizeClass& sizes)
   const std::int64_t storable = row && !is_power_of_two(row->length)
                                     ? plan::kMostSplitStoreBytes / (chosen.vector * row->bytes())
                                     : kMostUnrolled;
-  const std::int64_t most_unrolled =
-      std::clamp<std::int64_t>(std::min({most_loads(sizes.is_small() ? plan::kWidestVector : chosen.vector) /
-                                             ceil_power_of_two(traffic.loads),
-                                         affordable, storable}),
-                               1, kMostUnrolled);
   // A small kernel finishes soonest with its work spread over as many threads as it has vectors.
   const bool is_small = sizes.is_small();
+  const std::int64_t loadable =
+      most_loads(is_small ? plan::kWidestVector : chosen.vector) / ceil_power_of_two(traffic.loads);
+  const std::int64_t most_unrolled =
+      std::clamp<std::int64_t>(std::min({loadable, affordable, storable}), 1, kMostUnrolled);
   if (!is_small && samples_rows(group)) {
     // Each lane is a load of its own, which touches the fewest lines where threads take neighbouring
     // elements.
@@ -250,9 +251,8 @@ void load_first(const ElementwiseParameters& parameters, Schedule& schedule, con
   const Group& group = schedule.group;
   const auto unrolled = std::ranges::find(nest, Parallel::Unroll, &Loop::parallel);
   const std::vector<NodeId> loads = group.nodes_of(Kind::Load);
-  if (unrolled == nest.end() || std::ssize(loads) > most_loads(parameters.vector) /
-                                                        std::max<std::int64_t>(parameters.rows_per_thread, 2))
-    return;
+  const std::int64_t copies = std::max<std::int64_t>(parameters.rows_per_thread, 2);
+  if (unrolled == nest.end() || copies * std::ssize(loads) > most_loads(parameters.vector)) return;
   for (const NodeId load : loads) {
     if ((group[load].axes & schedule.tree[unrolled->axis].roots) != 0)
       schedule.cache(load, nest, static_cast<int>(unrolled - nest.begin()), Memory::Registers);
