@@ -4,6 +4,7 @@ A change that alters it must update those files, so that its review shows what i
 """
 
 import argparse
+import json
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,21 @@ def generate(command: Path, folder: Path) -> None:
             subprocess.run([str(command), *arguments], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
 
 
+def interface_of(launch_file: Path) -> list[object]:
+    launch = json.loads(launch_file.read_text(encoding="utf-8"))
+    return [launch[member] for member in ("grid", "block", "cluster", "shared_bytes", "parameters")]
+
+
+def check_that_names_follow_interfaces(fresh: Path) -> None:
+    for file in fresh.glob("*/*.json"):
+        kept = KEPT / file.relative_to(fresh)
+        if kept.exists() and interface_of(kept) != interface_of(file):
+            sys.exit(
+                f"{file.stem} is called otherwise under the same name, which would break its replacements. "
+                "Raise kInterfaceRevision in src/support/kernel_name.cpp"
+            )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", type=Path, help="the surefuse command")
@@ -43,6 +59,7 @@ def main() -> int:
         fresh = Path(name)
         generate(options.command.resolve(), fresh)
         if options.update:
+            check_that_names_follow_interfaces(fresh)
             for case in [path for path in KEPT.glob("*") if path.is_dir()]:
                 shutil.rmtree(case)
             for case in fresh.iterdir():

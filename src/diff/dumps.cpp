@@ -9,6 +9,7 @@
 #include "reference/reference.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/kernel_name.h"
 
 namespace surefuse::diff {
 namespace {
@@ -86,23 +87,32 @@ std::string without_addresses(std::string shape) {
 
 using Twins = std::pair<const File*, const File*>;
 
+/// A generated kernel's hash differs from release to release, so what its whole name leaves is paired by
+/// stem.
 std::vector<Twins> pair_files(const Dump& a, const Dump& b) {
-  const auto likeness = [](const File& file) {
-    const files::DumpName& parts = file.parts;
-    return formatted("{}/{}/{}/{}/{}", parts.kernel, parts.offset, parts.kind, without_addresses(parts.shape),
-                     parts.format);
-  };
-  std::map<std::string, std::vector<const File*>> waiting;  // the next one last
-  for (auto file = b.files.rbegin(); file != b.files.rend(); ++file)
-    waiting[likeness(*file)].push_back(&*file);
-
   std::vector<Twins> pairs;
+  pairs.reserve(a.files.size());
+  for (const File& file : a.files) pairs.emplace_back(&file, nullptr);
   std::set<const File*> taken;
-  for (const File& file : a.files) {
-    std::vector<const File*>& alike = waiting[likeness(file)];
-    pairs.emplace_back(&file, alike.empty() ? nullptr : alike.back());
-    taken.insert(pairs.back().second);
-    if (!alike.empty()) alike.pop_back();
+  for (const bool by_stem : {false, true}) {
+    const auto likeness = [&](const File& file) {
+      const files::DumpName& parts = file.parts;
+      const std::string_view stem = by_stem && file.launch != nullptr ? without_hash(parts.kernel) : "";
+      return formatted("{}/{}/{}/{}/{}", stem.empty() ? parts.kernel : stem, parts.offset, parts.kind,
+                       without_addresses(parts.shape), parts.format);
+    };
+    std::map<std::string, std::deque<const File*>> waiting;
+    for (const File& file : b.files) {
+      if (!taken.contains(&file)) waiting[likeness(file)].push_back(&file);
+    }
+    for (auto& [ours, theirs] : pairs) {
+      if (theirs != nullptr) continue;
+      std::deque<const File*>& alike = waiting[likeness(*ours)];
+      if (alike.empty()) continue;
+      theirs = alike.front();
+      taken.insert(theirs);
+      alike.pop_front();
+    }
   }
   for (const File& file : b.files) {
     if (!taken.contains(&file)) pairs.emplace_back(nullptr, &file);

@@ -6,7 +6,7 @@
 #include "lower/launch_memory.h"
 #include "lower/passes.h"
 #include "support/format.h"
-#include "support/hash.h"
+#include "support/kernel_name.h"
 
 namespace surefuse::lower {
 namespace {
@@ -96,9 +96,8 @@ ir::Block append(ir::Kernel& pair, ir::Kernel part, ir::Value block) {
 
 /// Its parameters are the first kernel's number of blocks, and then those of both kernels.
 ir::Kernel pair_kernels(const ir::Kernel& a, const ir::Kernel& b, const std::string& identity) {
-  const auto stem = [](const ir::Kernel& kernel) { return kernel.name.substr(0, kernel.name.rfind('_')); };
   ir::Kernel pair{
-      .name = formatted("{}_and_{}_{:010x}", stem(a), stem(b), stable_hash(identity) & 0xffffffffff),
+      .name = with_hash(formatted("{}_and_{}", without_hash(a.name), without_hash(b.name)), identity),
       .identity = identity,
       .comments = {formatted("Its first blocks run {}, and the others {}.", a.name, b.name)},
       .parameters = {{"first_blocks", DType::I32}},

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "support/format.h"
-#include "support/hash.h"
+#include "support/kernel_name.h"
 
 namespace surefuse::lower {
 namespace {
@@ -17,16 +17,18 @@ using Kind = fuse::Node::Kind;
 constexpr std::size_t kMostOperationsInName = 3;
 constexpr std::size_t kLongestTensorInName = 24;
 
-std::string identifier_from(std::string_view text) {
-  std::string identifier;
+/// Its words, each after an underscore.
+std::string as_suffix(std::string_view text) {
+  std::string identifier = "_";
   for (const char c : text.substr(0, kLongestTensorInName)) {
     if (std::isalnum(static_cast<unsigned char>(c)) != 0 && static_cast<unsigned char>(c) < 128) {
       identifier += c;
-    } else if (!identifier.empty() && identifier.back() != '_') {
+    } else if (identifier.back() != '_') {
       identifier += '_';
     }
   }
-  return identifier.empty() || identifier.back() == '_' ? identifier : identifier + '_';
+  if (identifier.back() == '_') identifier.pop_back();
+  return identifier;
 }
 
 }  // namespace
@@ -48,8 +50,7 @@ std::string kernel_name(const fuse::Group& group, const std::string& identity) {
   if (operations.empty()) collect([](graph::Op op) { return op > graph::Op::Cast; });
   if (operations.empty()) operations.emplace_back("copy");
   const std::string& result = group.arguments[group[group.nodes_of(Kind::Store).front()].number].name;
-  return formatted("{}_{}{:010x}", join(operations, "_"), identifier_from(result),
-                   stable_hash(identity) & 0xffffffffff);
+  return with_hash(join(operations, "_") + as_suffix(result), identity);
 }
 
 std::vector<TensorReport> report_tensors(const schedule::Schedule& schedule,

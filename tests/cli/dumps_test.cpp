@@ -1,5 +1,6 @@
 #include "cli/fixture.h"
 #include "files/dump.h"
+#include "files/npy.h"
 #include "testing/run_program.h"
 #include "text/parse.h"
 
@@ -202,6 +203,19 @@ TEST_F(StoredFormats, OfTheFirstReleaseStillOpen) {
   EXPECT_THAT(surefuse("replay tests/formats/1/dump"), succeeds());
   EXPECT_THAT(surefuse("replay tests/formats/1/dump --with tests/formats/1/native/kernel.cpp"), succeeds());
   EXPECT_THAT(surefuse("cache import tests/formats/1/cache.export"), Ends(0, "imported 1 kernel"));
+}
+
+TEST_F(StoredFormats, ADumpOfTheFirstReleaseIsPairedWithOneOfTheSameKernelNow) {
+  files::write_npy(path("x.npy"), reference::HostTensor::of(DType::I32, {5}, {-64, 52, 25, -52, 11}));
+  const auto compare_with = [&](const std::string& added) {
+    write("p.fuse", "input x: i32[N]\nscalar k: i32\ny = x * k + " + added + "\noutput y");
+    EXPECT_THAT(
+        process("SUREFUSE_DUMP_DIR=@now" + added, "run @p.fuse --device cpu --input k=3 --input x=@x.npy"),
+        succeeds());
+    return surefuse("diff-dumps tests/formats/1/dump @now" + added);
+  };
+  EXPECT_THAT(compare_with("1"), Ends(0, "2 ok, 0 differing, 0 missing in A, 0 missing in B"));
+  EXPECT_THAT(compare_with("2"), Ends(1, "1 ok, 1 differing, 0 missing in A, 0 missing in B"));
 }
 
 }  // namespace

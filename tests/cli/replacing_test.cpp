@@ -237,6 +237,16 @@ TEST_P(ReplacingOnCpu, AFileOfAnEarlierReleaseIsToldItsLikelyNewName) {
   EXPECT_THAT(run_replaced(), AllOf(succeeds(), Not(Ends(0, "new name"))));
 }
 
+TEST_P(ReplacingOnCpu, AFileThatWasLaunchedOtherwiseInTheFirstReleaseDoesNotRun) {
+  // That release gave this kernel 26 blocks, and this name. With fewer, the file would leave elements out.
+  write("native/add_y_005965ecb0.cpp",
+        "extern \"C\" int add_y_005965ecb0(const void*, long long, long long) { return 0; }");
+  EXPECT_THAT(
+      process("SUREFUSE_NATIVE_DIR=@native",
+              "run benchmarks/workloads/transpose_add.fuse --dim M=300,N=200 --device cpu --verify"),
+      Ends(0, "add_y_005965ecb0.cpp replaced nothing: no kernel of that name ran, but the generated"));
+}
+
 TEST_P(ReplacingOnCpu, AFileForOtherSizesIsNotTakenForARenamedOne) {
   ASSERT_THAT(surefuse("emit" + options() + " --out @native"), succeeds());
   EXPECT_THAT(run_replaced(), AllOf(succeeds(), Not(Ends(0, "warning"))));

@@ -6,22 +6,13 @@
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/kernel_name.h"
 #include "support/suggest.h"
 
 namespace surefuse::runtime {
 namespace {
 
-constexpr std::size_t kHashDigits = 10;
 constexpr std::size_t kMostSuccessors = 4;
-
-/// A kernel's name is some of its operations, its first result and a hash. This is "sum_rsqrt_y" for
-/// "sum_rsqrt_y_ccb9499f86", and empty for what is no such name.
-std::string_view without_hash(std::string_view name) {
-  const std::size_t end = name.find_last_not_of("0123456789abcdef");
-  const bool has_hash =
-      end != std::string_view::npos && name[end] == '_' && name.size() == end + 1 + kHashDigits;
-  return has_hash ? name.substr(0, end) : "";
-}
 
 /// The words that two names end with. A release that changes a formula changes the first ones too.
 std::size_t shared_words(std::string_view a, std::string_view b) {
@@ -82,8 +73,8 @@ std::string why_unused(const std::string& path, const KernelsSeen& kernels) {
   return formatted(
       "{}, but the generated {} did. A name changes with the program, its sizes and layouts, the math "
       "options and "
-      "the release of Surefuse. To carry the file over, compare it with the new source, which "
-      "SUREFUSE_KERNEL_DIR saves; then give the new name to the file, its function and its .json",
+      "the release of Surefuse. To carry the file over, compare it and its launch with the new source, "
+      "which SUREFUSE_KERNEL_DIR saves; then give the new name to the file, its function and its .json",
       reason, join(likely, " or "));
 }
 

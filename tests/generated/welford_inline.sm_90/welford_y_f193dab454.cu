@@ -162,7 +162,7 @@ template <int... I, class V, class B> SF_INLINE V where(Parts<bool, I...> condit
         [&](int i) { return where<Element<V>>(condition.part[i], lane_of(a, i), lane_of(b, i)); });
 }
 
-extern "C" __global__ void __launch_bounds__(32) welford_y_540ddabe9b(
+extern "C" __global__ void __launch_bounds__(32) welford_y_f193dab454(
     const f32* __restrict__ x,
     f32* __restrict__ y,
     i32 M,

@@ -276,7 +276,7 @@ SF_INFIX(-)
 SF_INFIX(*)
 SF_TERNARY(fma)
 
-extern "C" __global__ void __launch_bounds__(128) sum_rsqrt_mean_5a6b368e9f(
+extern "C" __global__ void __launch_bounds__(128) sum_rsqrt_mean_eb30ed08c4(
     const bf16* __restrict__ x,
     const bf16* __restrict__ weight,
     const bf16* __restrict__ bias,

@@ -242,7 +242,7 @@ template <class P, int... I> SF_INLINE Parts<P, I...> shuffle(Parts<P, I...> v, 
 
 SF_INLINE void sync_block() { __syncthreads(); }
 
-extern "C" __global__ void __launch_bounds__(256, 4) sum_dbias_15286b4bd0(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_dbias_8b90a37880(
     f32* partial_sum,
     f32* dbias,
     i32 M,

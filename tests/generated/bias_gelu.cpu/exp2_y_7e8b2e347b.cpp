@@ -604,7 +604,7 @@ __attribute__((flatten)) static int run_block(
   return 0;
 }
 
-extern "C" int exp2_y_4bddd237c0(const void* parameters, long long first_block, long long end_block) {
+extern "C" int exp2_y_7e8b2e347b(const void* parameters, long long first_block, long long end_block) {
   for (long long block = first_block; block < end_block; ++block) {
     const int fault = run_block(
         parameter<const bf16*>(parameters, 0),

@@ -294,7 +294,7 @@ SF_INFIX(+)
 SF_INFIX(-)
 SF_BINARY(operator*, times)
 
-extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_c8b2fe4f93(
+extern "C" __global__ void __launch_bounds__(512, 1) sum_mean_ad4f3400ec(
     const f64* __restrict__ x,
     f64* __restrict__ mean,
     f64* __restrict__ variance,

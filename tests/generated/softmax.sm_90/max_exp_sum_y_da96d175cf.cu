@@ -380,7 +380,7 @@ SF_UNARY(coarse_exp)
 SF_INFIX(+)
 SF_BINARY(fast_div, fast_div)
 
-extern "C" __global__ void __launch_bounds__(256, 6) __cluster_dims__(8, 1, 1) max_exp_sum_y_188bb80843(
+extern "C" __global__ void __launch_bounds__(256, 6) __cluster_dims__(8, 1, 1) max_exp_sum_y_da96d175cf(
     const bf16* __restrict__ x,
     bf16* __restrict__ y,
     i32 M,

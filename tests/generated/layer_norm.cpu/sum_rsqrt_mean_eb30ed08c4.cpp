@@ -520,7 +520,7 @@ __attribute__((flatten)) static int run_block(
   return 0;
 }
 
-extern "C" int sum_rsqrt_mean_5a6b368e9f(const void* parameters, long long first_block, long long end_block) {
+extern "C" int sum_rsqrt_mean_eb30ed08c4(const void* parameters, long long first_block, long long end_block) {
   for (long long block = first_block; block < end_block; ++block) {
     const int fault = run_block(
         parameter<const bf16*>(parameters, 0),
