@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "fuse/repetition.h"
 #include "schedule/recipes.h"
 #include "support/integers.h"
 
@@ -13,10 +14,12 @@ using Kind = fuse::Node::Kind;
 
 // A row of a square tile of 16-bit elements is one 128-byte line.
 constexpr std::int64_t kSide = 64;
-// A CPU's prefetcher follows the crosswise loads only along runs of many lines.
-constexpr std::int64_t kCpuHeight = 256;
-// Its stores then fill whole lines, even of 16-bit elements.
-constexpr std::int64_t kCpuWidth = 32;
+// A CPU's prefetcher follows only runs of several lines, and such a tile is still no more than a thread's
+// share.
+constexpr std::int64_t kCpuHeight = 128;
+constexpr std::int64_t kCpuWidth = 256;
+// Loops over a square's vectors are unrolled if they have no more code, and the square stays in registers.
+constexpr int kMostUnrolledCode = 12;
 constexpr std::int64_t kThreads = 512;
 // Enough for several blocks on an SM, on every GPU.
 constexpr std::int64_t kSharedBudget = 48 * 1024;
@@ -142,6 +145,19 @@ Nest map_to_threads(AxisTree& tree, Nest nest, AxisId outer, AxisId inner, std::
   return nest;
 }
 
+/// How much code these take, without what lies beneath the `given` values.
+int code_size(const Group& group, const std::vector<NodeId>& roots, const std::vector<NodeId>& given) {
+  std::vector<bool> is_needed(group.nodes.size());
+  for (const NodeId root : roots) is_needed[root] = true;
+  int size = 0;
+  for (NodeId id = std::ssize(group.nodes) - 1; id >= 0; --id) {
+    if (!is_needed[id] || std::ranges::count(given, id) > 0) continue;
+    size += group[id].kind == Kind::Apply ? fuse::code_size_of(group[id].op) : 1;
+    for (const NodeId operand : group[id].operands) is_needed[operand] = true;
+  }
+  return size;
+}
+
 /// Cuts a tile into squares of one vector by one vector.
 void transpose_in_registers(Schedule& schedule, Nest squares, AxisId row, AxisId column, AxisId down) {
   NestEditor editor(schedule.tree, squares);
@@ -152,6 +168,11 @@ void transpose_in_registers(Schedule& schedule, Nest squares, AxisId row, AxisId
   std::swap(reading.end()[-1], reading.end()[-2]);
   squares.back().parallel = reading.back().parallel = Parallel::Vectorize;
   const Transposed transposed = prepare_transposes(schedule, down);
+  const Group& group = schedule.group;
+  if (code_size(group, transposed.values, {}) <= kMostUnrolledCode)
+    reading.end()[-2].parallel = Parallel::Unroll;
+  if (code_size(group, group.nodes_of(Kind::Store), transposed.values) <= kMostUnrolledCode)
+    squares.end()[-2].parallel = Parallel::Unroll;
   schedule.follow(squares);
   const auto transpose = [&](NodeId value, const Nest& from) {
     schedule.cache(value, from, static_cast<int>(squares.size()) - 2, Memory::Registers);
@@ -159,7 +180,7 @@ void transpose_in_registers(Schedule& schedule, Nest squares, AxisId row, AxisId
   };
   for (const NodeId value : transposed.values) transpose(value, reading);
   for (const NodeId store : transposed.stores) {
-    transpose(schedule.group[store].operands.front(), squares);
+    transpose(group[store].operands.front(), squares);
     schedule.placements[store].loops = reading;
   }
 }
@@ -215,8 +236,10 @@ Choice<TransposeParameters> choose_transpose(const Group& group, const SizeClass
   if (std::min(longest, sizes.axis_limits[across]) <= kShortAxis)
     return "one of the two axes is too short to fill a tile";
   if (!machine.target.is_gpu()) {
-    const std::int64_t height = round_up(std::min(sizes.axis_limits[down], kCpuHeight), kCpuVector);
-    return TransposeParameters{down, height, kCpuWidth, kCpuVector, kCpuVector};
+    const auto side = [&](AxisId axis, std::int64_t most) {
+      return round_up(std::min(sizes.axis_limits[axis], most), kCpuVector);
+    };
+    return TransposeParameters{down, side(down, kCpuHeight), side(across, kCpuWidth), kCpuVector, kCpuVector};
   }
 
   // Where one axis is short, the tile grows along the other.
