@@ -56,15 +56,25 @@ std::string gpu_entry(const ir::Kernel& kernel, const Body& body, const Dialect&
 std::string cpu_entry(const ir::Kernel& kernel, const Body& body) {
   std::vector<std::string> parameters = declarations(body);
   std::vector<std::string> arguments;
+  const bool is_merged = kernel.instances > 1;
   std::int64_t offset = 0;
-  for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
-    const ir::Parameter& parameter = kernel.parameters[i];
+  std::int64_t first_blocks = 0;
+  for (std::size_t i = 0; i < body.parameters.size(); ++i) {
+    const ir::Parameter& parameter = kernel.parameters[i * kernel.instances];
     const int size =
         parameter.buffer == ir::kNone ? size_of(parameter.dtype) : static_cast<int>(sizeof(void*));
     offset = round_up(offset, size);
-    arguments.push_back(formatted("parameter<{}>(parameters, {})", body.parameters[i].type, offset));
-    offset += size;
+    arguments.push_back(formatted("parameter<{}>(parameters, {}{})", body.parameters[i].type, offset,
+                                  is_merged ? formatted(" + {} * instance", size) : ""));
+    first_blocks = offset;
+    offset += size * kernel.instances;
   }
+  const std::string find_instance =
+      is_merged
+          ? formatted(
+                "    const int instance = instance_of(block, parameter<Each<i32, {}>>(parameters, {}));\n",
+                kernel.instances, first_blocks)
+          : "";
   parameters.emplace_back("i64 block_index");
   arguments.emplace_back("block");
   const bool streams = std::any_of(kernel.instructions.begin(), kernel.instructions.end(),
@@ -73,12 +83,12 @@ std::string cpu_entry(const ir::Kernel& kernel, const Body& body) {
       "__attribute__((flatten)) static int run_block{} {{\n{}  return 0;\n}}\n\n"
       "extern \"C\" int {}(const void* parameters, long long first_block, long long end_block) {{\n"
       "  for (long long block = first_block; block < end_block; ++block) {{\n"
-      "    const int fault = run_block{};\n"
+      "{}    const int fault = run_block{};\n"
       "    if (fault) return fault;\n"
       "  }}\n"
       "{}  return 0;\n"
       "}}\n",
-      listed(parameters, 4), body.statements, kernel.name, listed(arguments, 8),
+      listed(parameters, 4), body.statements, kernel.name, find_instance, listed(arguments, 8),
       streams ? "  finish_streams();\n" : "");
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "fuse/fuse.h"
@@ -18,6 +19,8 @@ using Kind = Node::Kind;
 constexpr std::size_t kMostInlinedParts = 8;
 // Past this many the code is too long, and the pointers too many, whatever the pieces cost.
 constexpr std::size_t kMostInterleavedParts = 48;
+// A CPU's block takes several rows only if it knows their length, which is worth so many kernels.
+constexpr std::size_t kMostCpuLengths = 4;
 // Each element of a border is another copy of the code.
 constexpr std::int64_t kWidestBorder = 8;
 // Beside a longer row, the cache lines that a border would fetch by itself do not count.
@@ -78,12 +81,12 @@ bool is_interleaved(const Group& whole, int axis, std::size_t count) {
   return axis > 0 && run * size_of(dtype) < plan::kSectorBytes;
 }
 
-/// Without its names and the length of its rows, either of which would make each piece a kernel of its own.
-Group generalized(const Group& given) {
+/// Without its names and, if asked, the length of its rows. Either would make each piece a kernel of its own.
+Group generalized(const Group& given, bool hides_length) {
   Group piece = coalesce(without_unused(given));
   piece.tensors.clear();
   for (Argument& argument : piece.arguments) argument.is_anonymous = true;
-  if (piece.rank() != 2 || !piece.extents[1].constant()) return piece;
+  if (!hides_length || piece.rank() != 2 || !piece.extents[1].constant()) return piece;
   const Expr length = std::exchange(piece.extents[1], Expr::symbol(static_cast<int>(piece.symbols.size())));
   piece.symbols.push_back({"length", *length.constant()});
   for (Node& node : piece.nodes) {
@@ -166,12 +169,15 @@ std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
     if (Group group = without_unused(build(*only)); follows_rows(group)) return {std::move(group)};
   }
 
+  std::set<Expr> lengths;
+  for (const Piece& part : parts) lengths.insert(part.extent);
+  const bool hides_length = !context.plan().is_for_cpu || lengths.size() > kMostCpuLengths;
   std::vector<Group> pieces;
   for (const Piece& part : parts) {
     // Such a piece would lose the fastest axis, by which the way to reduce was chosen.
     if (reduced != 0 && is_fastest && context.equal(part.extent, 1)) return {};
     Group piece = build(part);
-    pieces.push_back(are_many ? generalized(piece) : std::move(piece));
+    pieces.push_back(are_many ? generalized(piece, hides_length) : std::move(piece));
   }
   return are_many || pays(context, work, pieces, elements_of(whole)) ? pieces : std::vector<Group>();
 }

@@ -211,7 +211,7 @@ struct Kernel {
   std::vector<Instruction> instructions;  // only those reached from `body` count
   Block body;
 
-  /// How many launches one stands for; GPU only. Each parameter is listed so many times in a row, and a block
+  /// How many launches one stands for. Each parameter is listed so many times in a row, and a block
   /// takes those of its own instance. The last is that instance's first block, which `BlockIndex` counts
   /// from.
   int instances = 1;

@@ -90,7 +90,7 @@ class ProgramLowering {
       lowered_.temporaries.push_back({std::move(tensor.name), tensor.dtype, std::move(tensor.shape)});
     }
     lowered_.donations = std::move(fusion.donations);
-    if (target_.is_gpu()) merge_launches(lowered_, call, memo_);
+    merge_launches(lowered_, call, target_, memo_);
     pair_launches(lowered_, call, target_, memo_);
     place_temporaries(lowered_);
     lowered_.updated = std::move(fusion.updated);

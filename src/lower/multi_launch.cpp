@@ -17,12 +17,17 @@ using fuse::Storage;
 // Every GPU allows this much.
 constexpr std::int64_t kMostParameterBytes = 4096;
 constexpr std::int64_t kMostInstances = 128;
-// Fewer are not worth compiling the kernel again.
-constexpr std::size_t kLeastMerged = 3;
-// All of a launch's tensors are in memory at once. One that moves this much takes 50 times a launch's cost.
-constexpr std::int64_t kMostMergedBytes = std::int64_t{1} << 29;
-// One this large loses little alone, and is not worth the memory that it would take earlier.
-constexpr std::int64_t kLargestMergedLaunch = kMostMergedBytes / 4;
+
+struct Limits {
+  std::size_t least_launches;   // fewer are not worth compiling the kernel again
+  std::int64_t largest_launch;  // a larger one loses little alone, and would take its memory earlier
+  std::int64_t most_bytes;      // all of a merged launch's tensors are in memory at once
+};
+
+// The most take 50 times a launch's cost.
+constexpr Limits kGpuLimits{3, std::int64_t{1} << 27, std::int64_t{1} << 29};
+// The largest has work for four threads, and the most leave their results in the last-level cache.
+constexpr Limits kCpuLimits{8, std::int64_t{1} << 19, std::int64_t{1} << 24};
 
 /// How many launches of it the parameters can describe.
 std::size_t capacity_of(const ir::Kernel& kernel) {
@@ -40,8 +45,8 @@ struct Batch {
 /// Puts each launch into the latest batch of its kernel, if all that it waits for comes before that.
 class Batcher {
  public:
-  Batcher(const LoweredProgram& program, const fuse::Call& call)
-      : launches_(program.launches), memory_(program, call) {}
+  Batcher(const LoweredProgram& program, const fuse::Call& call, const Limits& limits)
+      : launches_(program.launches), memory_(program, call), limits_(limits) {}
 
   std::vector<Batch> run() {
     for (int first = 0; first < std::ssize(launches_);) {
@@ -75,10 +80,10 @@ class Batcher {
       awaited = std::max(awaited, writes ? uses.touched : uses.written);
     });
     int& latest = latest_.try_emplace({launch.gap, launch.kernel.get()}, -1).first->second;
-    const bool may_merge = launch.bytes_moved <= kLargestMergedLaunch && !launch.kernel->multiplier;
+    const bool may_merge = launch.bytes_moved <= limits_.largest_launch && !launch.kernel->multiplier;
     const bool joins = may_merge && latest > awaited &&
                        batches_[latest].launches.size() < capacity_of(*launch.kernel) &&
-                       batches_[latest].bytes_moved + launch.bytes_moved <= kMostMergedBytes;
+                       batches_[latest].bytes_moved + launch.bytes_moved <= limits_.most_bytes;
     if (!joins) batches_.emplace_back();
     const int chosen = joins ? latest : static_cast<int>(batches_.size()) - 1;
     if (may_merge) latest = chosen;
@@ -96,6 +101,7 @@ class Batcher {
 
   const std::vector<Launch>& launches_;
   const LaunchMemory memory_;
+  const Limits limits_;
   std::map<Storage, Uses> uses_;
   std::map<std::pair<int, const ir::Kernel*>, int> latest_;  // by gap and kernel
   std::vector<Batch> batches_;
@@ -150,9 +156,11 @@ Launch merged(const std::vector<Launch>& launches, const Batch& batch, KernelMem
 
 }  // namespace
 
-void merge_launches(LoweredProgram& program, const fuse::Call& call, KernelMemo& memo) {
-  const std::vector<Batch> batches = Batcher(program, call).run();
-  const auto is_merged = [](const Batch& batch) { return batch.launches.size() >= kLeastMerged; };
+void merge_launches(LoweredProgram& program, const fuse::Call& call, const plan::Target& target,
+                    KernelMemo& memo) {
+  const Limits& limits = target.is_gpu() ? kGpuLimits : kCpuLimits;
+  const std::vector<Batch> batches = Batcher(program, call, limits).run();
+  const auto is_merged = [&](const Batch& batch) { return batch.launches.size() >= limits.least_launches; };
   if (std::ranges::none_of(batches, is_merged)) return;
   std::vector<Launch> launches;
   std::vector<int> new_numbers(program.launches.size());

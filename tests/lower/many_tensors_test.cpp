@@ -64,6 +64,13 @@ TEST(MergedLaunches, TheirNumberDoesNotGrowWithTheTensors) {
   EXPECT_LE(lowered(clipping(40)).launches.size(), 6);
 }
 
+TEST(MergedLaunches, OnACpuAreThoseTooSmallToShareAmongThreads) {
+  const std::string text = concatenation(64, "M, 256", "y = cat(parts, 1)");
+  EXPECT_EQ(lowered(text, {{"M", 64}}, "cpu").launches.size(), 1);
+  EXPECT_EQ(lowered(text, {{"M", 4096}}, "cpu").launches.size(), 64);
+  EXPECT_TRUE(verifies(backend::open_device("cpu"), text, {.dims = {{"M", 37}}}));
+}
+
 TEST(MergedLaunches, DoNotSignalTheNextKernelFromEachOfTheirBlocks) {
   const lower::LoweredProgram merged = lowered(concatenation(64, "4096, 256", "y = cat(parts, 1)"));
   EXPECT_THAT(ir::to_string(*merged.launches.at(0).kernel),

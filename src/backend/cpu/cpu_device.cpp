@@ -28,7 +28,7 @@ bool is_forked_child = false;
 template <class Work>
 void share_out(std::int64_t count, std::int64_t bytes_moved, const Work& work) {
   const std::int64_t useful = std::min(count, bytes_moved / kLeastBytesForAThread);
-  if (useful < 2 || is_forked_child) {
+  if (useful < 2 || is_forked_child || omp_get_max_threads() == 1) {
     work(0, count);
     return;
   }
