@@ -293,6 +293,10 @@ class BodyPrinter {
       return call(formatted("pick_strided<{}>", instruction.type.lanes),
                   {vectors, offset.expression, operand(instruction, 2).expression});
     }
+    // Narrower elements are widened in a vector, and not in an array of scalars.
+    if (dialect_.addresses_registers && offset.type.lanes == 1 &&
+        size_of(instruction.type.dtype) >= size_of(DType::I32))
+      return call(formatted("pick_run<{}>", instruction.type.lanes), {vectors, offset.expression});
     const ir::Type offsets{offset.type.dtype, instruction.type.lanes};
     if (offset.type.lanes != offsets.lanes) {
       offset = {operations_.lanewise_operator(

@@ -8,6 +8,7 @@ const Dialect& dialect_of(const plan::Target& target) {
                              .flags = "-std=c++17 -fno-fast-math -ffp-contract=off -fno-math-errno",
                              .block_index = "block_index",
                              .unroll = "#pragma GCC unroll",
+                             .addresses_registers = true,
                              .helpers = HelperLibrary({"cpu", "common"})};
     return cpu;
   }

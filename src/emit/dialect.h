@@ -16,6 +16,7 @@ struct Dialect {
   std::string_view in_place;          // keeps a parameter that is indexed from being copied first
   bool traps = false;                 // on a fault; otherwise the kernel returns it
   bool contracts_by_default = false;  // so a product of floats is spelled as a call that prevents it
+  bool addresses_registers = false;   // an array of them is in memory, and can be read with any width
   HelperLibrary helpers;
 };
 

@@ -274,6 +274,23 @@ Group without_unused(const Group& group) {
   return result;
 }
 
+NodeId insert_copy(Group& group, NodeId user) {
+  const auto moved = [&](NodeId id) { return id < user ? id : id + 1; };
+  for (Node& node : group.nodes) {
+    for (NodeId& operand : node.operands) operand = moved(operand);
+    replace_variables(node, [&](Variable variable) {
+      return variable.kind == Variable::Kind::Data ? Expr::data(moved(variable.id)) : Expr(variable);
+    });
+  }
+  for (Tensor& tensor : group.tensors) tensor.node = moved(tensor.node);
+  const NodeId source = std::exchange(group.nodes[user].operands.front(), user);
+  Node copy{
+      .kind = Node::Kind::Apply, .dtype = group[source].dtype, .operands = {source}, .op = graph::Op::Cast};
+  copy.axes = group[source].axes;
+  group.nodes.insert(group.nodes.begin() + user, std::move(copy));
+  return user;
+}
+
 std::map<std::string, std::string> localize(Group& group) {
   std::vector<bool> written(group.arguments.size());
   for (const NodeId store : group.nodes_of(Node::Kind::Store)) written[group[store].number] = true;

@@ -207,6 +207,9 @@ std::int64_t bytes_moved(const Group& group);
 /// result does not depend on what else was in the program.
 Group without_unused(const Group& group);
 
+/// Gives the node a copy of its first operand, which takes its number. The later nodes move up by one.
+NodeId insert_copy(Group& group, NodeId user);
+
 /// Makes a group independent of its place in the program. Its anonymous arguments are numbered within it, as
 /// `x0` and `x1` if it reads them and `y0` if it writes them, and their offsets and count become symbols.
 /// Returns what each new name stands for.

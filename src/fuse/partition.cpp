@@ -294,8 +294,9 @@ class Partitioner {
 
   /// Apart, such a result would be stored in tiles, at the cost of reading its operands again.
   bool is_slower_than_apart(const Task& task, const TaskGroup& group, const Fit& fit) const {
-    const auto rows = std::ranges::find_if(fit.sweeps, [](const Sweep& each) {
-      return (each.is_inner || !each.is_scan) && each.order.is_fixed();
+    const auto rows = std::ranges::find_if(fit.sweeps, [&](const Sweep& each) {
+      if (each.is_scan && !each.is_inner) return context_.plan().is_for_cpu;
+      return each.order.is_fixed();
     });
     if (rows == fit.sweeps.end() || !context_.options().uses_sizes) return false;
     const Axes row_axes = fit.space.leaves(rows->axes);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <span>
 
+#include "fuse/repetition.h"
 #include "schedule/loop_tree.h"
 
 namespace surefuse::schedule {
@@ -13,6 +14,8 @@ namespace {
 constexpr std::int64_t kLeastStreamedRun = 256;
 constexpr std::int64_t kLeastVectorsInRow = 3;
 constexpr std::int64_t kMostBatchBytes = 256;
+// With more, unrolling gains nothing and doubles the time to compile.
+constexpr int kMostCodeOfUnrolledSquare = 12;
 
 }  // namespace
 
@@ -122,6 +125,19 @@ void stream_outputs(Schedule& schedule) {
         schedule.tree[placement.loops.back().axis].limit == kCpuVector &&
         schedule.tree[group.rank() - 1].limit >= kLeastStreamedRun / size_of(argument.dtype);
   }
+}
+
+void unroll_square_if_brief(Nest& nest, const Group& group, const std::vector<NodeId>& results,
+                            const std::vector<NodeId>& given) {
+  std::vector<bool> is_needed(group.nodes.size());
+  for (const NodeId result : results) is_needed[result] = true;
+  int code = 0;
+  for (NodeId id = std::ssize(group.nodes) - 1; id >= 0; --id) {
+    if (!is_needed[id] || std::ranges::count(given, id) > 0) continue;
+    code += group[id].kind == fuse::Node::Kind::Apply ? fuse::code_size_of(group[id].op) : 1;
+    for (const NodeId operand : group[id].operands) is_needed[operand] = true;
+  }
+  if (code <= kMostCodeOfUnrolledSquare) nest.end()[-2].parallel = Parallel::Unroll;
 }
 
 void blocks_first_vector_last(Nest& nest) {

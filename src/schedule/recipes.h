@@ -45,6 +45,11 @@ void prefetch(Schedule& schedule, const plan::Target& target, AxisId axis, std::
 /// For a CPU whose vectors follow each other in memory: lets large outputs bypass the caches.
 void stream_outputs(Schedule& schedule);
 
+/// For a CPU's nest that ends in a square of vectors: unrolls the loop over them, which keeps the square in
+/// registers, if the `results` take little code beyond what is `given`.
+void unroll_square_if_brief(Nest& nest, const Group& group, const std::vector<NodeId>& results,
+                            const std::vector<NodeId>& given = {});
+
 /// Sorts a nest so that block loops come first and the vector last, and otherwise keeps the order.
 void blocks_first_vector_last(Nest& nest);
 

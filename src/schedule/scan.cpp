@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/cost.h"
+#include "schedule/cpu/scan.h"
 #include "schedule/look_back.h"
 #include "schedule/loop_tree.h"
 #include "schedule/recipes.h"
@@ -25,6 +26,12 @@ constexpr std::int64_t kRowsForShortBatches = 1 << 15;
 constexpr int kThreadsLookingBack = 1280;
 // Their sums stay in the first-level cache, and runs that long suit the prefetcher.
 constexpr std::int64_t kCpuVectorsAcross = 16;
+// Short enough for a core to overlap one piece's vectors with another's steps.
+constexpr std::int64_t kCpuPiece = 32;
+// Fewer rows leave too many lanes idle, and fewer long ones too many cores.
+constexpr std::int64_t kLeastTransposedRows = 5;
+constexpr std::int64_t kLeastLongTransposedRows = 256;
+constexpr std::int64_t kLongestShortRow = plan::kTiledScan.lanes * plan::kTiledScan.chunk;
 
 /// Returns the loop over the steps within a segment. A loop over blocks starts the sum afresh.
 AxisId split_segments(const ScanParameters& parameters, Schedule& schedule, NestEditor& editor) {
@@ -170,6 +177,17 @@ std::int64_t choose_staged_loads(const Group& group, const plan::Target& target,
   return rows * bytes;
 }
 
+/// Whether a CPU should scan a row in each lane.
+bool gains_by_transposing(const fuse::Node& scan, const SizeClass& sizes) {
+  if (scan.order.segment != 0 || sizes.kept_limit < kLeastTransposedRows) return false;
+  // One of its steps takes as long as a whole square's shuffles.
+  if (scan.op == graph::Op::Logcumsumexp) return true;
+  // An integer's step takes one cycle.
+  if (!graph::is_float(scan.dtype)) return false;
+  return sizes.reduced_limit <= kLongestShortRow ||
+         (sizes.kept_limit != kUnbounded && sizes.kept_limit >= kLeastLongTransposedRows);
+}
+
 }  // namespace
 
 Choice<ScanParameters> choose_scan(const Group& group, const SizeClass& sizes, const Machine& machine) {
@@ -180,7 +198,13 @@ Choice<ScanParameters> choose_scan(const Group& group, const SizeClass& sizes, c
   const std::int64_t length = chosen.segment != 0 ? chosen.segment : sizes.reduced_limit;
   const bool is_row_contiguous = has_fastest_axis(group, fuse::axis_set(scan->reduced));
   if (!machine.target.is_gpu()) {
-    if (!is_row_contiguous) std::tie(chosen.vector, chosen.rows) = std::pair(kCpuVector, kCpuVectorsAcross);
+    if (!is_row_contiguous) {
+      std::tie(chosen.vector, chosen.rows) = std::pair(kCpuVector, kCpuVectorsAcross);
+    } else if (gains_by_transposing(*scan, sizes)) {
+      std::tie(chosen.transposes, chosen.rows) = std::pair(true, kCpuVector);
+    } else {
+      chosen.piece = kCpuPiece;
+    }
   } else if (scan->looks_back()) {
     chosen.looks_back = true;
     std::tie(chosen.piece, chosen.piece_threads) = std::pair(scan->order.chunk, scan->order.lanes);
@@ -228,6 +252,12 @@ void apply(const ScanParameters& parameters, Schedule& schedule, const plan::Tar
   for (const AxisId axis : scanned) nest.push_back({axis});
   if (parameters.looks_back) {
     scan_with_look_back(parameters, schedule, std::move(nest));
+  } else if (parameters.transposes) {
+    const AxisId steps = split_segments(parameters, schedule, editor);
+    scan_transposed(schedule, std::move(nest), rows, steps);
+  } else if (parameters.piece != 0 && !target.is_gpu()) {
+    const AxisId steps = split_segments(parameters, schedule, editor);
+    scan_piece_by_piece(schedule, std::move(nest), steps, parameters.piece);
   } else if (parameters.piece != 0) {
     scan_in_tiles(parameters, schedule, std::move(nest), target);
   } else {
@@ -244,7 +274,8 @@ std::string describe(const ScanParameters& parameters) {
                    {"batch", parameters.batch},
                    {"prefetched_steps", parameters.prefetched_steps}}) +
          (parameters.stages_loads ? " loads=shared" : "") +
-         (parameters.stages_stores ? " stores=shared" : "") + (parameters.looks_back ? " look_back" : "");
+         (parameters.stages_stores ? " stores=shared" : "") + (parameters.looks_back ? " look_back" : "") +
+         (parameters.transposes ? " transposed" : "");
 }
 
 }  // namespace surefuse::schedule

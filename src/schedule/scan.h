@@ -18,6 +18,7 @@ struct ScanParameters {
   /// Results pass through shared memory, so that neighbouring threads store neighbours.
   bool stages_stores = false;
   bool looks_back = false;            // see schedule/look_back.h
+  bool transposes = false;            // see schedule/cpu/scan.h
   std::int64_t batch = 1;             // steps whose loads are issued together
   std::int64_t prefetched_steps = 0;  // how far ahead
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "fuse/repetition.h"
 #include "schedule/recipes.h"
 #include "support/integers.h"
 
@@ -18,8 +17,6 @@ constexpr std::int64_t kSide = 64;
 // share.
 constexpr std::int64_t kCpuHeight = 128;
 constexpr std::int64_t kCpuWidth = 256;
-// Loops over a square's vectors are unrolled if they have no more code, and the square stays in registers.
-constexpr int kMostUnrolledCode = 12;
 constexpr std::int64_t kThreads = 512;
 // Enough for several blocks on an SM, on every GPU.
 constexpr std::int64_t kSharedBudget = 48 * 1024;
@@ -145,19 +142,6 @@ Nest map_to_threads(AxisTree& tree, Nest nest, AxisId outer, AxisId inner, std::
   return nest;
 }
 
-/// How much code these take, without what lies beneath the `given` values.
-int code_size(const Group& group, const std::vector<NodeId>& roots, const std::vector<NodeId>& given) {
-  std::vector<bool> is_needed(group.nodes.size());
-  for (const NodeId root : roots) is_needed[root] = true;
-  int size = 0;
-  for (NodeId id = std::ssize(group.nodes) - 1; id >= 0; --id) {
-    if (!is_needed[id] || std::ranges::count(given, id) > 0) continue;
-    size += group[id].kind == Kind::Apply ? fuse::code_size_of(group[id].op) : 1;
-    for (const NodeId operand : group[id].operands) is_needed[operand] = true;
-  }
-  return size;
-}
-
 /// Cuts a tile into squares of one vector by one vector.
 void transpose_in_registers(Schedule& schedule, Nest squares, AxisId row, AxisId column, AxisId down) {
   NestEditor editor(schedule.tree, squares);
@@ -169,10 +153,8 @@ void transpose_in_registers(Schedule& schedule, Nest squares, AxisId row, AxisId
   squares.back().parallel = reading.back().parallel = Parallel::Vectorize;
   const Transposed transposed = prepare_transposes(schedule, down);
   const Group& group = schedule.group;
-  if (code_size(group, transposed.values, {}) <= kMostUnrolledCode)
-    reading.end()[-2].parallel = Parallel::Unroll;
-  if (code_size(group, group.nodes_of(Kind::Store), transposed.values) <= kMostUnrolledCode)
-    squares.end()[-2].parallel = Parallel::Unroll;
+  unroll_square_if_brief(reading, group, transposed.values);
+  unroll_square_if_brief(squares, group, group.nodes_of(Kind::Store), transposed.values);
   schedule.follow(squares);
   const auto transpose = [&](NodeId value, const Nest& from) {
     schedule.cache(value, from, static_cast<int>(squares.size()) - 2, Memory::Registers);

@@ -112,6 +112,38 @@ TEST(ScansOfTransposedRows, LoadWholeSectors) {
               AllOf(HasSubstr("rows=16"), HasSubstr("loads=shared")));
 }
 
+TEST(ScansOnACpu, TakeARowInEachLaneIfTheyHaveRowsToSpare) {
+  const auto parameters = [](std::string_view result, std::int64_t rows, std::int64_t length) {
+    const std::string text = formatted("input x: f32[{}, {}]\ny = {}\noutput y", rows, length, result);
+    return lowered(text, {}, "cpu").launches.at(0).parameters;
+  };
+  EXPECT_THAT(parameters("cumsum(x, 1)", 40, 500), HasSubstr("transposed"));
+  EXPECT_THAT(parameters("cumsum(x, 1)", 400, 50000), HasSubstr("transposed"));
+  EXPECT_THAT(parameters("logcumsumexp(x, 1)", 40, 50000), HasSubstr("transposed"));
+  EXPECT_EQ(parameters("cumsum(x, 1)", 40, 50000), "piece=32");
+  EXPECT_EQ(parameters("cumsum(x, 1)", 2, 500), "piece=32");
+  EXPECT_EQ(parameters("cumsum(i32(x), 1)", 40, 500), "piece=32");
+}
+
+TEST(ScansOnACpu, VerifyWhereOtherValuesShareTheirOperandOrResult) {
+  const auto cpu = backend::open_device("cpu");
+  for (const char* results :
+       {"p = exp(x)\ny = cumsum(p, 1) - p\nz = p * c", "z = cummax(x * c, 1)\ny = f32(bf16(z)) + x",
+        "z = cumsum(f64(x), 1)\ny = f32(z * z)", "y = flip(logcumsumexp(flip(x, 1), 1), 1)\nz = -c",
+        "y = cumsum(expand(c, [21, N]), 1)\nz = y > x"}) {
+    const std::string text = formatted("input x: f32[21, N]\ninput c: f32[21, 1]\n{}\noutput y, z", results);
+    for (const std::int64_t length : {37, 9001}) {
+      EXPECT_TRUE(verifies(cpu, text, {.dims = {{"N", length}}})) << results;
+      EXPECT_TRUE(verifies(cpu, text, {.dims = {{"N", length}}, .in_place = {{"y", "x"}}})) << results;
+    }
+  }
+}
+
+TEST(ScansOnACpu, LeaveAResultThatIsStoredAcrossTheirVectorsToATranspose) {
+  const char* text = "input x: f32[M, N]\ny = transpose(cumsum(x, 0))\noutput y";
+  EXPECT_THAT(schedulers_of(text, {{"M", 256}, {"N", 4096}}, "cpu"), ElementsAre("scan", "transpose"));
+}
+
 TEST(AStoredTranspose, KeepsItsTilesUnlessABlockHoldsManyOfItsRows) {
   const char* text = "input x: f32[N, 96]\nt = transpose(x) * 2\ns = sum(t, 1)\noutput t, s";
   EXPECT_THAT(schedulers_of(text, {{"N", 100000}}), ElementsAre("transpose", "rows"));

@@ -69,6 +69,12 @@ template <int N, class V> SF_INLINE auto pick_strided(const V* vectors, i64 firs
   });
 }
 
+//: pick_run
+template <int N, class V> SF_INLINE auto pick_run(const V* vectors, i64 first) {
+  if constexpr (N == 1) return pick_strided<1>(vectors, first, 1);
+  else return load<N>(reinterpret_cast<const Element<V>*>(vectors) + first);
+}
+
 //: store
 template <int N, int alignment = N, class T, class P, int... I>
 SF_INLINE void store(T* to, Parts<P, I...> v) {
@@ -299,11 +305,24 @@ template <int... offsets, class M, class T> SF_INLINE auto load_pattern(M mask, 
   return load_parts<offsets...>(bits, from, (Vec<T, sizeof...(offsets)>*)nullptr);
 }
 
+//: reversed
+template <class P, int... J> SF_INLINE P reversed(P x, Parts<int, J...>*) {
+  return shuffle<(kLanes<P> - 1 - J)...>(x, x);
+}
+template <class P, int... I> SF_INLINE Parts<P, I...> reversed(Parts<P, I...> v) {
+  return {{reversed(v.part[sizeof...(I) - 1 - I], (Repeat<int, kLanes<P>>*)nullptr)...}};
+}
+
 //: scatter
 template <class T, class Offsets, class V, class M = bool>
 SF_INLINE void scatter(T* to, Offsets offsets, V v, M mask = true) {
   constexpr int N = kLanes<V>;
   if (kSame<M, bool> && are_consecutive(offsets)) return store<N>(to + lane_of(offsets, 0), v);
+  if (are_consecutive(reversed(offsets))) {
+    T* const first = to + lane_of(offsets, N - 1);
+    if constexpr (kSame<M, bool>) return store<N>(first, reversed(v));
+    else return store_masked<N>(reversed(mask), first, reversed(v));
+  }
   for (int i = 0; i < N; ++i) {
     if (lane_of(mask, i)) to[lane_of(offsets, i)] = T(lane_of(v, i));
   }
