@@ -271,6 +271,8 @@ class Partitioner {
     if (!rows.is_inner || rows.is_split || !rows.order.is_fixed() ||
         rows.order.kind != plan::Order::Kind::Rows || !fit.space.same_set(rows.axes, left_out))
       return false;
+    // A CPU would compute its functions one at a time, and in a kernel of their own it takes vectors.
+    if (context_.plan().is_for_cpu && task.has_functions()) return false;
     const Axes axes = fit.space.leaves(fit.embedding, task.reduced);
     if (!fit.nested.empty()) return fit.space.leaves(fit.nested) == axes;
     const std::int64_t count = length_of(fit.space, axes);
@@ -295,8 +297,7 @@ class Partitioner {
   /// Apart, such a result would be stored in tiles, at the cost of reading its operands again.
   bool is_slower_than_apart(const Task& task, const TaskGroup& group, const Fit& fit) const {
     const auto rows = std::ranges::find_if(fit.sweeps, [&](const Sweep& each) {
-      if (each.is_scan && !each.is_inner) return context_.plan().is_for_cpu;
-      return each.order.is_fixed();
+      return context_.plan().is_for_cpu || ((each.is_inner || !each.is_scan) && each.order.is_fixed());
     });
     if (rows == fit.sweeps.end() || !context_.options().uses_sizes) return false;
     const Axes row_axes = fit.space.leaves(rows->axes);

@@ -50,6 +50,8 @@ struct Task {
   /// contiguous.
   std::optional<bool> right_is_column_major;
 
+  /// Whether it computes an exponential or the like.
+  bool has_functions() const { return code_size > node_count; }
   /// Whether it needs a scheduler of its own, and so joins no other task's kernel.
   bool is_irregular() const { return is_sort || is_loop || accumulates; }
 

@@ -144,6 +144,21 @@ TEST(ScansOnACpu, LeaveAResultThatIsStoredAcrossTheirVectorsToATranspose) {
   EXPECT_THAT(schedulers_of(text, {{"M", 256}, {"N", 4096}}, "cpu"), ElementsAre("scan", "transpose"));
 }
 
+TEST(AStoredTranspose, LeavesAnyReductionOnACpu) {
+  const char* text = "input x: f32[M, N]\nt = transpose(x) * 2\ns = max(x, 1)\noutput t, s";
+  EXPECT_THAT(schedulers_of(text, {{"M", 1000}, {"N", 900}}, "cpu"),
+              ::testing::UnorderedElementsAre("transpose", "rows"));
+}
+
+TEST(VectorsThatGoOnIntoTheNextRow, VerifyOnACpuInEachWidthOfElement) {
+  for (const char* dtype : {"bf16", "f32", "f64"}) {
+    const std::string text =
+        formatted("input x: {}[5, 3, N]\ny = x - mean(x, [0, 2], true)\noutput y", dtype);
+    for (const std::int64_t length : {7, 17, 65})
+      EXPECT_TRUE(verifies(backend::open_device("cpu"), text, {.dims = {{"N", length}}})) << dtype << length;
+  }
+}
+
 TEST(AStoredTranspose, KeepsItsTilesUnlessABlockHoldsManyOfItsRows) {
   const char* text = "input x: f32[N, 96]\nt = transpose(x) * 2\ns = sum(t, 1)\noutput t, s";
   EXPECT_THAT(schedulers_of(text, {{"N", 100000}}), ElementsAre("transpose", "rows"));

@@ -43,6 +43,15 @@ TEST(Schedulers, AGroupNormIsOneKernelWhileItsGroupsStayOnChipAndFillTheGpu) {
               ElementsAre("rows", "rows", "elementwise"));
 }
 
+TEST(Schedulers, ACpuTakesTheExponentialsOfRowsResultsInAKernelOfTheirOwn) {
+  const auto schedulers = [](std::string_view result) {
+    const std::string text = formatted("input x: f32[900, 12, 40]\ns = sum(x, 2)\ny = {}\noutput y", result);
+    return schedulers_of(text, {}, "cpu");
+  };
+  EXPECT_THAT(schedulers("sum(s * s, 1)"), ElementsAre("nested_rows"));
+  EXPECT_THAT(schedulers("sum(exp(s), 1)"), ElementsAre("rows", "rows"));
+}
+
 TEST(Schedulers, ANormOverChannelsReadsItsInputOnce) {
   const lower::LoweredProgram program =
       lowered("input x: f32[128, 96, 3136]\ny = layer_norm(x, axes=1)\noutput y");

@@ -195,6 +195,25 @@ template <class P, int... I> SF_INLINE bool are_consecutive(Parts<P, I...> offse
   return all(((offsets.part[I] == steps + I * kLanes<P>)&...));
 }
 
+//: Run run_through
+// Consecutive elements, and the lanes whose offsets lie in them.
+template <int N> struct Run {
+  i64 start;
+  Vec<bool, N> lanes;
+
+  // Whether that one has all the other lanes, as where a vector goes on from one row into the next.
+  SF_INLINE bool is_followed_by(const Run& next) const {
+    const u64 own = lane_bits(lanes);
+    return (own & (own + 1)) == 0 && (own | lane_bits(next.lanes)) == ~0ULL >> (64 - N);
+  }
+};
+template <class P, int... I> SF_INLINE auto run_through(Parts<P, I...> offsets, int lane) {
+  const Element<P> start = lane_of(offsets, lane) - lane;
+  const P steps = build<P>([](int j) { return j; }) + start;
+  return Run<kLanes<Parts<P, I...>>>{
+      start, cast<bool>(Parts<Mask<P>, I...>{{(offsets.part[I] == steps + I * kLanes<P>)...}})};
+}
+
 //: gather_nearby
 // Lanes that lie within two registers' length of each other are two masked loads and a permutation.
 template <int bit, class V, int... J> SF_INLINE V partner_lanes(V x, Parts<int, J...>*) {
@@ -230,6 +249,12 @@ template <class T, class Offsets> SF_INLINE auto gather_nearby(const T* from, Of
 // A vector that runs over several axes mostly stays within one row.
 template <class T, class Offsets> SF_INLINE auto gather(const T* from, Offsets offsets) {
   if (are_consecutive(offsets)) return load<kLanes<Offsets>>(from + lane_of(offsets, 0));
+  constexpr int N = kLanes<Offsets>;
+  if constexpr (kMasks<Register<T, N>, T>) {
+    const Run<N> a = run_through(offsets, 0), b = run_through(offsets, N - 1);
+    if (a.is_followed_by(b))
+      return where(a.lanes, load_masked<N>(a.lanes, from + a.start), load_masked<N>(b.lanes, from + b.start));
+  }
   return gather_nearby(from, offsets);
 }
 template <class T, class Offsets> SF_INLINE auto gather(const T* from, Offsets offsets, bool mask) {
@@ -322,6 +347,13 @@ SF_INLINE void scatter(T* to, Offsets offsets, V v, M mask = true) {
     T* const first = to + lane_of(offsets, N - 1);
     if constexpr (kSame<M, bool>) return store<N>(first, reversed(v));
     else return store_masked<N>(reversed(mask), first, reversed(v));
+  }
+  if constexpr (kSame<M, bool> && kMasks<Register<T, N>, T>) {
+    const Run<N> a = run_through(offsets, 0), b = run_through(offsets, N - 1);
+    if (a.is_followed_by(b)) {
+      store_masked<N>(a.lanes, to + a.start, v);
+      return store_masked<N>(b.lanes, to + b.start, v);
+    }
   }
   for (int i = 0; i < N; ++i) {
     if (lane_of(mask, i)) to[lane_of(offsets, i)] = T(lane_of(v, i));
