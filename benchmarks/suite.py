@@ -183,7 +183,8 @@ def main() -> int:
         os.environ.update(
             SUREFUSE_CACHE="off", TORCHINDUCTOR_COMPILE_THREADS="1", PYTORCH_NVML_BASED_CUDA_CHECK="1"
         )
-        multiprocessing.set_forkserver_preload(["measure", "torch._dynamo", "torch._inductor.compile_fx"])
+        # Not Surefuse, whose CPU kernels keep to one thread in a process that was forked after its import.
+        multiprocessing.set_forkserver_preload(["torch._dynamo", "torch._inductor.compile_fx"])
         lock = Path(folder, "lock")
         make_measurer = functools.partial(Measurer, options.device, names, lock)
         jobs = min(options.jobs, len(todo))
