@@ -139,7 +139,8 @@ class TaskFinder {
     if (task.is_sort) std::ranges::sort(task.memory_order);
     // A scan in tiles has its threads along the row, however that is stored.
     if (task.is_scan && context_.plan().orders[value].is_fixed())
-      std::ranges::stable_partition(task.memory_order, [&](int each) { return !has(task.reduced, each); });
+      std::stable_partition(task.memory_order.begin(), task.memory_order.end(),
+                            [&](int each) { return !has(task.reduced, each); });
     if (task.is_reduction) classify_reduction(task);
     if (task.is_packed || task.is_product) order_as_matrices(task);
     if (task.is_product) {
