@@ -1,6 +1,7 @@
 """Updates of inputs, random numbers and side effects, whose order a graph does not show."""
 
 import contextlib
+import ctypes
 
 import pytest
 import torch
@@ -250,6 +251,7 @@ def test_a_print_is_no_fallback(capfd):
         return x + 1
 
     assert fuse(function)(torch.ones(1)).item() == 2
+    ctypes.CDLL(None).fflush(None)  # PyTorch leaves the line in C's buffer
     assert capfd.readouterr().out == "in the graph\n"
 
 
