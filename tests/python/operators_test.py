@@ -109,7 +109,10 @@ class StableSorts(TorchDispatchMode):
         return tuple(each.narrow(axis, 0, given.get("k", each.shape[axis])) for each in results)
 
 
-EAGER_MODES = {"special.i0e": I0eInF32, **dict.fromkeys(("sort", "argsort", "msort", "topk"), StableSorts)}
+EAGER_MODES = {
+    **dict.fromkeys(("special.i0e", "special.i1e"), I0eInF32),  # the gradient of `i1e` takes `i0e`
+    **dict.fromkeys(("sort", "argsort", "msort", "topk"), StableSorts),
+}
 
 
 class Sample:
