@@ -23,7 +23,7 @@ Context::Context(const plan::Plan& plan, const Call& call, const Options& option
       output_numbers_(plan.program.nodes.size()) {
   const graph::Program& program = plan.program;
   for (std::size_t i = 0; i < program.symbols.size(); ++i)
-    symbols_.push_back({program.symbols[i], values_[i]});
+    symbols_.push_back({program.symbols[i], values_[i], program.is_machine_made()});
   for (const graph::Node& node : program.nodes) elements_.push_back(value_of(graph::product(node.shape)));
   for (const auto& [name, value] : program.names) names_[value].push_back(name);
   for (int i = 0; i < std::ssize(program.inputs); ++i) {

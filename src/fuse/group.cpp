@@ -1,20 +1,15 @@
 #include "fuse/group.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <utility>
 
 #include "support/error.h"
-#include "support/integers.h"
 
 namespace surefuse::fuse {
 namespace {
 
 using graph::Variable;
-
-// A shorter axis may be unrolled, or be the side of a tile.
-constexpr std::int64_t kLeastPassedExtent = 64;
 
 /// Numbers the items of a list in the order in which they are asked for.
 template <class Item>
@@ -61,64 +56,6 @@ std::string describe(const Group& group, const Node& node) {
                    group.spell(node.index),
                    join(node.guards, ",", [&](const Expr& guard) { return group.spell(guard); }), node.axes,
                    join(node.reduced, ","), describe(node.order), node.merges, node.is_split);
-}
-
-/// Each layer may take its own slice of one tensor, so where the slice starts becomes a symbol.
-void pass_offset(Group& group, int argument) {
-  std::vector<Node*> accesses;
-  std::int64_t offset = kUnbounded;
-  std::int64_t elements = 0;
-  for (Node& node : group.nodes) {
-    if (!node.is_access() || node.number != argument) continue;
-    accesses.push_back(&node);
-    // How much a gather or a scatter reaches says nothing of slices.
-    const bool is_indexed = node.operands.size() > (node.kind == Node::Kind::Store ? 1 : 0);
-    elements =
-        is_indexed ? kUnbounded : std::min(kUnbounded, elements + group.value_of(group.size_of(node.axes)));
-    offset = std::min(offset, constant_term(node.index));
-  }
-  const Argument& tensor = group.arguments[argument];
-  const bool is_whole =
-      elements >= tensor.bytes / size_of(tensor.dtype) && (offset == 0 || elements < kUnbounded);
-  if (accesses.empty() || offset < 0 || is_whole) return;
-  const bool has_vectors = std::ranges::any_of(accesses, [](const Node* node) { return node->axes != 0; });
-  const std::int64_t useful =
-      std::max<std::int64_t>(plan::kWidestVector, kVectorBytes / size_of(tensor.dtype));
-  const std::int64_t multiple = has_vectors ? power_of_two_factor(offset, useful) : 1;
-  const Expr symbol = Expr::symbol(std::ssize(group.symbols));
-  group.symbols.push_back({tensor.name + "_offset", offset / multiple});
-  for (Node* node : accesses) node->index = node->index - offset + multiple * symbol;
-}
-
-/// With no reduction, or no other axis, the outermost extent only says where to stop. So the casts of all a
-/// model's weights can be one kernel, and so can their norms.
-void pass_outer_extent(Group& group) {
-  const bool reduces =
-      std::ranges::any_of(group.nodes, [](const Node& node) { return !node.reduced.empty(); });
-  if (group.rank() == 0 || (group.rank() > 1 && reduces)) return;
-  const std::int64_t extent = group.extents.front().constant().value_or(0);
-  if (extent < kLeastPassedExtent) return;
-  group.extents.front() = Expr::symbol(std::ssize(group.symbols));
-  group.symbols.push_back({"n", extent});
-}
-
-/// Whether neighbours along the fastest axis lie close together in memory, but not as one aligned vector.
-bool is_window(const Group& group, const Node& load) {
-  const Variable fastest{Variable::Kind::Axis, group.rank() - 1};
-  if (group.rank() == 0 || !graph::mentions(load.index, fastest)) return false;
-  const std::optional<Expr> stride = linear_coefficient(load.index, fastest);
-  if (!stride) return true;
-  if (*stride != 1) return std::abs(stride->constant().value_or(kUnbounded)) <= plan::kWidestVector;
-  return constant_term(load.index) * size_of(load.dtype) % kVectorBytes != 0;
-}
-
-/// Each fact about an argument makes more kernels, and only a window gains by this one.
-void forget_spans(Group& group) {
-  std::vector<bool> has_window(group.arguments.size());
-  for (const NodeId load : group.nodes_of(Node::Kind::Load)) {
-    if (is_window(group, group[load])) has_window[group[load].number] = true;
-  }
-  for (std::size_t i = 0; i < has_window.size(); ++i) group.arguments[i].fills_vectors &= has_window[i];
 }
 
 }  // namespace
@@ -289,37 +226,6 @@ NodeId insert_copy(Group& group, NodeId user) {
   copy.axes = group[source].axes;
   group.nodes.insert(group.nodes.begin() + user, std::move(copy));
   return user;
-}
-
-std::map<std::string, std::string> localize(Group& group) {
-  std::vector<bool> written(group.arguments.size());
-  for (const NodeId store : group.nodes_of(Node::Kind::Store)) written[group[store].number] = true;
-  std::map<std::string, std::string> originals;
-  std::map<std::string, std::string> locals;
-  std::array<int, 2> counts{};
-  for (std::size_t i = 0; i < written.size(); ++i) {
-    Argument& argument = group.arguments[i];
-    if (!argument.is_anonymous) continue;
-    const std::string local = formatted("{}{}", written[i] ? 'y' : 'x', counts[written[i] ? 1 : 0]++);
-    locals.emplace(argument.name, local);
-    originals.emplace(local, std::exchange(argument.name, local));
-    pass_offset(group, static_cast<int>(i));
-  }
-  if (!originals.empty()) pass_outer_extent(group);
-  forget_spans(group);
-  for (Symbol& symbol : group.symbols) {
-    const std::size_t suffix = symbol.name.rfind(kStrideSuffix);
-    const auto owner = locals.find(symbol.name.substr(0, suffix));
-    if (owner != locals.end() && suffix != std::string::npos) symbol.name.replace(0, suffix, owner->second);
-  }
-  std::erase_if(group.tensors, [](const Tensor& tensor) { return graph::is_anonymous(tensor.name); });
-  for (NodeId id = 0; id < std::ssize(group.nodes); ++id) {
-    const Node& node = group[id];
-    if (!node.is_access() || !group.arguments[node.number].is_anonymous) continue;
-    group.tensors.push_back(
-        {group.arguments[node.number].name, node.kind == Node::Kind::Load ? id : node.operands[0]});
-  }
-  return originals;
 }
 
 std::string describe(const Group& group) {

@@ -136,6 +136,7 @@ constexpr std::string_view kStrideSuffix = "_stride";
 struct Symbol {
   std::string name;
   std::int64_t value = 0;  // in this call
+  bool is_anonymous = false;
 };
 
 /// A value that the program named.
@@ -209,11 +210,6 @@ Group without_unused(const Group& group);
 
 /// Gives the node a copy of its first operand, which takes its number. The later nodes move up by one.
 NodeId insert_copy(Group& group, NodeId user);
-
-/// Makes a group independent of its place in the program. Its anonymous arguments are numbered within it, as
-/// `x0` and `x1` if it reads them and `y0` if it writes them, and their offsets and count become symbols.
-/// Returns what each new name stands for.
-std::map<std::string, std::string> localize(Group& group);
 
 /// For people and tests to read: one line for each node.
 std::string to_string(const Group& group);

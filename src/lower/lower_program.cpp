@@ -3,6 +3,7 @@
 #include <set>
 
 #include "fuse/fuse.h"
+#include "fuse/localize.h"
 #include "fuse/product.h"
 #include "lower/attention/pipeline.h"
 #include "lower/cpu/kernels.h"

@@ -45,6 +45,16 @@ TEST_P(ManyTensors, ConcatenationsVerify) {
   EXPECT_TRUE(verifies(shared_device(), concatenation(300, "", "y = stack(parts)")));
 }
 
+TEST_P(ManyTensors, PiecesAtSymbolicOffsetsVerifyAtAnyAlignment) {
+  for (const char* result :
+       {"y = cat(parts, 1)", "y = stack(parts)[:, ::-1] * 2", "y = cat(parts, 1)[:, 3:]"}) {
+    for (const int width : {24, 10, 7}) {
+      const RunSetup sizes{.dims = {{"M", 3}, {"N", width}}};
+      EXPECT_TRUE(verifies(shared_device(), concatenation(10, "M, N", result), sizes)) << result << width;
+    }
+  }
+}
+
 TEST_P(ManyTensors, ClippingVerifiesInPlace) {
   RunSetup setup;
   for (int i = 0; i < 11; ++i) setup.in_place[formatted("_1{}2", i)] = formatted("_1{}1", i);
@@ -62,6 +72,16 @@ TEST(MergedLaunches, TheirNumberDoesNotGrowWithTheTensors) {
   const std::string uneven = concatenation(40, "4096, 32 + 16 * {0}", "y = cat(parts, 1)");
   EXPECT_LE(lowered(uneven).launches.size(), 2);
   EXPECT_LE(lowered(clipping(40)).launches.size(), 6);
+}
+
+TEST(MergedLaunches, TakePiecesWhoseSizesAreSymbols) {
+  for (const char* result : {"y = cat(parts, 0)", "y = cat(parts, 1)", "y = stack(parts, 1)"})
+    EXPECT_EQ(lowered(concatenation(64, "M, N", result), {{"M", 4096}, {"N", 256}}).launches.size(), 1);
+  Dims lengths;
+  for (int i = 0; i < 20; ++i) lengths[formatted("N{}", i)] = 1000 + 7 * i;
+  const std::string ragged = formatted("{}\n_99 = cat([{}], 0)\noutput _99",
+                                       each(20, "input _{0}: f32[N{0}, 64]"), each(20, "_{0}", ", "));
+  EXPECT_EQ(lowered(ragged, lengths).launches.size(), 1);
 }
 
 TEST(MergedLaunches, OnACpuAreThoseTooSmallToShareAmongThreads) {

@@ -60,6 +60,19 @@ def test_slices_of_stacked_weights_share_a_kernel(device):
     assert kernels_for(function, x, x, x[:12] + 1) == kernels_for(function, x, x, x[:2] + 1)
 
 
+def test_steps_through_a_dynamic_batch_share_their_kernels(device):
+    def function(x, weights):
+        states = [x[0]]
+        for step in range(1, 12):
+            states.append((x[step] + states[-1] @ weights).tanh())
+        return torch.stack(states)
+
+    weights = torch.randn(16, 16, device=device) / 4
+    calls = [(torch.randn(12, batch, 16, device=device), weights) for batch in (5, 6, 7)]
+    assert_as_eager(function, *calls, dynamic=True, tolerance=1e-4)
+    assert kernels_for(function, *calls[0], dynamic=True) == kernels_for(function, *calls[0])
+
+
 def test_the_layers_of_a_stacked_cache_share_their_kernels(device):
     def function(x, cache, row):
         for layer in range(len(cache)):
