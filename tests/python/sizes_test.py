@@ -60,6 +60,17 @@ def test_ordinary_sizes_share_one_program(tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("*.fuse"))) == 1
 
 
+def test_heads_of_a_dynamic_width_stay_in_one_region(device):
+    def function(x, weight):
+        return functional.rms_norm(x.unflatten(-1, (-1, 16)), (16,)) * weight
+
+    shapes = [(5, 48), (16, 64), (3, 256)]
+    calls = [(torch.randn(shape, device=device), torch.randn(16, device=device)) for shape in shapes]
+    with new_report() as report:
+        assert_as_eager(function, *calls, dynamic=True)
+    assert [region.launches for region in report().regions] == [1]
+
+
 @torch.library.custom_op("sizes_test::mistraced", mutates_args=())
 def mistraced(x: torch.Tensor) -> torch.Tensor:
     """For a long input, the result is not of the dtype that was traced."""

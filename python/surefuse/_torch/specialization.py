@@ -47,14 +47,23 @@ class SizeUses:
             return {each: sizes.evaluate(each, values) for each in known}
 
         # Only a literal 1 broadcasts, and only a literal 0 is known to be empty.
-        degenerate = frozenset(each for each in evaluated(self.extents).items() if each[1] in (0, 1))
+        extents = evaluated(self.extents)
+        degenerate = frozenset(each for each in extents.items() if each[1] in (0, 1))
         signed = evaluated(self.symbols | self.functions)
         signs = {size: -1 for size, value in signed.items() if value < 0}
         factors = dict(signs)
         for symbol, divisor in self.divisions:
             if symbol in signed and signed[symbol] % divisor == 0:
                 factors[symbol] = math.lcm(factors.get(symbol, 1), divisor) * signs.get(symbol, 1)
-        yield Specialization(degenerate, frozenset(factors.items()))
+        # `N // (N // 64)` is a number if N is a multiple of 64, and a guard may have equated others with it.
+        multiples = {size: factor * size for size, factor in factors.items() if size.is_Symbol}
+        numbers = {value for each, value in extents.items() if _becomes_a_number(each, multiples)}
+        equated = frozenset(each for each in extents.items() if each[1] in numbers)
+        yield Specialization(degenerate | equated, frozenset(factors.items()))
         # The language refuses to equate two symbols, but checks at each call that two quotients are equal.
         yield Specialization(degenerate, frozenset(signs.items()))
         yield Specialization(degenerate | frozenset(signed.items()))
+
+
+def _becomes_a_number(size: sympy.Expr, replacements: dict[sympy.Expr, sympy.Expr]) -> bool:
+    return not size.is_Integer and size.xreplace(replacements).is_Integer
