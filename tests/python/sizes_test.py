@@ -60,11 +60,13 @@ def test_ordinary_sizes_share_one_program(tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("*.fuse"))) == 1
 
 
-def test_heads_of_a_dynamic_width_stay_in_one_region(device):
+@pytest.mark.parametrize("skipped", [0, 5])
+def test_heads_of_a_dynamic_width_stay_in_one_region(skipped, device):
     def function(x, weight):
-        return functional.rms_norm(x.unflatten(-1, (-1, 16)), (16,)) * weight
+        heads = x[:, skipped:].unflatten(-1, (-1, 16))
+        return heads / heads.abs().sum(-1, keepdim=True) * weight
 
-    shapes = [(5, 48), (16, 64), (3, 256)]
+    shapes = [(5, 48 + skipped), (16, 64 + skipped), (3, 256 + skipped)]
     calls = [(torch.randn(shape, device=device), torch.randn(16, device=device)) for shape in shapes]
     with new_report() as report:
         assert_as_eager(function, *calls, dynamic=True)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import sympy
+from torch.utils._sympy.functions import FloorDiv
 
 from surefuse._torch import sizes
 
@@ -55,15 +56,19 @@ class SizeUses:
         for symbol, divisor in self.divisions:
             if symbol in signed and signed[symbol] % divisor == 0:
                 factors[symbol] = math.lcm(factors.get(symbol, 1), divisor) * signs.get(symbol, 1)
-        # `N // (N // 64)` is a number if N is a multiple of 64, and a guard may have equated others with it.
-        multiples = {size: factor * size for size, factor in factors.items() if size.is_Symbol}
-        numbers = {value for each, value in extents.items() if _becomes_a_number(each, multiples)}
-        equated = frozenset(each for each in extents.items() if each[1] in numbers)
-        yield Specialization(degenerate | equated, frozenset(factors.items()))
-        # The language refuses to equate two symbols, but checks at each call that two quotients are equal.
-        yield Specialization(degenerate, frozenset(signs.items()))
+        literals = {size: value for size, value in signed.items() if _restates_a_literal(size)}
+        # A guard may have equated other extents with those, and the language refuses to equate a symbol.
+        equated = frozenset(each for each in extents.items() if each[1] in literals.values())
+        constants = degenerate | frozenset(literals.items())
+        yield Specialization(constants | equated, frozenset(factors.items()))
+        # Nor does it equate two symbols, but it checks at each call that two quotients are equal.
+        yield Specialization(constants, frozenset(signs.items()))
         yield Specialization(degenerate | frozenset(signed.items()))
 
 
-def _becomes_a_number(size: sympy.Expr, replacements: dict[sympy.Expr, sympy.Expr]) -> bool:
-    return not size.is_Integer and size.xreplace(replacements).is_Integer
+def _restates_a_literal(size: sympy.Expr) -> bool:
+    """PyTorch traces the last size of `x.view(-1, 64)` as `N // (N // 64)`."""
+    if not (isinstance(size, FloorDiv) and isinstance(size.divisor, FloorDiv)):
+        return False
+    is_multiple = size.base.as_content_primitive()[1] == size.divisor.base.as_content_primitive()[1]
+    return bool(is_multiple and size.divisor.divisor.is_Integer)
