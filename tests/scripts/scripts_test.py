@@ -52,6 +52,29 @@ class CheckIncludes(InFolder):
         self.assertFalse(self.accepts("include/surefuse/a.h", "support/b.h"))
 
 
+class UpdateGenerated(InFolder):
+    """A copy of the script keeps its files in the folder, and a stand-in emits one kernel for each case."""
+
+    def update(self, kernel, threads):
+        launch = {"grid": [1], "block": [threads], "cluster": [1], "shared_bytes": 0, "parameters": []}
+        file = self.write(f"{kernel}.json", json.dumps(launch))
+        command = self.write("emit", f'#!/bin/sh\nfor out; do :; done\nmkdir "$out" && cp {file} "$out"\n')
+        command.chmod(0o755)
+        script = self.write("scripts/generated_code.py", (SCRIPTS / "generated_code.py").read_text())
+        return self.script(script, command, "--update")
+
+    def kept(self):
+        files = (self.root / "tests" / "generated").glob("*/*")
+        return {(each.stem, *json.loads(each.read_text())["block"]) for each in files}
+
+    def test_a_changed_launch_needs_a_new_name(self):
+        self.assertEqual(self.update("old", 128).returncode, 0)
+        self.assertIn("Raise kInterfaceRevision", self.update("old", 256).stderr)
+        self.assertEqual(self.kept(), {("old", 128)})
+        self.assertEqual(self.update("new", 256).returncode, 0)
+        self.assertEqual(self.kept(), {("new", 256)})
+
+
 class RunManual(InFolder):
     def passes(self, page, *options):
         self.write("examples/a.txt", "one\n  two\n")
