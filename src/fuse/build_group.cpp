@@ -39,7 +39,7 @@ class GroupBuilder {
       return std::move(group_);
     }
     for (const Member& member : task_group_.members) add_member(member, stored_to, has_fixed_axes);
-    if (piece) add_border(stored_to, piece->border);
+    if (piece) add_twins_and_border(stored_to, *piece);
     return std::move(group_);
   }
 
@@ -107,13 +107,16 @@ class GroupBuilder {
     }
   }
 
-  void add_border(const BufferAssignment& stored_to, const std::vector<Expr>& border) {
-    axis_numbers_.erase(cut_leaf_);
-    for (const Expr& coordinate : border) {
+  void add_twins_and_border(const BufferAssignment& stored_to, const Piece& piece) {
+    const auto add_again_at = [&](const Expr& coordinate) {
       coordinates_[cut_leaf_] = coordinate;
       computed_.clear();
       for (const Member& member : task_group_.members) add_member(member, stored_to);
-    }
+    };
+    const Expr position = coordinates_.at(cut_leaf_) - piece.start;
+    for (const Expr& start : piece.twins) add_again_at(start + position);
+    axis_numbers_.erase(cut_leaf_);
+    std::ranges::for_each(piece.border, add_again_at);
   }
 
   /// The other tasks each go over one result, and take their coordinates from its.

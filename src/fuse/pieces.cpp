@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "fuse/fuse.h"
@@ -122,15 +123,26 @@ bool follows_rows(const Group& group) {
   });
 }
 
-bool pays(const Context& context, const Work& whole, const std::vector<Group>& pieces, double elements) {
+double price_of(const Context& context, const Work& work) {
   const Prices& prices = prices_for(context);
-  const auto price_of = [&](const Work& work) {
-    return work.instructions + prices.byte * work.bytes + prices.launch * work.launches;
-  };
-  double saved = price_of(whole) - prices.spare * elements;
-  // Each piece may be split into its own runs, and the whole only into what divides them all.
-  for (const Group& piece : pieces) saved -= price_of(work_of(coalesce(without_unused(piece))));
-  return saved > 0;
+  return work.instructions + prices.byte * work.bytes + prices.launch * work.launches;
+}
+
+/// Each piece may be split into its own runs, and the whole only into what divides them all.
+double price_of(const Context& context, const std::vector<Group>& pieces) {
+  double price = 0;
+  for (const Group& piece : pieces) price += price_of(context, work_of(coalesce(without_unused(piece))));
+  return price;
+}
+
+/// The first part with the others as its twins, if all have one length.
+std::optional<Piece> with_twins(const std::vector<Piece>& parts) {
+  Piece piece = parts.front();
+  for (const Piece& part : std::span(parts).subspan(1)) {
+    if (part.extent != piece.extent) return std::nullopt;
+    piece.twins.push_back(part.start);
+  }
+  return piece;
 }
 
 }  // namespace
@@ -179,7 +191,15 @@ std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
     Group piece = build(part);
     pieces.push_back(are_many ? generalized(piece, hides_length) : std::move(piece));
   }
-  return are_many || pays(context, work, pieces, elements_of(whole)) ? pieces : std::vector<Group>();
+  if (are_many) return pieces;
+
+  if (const std::optional<Piece> only = reduced == 0 ? with_twins(parts) : std::nullopt) {
+    std::vector<Group> together{without_unused(build(*only))};
+    const bool is_simple = follows_rows(together.front()) && compiles_quickly(together.front());
+    if (is_simple && price_of(context, together) < price_of(context, pieces)) pieces = std::move(together);
+  }
+  const double spare = prices_for(context).spare * elements_of(whole);
+  return price_of(context, pieces) < price_of(context, work) - spare ? pieces : std::vector<Group>();
 }
 
 }  // namespace surefuse::fuse

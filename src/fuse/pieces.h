@@ -1,5 +1,6 @@
 // Index-set splitting. Inlined, a concatenation computes every part for every element and keeps one. Where
-// that wastes much, the kernel is cut at the seams, and each piece computes only its own part.
+// that wastes much, the kernel is cut at the seams, and each piece computes only its own part. Parts of one
+// length can instead share their loops, and so whatever they both read and compute.
 #pragma once
 
 #include <functional>
@@ -15,6 +16,7 @@ struct Piece {
   Expr start;
   Expr extent;
   std::vector<Expr> border;  // coordinates outside the range, each of which its group computes once for a row
+  std::vector<Expr> twins;   // where other ranges of its extent start, which its loops go through in step
   bool is_unrolled = false;  // the range is a copy of the code for each coordinate, and no axis
 };
 

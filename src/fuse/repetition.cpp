@@ -15,6 +15,9 @@ constexpr Prices kCpuPrices{.spare = 2, .launch = 2e5, .byte = 2};
 
 // In instructions, over all copies. Past this, compiling them takes longer than another kernel would.
 constexpr double kMostCopiedCode = 256;
+// As `code_size_of` counts. The time to compile a longer function grows faster than its length.
+constexpr int kMostUnrolledCode = 2048;
+constexpr int kCodeOfGather = 16;
 
 // In nodes. Users further apart may well end up in different kernels.
 constexpr ValueId kLongestLocalLife = 128;
@@ -71,6 +74,13 @@ int code_size_of(Op op) {
   // These have a second path, for large arguments.
   if (op == Op::Sin || op == Op::Cos || op == Op::Tan || op == Op::Pow) return 96;
   return graph::is_elementary(op) || op == Op::Philox ? 16 : 1;
+}
+
+bool compiles_quickly(const Group& unrolled) {
+  int size = 0;
+  for (const Node& node : unrolled.nodes)
+    size += node.kind == Node::Kind::Load && !node.operands.empty() ? kCodeOfGather : code_size_of(node.op);
+  return size <= kMostUnrolledCode;
 }
 
 std::vector<Repetition> count_repetitions(const Context& context) {

@@ -32,6 +32,9 @@ struct Repetition {
 /// How long an operation takes to compile, where an addition takes 1.
 int code_size_of(graph::Op op);
 
+/// Whether a group with several copies of its code is still short enough.
+bool compiles_quickly(const Group& unrolled);
+
 /// By value. It looks through views and widening casts, as far as the first user that computes.
 std::vector<Repetition> count_repetitions(const Context& context);
 

@@ -13,9 +13,6 @@ namespace {
 using graph::Op;
 
 constexpr std::int64_t kLongestUnrolledRow = 8;
-// As `code_size_of` counts. The time to compile a longer function grows faster than its length.
-constexpr int kMostUnrolledCode = 2048;
-constexpr int kCodeOfGather = 16;
 // Lanes that are further apart are not shuffled out of whole registers.
 constexpr std::int64_t kLongestShuffledBytes = 32;
 // For an access whose lanes are moved one by one.
@@ -71,13 +68,6 @@ double cpu_instructions(const Group& group) {
   return static_cast<double>(rows) *
          (static_cast<double>(whole_vectors) * instructions_of_vector(group, true) +
           (length % plan::kCpuVector != 0 ? instructions_of_vector(group, false) : 0));
-}
-
-int code_size(const Group& group) {
-  int size = 0;
-  for (const Node& node : group.nodes)
-    size += node.kind == Node::Kind::Load && !node.operands.empty() ? kCodeOfGather : code_size_of(node.op);
-  return size;
 }
 
 /// Whether unrolling would make lone accesses of any that a row's threads now do together.
@@ -188,7 +178,7 @@ std::optional<Group> unroll_short_rows(const Context& context, const Group& whol
       coalesce(without_unused(build({.axis = whole.rank() - 1, .extent = length, .is_unrolled = true})));
   const bool pays = context.plan().is_for_cpu ? cpu_instructions(unrolled) < cpu_instructions(rolled)
                                               : pays_on_gpu(rolled, unrolled);
-  return pays && code_size(unrolled) <= kMostUnrolledCode ? std::optional(std::move(unrolled)) : std::nullopt;
+  return pays && compiles_quickly(unrolled) ? std::optional(std::move(unrolled)) : std::nullopt;
 }
 
 }  // namespace surefuse::fuse

@@ -128,14 +128,42 @@ TEST(Pieces, ThinPartsVerifyBesideRowsThatAreLongOrTransposedOrUpdated) {
                        {.dims = {{"M", 200}, {"N", 513}}, .in_place = {{"y", "x"}}}));
 }
 
+constexpr const char* kTwinned = "input x: f32[M, N]\ninput c: f32[M, 1]\nh = x * c\ny = {}\noutput y";
+
+TEST(Pieces, PartsOfOneLengthComputeWhatTheyShareOnce) {
+  for (const char* result :
+       {"cat([sin(h), cos(h)], 1)", "stack([h, sin(h), exp(h)], 1)", "cat([-h, sin(h)], 0)"}) {
+    for (const char* target : {"cpu", "sm_90"}) {
+      const graph::Program program = text::parse(formatted(kTwinned, result));
+      const fuse::Call call = call_of(program, {{"M", 8192}, {"N", 1024}});
+      const plan::Plan plan = lower::plan_call(program, call, plan::find_target(target), {});
+      const std::vector<fuse::Group> groups = lower::fuse_call(program, call, plan).groups;
+      ASSERT_EQ(groups.size(), 1) << result << target;
+      EXPECT_EQ(std::ranges::count(groups.front().nodes, graph::Op::Mul, &fuse::Node::op), 1)
+          << result << target;
+    }
+  }
+}
+
+TEST(Pieces, PartsOfOneLengthVerifyOnACpu) {
+  for (const char* result :
+       {"cat([sin(h), cos(h)], 1)", "stack([h, sin(h), exp(h)], 1) + f32(iota(N))",
+        "cat([-h, sin(h)], 0) * cat([c, -c], 0)", "bf16(cat([h[:, ::-1], sin(x)], 1))"}) {
+    for (const int length : {64, 77}) {
+      const RunSetup sizes{.dims = {{"M", 600}, {"N", length}}};
+      EXPECT_TRUE(verifies(backend::open_device("cpu"), formatted(kTwinned, result), sizes)) << result;
+    }
+  }
+}
+
 TEST(Pieces, ACostlyPartIsComputedOnlyForItsOwnElements) {
   const auto launches = [](std::string_view result, std::int64_t rows) {
     return lowered(formatted("input a: f32[M, 1024]\ninput b: f32[M, 1024]\ny = {}\noutput y", result),
                    {{"M", rows}})
         .launches.size();
   };
-  EXPECT_EQ(launches("cat([sin(cos(a)), b], 1)", 8192), 2);
-  EXPECT_EQ(launches("cat([sin(cos(a)), b], 1)", 8), 1);
+  EXPECT_EQ(launches("cat([sin(cos(a)), b[:, 8:]], 1)", 8192), 2);
+  EXPECT_EQ(launches("cat([sin(cos(a)), b[:, 8:]], 1)", 8), 1);
   EXPECT_EQ(launches("cat([a, b], 1)", 8192), 1);
   EXPECT_EQ(launches("stack([sin(cos(a)), b], -1)", 8192), 1);
 }
