@@ -145,13 +145,13 @@ TEST(Pieces, PartsOfOneLengthComputeWhatTheyShareOnce) {
   }
 }
 
-TEST(Pieces, PartsOfOneLengthVerifyOnACpu) {
+TEST_P(ManyTensors, PartsOfOneLengthVerify) {
   for (const char* result :
        {"cat([sin(h), cos(h)], 1)", "stack([h, sin(h), exp(h)], 1) + f32(iota(N))",
         "cat([-h, sin(h)], 0) * cat([c, -c], 0)", "bf16(cat([h[:, ::-1], sin(x)], 1))"}) {
-    for (const int length : {64, 77}) {
-      const RunSetup sizes{.dims = {{"M", 600}, {"N", length}}};
-      EXPECT_TRUE(verifies(backend::open_device("cpu"), formatted(kTwinned, result), sizes)) << result;
+    for (const int length : {512, 517}) {
+      const RunSetup sizes{.dims = {{"M", 2048}, {"N", length}}};
+      EXPECT_TRUE(verifies(shared_device(), formatted(kTwinned, result), sizes)) << result;
     }
   }
 }
