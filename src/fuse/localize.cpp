@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "fuse/renumbering.h"
 #include "support/format.h"
 #include "support/integers.h"
 
@@ -109,24 +110,23 @@ void forget_spans(Group& group) {
 /// Of the first symbols, which are the program's, drops those that only an offset used. The rest come in the
 /// order of their first use, and are named by it if they are anonymous.
 void renumber_symbols(Group& group, std::size_t program_symbols) {
+  if (program_symbols == 0) return;
   std::vector<Symbol> symbols;
-  std::map<int, int> new_ids;
-  const auto keep = [&](int id) {
-    if (!new_ids.emplace(id, std::ssize(symbols)).second) return;
-    Symbol& symbol = symbols.emplace_back(group.symbols[id]);
-    if (symbol.is_anonymous) symbol.name = formatted("n{}", new_ids[id]);
-  };
+  Renumbering new_id(group.symbols, symbols);
   const auto keep_used = [&](const Expr& expr) {
     for (const Variable variable : graph::variables_of(expr)) {
-      if (variable.kind == Variable::Kind::Symbol && variable.id < program_symbols) keep(variable.id);
+      if (variable.kind == Variable::Kind::Symbol && variable.id < program_symbols) new_id(variable.id);
     }
   };
   std::ranges::for_each(group.extents, keep_used);
   for (const Node& node : group.nodes) for_each_expr(node, keep_used);
-  for (int id = static_cast<int>(program_symbols); id < std::ssize(group.symbols); ++id) keep(id);
+  for (int id = static_cast<int>(program_symbols); id < std::ssize(group.symbols); ++id) new_id(id);
+  for (std::size_t id = 0; id < symbols.size(); ++id) {
+    if (symbols[id].is_anonymous) symbols[id].name = formatted("n{}", id);
+  }
 
   const auto renumbered = [&](Variable variable) {
-    return variable.kind == Variable::Kind::Symbol ? Expr::symbol(new_ids.at(variable.id)) : Expr(variable);
+    return variable.kind == Variable::Kind::Symbol ? Expr::symbol(new_id(variable.id)) : Expr(variable);
   };
   for (Expr& extent : group.extents) extent = graph::substitute(extent, renumbered);
   for (Node& node : group.nodes) replace_variables(node, renumbered);

@@ -193,13 +193,14 @@ std::vector<Group> cut_at_seams(const Context& context, const Group& whole,
   }
   if (are_many) return pieces;
 
+  const double price_to_beat = price_of(context, work) - prices_for(context).spare * elements_of(whole);
+  const double price_apart = price_of(context, pieces);
   if (const std::optional<Piece> only = reduced == 0 ? with_twins(parts) : std::nullopt) {
     std::vector<Group> together{without_unused(build(*only))};
     const bool is_simple = follows_rows(together.front()) && compiles_quickly(together.front());
-    if (is_simple && price_of(context, together) < price_of(context, pieces)) pieces = std::move(together);
+    if (is_simple && price_of(context, together) < std::min(price_apart, price_to_beat)) return together;
   }
-  const double spare = prices_for(context).spare * elements_of(whole);
-  return price_of(context, pieces) < price_of(context, work) - spare ? pieces : std::vector<Group>();
+  return price_apart < price_to_beat ? pieces : std::vector<Group>();
 }
 
 }  // namespace surefuse::fuse

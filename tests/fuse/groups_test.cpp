@@ -12,12 +12,8 @@ using ::testing::Not;
 using ::testing::SizeIs;
 
 std::vector<std::string> groups_of(const std::string& text) {
-  const graph::Program program = text::parse(text);
-  const fuse::Call call = call_of(program);
   std::vector<std::string> printed;
-  const plan::Plan plan = lower::plan_call(program, call, plan::find_target("sm_90"), {});
-  for (const fuse::Group& group : lower::fuse_call(program, call, plan).groups)
-    printed.push_back(fuse::to_string(group));
+  for (const fuse::Group& group : fused(text)) printed.push_back(fuse::to_string(group));
   return printed;
 }
 

@@ -134,10 +134,8 @@ TEST(Pieces, PartsOfOneLengthComputeWhatTheyShareOnce) {
   for (const char* result :
        {"cat([sin(h), cos(h)], 1)", "stack([h, sin(h), exp(h)], 1)", "cat([-h, sin(h)], 0)"}) {
     for (const char* target : {"cpu", "sm_90"}) {
-      const graph::Program program = text::parse(formatted(kTwinned, result));
-      const fuse::Call call = call_of(program, {{"M", 8192}, {"N", 1024}});
-      const plan::Plan plan = lower::plan_call(program, call, plan::find_target(target), {});
-      const std::vector<fuse::Group> groups = lower::fuse_call(program, call, plan).groups;
+      const std::vector<fuse::Group> groups =
+          fused(formatted(kTwinned, result), {{"M", 8192}, {"N", 1024}}, target);
       ASSERT_EQ(groups.size(), 1) << result << target;
       EXPECT_EQ(std::ranges::count(groups.front().nodes, graph::Op::Mul, &fuse::Node::op), 1)
           << result << target;

@@ -14,11 +14,8 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
 Schedule sum_down_columns() {
-  const graph::Program program = text::parse("input x: f32[8, 2048, 512]\ny = sum(x, 1)\noutput y", "p.fuse");
-  const fuse::Call call = test::call_of(program);
-  const plan::Target target = plan::find_target("cpu");
-  const plan::Plan plan = lower::plan_call(program, call, target, {});
-  return schedule_automatically(lower::fuse_call(program, call, plan).groups.front(), target, {});
+  const char* text = "input x: f32[8, 2048, 512]\ny = sum(x, 1)\noutput y";
+  return schedule_automatically(test::fused(text, {}, "cpu").front(), plan::find_target("cpu"), {});
 }
 
 /// Its loops over the reduced axis are the outer steps, the lanes, and the inner steps.

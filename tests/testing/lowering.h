@@ -33,6 +33,14 @@ inline fuse::Call call_of(const graph::Program& program, const Dims& dims = {}) 
   return runtime::default_call(program, symbols);
 }
 
+inline std::vector<fuse::Group> fused(const std::string& text, const Dims& dims = {},
+                                      const char* target = "sm_90") {
+  const graph::Program program = text::parse(text, "p.fuse");
+  const fuse::Call call = call_of(program, dims);
+  const plan::Plan plan = lower::plan_call(program, call, plan::find_target(target), {});
+  return lower::fuse_call(program, call, plan).groups;
+}
+
 inline lower::LoweredProgram lowered(const graph::Program& program, const Dims& dims,
                                      const char* target = "sm_90") {
   return lower::lower_program(program, call_of(program, dims), plan::find_target(target), {});
